@@ -1,0 +1,9 @@
+"""The `forestmass` command."""
+
+import typer
+
+app = typer.Typer()
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,1 @@
+"""Totals, intervals, zones and applicability."""

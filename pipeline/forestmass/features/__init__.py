@@ -1,0 +1,1 @@
+"""Predictors: vegetation indices and terrain."""

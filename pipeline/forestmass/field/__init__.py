@@ -1,0 +1,1 @@
+"""Field plots, boundaries and tree equations."""

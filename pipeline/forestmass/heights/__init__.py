@@ -1,0 +1,1 @@
+"""Normal heights from GNSS."""

@@ -1,0 +1,1 @@
+"""Products, quality bits, composites and illumination."""

@@ -1,0 +1,1 @@
+"""The back-propagation network: arrays in, arrays out."""

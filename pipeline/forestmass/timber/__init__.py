@@ -1,0 +1,1 @@
+"""Outturn rates of timber assortments."""

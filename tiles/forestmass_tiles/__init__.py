@@ -1,0 +1,1 @@
+"""Tiled raster work on dask. Knows nothing of forests."""
