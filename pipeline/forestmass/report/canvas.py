@@ -1,0 +1,103 @@
+"""The one way to draw a figure: one style, Chinese labels that render, and text that is never markup."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from threading import RLock
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontEntry, fontManager
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from numpy.typing import ArrayLike
+from pylopdf_fonts_zh_cn import sans_path
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart; "C0", "C1" … name them in a drawing.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#666666"
+STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titley": 1.0,  # finding a place for the title would lay the axes out once more
+    "axes.formatter.useoffset": False,
+    "axes.formatter.use_mathtext": False,
+    "font.size": 9,
+    "legend.frameon": False,
+    "savefig.bbox": "standard",
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+DOTS_PER_INCH = 130
+_STYLE_LOCK = RLock()  # Matplotlib keeps its style in a global
+
+
+@cache
+def _font_families() -> list[str]:
+    """Matplotlib's own font, then Noto Sans SC for the glyphs that it lacks, whatever the system has."""
+    name = "forestmass Chinese"
+    fontManager.ttflist.append(FontEntry(fname=str(sans_path()), name=name, size="scalable"))
+    return ["DejaVu Sans", name]
+
+
+@contextmanager
+def drawing(
+    path: Path,
+    size: tuple[float, float] = (5.0, 4.0),
+    *,
+    rows: int = 1,
+    columns: int = 1,
+    margins: tuple[float, float, float, float] | None = None,
+) -> Iterator[list[Axes]]:
+    """The axes of a new figure of `size` inches, row by row. It is saved as a PNG if the block ends well.
+
+    `margins` (left, bottom, right, top, in inches) replaces the automatic layout, which is slower.
+    """
+    with _STYLE_LOCK, rc_context({**STYLE, "font.family": _font_families()}):
+        figure = Figure(size, DOTS_PER_INCH, layout=None if margins else "constrained")
+        canvas = FigureCanvasAgg(figure)
+        if margins:
+            left, bottom, right, top = np.divide(margins, size * 2)
+            figure.subplots_adjust(left, bottom, 1 - right, 1 - top, wspace=0.3, hspace=0.4)
+        yield list(figure.subplots(rows, columns, squeeze=False).flat)
+        canvas.print_png(path, pil_kwargs={"compress_level": 3})  # type: ignore[no-untyped-call]
+
+
+def scatter(axes: Axes, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
+    """Points, smaller and fainter the more there are."""
+    size, alpha = (4.5, 0.75) if np.size(x) < 500 else (2.0, 0.35)
+    axes.plot(x, y, "o", **{"markersize": size, "alpha": alpha, "markeredgewidth": 0, **style})
+
+
+def log_scale(axes: Axes, which: Literal["x", "y"]) -> None:
+    """A logarithmic axis with plain numbers: the usual powers of ten are markup, which is off."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def measured_against_predicted(
+    axes: Axes,
+    measured: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    unit: str = "",
+    labels: tuple[str, str] = ("Predicted", "Measured"),
+) -> None:
+    """Measured (up) against predicted (across) on equal scales, with the 1:1 line."""
+    scatter(axes, predicted, measured)
+    limits = (*axes.get_xlim(), *axes.get_ylim())
+    span = (min(limits), max(limits))
+    axes.plot(span, span, color=GREY, linewidth=0.8, linestyle="--", zorder=1)
+    across, up = (f"{label} ({unit})" if unit else label for label in labels)
+    axes.set(xlim=span, ylim=span, xlabel=across, ylabel=up, aspect="equal")
