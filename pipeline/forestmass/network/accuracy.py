@@ -1,0 +1,67 @@
+"""Accuracy statistics. y is observed, ŷ predicted and n the number of pairs. Undefined values are NaN."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forestmass.network.layers import Array
+
+
+def score(observed: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
+    """Accuracy over the pairs that hold no NaN.
+
+    r2 = 1 - Σ(y - ŷ)² / Σ(y - ȳ)²;  rmse = √(Σ(y - ŷ)² / n);  bias = Σ(ŷ - y) / n;
+    mae = Σ|y - ŷ| / n;  relative_rmse = 100·rmse / ȳ.
+
+    >>> score([1, 2, 3, 4], [2, 2, 3, float("nan")])["r2"]
+    0.5
+    """
+    y, fitted = _pairs(observed, predicted)
+    errors = fitted - y
+    rmse = _mean(errors**2) ** 0.5
+    return {
+        "n": len(y),
+        "r2": 1 - _ratio(np.sum(errors**2), np.sum((y - _mean(y)) ** 2)),
+        "rmse": rmse,
+        "bias": _mean(errors),
+        "mae": _mean(np.abs(errors)),
+        "relative_rmse": 100 * _ratio(rmse, _mean(y)),
+    }
+
+
+def forestry_statistics(observed: ArrayLike, predicted: ArrayLike, parameters: int = 1) -> dict[str, float]:
+    """The statistics of Chinese forest mensuration, in per cent. They divide by the prediction.
+
+    rs = 100·Σ(y - ŷ) / Σŷ, the total relative error (总相对误差).
+    e1 = 100·mean((y - ŷ) / ŷ), the mean relative error (平均相对误差), over the pairs with ŷ > 0.
+    e2 = 100·mean(|y - ŷ| / ŷ), the mean absolute relative error (平均相对误差绝对值), likewise.
+    p_mean = 100·(1 - t·√Σ(y - ŷ)² / (mean(ŷ)·√(n(n - T)))), the precision of the mean (预估精度), with
+    T `parameters` and t Student's two-sided 95% value on n - T degrees of freedom.
+    p_rmse = 100·(1 - rmse / ȳ), which remote-sensing papers also call P.
+    """
+    from scipy.special import stdtrit
+
+    y, fitted = _pairs(observed, predicted)
+    errors, freedom = y - fitted, len(y) - parameters
+    relative = errors[fitted > 0] / fitted[fitted > 0]
+    margin = stdtrit(freedom, 0.975) * _ratio(np.sum(errors**2), len(y) * max(freedom, 0)) ** 0.5
+    return {
+        "rs": 100 * _ratio(errors.sum(), fitted.sum()),
+        "e1": 100 * _mean(relative),
+        "e2": 100 * _mean(np.abs(relative)),
+        "p_mean": 100 * (1 - _ratio(margin, _mean(fitted))),
+        "p_rmse": 100 - score(y, fitted)["relative_rmse"],
+    }
+
+
+def _pairs(observed: ArrayLike, predicted: ArrayLike) -> tuple[Array, Array]:
+    both = np.array([np.ravel(observed), np.ravel(predicted)], float)
+    y, fitted = both[:, ~np.isnan(both).any(axis=0)]
+    return y, fitted
+
+
+def _ratio(above: float, below: float) -> float:
+    return float(above / below) if below else float("nan")
+
+
+def _mean(values: Array) -> float:
+    return _ratio(values.sum(), len(values))

@@ -1,0 +1,175 @@
+"""The training algorithms. Each yields (weights, error) by epoch, until it can go no further."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from forestmass.network.layers import Array
+
+Epochs = Iterator[tuple[Array, float]]
+Objective = Callable[[Array], tuple[float, Array]]
+
+
+class LeastSquares(Protocol):
+    """An objective that is the mean square of some residuals."""
+
+    def residuals(self, weights: Array) -> Array: ...
+    def jacobian(self, weights: Array) -> Array: ...
+
+
+class Point(NamedTuple):
+    """Weights, with the error and its gradient there."""
+
+    weights: Array
+    error: float
+    gradient: Array
+
+
+class Turn(Protocol):
+    """The next search direction, from the last one and the points at its two ends."""
+
+    def __call__(self, direction: Array, old: Point, new: Point, /) -> Array: ...
+
+
+def gradient_descent(
+    objective: Objective, weights: Array, rate: float, momentum: float, adapt: bool
+) -> Epochs:
+    """Δ = momentum·Δ_prev - (1 - momentum)·rate·g.
+
+    With `adapt`, a step that raises E by over 4% is undone and the rate falls to 0.7 of itself,
+    and a step that lowers E raises the rate by 5%.
+    """
+    error, gradient = objective(weights)
+    step = np.zeros_like(weights)
+    while np.isfinite(error) and gradient.dot(gradient) > 1e-20:
+        step = momentum * step - (1 - momentum) * rate * gradient
+        new_error, new_gradient = objective(weights + step)
+        if adapt and not new_error <= 1.04 * error:
+            rate *= 0.7
+            step = np.zeros_like(weights)  # or the momentum would carry the next step uphill too
+        else:
+            rate *= 1.05 if adapt and new_error < error else 1
+            weights, error, gradient = weights + step, new_error, new_gradient
+        yield weights, error
+
+
+def line_searches(objective: Objective, weights: Array, new_turn: Callable[[], Turn], c2: float) -> Epochs:
+    """Strong Wolfe line searches (c1 = 0.001), starting afresh from -g whenever a direction leads nowhere."""
+    point = Point(weights, *objective(weights))
+    while True:
+        turn, direction, earlier, moved = new_turn(), -point.gradient, None, False
+        while (found := _search(objective, point, direction, earlier, c2)) is not None:
+            yield found.weights, found.error
+            direction, earlier, point, moved = turn(direction, point, found), point.error, found, True
+        if not moved:
+            return
+
+
+def _search(
+    objective: Objective, start: Point, direction: Array, earlier: float | None, c2: float
+) -> Point | None:
+    from scipy.optimize import line_search
+
+    if not direction.dot(start.gradient) < 0 or start.gradient.dot(start.gradient) < 1e-20:
+        return None
+    last = start
+
+    def error(weights: Array) -> float:
+        nonlocal last
+        last = Point(weights, *objective(weights))
+        return last.error
+
+    # SciPy asks for a gradient only where it has just asked for the error, so one pass serves both.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        line_search(
+            error, lambda _: last.gradient, start.weights, direction, start.gradient, start.error, earlier,
+            c1=0.001, c2=c2, maxiter=30,
+        )  # fmt: skip
+    return last if last.error < start.error else None
+
+
+class Conjugate:
+    """d = -g + β·d_prev, with a restart from -g after as many steps as there are weights."""
+
+    def __init__(self, beta: Callable[[Array, Array], float]) -> None:
+        self.beta, self.steps = beta, 0
+
+    def __call__(self, direction: Array, old: Point, new: Point) -> Array:
+        self.steps += 1
+        if self.steps % len(direction) == 0:
+            return -new.gradient
+        return self.beta(old.gradient, new.gradient) * direction - new.gradient
+
+
+def fletcher_reeves(old: Array, new: Array) -> float:
+    """β = gᵀg / g_prevᵀg_prev."""
+    return float(new.dot(new) / old.dot(old))
+
+
+def polak_ribiere(old: Array, new: Array) -> float:
+    """β = (g - g_prev)ᵀg / g_prevᵀg_prev."""
+    return float((new - old).dot(new) / old.dot(old))
+
+
+class PowellBeale:
+    """d = -g + β·d_prev + γ·d_t; y = g - g_prev, β = gᵀy / d_prevᵀy, γ = gᵀy_t / d_tᵀy_t (Powell 1977).
+
+    It restarts (d_t ← d_prev, y_t ← y, γ = 0) when |g_prevᵀg| ≥ 0.2‖g‖², after as many steps as there are
+    weights, or when dᵀg is outside [-1.2, -0.8]·‖g‖².
+    """
+
+    def __init__(self) -> None:
+        self.anchor: tuple[Array, Array] | None = None
+        self.steps = 0
+
+    def __call__(self, direction: Array, old: Point, new: Point) -> Array:
+        g, y = new.gradient, new.gradient - old.gradient
+        size = g.dot(g)
+        turned: Array = g.dot(y) / direction.dot(y) * direction - g
+        self.steps += 1
+        if self.anchor and self.steps < len(g) and abs(old.gradient.dot(g)) < 0.2 * size:
+            d_t, y_t = self.anchor
+            corrected: Array = turned + g.dot(y_t) / d_t.dot(y_t) * d_t
+            if 0.8 * size <= -corrected.dot(g) <= 1.2 * size:
+                return corrected
+        self.anchor, self.steps = (direction, y), 0
+        return turned
+
+
+class QuasiNewton:
+    """d = -H·g, with SciPy's BFGS update of the inverse Hessian H."""
+
+    def __init__(self, size: int) -> None:
+        from scipy.optimize import BFGS
+
+        self.inverse = BFGS(min_curvature=0.0)
+        self.inverse.initialize(size, "inv_hess")
+
+    def __call__(self, direction: Array, old: Point, new: Point) -> Array:
+        self.inverse.update(new.weights - old.weights, new.gradient - old.gradient)
+        return np.asarray(-self.inverse.dot(new.gradient))
+
+
+def levenberg_marquardt(objective: LeastSquares, weights: Array, mu: float = 0.001) -> Epochs:
+    """Δ = -(JᵀJ + μI)⁻¹Jᵀe; μ grows tenfold until E falls, and then shrinks tenfold."""
+    residuals = objective.residuals(weights)
+    while True:
+        jacobian = objective.jacobian(weights)
+        # With fewer rows than weights, the same step comes from the smaller system: -Jᵀ(JJᵀ + μI)⁻¹e.
+        wide = len(residuals) < len(weights)
+        gram = jacobian @ jacobian.T if wide else jacobian.T @ jacobian
+        right = residuals if wide else residuals @ jacobian
+        mu = max(mu, 1e-13 * gram.trace())  # any less is lost in rounding, and leaves a singular system
+        while True:
+            if mu > 1e10:
+                return
+            solved = np.linalg.solve(gram + mu * np.eye(len(gram)), right)
+            trial = weights - (solved @ jacobian if wide else solved)
+            after = objective.residuals(trial)
+            if after.dot(after) < residuals.dot(residuals):
+                break
+            mu *= 10
+        weights, residuals, mu = trial, after, mu / 10
+        yield weights, float(np.mean(residuals**2))

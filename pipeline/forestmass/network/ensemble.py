@@ -1,0 +1,159 @@
+"""Trained networks: one alone, and the weighted mean of several that a map is made with."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from forestmass.network.layers import Array, Layers, with_ones
+from forestmass.network.scaling import Scaling
+
+Rows = NDArray[np.float32]
+BLOCK = 2048  # pixels at a time: the values of 50 units then take 400 kB, which stays in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """One network with its scaling. `limits` [2, inputs] is the range that inputs are clipped to, if any."""
+
+    layers: Layers
+    weights: Array
+    x_scaling: Scaling
+    y_scaling: Scaling
+    limits: Array | None = None
+
+    def predict(self, x: ArrayLike) -> Array:
+        """[n, outputs] for `x` [n, inputs]."""
+        return self.respond(_clip(x, self.limits))
+
+    def respond(self, x: Array) -> Array:
+        """As `predict`, without clipping."""
+        return self.y_scaling.undo(self.layers.forward(self.weights, with_ones(self.x_scaling.apply(x)))[1])
+
+    def unscaled(self) -> tuple[Array, Array]:
+        """Both layers with the scaling folded in, as `Layers.split` gives them. For linear outputs."""
+        first, second = self.layers.split(self.weights)
+        slopes = first[:-1] / self.x_scaling.spread[:, None]
+        return (
+            np.vstack([slopes, first[-1] - self.x_scaling.centre @ slopes]),
+            np.vstack([second[:-1] * self.y_scaling.spread, self.y_scaling.undo(second[-1])]),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, for JSON."""
+        return {
+            "layers": asdict(self.layers),
+            "weights": self.weights.tolist(),
+            "x_scaling": {name: values.tolist() for name, values in self.x_scaling._asdict().items()},
+            "y_scaling": {name: values.tolist() for name, values in self.y_scaling._asdict().items()},
+            "limits": None if self.limits is None else self.limits.tolist(),
+        }
+
+    @classmethod
+    def from_dict(cls, body: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`. A damaged body raises ValueError, LookupError or TypeError."""
+        layers = Layers(**body["layers"])
+        x_scaling, y_scaling = (
+            Scaling(*(_finite(body[key][name], size) for name in Scaling._fields))
+            for key, size in (("x_scaling", layers.inputs), ("y_scaling", layers.outputs))
+        )
+        limits = None if body["limits"] is None else _finite(body["limits"], 2, layers.inputs)
+        network = cls(layers, _finite(body["weights"], -1), x_scaling, y_scaling, limits)
+        _finite(network.predict([x_scaling.centre]), -1)  # proves the weights' count and the activations
+        return network
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Σ share·max(member, floor), on inputs clipped once, to the range that the members saw between them."""
+
+    members: tuple[Network, ...]
+    shares: tuple[float, ...] = (1.0,)
+    floor: float | None = 0.0
+
+    def predict(self, x: ArrayLike) -> Array:
+        """[n, outputs] for `x` [n, inputs]."""
+        clipped = _clip(x, self.limits)
+        each = [self._floored(member.respond(clipped)) for member in self.members]
+        return np.tensordot(self.shares, each, axes=1)
+
+    def predict_held_out(self, x: Array, fold: NDArray[np.int_]) -> Array:
+        """Each row as member `fold` alone predicts it; NaN where `fold` is -1."""
+        predicted = np.full((len(x), self.members[0].layers.outputs), np.nan)
+        for index, member in enumerate(self.members):
+            predicted[fold == index] = self._floored(member.predict(x[fold == index]))
+        return predicted
+
+    def predict_rows(self, rows: Rows) -> Rows:
+        """`predict` for a map: float32, [outputs, n] for `rows` [inputs, n]. Threads may share it."""
+        if self._packed is None:
+            return self.predict(rows.T).T.astype(np.float32)
+        first, second, total, limits, floors = self._packed
+        count = rows.shape[1]
+        predicted = np.empty((len(total), count), np.float32)
+        buffers = [np.ones((len(a), min(BLOCK, count)), np.float32) for a in (first.T, first, second)]
+        for start in range(0, count, BLOCK):
+            block = slice(start, start + BLOCK)
+            inputs, units, each = (buffer[:, : count - start] for buffer in buffers)
+            np.maximum(rows[:, block], limits[0], out=inputs[:-1])
+            np.minimum(inputs[:-1], limits[1], out=inputs[:-1])
+            np.tanh(np.matmul(first, inputs, out=units), out=units)
+            np.maximum(np.matmul(second, units, out=each), floors, out=each)
+            np.matmul(total, each, out=predicted[:, block])
+        return predicted
+
+    @cached_property
+    def limits(self) -> Array | None:
+        """The union of the members' ranges, [2, inputs]."""
+        ranges = [member.limits for member in self.members if member.limits is not None]
+        return np.array([np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))]) if ranges else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, for JSON."""
+        members = [member.to_dict() for member in self.members]
+        return {"floor": self.floor, "shares": list(self.shares), "members": members}
+
+    @classmethod
+    def from_dict(cls, body: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
+        members = tuple(map(Network.from_dict, body["members"]))
+        if not np.isclose(_finite(body["shares"], len(members)).sum(), 1):
+            raise ValueError("the members' shares do not add up to 1")
+        return cls(members, tuple(body["shares"]), None if body["floor"] is None else float(body["floor"]))
+
+    def _floored(self, predicted: Array) -> Array:
+        return predicted if self.floor is None else np.maximum(predicted, self.floor)
+
+    @cached_property
+    def _packed(self) -> tuple[Rows, ...] | None:
+        """All members as one wide network, if they are of the usual kind."""
+        kinds = {(m.layers.hidden_activation, m.layers.output_activation) for m in self.members}
+        if kinds != {("tansig", "linear")}:
+            return None
+        firsts, seconds = zip(*(member.unscaled() for member in self.members), strict=True)
+        # A last unit with no weights and a large bias is always 1, and so carries the outputs' biases.
+        always_one = np.append(np.zeros(len(firsts[0]) - 1), 20.0)
+        owner = np.repeat(np.arange(len(seconds)), [len(layer) - 1 for layer in seconds])
+        joined = np.vstack([layer[:-1] for layer in seconds]).T
+        second = [np.column_stack([joined * (owner == k), layer[-1]]) for k, layer in enumerate(seconds)]
+        # Unclipped inputs are still kept from overflowing float32, where inf - inf would give NaN.
+        limits = np.array([[-1e20], [1e20]]) if self.limits is None else self.limits
+        parts = (
+            np.column_stack([*firsts, always_one]).T,
+            np.vstack(second),
+            np.kron([self.shares], np.eye(len(joined))),
+            limits[:, :, None],
+            -np.inf if self.floor is None else self.floor,
+        )
+        return tuple(np.array(part, np.float32, order="C") for part in parts)
+
+
+def _clip(x: ArrayLike, limits: Array | None) -> Array:
+    values = np.asarray(x, float)
+    return values if limits is None else np.clip(values, limits[0], limits[1])
+
+
+def _finite(values: ArrayLike, *shape: int) -> Array:
+    return np.asarray_chkfinite(values, float).reshape(shape)

@@ -1,0 +1,111 @@
+"""The mathematics of a network with one hidden layer: the forward pass, the error and its derivatives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+class Activation(NamedTuple):
+    """A unit's function, its slope in terms of its output, and the range of targets as an output unit."""
+
+    apply: Callable[[Array], Array]
+    slope: Callable[[Array], Array | float]
+    target_range: tuple[float, float]
+
+
+ACTIVATIONS = {
+    "tansig": Activation(np.tanh, lambda a: 1 - a * a, (-0.8, 0.8)),
+    # Equal to 1 / (1 + exp(-z)), which overflows where this does not.
+    "logsig": Activation(lambda z: 0.5 + 0.5 * np.tanh(0.5 * z), lambda a: a - a * a, (0.1, 0.9)),
+    "linear": Activation(lambda z: z, lambda a: 1.0, (0.0, 1.0)),
+}
+
+
+def with_ones(x: Array) -> Array:
+    """`x` with a last column of ones, which carries the biases."""
+    return np.column_stack([x, np.ones(len(x))])
+
+
+@dataclass(frozen=True)
+class Layers:
+    """A network's shape. Its weights travel as one vector: the hidden layer's, then the output layer's."""
+
+    inputs: int
+    hidden: int
+    outputs: int
+    hidden_activation: str = "tansig"
+    output_activation: str = "linear"
+
+    def split(self, weights: Array) -> tuple[Array, Array]:
+        """Views of shape [inputs + 1, hidden] and [hidden + 1, outputs]. The last rows are the biases."""
+        cut = (self.inputs + 1) * self.hidden
+        return (
+            weights[:cut].reshape(self.inputs + 1, self.hidden),
+            weights[cut:].reshape(self.hidden + 1, self.outputs),
+        )
+
+    def forward(self, weights: Array, x1: Array) -> tuple[Array, Array]:
+        """The values of the hidden units and of the outputs, for inputs `with_ones`."""
+        first, second = self.split(weights)
+        units = ACTIVATIONS[self.hidden_activation].apply(x1.dot(first))
+        return units, ACTIVATIONS[self.output_activation].apply(units.dot(second[:-1]) + second[-1])
+
+    def jacobian(self, weights: Array, x1: Array) -> Array:
+        """The derivative of every output in every weight, [rows * outputs, weights]."""
+        units, outputs = self.forward(weights, x1)
+        rows = len(x1) * self.outputs
+        at_output = np.ones_like(outputs) * ACTIVATIONS[self.output_activation].slope(outputs)
+        slopes = np.ones_like(units) * ACTIVATIONS[self.hidden_activation].slope(units)
+        at_hidden = at_output[:, :, None] * slopes[:, None, :] * self.split(weights)[1][:-1].T
+        first = np.einsum("ni,noh->noih", x1, at_hidden)
+        second = np.einsum("nh,nop->nohp", with_ones(units), at_output[:, :, None] * np.eye(self.outputs))
+        return np.hstack([first.reshape(rows, -1), second.reshape(rows, -1)])
+
+    def start(self, rng: np.random.Generator, input_range: tuple[float, float]) -> Array:
+        """Nguyen-Widrow weights, which spread the units' active regions over `input_range`.
+
+        On inputs in [-1, 1], each unit's weights have length G = 0.7·hidden^(1/inputs), and the biases
+        are spread over [-G, G]. A logsig unit is half as steep as a tansig unit, so it gets twice that.
+        """
+        gain = 0.7 * self.hidden ** (1 / self.inputs) * (2 if self.hidden_activation == "logsig" else 1)
+        directions = rng.normal(size=(self.inputs, self.hidden))
+        directions *= gain / np.linalg.norm(directions, axis=0)
+        biases = gain * np.linspace(-1, 1, self.hidden) * np.sign(directions[0]) * (self.hidden > 1)
+        low, high = input_range
+        directions *= 2 / (high - low)
+        biases -= directions.sum(axis=0) * (low + high) / 2
+        second = rng.uniform(-0.5, 0.5, (self.hidden + 1) * self.outputs)
+        return np.concatenate([directions.ravel(), biases, second])
+
+
+@dataclass(frozen=True)
+class SquaredError:
+    """E = mean((output - target)²) over rows and outputs, as a function of the weights."""
+
+    layers: Layers
+    x1: Array
+    y: Array
+
+    def __call__(self, weights: Array) -> tuple[float, Array]:
+        """E and its gradient, by back-propagation."""
+        layers = self.layers
+        units, outputs = layers.forward(weights, self.x1)
+        residuals = outputs - self.y
+        at_output = residuals * (ACTIVATIONS[layers.output_activation].slope(outputs) * (2 / residuals.size))
+        at_hidden = at_output.dot(layers.split(weights)[1][:-1].T)
+        at_hidden *= ACTIVATIONS[layers.hidden_activation].slope(units)
+        gradient = (self.x1.T.dot(at_hidden), units.T.dot(at_output), self.x1[:, -1].dot(at_output))
+        return float(np.vdot(residuals, residuals)) / residuals.size, np.concatenate(gradient, axis=None)
+
+    def residuals(self, weights: Array) -> Array:
+        """Output minus target, in the order of the Jacobian's rows."""
+        return (self.layers.forward(weights, self.x1)[1] - self.y).ravel()
+
+    def jacobian(self, weights: Array) -> Array:
+        """The derivative of `residuals`."""
+        return self.layers.jacobian(weights, self.x1)

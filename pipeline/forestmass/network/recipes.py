@@ -1,0 +1,75 @@
+"""The ways to fit a model to plots: our default, and the Pu'er study's."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forestmass.errors import InputError
+from forestmass.network.ensemble import Ensemble
+from forestmass.network.folds import NEVER, Labels, check_split, group_labels, random_folds
+from forestmass.network.layers import Array
+from forestmass.network.robust import fit_member
+from forestmass.network.trainers import as_columns, train_network
+
+FOLDS = 5
+UNITS = 50  # in all members together: a map's time grows with it
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A model, and each plot as predicted by the member `fold` that never saw it (or NaN, and fold -1)."""
+
+    network: Ensemble
+    held_out: Array
+    fold: Labels
+
+
+class Recipe(Protocol):
+    """Fits `y` [n] or [n, outputs] to `x` [n, features]. Plots of one group are held out together."""
+
+    def __call__(
+        self, x: ArrayLike, y: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None,
+        floor: float | None = 0.0,
+    ) -> Fit: ...  # fmt: skip
+
+
+def fit_robust(
+    x: ArrayLike, y: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None, floor: float | None = 0.0
+) -> Fit:
+    """The default: a regularised network per fold, tuned on its own training plots, weighted by fold size."""
+    x, y, labels = _checked(x, y, groups)
+    fold = random_folds(len(x), FOLDS, seed=seed, groups=labels)
+    sizes = np.bincount(fold)
+    members = tuple(
+        fit_member(x[fold != k], y[fold != k], labels[fold != k], UNITS // FOLDS, rng)
+        for k, rng in enumerate(np.random.default_rng(seed).spawn(len(sizes)))
+    )
+    network = Ensemble(members, tuple((sizes / len(x)).tolist()), floor)
+    return Fit(network, network.predict_held_out(x, fold), fold)
+
+
+def fit_paper(
+    x: ArrayLike, y: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None, floor: float | None = 0.0
+) -> Fit:
+    """The Pu'er study as written: one network of `train_network`'s defaults, fitted to two plots in three."""
+    x, y, labels = _checked(x, y, groups)
+    fold = check_split(labels.max() + 1, seed=seed)[labels]
+    network = Ensemble((train_network(x[fold == NEVER], y[fold == NEVER], seed=seed).network,), floor=floor)
+    return Fit(network, network.predict_held_out(x, fold), fold)
+
+
+RECIPES: dict[str, Recipe] = {"robust": fit_robust, "paper": fit_paper}
+
+
+def _checked(x: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> tuple[Array, Array, Labels]:
+    x, y = as_columns(x), as_columns(y)
+    labels = group_labels(len(x), groups)
+    if not len(x) == len(y) == len(labels):
+        raise InputError(f"There are {len(x)} rows of features, {len(y)} targets and {len(labels)} groups.")
+    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+        raise InputError("Some features or targets are missing or infinite. Leave those rows out.")
+    if len(np.unique(labels)) < 2:
+        raise InputError("Nothing can be held out of fewer than two plots or clusters. Give more of them.")
+    return x, y, labels
