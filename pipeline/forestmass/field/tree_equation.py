@@ -51,7 +51,7 @@ class Equation:
         >>> Equation("DH", m=0.05, n=2, r=0.5).mass_kg(np.array([[20.0, 16.0, 1.0]])).round(6)
         array([80.])
         """
-        return self.m * np.exp(np.log(sizes) @ np.array([self.n, self.r, self.q]))
+        return np.asarray(self.m * np.exp(np.log(sizes) @ np.array([self.n, self.r, self.q])))
 
     def variance_of_sum(self, sizes: Floats, masses: Floats) -> float:
         """Variance that the coefficients give a sum of masses: gᵀΣg, g = Σ w·(1, ln D, ln H, ln ρ)."""
