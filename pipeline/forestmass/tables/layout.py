@@ -1,0 +1,195 @@
+"""Finds the table on a sheet: its header below any title, and its rows without totals and notes."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import zip_longest
+from operator import itemgetter
+from pathlib import Path
+
+from forestmass.errors import InputError
+from forestmass.tables import units
+from forestmass.tables.angles import parse_angle
+from forestmass.tables.cells import is_blank, is_number, tidy, unescape
+from forestmass.tables.sources import Row
+
+log = logging.getLogger(__name__)
+
+REPEAT = re.compile(r" #\d+$")
+_HEADER_SEARCH_ROWS = 40
+_TOTAL = re.compile(
+    r"\s*((grand |sub-?)?totals?|sum|mean|average|[合总小共]\s*计|总\s*和|汇\s*总|平\s*均值?|均\s*值|标准差)"
+    r"\s*([(（].*[)）])?\s*[:：]?\s*",
+    re.IGNORECASE,
+)
+_NOTE = re.compile(r"^(#|\*|\(|notes?\b|source\b|end\b|注|备注|说明|(数据|资料)?来源)|:|\S+ \S+ \S+")
+
+
+def arrange(path: Path, rows: list[Row], names: Sequence[str] | None) -> tuple[dict[str, Row], list[int]]:
+    """The columns by header, and the number in the file of each of their rows."""
+    numbers = [number for number, row in enumerate(rows, 1) if "".join(row).strip()]
+    if not numbers:
+        raise InputError(f"{path}: the table is empty. Check the file.")
+    top = [rows[number - 1] for number in numbers[:_HEADER_SEARCH_ROWS]]
+    header, start = _find_header(path, top) if names is None else _given_header(path, top, names)
+    numbers = _without_totals(path, rows, _without_notes(path, rows, numbers[start:], header), top[:start])
+    if not numbers:
+        raise InputError(f"{path}: there are no rows below the header. Check the file.")
+    body = _same_width(path, [rows[number - 1] for number in numbers], numbers, len(header))
+    columns = ((name, list(map(itemgetter(place), body))) for place, name in enumerate(header))
+    kept = {
+        place: (name or f"column {place}", cells)
+        for place, (name, cells) in enumerate(columns, 1)
+        if name or "".join(cells).strip()
+    }
+    headers = distinct([name for name, _ in kept.values()])
+    return dict(zip(headers, (cells for _, cells in kept.values()), strict=True)), numbers
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Headers made unique: the second "dbh" becomes "dbh #2"."""
+    seen: Counter[str] = Counter()
+    result = []
+    for name in names:
+        seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return result
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or (parse_angle(cell) is not None and not cell.strip().isalnum())
+
+
+def _values(row: Row) -> int:
+    return sum(map(_is_value, row))
+
+
+def _words(row: Row) -> int:
+    return sum(not is_blank(cell) and not _is_value(cell) for cell in row)
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _find_header(path: Path, top: list[Row]) -> tuple[list[str], int]:
+    """The header is the row with the most words above the numbers. Returns it and where the data start."""
+    width = max(map(_filled, top[len(top) // 2 :]))
+    is_data = [_values(row) > 0 and 2 * _filled(row) > width and ":" not in tidy(row[0]) for row in top]
+    # Two full rows of values in succession: a line of the title may well hold a year.
+    end = next((i for i in range(len(top) - 1) if is_data[i] and is_data[i + 1]), len(top))
+    at = max(range(end or 1), key=lambda i: (min(_words(top[i]), width), _filled(top[i]) <= width + 1, -i))
+    if end < len(top) and _filled(top[end]) > _filled(top[at]) and _names_years(top[end]):
+        at = end
+    if _values(top[at]) >= _words(top[at]) and not _names_years(top[at]):
+        raise InputError(
+            f"{path}: there is no header: the first row holds values. "
+            "Add a row that names the columns (or set --columns, where the command has it)."
+        )
+    header = [" ".join(unescape(cell).split()) for cell in top[at]]
+    below = top[at + 1 : at + 3]
+    if len(below) == 2 and _continues_header(header, *below):
+        return [_join(*cells) for cells in zip_longest(header, below[0], fillvalue="")], at + 2
+    if at and _filled(top[at - 1]) > 1:
+        # A cell that is merged down over both rows of a header has its text in the upper one.
+        header = [name or upper.strip() for name, upper in zip_longest(header, top[at - 1], fillvalue="")]
+    if below and len(below[0]) == len(header) + 1 and _has_row_names(top[at + 1 :]):
+        header.insert(0, "")
+    return header, at + 1
+
+
+def _names_years(row: Row) -> bool:
+    return _words(row) > 0 and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in row if _is_value(cell))
+
+
+def _has_row_names(body: list[Row]) -> bool:
+    """R's write.table numbers its rows in a first column that has no header."""
+    return all(row[0] == str(number) and row[-1].strip() for number, row in enumerate(body, 1))
+
+
+def _continues_header(header: Row, row: Row, first_data: Row) -> bool:
+    """Whether `row` holds units, or the lower half of a header with merged cells."""
+    over_values = [
+        (name, cell)
+        for name, cell, value in zip_longest(header, row, first_data, fillvalue="")
+        if _is_value(value) and not is_blank(cell)
+    ]
+    return not _values(row) and any(not name or units.lookup(cell) for name, cell in over_values)
+
+
+def _join(name: str, lower: str) -> str:
+    lower = lower.strip()
+    if is_blank(lower) or not name:
+        return name or lower
+    if units.lookup(lower) or "/" in lower:
+        return f"{name} ({lower.strip('()（）[]')})"
+    return (
+        name if tidy(lower).strip("()[]:") in ("unit", "units", "单位", "id", "text") else f"{name} {lower}"
+    )
+
+
+def _given_header(path: Path, top: list[Row], names: Sequence[str]) -> tuple[list[str], int]:
+    start = next((i for i, row in enumerate(top) if 2 * _values(row) >= _filled(row) > 1), 0)
+    if _filled(top[start]) != len(names) and len(top[start]) != len(names):
+        raise InputError(
+            f"{path}: the rows have {len(top[start])} columns, and {len(names)} are named "
+            f"({', '.join(names)}). Name each of them in --columns."
+        )
+    return [name.strip() for name in names], start
+
+
+def _without_notes(path: Path, rows: list[Row], numbers: list[int], header: Row) -> list[int]:
+    end = len(numbers)
+    while end > 1 and _is_note(rows[numbers[end - 1] - 1], header, numbers[end - 1] - numbers[end - 2] > 1):
+        end -= 1
+    _tell(path, "notes", numbers[end:])
+    return numbers[:end]
+
+
+def _is_note(row: Row, header: Row, after_gap: bool) -> bool:
+    first = next(tidy(cell) for cell in row if cell.strip())
+    if _filled(header) == 1 or _is_value(first):
+        return False
+    if _values(row):
+        return first.endswith(":") and not _TOTAL.fullmatch(first)
+    return bool(_NOTE.search(first)) or (after_gap and _filled(row) == 1)
+
+
+def _without_totals(path: Path, rows: list[Row], numbers: list[int], heading: list[Row]) -> list[int]:
+    """Leave out totals, and the header where it is repeated for a new page."""
+    leading = {cell for number in numbers for cell in rows[number - 1][:3]}
+    labels, repeats = set(filter(_TOTAL.fullmatch, leading)), set(heading)
+    if not labels and not any(row[0] in leading for row in heading):
+        return numbers
+    totals = [n for n in numbers if rows[n - 1] in repeats or _is_total(rows[n - 1], labels)]
+    if len(totals) == len(numbers):
+        return numbers
+    _tell(path, "totals or repeated headers", totals)
+    return sorted(set(numbers).difference(totals))
+
+
+def _is_total(row: Row, labels: set[str]) -> bool:
+    # In a full row, "average" after the first cell is a class (of site, say) and no label.
+    return any(
+        cell in labels and (not "".join(row[:place]).strip() or "计" in cell or "total" in cell.lower())
+        for place, cell in enumerate(row[:3])
+    )
+
+
+def _tell(path: Path, what: str, numbers: list[int]) -> None:
+    if numbers:
+        shown = ", ".join(map(str, numbers[:10])) + (", …" if len(numbers) > 10 else "")
+        log.info("%s: left out as %s: row %s", path.name, what, shown)
+
+
+def _same_width(path: Path, body: list[Row], numbers: list[int], width: int) -> list[Row]:
+    if set(map(len, body)) == {width}:
+        return body
+    for number, row in zip(numbers, body, strict=True):
+        if "".join(row[width:]).strip():
+            raise InputError(
+                f"{path}: row {number} has {len(row)} cells and the header has {width}. "
+                "Put quotation marks around a cell that holds the separator, or name the extra column."
+            )
+    return [(*row, *[""] * (width - len(row))) for row in body]

@@ -1,0 +1,270 @@
+"""A user's table, with its columns found by meaning and read as numbers, angles or text."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from forestmass.errors import InputError
+from forestmass.tables import units
+from forestmass.tables.angles import parse_angle
+from forestmass.tables.cells import BLANKS, decimal_marks, is_blank, is_number, readings, tidy, unescape
+from forestmass.tables.layers import is_vector, read_layer
+from forestmass.tables.layout import REPEAT, arrange
+from forestmass.tables.sources import read_rows
+
+log = logging.getLogger(__name__)
+
+Floats = NDArray[np.float64]
+FILL_VALUES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999, -32767, -32768)
+_SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a column is for: its name in messages, the flag that names it, and the headers that mean it.
+
+    Synonyms match whatever their case, spaces, punctuation and unit. Where several columns match,
+    one whose unit is of `kind` ("length", "mass per area", …: see `units`) wins over those of other kinds.
+    """
+
+    name: str
+    flag: str
+    synonyms: tuple[str, ...]
+    kind: str | None = None
+
+    def matches(self, header: str) -> bool:
+        """Whether `header` is one of this role's names."""
+        header = REPEAT.sub("", header)
+        spellings = {units.key(header), units.split_header(header).name}
+        return not spellings.isdisjoint(map(units.key, (self.name, *self.synonyms)))
+
+
+class Table:
+    """Columns of text, as the file has them. Every error names the file, the row and the column."""
+
+    def __init__(self, path: Path, cells: Mapping[str, Sequence[str]], row_numbers: Sequence[int]) -> None:
+        self.path = path
+        self.headers = list(cells)
+        self._cells = cells
+        self._row_numbers = row_numbers
+
+    def __len__(self) -> int:
+        return len(self._row_numbers)
+
+    def row_number(self, index: int) -> int:
+        """The number that a spreadsheet shows for the row at `index` (in a vector file, the feature's)."""
+        return self._row_numbers[index]
+
+    def refuse(self, header: str, wrong: ArrayLike, cause: str) -> None:
+        """Raise an error for the rows where `wrong` is true: "…row 7, column 'dbh': '-3' <cause>"."""
+        first, *others = np.flatnonzero(wrong).tolist() or [None]
+        if first is None:
+            return
+        more = ", ".join(str(self.row_number(index)) for index in others[:5])
+        more += f" and {len(others) - 5:,} more" if len(others) > 5 else ""
+        cell = " ".join(self._cells[header][first].split())[:40]
+        raise InputError(
+            f"{self.path}: row {self.row_number(first)}, column '{header}': '{cell}' {cause}"
+            + (f" Also in row {more}." if more else "")
+        )
+
+    def column(self, name: str) -> str:
+        """The header that a user means by `name`, whatever its case and spaces, with or without its unit."""
+        wanted = units.key(name)
+        spellings: list[Callable[[str], bool]] = [
+            lambda header: header == name.strip(),
+            lambda header: units.key(header) == wanted,
+            lambda header: units.split_header(header).name == wanted,
+        ]
+        for same in spellings:
+            found = [header for header in self.headers if same(REPEAT.sub("", header))]
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.path}: '{name}' could be any of the columns {quoted(found)}. "
+                    "Give its full header, or rename the others."
+                )
+            if found or name in self.headers:
+                return found[0] if found else name
+        near = get_close_matches(name, self.headers, n=1)
+        hint = f"Did you mean '{near[0]}'?" if near else f"The columns are {quoted(self.headers)}."
+        raise InputError(f"{self.path}: there is no column '{name}'. {hint}")
+
+    @overload
+    def find(self, role: Role, chosen: str | None = None, *, required: Literal[True] = True) -> str: ...
+    @overload
+    def find(self, role: Role, chosen: str | None = None, *, required: bool) -> str | None: ...
+    def find(self, role: Role, chosen: str | None = None, *, required: bool = True) -> str | None:
+        """The header of the column for `role`: the one `chosen`, or else the only one with a fitting name."""
+        if chosen is not None:
+            return self.column(chosen)
+        found = self.candidates(role)
+        if len(found) > 1:
+            raise InputError(
+                f"{self.path}: the columns {quoted(found)} could each be the {role.name}. "
+                f"Choose one with {role.flag}."
+            )
+        if found:
+            log.info("%s: the %s is column '%s'", self.path.name, role.name, found[0])
+            return found[0]
+        if required:
+            raise InputError(
+                f"{self.path}: no column is named as the {role.name}. "
+                f"Set {role.flag} to one of {quoted(self.headers)}."
+            )
+        return None
+
+    def candidates(self, role: Role) -> list[str]:
+        """The headers that could be the column for `role`."""
+        found = [header for header in self.headers if role.matches(header)]
+        fitting = [h for h in found if (unit := self.unit(h)) is None or role.kind in (None, unit.kind)]
+        return fitting or found
+
+    def unit(self, header: str) -> units.Unit | None:
+        """The unit that a header states."""
+        return units.split_header(REPEAT.sub("", header)).unit
+
+    def text(self, header: str) -> list[str]:
+        """A column as it is written, without the spaces around each cell."""
+        cells = list(map(str.strip, self._cells[header]))
+        joined = "".join(cells)
+        return list(map(unescape, cells)) if "'" in joined or '="' in joined else cells
+
+    def columns(self) -> dict[str, list[str]]:
+        """Every column as text, to pass on to an output. Numbers lose only their decimal commas."""
+        columns = {header: self.text(header) for header in self.headers}
+        for header, cells in columns.items():
+            if "," in self._marks and {",", "."} & set("".join(cells)) and self.is_numeric(header):
+                with suppress(InputError):
+                    columns[header] = [f"{v:.15g}" if v == v else "" for v in self._parse(header).tolist()]
+        return columns
+
+    def is_numeric(self, header: str) -> bool:
+        """Whether most of a column's filled cells are numbers, so that any text in it is a mistake."""
+        cells = self._cells[header]
+        filled = [cell for cell in cells[:: len(cells) // 2000 + 1] if not is_blank(cell)]
+        return 2 * sum(map(is_number, filled)) > len(filled)
+
+    def numbers(self, header: str) -> Floats:
+        """A column as numbers, NaN where it is blank. Text and fill values such as -9999 are errors."""
+        values = self._parse(header)
+        self.refuse(
+            header,
+            np.isin(values, FILL_VALUES) | (np.abs(values) > 1e30),
+            "looks like a code for a missing value. Leave the cell empty.",
+        )
+        return values
+
+    def quantity(self, header: str, unit: str, stated: str | None = None) -> Floats:
+        """A column in `unit`, converted from the unit `stated` or in its header. With neither, as it is."""
+        wanted = units.parse(unit)
+        given = self.given_unit(header, stated)
+        # "volume_ha" says per hectare and no more.
+        if given is None or (given.name == "ha" and wanted.name.endswith("/ha")):
+            return self.numbers(header)
+        if given.kind != wanted.kind:
+            raise InputError(
+                f"{self.path}: column '{header}' is in {given.name}, which cannot be converted to {unit}. "
+                "Choose another column, or correct the unit."
+            )
+        if given != wanted:
+            log.info("%s: column '%s' is converted from %s to %s", self.path.name, header, given.name, unit)
+        return self.numbers(header) * (given.size / wanted.size)
+
+    def given_unit(self, header: str, stated: str | None = None) -> units.Unit | None:
+        """The unit `stated` by a flag, or else by the header. One that is there but unknown is an error."""
+        heading = units.split_header(REPEAT.sub("", header))
+        if stated is not None:
+            unit = units.parse(stated)
+            if heading.unit not in (None, unit):
+                log.warning(
+                    "%s: column '%s' is read as %s, against its header", self.path.name, header, stated
+                )
+            return unit
+        if heading.unit is None and units.looks_like_unit(heading.remark):
+            raise InputError(
+                f"{self.path}: column '{header}' is in '{heading.remark}', which is not a known unit. "
+                "Convert the column, and put a unit such as t/ha, m3/ha, kg, cm or m in its header."
+            )
+        return heading.unit
+
+    def degrees(self, header: str) -> Floats:
+        """A column of coordinates: plain numbers, or angles such as 22°47′12″N as decimal degrees."""
+        cells = self.text(header)
+        if all(is_blank(cell) or readings(tidy(cell)) for cell in set(cells)):
+            return self.numbers(header)
+        angles = [(np.nan, "") if is_blank(cell) else parse_angle(cell) for cell in cells]
+        self.refuse(
+            header,
+            [angle is None for angle in angles],
+            "is not a coordinate. Write it as 22.7867 or as 22°47′12″N, with minutes and seconds under 60.",
+        )
+        return np.array([angle[0] for angle in angles if angle])
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that the table as a whole shows."""
+        step = len(self) // _SAMPLE_ROWS + 1
+        return decimal_marks(cell for cells in self._cells.values() for cell in cells[::step])
+
+    def _parse(self, header: str) -> Floats:
+        cells = self._cells[header]
+        if self._marks != {","} and "_" not in "".join(cells):
+            with suppress(ValueError):
+                return np.array([np.nan if cell in ("", "NA") else float(cell) for cell in cells])
+        texts = {cell: tidy(unescape(cell)) for cell in set(cells)}
+        options = {
+            cell: {".": np.nan, ",": np.nan} if text in BLANKS else readings(text.removesuffix("%").strip())
+            for cell, text in texts.items()
+        }
+        self.refuse(
+            header, [not options[cell] for cell in cells], "is not a number. Correct it, or leave it empty."
+        )
+        marks = {mark for found in options.values() if len(found) == 1 for mark in found} or self._marks
+        values = {cell: _choose(found, marks, texts[cell]) for cell, found in options.items()}
+        self.refuse(
+            header,
+            [values[cell] is None for cell in cells],
+            "could have a decimal mark or a thousands separator. Save the numbers with no thousands "
+            "separator and with a decimal point.",
+        )
+        # A spreadsheet holds 35% as 0.35, and the CSV that it saves must read the same.
+        percent = 1 if self.unit(header) == units.lookup("%") else 100
+        divisors = [percent if texts[cell].endswith("%") else 1 for cell in cells]
+        return np.array([values[cell] for cell in cells], dtype=np.float64) / np.array(divisors)
+
+
+def _choose(options: dict[str, float], marks: set[str], text: str) -> float | None:
+    """The one reading of a cell that fits the decimal marks in use, if there is one."""
+    if len(options) == 1 or (not options["."] > options[","] and not options["."] < options[","]):
+        return next(iter(options.values()))
+    if len(marks) == 1:
+        return options[next(iter(marks))]
+    return options["."] if "." in text and not marks else None
+
+
+def quoted(names: Sequence[str]) -> str:
+    """Names for a message; a long list is cut short."""
+    return ", ".join(f"'{name}'" for name in names[:30]) + (", …" if len(names) > 30 else "")
+
+
+def read_table(path: str | Path, *, sheet: str | None = None, columns: Sequence[str] | None = None) -> Table:
+    """Read a text table, a workbook's sheet or a vector file's attributes.
+
+    `sheet` names a sheet or a layer. `columns` names the columns of a file that has no header.
+    """
+    path = Path(path)
+    try:
+        if is_vector(path):
+            layer = read_layer(path, sheet)
+            return Table(path, layer.columns, range(1, layer.count + 1))
+        return Table(path, *arrange(path, read_rows(path, sheet), columns))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Close it in other programs, and try again.") from error

@@ -1,0 +1,165 @@
+"""Units, and how headers spell them."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+
+from forestmass.errors import InputError
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A unit's usual name, what it measures, and its size among the units of that kind."""
+
+    name: str
+    kind: str
+    size: float
+
+
+# kind: {usual name: (size, other spellings)}. Case is ignored, so Mg is here as mg.
+_SIMPLE: dict[str, dict[str, tuple[float, str]]] = {
+    "length": {
+        "mm": (0.001, "毫米"),
+        "cm": (0.01, "厘米 公分"),
+        "dm": (0.1, "分米"),
+        "m": (1, "米 metre metres meter meters masl"),
+        "km": (1000, "千米 公里"),
+        "in": (0.0254, "inch inches 英寸"),
+        "ft": (0.3048, "feet foot 英尺"),
+    },
+    "mass": {
+        "g": (0.001, "克"),
+        "kg": (1, "千克 公斤"),
+        "t": (1000, "mg tonne tonnes 吨"),
+        "lb": (0.45359237, "lbs"),
+    },
+    "area": {
+        "cm2": (1e-4, "平方厘米"),
+        "m2": (1, "sqm 平方米 平米"),
+        "ha": (1e4, "hm2 hectare hectares 公顷"),
+        "km2": (1e6, "平方千米 平方公里"),
+        "mu": (1e4 / 15, "亩 667m2"),
+        "acre": (4046.8564224, "ac acres"),
+        "ft2": (0.3048**2, "sqft"),
+    },
+    "volume": {
+        "cm3": (1e-6, "cc 立方厘米"),
+        "dm3": (0.001, "立方分米"),
+        "m3": (1, "立方米"),
+        "ft3": (0.3048**3, "cuft"),
+    },
+    "stems": {"stems": (1, "trees n 株 棵")},
+    "share": {"%": (0.01, "pct percent"), "fraction": (1, "")},
+    "angle": {"degrees": (1, "° deg degree dd 度")},
+}
+_RATIOS = {
+    "mass per area": ("mass", "area"),
+    "volume per area": ("volume", "area"),
+    "stems per area": ("stems", "area"),
+    "area per area": ("area", "area"),
+    "wood density": ("mass", "volume"),
+}
+_IDIOMS = {"kgh": "kgha", "tph": "stemsha", "sph": "stemsha", "tpa": "stemsacre", "tonsha": "tha"}
+_TOKEN = re.compile(r"[a-z0-9]+|[%°]|[^\W_]")
+_BRACKETS = re.compile(r"[(\[【]([^()\[\]【】]*)[)\]】]")
+_PER_AREA_PREFIX = re.compile(r"每(亩|公顷)|(亩|公顷)均?(?=[^\W_])")
+
+
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def key(text: str) -> str:
+    """A spelling without its case, spaces, punctuation and full-width forms.
+
+    >>> key(" Plot_ＩＤ ")
+    'plotid'
+    """
+    return "".join(_tokens(text))
+
+
+@cache
+def _units() -> dict[str, Unit]:
+    simple = {
+        spelling: Unit(name, kind, size)
+        for kind, units in _SIMPLE.items()
+        for name, (size, others) in units.items()
+        for spelling in (name, *others.split())
+    }
+    ratios = {
+        spelling: Unit(f"{top.name}/{bottom.name}", kind, top.size / bottom.size)
+        for kind, kinds in _RATIOS.items()
+        for above, top in simple.items()
+        for below, bottom in simple.items()
+        if (top.kind, bottom.kind) == kinds
+        for spelling in (above + below, f"{above}{below}1", f"{above}per{below}", f"{above}每{below}")
+    }
+    return ratios | simple | {idiom: ratios[spelling] for idiom, spelling in _IDIOMS.items()}
+
+
+def lookup(text: str) -> Unit | None:
+    """The unit that `text` spells, if any.
+
+    >>> lookup("Mg·hm⁻²").name
+    't/ha'
+    """
+    return _units().get(key(text))
+
+
+def parse(text: str) -> Unit:
+    """The unit that a user has stated."""
+    if unit := lookup(text):
+        return unit
+    raise InputError(f"'{text}' is not a known unit. Write it as t/ha, kg/ha, t/mu, m3/ha, kg, cm, m or %.")
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A header taken apart: the key of its name, its unit, and any bracketed remark that is no unit."""
+
+    name: str
+    unit: Unit | None
+    remark: str
+
+
+@cache
+def split_header(header: str) -> Heading:
+    """Take a header apart.
+
+    >>> heading = split_header("生物量/(t·hm⁻²)")
+    >>> heading.name, heading.unit.name
+    ('生物量', 't/ha')
+    """
+    text = unicodedata.normalize("NFKC", header).strip()
+    prefix = _PER_AREA_PREFIX.match(text)
+    text = text[prefix.end() :] if prefix else text
+    name, unit = _split_suffix(_BRACKETS.sub(" ", text))
+    remarks = []
+    for bracketed in _BRACKETS.findall(text):
+        if found := lookup(re.sub(r"^.*[,;:]|^in ", "", bracketed)):
+            unit = found
+        else:
+            remarks.append(bracketed)
+    if prefix and (unit or "株" in name):
+        unit = lookup((unit.name if unit else "株") + (prefix[1] or prefix[2])) or unit
+    elif prefix:
+        unit = lookup(prefix[1] or prefix[2])
+    return Heading(name, unit, ", ".join(remarks))
+
+
+def _split_suffix(text: str) -> tuple[str, Unit | None]:
+    tokens = _tokens(text)
+    for start in range(len(tokens)):
+        name, unit = "".join(tokens[:start]), _units().get("".join(tokens[start:]))
+        # A lone "t" or "n" is a name, and so is a word that happens to end in 度 or 株 (经度, 单株).
+        if unit is None or (not name and "/" not in unit.name) or tokens[start:] in (["度"], ["株"], ["n"]):
+            continue
+        return name.removesuffix("per") or "".join(tokens), unit
+    return "".join(tokens), None
+
+
+def looks_like_unit(remark: str) -> bool:
+    """Whether a header's remark is meant as a unit, as "t C/ha" and "0.1 m" are and "dry" is not."""
+    tokens = _tokens(remark)
+    return "/" in remark or "斤" in remark or (len(tokens) <= 3 and any(map(_units().get, tokens)))
