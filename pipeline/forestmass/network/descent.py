@@ -152,24 +152,33 @@ class QuasiNewton:
         return np.asarray(-self.inverse.dot(new.gradient))
 
 
-def levenberg_marquardt(objective: LeastSquares, weights: Array, mu: float = 0.001) -> Epochs:
-    """Δ = -(JᵀJ + μI)⁻¹Jᵀe; μ grows tenfold until E falls, and then shrinks tenfold."""
+def levenberg_marquardt(
+    objective: LeastSquares, weights: Array, mu: float = 0.001, factor: float = 10, decay: float = 0.0
+) -> Epochs:
+    """Δ = -(JᵀJ + (μ + λ)I)⁻¹(Jᵀe + λw), which lowers Σe² + λΣw² for a weight `decay` λ.
+
+    μ grows by `factor` until the step succeeds, and then shrinks by it.
+    """
     residuals = objective.residuals(weights)
     while True:
         jacobian = objective.jacobian(weights)
-        # With fewer rows than weights, the same step comes from the smaller system: -Jᵀ(JJᵀ + μI)⁻¹e.
+        # With fewer rows than weights, (JᵀJ + aI)⁻¹Jᵀ = Jᵀ(JJᵀ + aI)⁻¹ is the smaller system.
         wide = len(residuals) < len(weights)
         gram = jacobian @ jacobian.T if wide else jacobian.T @ jacobian
-        right = residuals if wide else residuals @ jacobian
         mu = max(mu, 1e-13 * gram.trace())  # any less is lost in rounding, and leaves a singular system
+        cost = residuals.dot(residuals) + decay * weights.dot(weights)
         while True:
             if mu > 1e10:
                 return
-            solved = np.linalg.solve(gram + mu * np.eye(len(gram)), right)
-            trial = weights - (solved @ jacobian if wide else solved)
+            shrink = weights * (decay / (mu + decay))
+            rest, damped = residuals - jacobian @ shrink, gram + (mu + decay) * np.eye(len(gram))
+            step = (
+                np.linalg.solve(damped, rest) @ jacobian if wide else np.linalg.solve(damped, rest @ jacobian)
+            )
+            trial = weights - shrink - step
             after = objective.residuals(trial)
-            if after.dot(after) < residuals.dot(residuals):
+            if after.dot(after) + decay * trial.dot(trial) < cost:
                 break
-            mu *= 10
-        weights, residuals, mu = trial, after, mu / 10
+            mu *= factor
+        weights, residuals, mu = trial, after, mu / factor
         yield weights, float(np.mean(residuals**2))

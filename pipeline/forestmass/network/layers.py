@@ -58,13 +58,18 @@ class Layers:
     def jacobian(self, weights: Array, x1: Array) -> Array:
         """The derivative of every output in every weight, [rows * outputs, weights]."""
         units, outputs = self.forward(weights, x1)
-        rows = len(x1) * self.outputs
         at_output = np.ones_like(outputs) * ACTIVATIONS[self.output_activation].slope(outputs)
         slopes = np.ones_like(units) * ACTIVATIONS[self.hidden_activation].slope(units)
         at_hidden = at_output[:, :, None] * slopes[:, None, :] * self.split(weights)[1][:-1].T
-        first = np.einsum("ni,noh->noih", x1, at_hidden)
-        second = np.einsum("nh,nop->nohp", with_ones(units), at_output[:, :, None] * np.eye(self.outputs))
-        return np.hstack([first.reshape(rows, -1), second.reshape(rows, -1)])
+        at_own_output = at_output[:, :, None] * np.eye(self.outputs)
+        # Filled a weight at a time, in place: long rows are several times quicker than short ones.
+        transposed = np.empty((len(weights), outputs.size))
+        parts = np.split(transposed, [(self.inputs + 1) * self.hidden])
+        for part, below, above in zip(parts, (x1, with_ones(units)), (at_hidden, at_own_output), strict=True):
+            sources = np.repeat(below.T, self.outputs, axis=1)[:, None]
+            sinks = np.ascontiguousarray(above.reshape(outputs.size, -1).T)
+            np.multiply(sources, sinks, out=part.reshape(len(sources), len(sinks), -1))
+        return transposed.T
 
     def start(self, rng: np.random.Generator, input_range: tuple[float, float]) -> Array:
         """Nguyen-Widrow weights, which spread the units' active regions over `input_range`.

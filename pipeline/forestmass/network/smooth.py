@@ -1,0 +1,99 @@
+"""The smooth teacher: Bayesian regression on fixed tanh units, with weight decays set by the evidence."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from forestmass.network.folds import Labels
+from forestmass.network.layers import Array, with_ones
+
+STEPS = 6  # single-feature units per feature, at its quantiles
+SHARPNESS = 3.0  # their slope, per standard deviation
+MIXED = 60  # units on random mixtures of the features
+ROUNDS = 6
+# A feature's prior variance is drawn towards its family's with the weight of this many well-determined
+# weights. Free relevance determination overfits 45 plots.
+POOLING = 4.0
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Three families of columns: the features, steps in single features, and units on mixtures of them."""
+
+    knots: Array
+    mixtures: Array
+
+    @classmethod
+    def draw(cls, z: Array, t: Array, rng: np.random.Generator) -> Self:
+        """Mixtures lean on the features whose steps follow the target, and each passes through a plot."""
+        knots = np.quantile(z, (np.arange(STEPS) + 0.5) / STEPS, axis=0).T
+        steps = _steps(z, knots)
+        steps -= steps.mean(axis=0)
+        relevance = ((np.tensordot(t, steps, 1) ** 2).sum(axis=1) / ((steps**2).sum(axis=(0, 2)) + 1e-9)) ** 2
+        share = relevance / (relevance.sum() + 1e-30) + 1 / z.shape[1]
+        slopes = rng.normal(size=(MIXED, z.shape[1])) * np.sqrt(2 * share)
+        biases = -(slopes * rng.choice(z, MIXED)).sum(axis=1)
+        return cls(knots, np.vstack([slopes.T, biases]))
+
+    def __call__(self, z: Array) -> Array:
+        steps = _steps(z, self.knots).reshape(len(z), -1) / np.sqrt(STEPS)
+        mixed = np.tanh(with_ones(z) @ self.mixtures) * 1.5 * np.sqrt(z.shape[1] / MIXED)
+        return np.hstack([z, steps, mixed]) / np.sqrt(z.shape[1])
+
+    def sharing(self) -> tuple[Labels, Labels]:
+        """For each column, the set of columns whose prior variance it shares; for each set, its family."""
+        features = len(self.knots)
+        family = np.repeat([0, 1, 2], [features, features, 1])
+        return np.repeat(np.arange(len(family)), np.array([1, STEPS, MIXED])[family]), family
+
+
+def _steps(z: Array, knots: Array) -> Array:
+    return np.tanh(SHARPNESS * (z[:, :, None] - knots))
+
+
+def teach(
+    z: Array, t: Array, groups: Labels, queries: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Predictions of standardised `t` at `queries`, and at each plot with its group left out."""
+    basis = Basis.draw(z, t, rng)
+    columns = basis(z)
+    centre = columns.mean(axis=0)
+    # In the frame of a QR factorisation, no system is larger than the smaller of plots and columns.
+    frame, design = np.linalg.qr(columns - centre)
+    gain = _by_evidence(design, frame, t, *basis.sharing())
+    hat = frame @ (design @ gain)
+    left_out = t - _left_out_errors(t - hat @ (t @ frame), hat, frame, groups)
+    return (basis(queries) - centre) @ (gain @ (t @ frame)), left_out
+
+
+def _by_evidence(design: Array, frame: Array, t: Array, sets: Labels, family: Labels) -> Array:
+    """The matrix from rotated targets to posterior mean weights, after MacKay's updates of the variances.
+
+    variance = Σw² / Σγ over a set and noise = Σe² / (n - 1 - Σγ), where γ is how far the plots determine
+    a weight. Pseudo-observations pool each set with its family, and each family with its start.
+    """
+    start = 0.2
+    variance, typical, noise = np.full(len(family), start), np.full(3, start), 0.5
+    for _ in range(ROUNDS):
+        spread = design * variance[sets]
+        gain = spread.T @ np.linalg.inv(spread @ design.T + noise * np.eye(len(design)))
+        weights = gain @ (t @ frame)
+        determined = np.bincount(sets, (gain * design.T).sum(axis=1))
+        squares = np.bincount(sets, weights**2)
+        errors = t - frame @ (design @ weights)
+        noise = errors.dot(errors) / (len(t) - 0.8 - determined.sum()) + 1e-8
+        pooled = np.bincount(family, squares * typical[family] / variance)
+        typical = (pooled + start) / (np.bincount(family, determined) + 1)
+        variance = (squares + POOLING * typical[family]) / (determined + POOLING)
+    return gain
+
+
+def _left_out_errors(errors: Array, hat: Array, frame: Array, groups: Labels) -> Array:
+    """e_g = (I - H_gg)⁻¹·r_g for each group g, with the hat matrix H = hat·frameᵀ + 1/n."""
+    left_out: Array = errors / (1 - (hat * frame).sum(axis=1) - 1 / len(errors))
+    for group in np.flatnonzero(np.bincount(groups) > 1):
+        rows = np.flatnonzero(groups == group)
+        block = hat[rows] @ frame[rows].T + 1 / len(errors)
+        left_out[rows] = np.linalg.solve(np.eye(len(rows)) - block, errors[rows])
+    return left_out
