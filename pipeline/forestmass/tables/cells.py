@@ -4,11 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-BLANKS = frozenset(
-    ["", "na", "n/a", "n.a.", "n.a", "#n/a", "<na>", "nan", "-nan", "null", "<null>", "none", "nil", "nd", "n.d."]
-    + ["missing", "nodata", "no data", "\\n", ".", "..", "...", "-", "--", "---", "–", "—", "——", "/", "\\", "?"]
-    + ["无", "缺", "缺失", "缺测", "未测", "空", "<空>", "无数据"]
-)  # fmt: skip
+BLANKS = {
+    "", "na", "n/a", "n.a.", "n.a", "#n/a", "<na>", "nan", "-nan", "null", "<null>", "none", "nil", "nd",
+    "n.d.", "missing", "nodata", "no data", "\\n", ".", "..", "...", "-", "--", "---", "—", "——", "/", "\\",
+    "?", "无", "缺", "缺失", "缺测", "未测", "空", "<空>", "无数据",
+}  # fmt: skip
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'", "。": ".", "\u200b": None, "\ufeff": None})

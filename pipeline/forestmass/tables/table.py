@@ -16,7 +16,7 @@ from forestmass.errors import InputError
 from forestmass.tables import units
 from forestmass.tables.angles import parse_angle
 from forestmass.tables.cells import BLANKS, decimal_marks, is_blank, is_number, readings, tidy, unescape
-from forestmass.tables.layers import is_vector, read_layer
+from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.layout import REPEAT, arrange
 from forestmass.tables.sources import read_rows
 
@@ -195,18 +195,35 @@ class Table:
             )
         return heading.unit
 
-    def degrees(self, header: str) -> Floats:
-        """A column of coordinates: plain numbers, or angles such as 22°47′12″N as decimal degrees."""
+    def degrees(self, header: str, sides: str = "NSEW") -> Floats:
+        """A column of coordinates: plain numbers, or angles such as 22°47′12″N as decimal degrees.
+
+        `sides` holds the hemispheres that the column may name: "EW" for a longitude.
+        """
         cells = self.text(header)
         if all(is_blank(cell) or readings(tidy(cell)) for cell in set(cells)):
-            return self.numbers(header)
-        angles = [(np.nan, "") if is_blank(cell) else parse_angle(cell) for cell in cells]
+            values = self.numbers(header)
+        else:
+            values = self._angles(header, cells, sides)
+        heading = units.split_header(header)
+        negative = units.key(heading.remark).removeprefix("°") in ("w", "s", "west", "south")
+        return -np.abs(values) if negative or heading.name in ("西经", "南纬") else values
+
+    def _angles(self, header: str, cells: list[str], sides: str) -> Floats:
+        parsed = [(np.nan, "") if is_blank(cell) else parse_angle(cell) for cell in cells]
         self.refuse(
             header,
-            [angle is None for angle in angles],
-            "is not a coordinate. Write it as 22.7867 or as 22°47′12″N, with minutes and seconds under 60.",
+            [angle is None for angle in parsed],
+            "is not a coordinate. Write it as 22.7867 or as 22°47′12″N, with minutes and seconds under 60. "
+            "If it looks garbled here, save the file as CSV UTF-8.",
         )
-        return np.array([angle[0] for angle in angles if angle])
+        angles = [angle for angle in parsed if angle]
+        self.refuse(
+            header,
+            [side not in sides for _, side in angles],
+            f"must lie {' or '.join(sides)}: the two coordinates are swapped. Exchange the columns.",
+        )
+        return np.array([value for value, _ in angles])
 
     @cached_property
     def _marks(self) -> set[str]:
@@ -255,6 +272,11 @@ def quoted(names: Sequence[str]) -> str:
     return ", ".join(f"'{name}'" for name in names[:30]) + (", …" if len(names) > 30 else "")
 
 
+def attribute_table(path: Path, layer: Layer) -> Table:
+    """A layer's attributes, with its features as rows."""
+    return Table(path, layer.columns, range(1, len(layer.wkb) + 1))
+
+
 def read_table(path: str | Path, *, sheet: str | None = None, columns: Sequence[str] | None = None) -> Table:
     """Read a text table, a workbook's sheet or a vector file's attributes.
 
@@ -263,8 +285,7 @@ def read_table(path: str | Path, *, sheet: str | None = None, columns: Sequence[
     path = Path(path)
     try:
         if is_vector(path):
-            layer = read_layer(path, sheet)
-            return Table(path, layer.columns, range(1, layer.count + 1))
+            return attribute_table(path, read_layer(path, sheet))
         return Table(path, *arrange(path, read_rows(path, sheet), columns))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Close it in other programs, and try again.") from error

@@ -1,0 +1,104 @@
+"""Reads a CRS, and stops where PROJ would pass over a change of datum in silence."""
+
+import math
+import re
+import warnings
+from functools import lru_cache
+
+from pyproj import CRS
+from pyproj.crs import BoundCRS
+from pyproj.crs.coordinate_operation import ToWGS84Transformation
+from pyproj.exceptions import CRSError
+from pyproj.transformer import TransformerGroup
+
+from forestmass.errors import InputError
+from forestmass.tables.cells import tidy
+
+WGS84 = CRS.from_epsg(4326)
+_NAMES = {"wgs84": "EPSG:4326", "cgcs2000": "EPSG:4490"}
+# PROJ knows shifts for these in a few oil basins at most, and applies none elsewhere.
+_NO_PUBLIC_SHIFT = re.compile(r"xi.?an.?(19)?80|beijing", re.IGNORECASE)
+_MAX_TRANSLATION_M = 2000
+
+
+def parse_crs(crs: str | int | CRS, source: str) -> CRS:
+    """A horizontal CRS from an EPSG code, WKT or a PROJ string. `source` names the file or the flag."""
+    if isinstance(crs, str) and len(crs) < 20:
+        crs = re.sub(r"^(epsg)?[ :_]*(?=\d+$)", "EPSG:", tidy(crs))
+        crs = _NAMES.get(re.sub(r"[ _-]", "", crs), crs)
+    try:
+        # PROJ also searches by name, and would take any CRS whose name holds "UTM".
+        if isinstance(crs, str) and not re.search(r"[:=\[/]", crs):
+            raise CRSError(crs)
+        parsed = crs if isinstance(crs, CRS) else CRS.from_user_input(crs)
+    except CRSError as error:
+        raise InputError(
+            f"{source}: '{' '.join(str(crs).split())[:60]}' is not a known CRS. "
+            "Give an EPSG code, such as EPSG:4326 or EPSG:32647."
+        ) from error
+    if not (parsed.is_geographic or parsed.is_projected):
+        raise InputError(
+            f"{source}: the CRS '{parsed.name}' does not place a map on the Earth. "
+            "Give a geographic or projected one, such as EPSG:4326 or EPSG:32647."
+        )
+    return parsed.to_2d() if len(parsed.axis_info) > 2 else parsed
+
+
+def resolve_crs(crs: str | CRS, source: str, datum_shift: str | None) -> CRS:
+    """The CRS, bound to WGS 84 by `datum_shift` if its datum needs a shift that PROJ does not have.
+
+    `datum_shift` is "dx,dy,dz[,rx,ry,rz,ppm]" (metres and arc-seconds, position vector rotation) or "none".
+    It leaves every other CRS as it is, so one value serves all the inputs of a run.
+    """
+    parsed = parse_crs(crs, source)
+    shift = None if datum_shift is None else _parse_shift(datum_shift)
+    base = unbound(parsed)
+    if not _lacks_shift(base):
+        return parsed
+    if shift:
+        return CRS(BoundCRS(base, WGS84, ToWGS84Transformation(base.geodetic_crs, *shift)).to_wkt())
+    stated = parsed.coordinate_operation if parsed.is_bound else None
+    if shift is None and not (stated and any(stated.towgs84)):
+        raise InputError(
+            f"{source}: the datum of '{base.name}' has no known shift to WGS 84, and without one positions "
+            "can be off by 100 m or more. Give the local shift as --datum-shift dx,dy,dz[,rx,ry,rz,ppm], "
+            "or accept the error with --datum-shift none."
+        )
+    return parsed
+
+
+def unbound(crs: CRS) -> CRS:
+    """A CRS without the shift that is bound to it."""
+    return crs.source_crs if crs.is_bound and crs.source_crs else crs
+
+
+def _parse_shift(text: str) -> list[float]:
+    if tidy(text) == "none":
+        return []
+    try:
+        shift = [float(part) for part in tidy(text).replace(",", " ").split()]
+    except ValueError:
+        shift = []
+    if len(shift) not in (3, 7) or not all(abs(part) < _MAX_TRANSLATION_M for part in shift):
+        raise InputError(
+            f"--datum-shift: '{text}' is not a shift. Give dx,dy,dz in metres (under {_MAX_TRANSLATION_M}), "
+            "then if known rx,ry,rz in arc-seconds and the scale in ppm; or give none."
+        )
+    return shift
+
+
+def _lacks_shift(crs: CRS) -> bool:
+    ellipsoid, datum = crs.ellipsoid, crs.datum
+    if ellipsoid is None or datum is None:
+        return False
+    # Datums on GRS 80 are Earth-centred to a metre or two, or known to PROJ. A sphere stands for WGS 84.
+    modern = math.isclose(ellipsoid.semi_major_metre, 6378137, abs_tol=0.5)
+    if modern or ellipsoid.semi_major_metre == ellipsoid.semi_minor_metre:
+        return False
+    return bool(_NO_PUBLIC_SHIFT.search(datum.name)) or not _proj_has_shift(crs.to_wkt())
+
+
+@lru_cache
+def _proj_has_shift(wkt: str) -> bool:
+    with warnings.catch_warnings(action="ignore"):  # that a grid would do better still
+        return bool(TransformerGroup(wkt, WGS84, allow_ballpark=False).transformers)

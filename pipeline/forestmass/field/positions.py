@@ -1,0 +1,155 @@
+"""Where a table's rows lie: its two coordinate columns and their CRS."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from pyproj import CRS
+
+from forestmass.errors import InputError, Problems
+from forestmass.field import coordinates
+from forestmass.field.coordinates import Floats
+from forestmass.field.datum import WGS84, parse_crs, resolve_crs
+from forestmass.field.vectors import Shapes
+from forestmass.tables import Role, Table
+from forestmass.tables.table import quoted
+
+log = logging.getLogger(__name__)
+
+CRS_FLAG = "--plots-crs"
+
+
+def _axis(name: str, flag: str, stems: str, extra: str = "") -> Role:
+    forms = ("{}", "plot {}", "gps {}", "center {}", "centre {}", "point {}", "utm {}", "{} utm", "{} wgs84")
+    forms += ("{} coord", "coord {}", "{} coordinate", "{} dms", "{}坐标", "坐标{}", "样地{}", "中心点{}")
+    return Role(
+        name, flag, (*(form.format(stem) for form in forms for stem in stems.split()), *extra.split())
+    )
+
+
+_DEGREES = (
+    _axis(
+        "longitude", "--easting", "longitude lon long lng 经度 东经 西经", "decimalLongitude longitud 经度E"
+    ),
+    _axis("latitude", "--northing", "latitude lat 纬度 北纬 南纬", "decimalLatitude latitud 纬度N"),
+)
+_GRID = (
+    _axis("easting", "--easting", "easting east e 东 横坐标", "横坐标Y 横坐标X"),
+    _axis("northing", "--northing", "northing north n 北 纵坐标", "纵坐标X 纵坐标Y"),
+)
+_XY = (_axis("x coordinate", "--easting", "x"), _axis("y coordinate", "--northing", "y"))
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Points in a CRS, NaN where there is none, with the columns or the polygons that they came from."""
+
+    easting: Floats
+    northing: Floats
+    crs: CRS
+    columns: tuple[str, str] | None = None
+    polygons: Shapes | None = None
+
+
+def read_positions(
+    table: Table, easting: str | None, northing: str | None, crs: str | CRS | None, datum_shift: str | None
+) -> Positions:
+    """Read the columns that are named, or else those whose headers suit `crs` (by default, WGS 84)."""
+    given = None if crs is None else parse_crs(crs, CRS_FLAG)
+    columns = _columns(table, easting, northing, given)
+    problems = Problems()
+    with problems.gather():
+        system = resolve_crs(given or WGS84, str(table.path), datum_shift)
+    with problems.gather():
+        x, y = _values(table, columns)
+        unasked = easting is None and northing is None and _XY[0].matches(columns[0])
+        if unasked and given and coordinates.GaussKrueger.of(given) and _x_is_northing(x, y, given):
+            log.info("%s: column '%s' is the northing, as in Gauss-Krüger", table.path.name, columns[0])
+            x, y, columns = y, x, (columns[1], columns[0])
+        x, y = _checked(table, columns, x, y, given)
+    problems.raise_any()
+    log.info("%s: the coordinates are columns '%s' and '%s', in %s", table.path.name, *columns, system.name)
+    return Positions(x, y, system, columns)
+
+
+def _columns(table: Table, easting: str | None, northing: str | None, crs: CRS | None) -> tuple[str, str]:
+    pairs = (_GRID, _XY, _DEGREES) if crs and crs.is_projected else (_DEGREES, _GRID, _XY)
+    named = [table.column(name) for name in (easting, northing) if name is not None]
+    if len(named) == 2:
+        if named[0] == named[1]:
+            raise InputError(f"{table.path}: --easting and --northing are both '{named[0]}'. Change one.")
+        return named[0], named[1]
+    for pair in pairs:
+        found = [table.candidates(role) for role in pair]
+        if all(found) and not named:
+            return _only(table, pair[0], found[0]), _only(table, pair[1], found[1])
+        if all(found) and named[0] in found[0] + found[1]:
+            partner = int(named[0] in found[0])
+            other = _only(table, pair[partner], found[partner])
+            return (named[0], other) if easting is not None else (other, named[0])
+    raise InputError(
+        f"{table.path}: no two columns are named as coordinates, such as lon and lat. "
+        f"Set --easting and --northing to two of {quoted(table.headers)}."
+    )
+
+
+def _only(table: Table, role: Role, found: list[str]) -> str:
+    return found[0] if len(found) == 1 else table.find(role)
+
+
+def _values(table: Table, columns: tuple[str, str]) -> tuple[Floats, Floats]:
+    problems, values = Problems(), []
+    for header, sides in zip(columns, ("EW", "NS"), strict=True):
+        with problems.gather():
+            values.append(table.degrees(header, sides))
+    problems.raise_any()
+    # 0, 0 is what a receiver with no fix, or an empty form, leaves behind.
+    blank = np.isnan(values).any(axis=0) | (np.array(values) == 0).all(axis=0)
+    if blank.all():
+        raise InputError(
+            f"{table.path}: no row has coordinates in both of {quoted(columns)}. Set --easting and --northing."
+        )
+    return np.where(blank, np.nan, values[0]), np.where(blank, np.nan, values[1])
+
+
+def _x_is_northing(x: Floats, y: Floats, crs: CRS) -> bool:
+    return coordinates.fits(y, x, crs) and not coordinates.fits(x, y, crs)
+
+
+def _checked(
+    table: Table, columns: tuple[str, str], x: Floats, y: Floats, given: CRS | None
+) -> tuple[Floats, Floats]:
+    crs = given or WGS84
+    if not coordinates.fits(x, y, crs):
+        raise InputError(f"{table.path}: {_misfit(columns, x, y, given)}")
+    if crs.is_geographic:
+        table.refuse(columns[1], np.abs(y) > 90, "is not a latitude. Are this row's coordinates swapped?")
+        table.refuse(columns[0], np.abs(x) > 360, "is not a longitude. Correct it.")
+        if coordinates.look_packed(np.concatenate([x, y])):
+            log.warning(
+                "%s: no coordinate has decimals from 60 to 99. If 22.4712 means 22°47′12″, write it so: "
+                "it is read as decimal degrees",
+                table.path.name,
+            )
+    return coordinates.as_in(x, y, crs)
+
+
+def _misfit(columns: tuple[str, str], x: Floats, y: Floats, given: CRS | None) -> str:
+    first = np.flatnonzero(np.isfinite(x))[0]
+    start = f"the coordinates in {quoted(columns)}, such as ({x[first]:.10g}, {y[first]:.10g}),"
+    crs = given or WGS84
+    if coordinates.fits(y, x, crs):
+        return f"{start} cannot be in {crs.name}. {swap_advice(columns)}"
+    cause = f"cannot be in {given.name}" if given else "are not degrees, and their CRS is not given"
+    return f"{start} {cause}. {coordinates.suggest_crs(x, y, CRS_FLAG)}"
+
+
+def swap_advice(columns: tuple[str, str] | None) -> str:
+    """What to do about coordinates that fit the other way round."""
+    if columns is None:
+        return "They fit with the two coordinates swapped: export the file with the easting first."
+    first, second = (f'"{name}"' if not name.replace("_", "").isalnum() else name for name in columns)
+    return (
+        f"They fit with the two coordinates swapped: is column {first} the northing? "
+        f"Set --easting {second} --northing {first}."
+    )

@@ -1,0 +1,159 @@
+"""Boundaries, masks and zones from vector files."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from pyproj import CRS
+
+from forestmass.errors import InputError
+from forestmass.field import coordinates
+from forestmass.field.datum import parse_crs, resolve_crs, unbound
+from forestmass.tables import Role, Table
+from forestmass.tables.layers import Layer, is_vector, read_layer
+from forestmass.tables.table import attribute_table
+from forestmass.tables.writing import Column
+
+__all__ = ["Polygons", "is_vector", "read_polygons", "write_polygons"]
+
+log = logging.getLogger(__name__)
+
+Shapes = NDArray[np.object_]
+_LABELS = (
+    Role("name", "", ("zone name", "名称", "名字", "区域名称", "分区名称", "mc")),
+    Role(
+        "zone",
+        "",
+        ("zone id", "stratum", "label", "compartment", "stand", "分区", "区域", "小班号", "林班号"),
+    ),
+    Role("id", "", ("code", "编号", "代码")),
+)
+_POLYGONAL = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
+
+
+@dataclass(frozen=True)
+class Polygons:
+    """Valid 2-D polygons or multipolygons, one for each feature that has an area, with a label each."""
+
+    path: Path
+    geometry: Shapes
+    crs: CRS
+    labels: list[str]
+
+
+def read_polygons(
+    path: str | Path,
+    *,
+    crs: str | CRS | None = None,
+    crs_flag: str,
+    field: str | None = None,
+    datum_shift: str | None = None,
+) -> Polygons:
+    """Read a vector file's polygons. `crs`, which the user sets with `crs_flag`, overrides the file's own."""
+    path = Path(path)
+    layer = read_layer(path, polygons=True)
+    shapes, system = read_shapes(path, layer, crs, crs_flag, datum_shift)
+    geometry = polygonal(path, shapes)
+    kept = ~shapely.is_missing(geometry)
+    if not kept.any():
+        raise InputError(f"{path}: it holds points or lines, and no polygons. Give a file of polygons.")
+    if not kept.all():
+        log.warning(
+            "%s: %d of %d features have no area and are left out", path.name, (~kept).sum(), len(kept)
+        )
+    labels = np.array(_labels(attribute_table(path, layer), field, kept), dtype=object)
+    return Polygons(path, geometry[kept], system, labels[kept].tolist())
+
+
+def read_shapes(
+    path: Path, layer: Layer, crs: str | CRS | None, crs_flag: str, datum_shift: str | None
+) -> tuple[Shapes, CRS]:
+    """A layer's geometry and its CRS, checked against each other."""
+    shapes = shapely.from_wkb(np.array(layer.wkb, dtype=object), on_invalid="fix")
+    if (shapely.is_missing(shapes) | shapely.is_empty(shapes)).all():
+        raise InputError(f"{path}: none of its features has a shape. Export it again.")
+    west, south, east, north = shapely.bounds(shapes).T
+    x, y = np.concatenate([west, east]), np.concatenate([south, north])
+    hint = coordinates.suggest_crs(x, y, crs_flag)
+    if (given := crs or layer.crs) is None:
+        raise InputError(f"{path}: the file does not say what CRS its coordinates are in. {hint}")
+    system = resolve_crs(given if crs is None else parse_crs(crs, crs_flag), str(path), datum_shift)
+    if crs and layer.crs and not unbound(system).equals(layer.crs, ignore_axis_order=True):
+        log.warning("%s: read as %s, as %s says, and not in its own CRS", path.name, system.name, crs_flag)
+    if not coordinates.fits(x, y, system):
+        first = np.flatnonzero(np.isfinite(x))[0]
+        hint = (
+            "They fit when swapped: export it with the easting first."
+            if coordinates.fits(y, x, system)
+            else hint
+        )
+        raise InputError(
+            f"{path}: coordinates such as ({x[first]:.10g}, {y[first]:.10g}) cannot be in {system.name}. {hint}"
+        )
+    # Only a shape that lies wholly beyond 180° may move: one that straddles it would be torn.
+    if system.is_projected or np.nanmin(west) >= 180:
+        shapes = shapely.transform(shapes, lambda x, y: coordinates.as_in(x, y, system), interleaved=False)
+    _refuse_strays(path, shapes, system)
+    return shapes, system
+
+
+def _refuse_strays(path: Path, shapes: Shapes, crs: CRS) -> None:
+    west, south, east, north = shapely.bounds(shapes).T
+    fine = coordinates.possible(west, south, crs) & coordinates.possible(east, north, crs)
+    strays = np.flatnonzero(~fine & ~np.isnan(west))
+    if len(strays):
+        raise InputError(
+            f"{path}: feature {strays[0] + 1} has a vertex that cannot be in {crs.name}. Correct or remove it."
+        )
+
+
+def polygonal(path: Path, shapes: Shapes) -> Shapes:
+    """The area of each shape as a valid polygon or multipolygon, or None where it has none."""
+    shapes = np.where(shapely.get_dimensions(shapes) == 2, shapes, np.array(None))
+    for index in np.flatnonzero(shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION):
+        parts = shapely.get_parts(shapely.get_parts(shapes[index]))
+        shapes[index] = shapely.multipolygons(parts[shapely.get_type_id(parts) == _POLYGONAL[0]])
+    broken = ~shapely.is_valid(shapes) & ~shapely.is_missing(shapes)
+    if broken.any():
+        log.info("%s: repaired %d invalid polygons", path.name, broken.sum())
+        # By structure, parts that overlap are united; by linework their overlap would become a hole.
+        shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    whole = np.isin(shapely.get_type_id(shapes), _POLYGONAL) & ~shapely.is_empty(shapes)
+    return np.where(whole, shapes, np.array(None))
+
+
+def _labels(table: Table, field: str | None, kept: NDArray[np.bool_]) -> list[str]:
+    if field is not None:
+        header = table.column(field)
+        labels = table.text(header)
+        blank = kept & np.array([not label for label in labels])
+        table.refuse(header, blank, "is empty. Give every polygon a value there, or choose another field.")
+        return labels
+    for header in (header for role in _LABELS for header in table.candidates(role)):
+        labels = table.text(header)
+        if all(label for label, keep in zip(labels, kept, strict=True) if keep):
+            return labels
+    return [str(number) for number in range(1, len(table) + 1)]
+
+
+def write_polygons(path: str | Path, polygons: Polygons, columns: Mapping[str, Column]) -> None:
+    """Write polygons and their columns as a GeoPackage, in one layer that is named after the file."""
+    from pyogrio import raw
+
+    fields = [np.asarray(column) for column in columns.values()]
+    raw.write(
+        Path(path),
+        shapely.to_wkb(polygons.geometry),
+        [field.astype(object) if field.dtype.kind == "U" else field for field in fields],
+        list(columns),
+        driver="GPKG",
+        geometry_type="MultiPolygon",
+        promote_to_multi=True,
+        crs=polygons.crs.to_wkt(),
+        # Version 1.4 draws a warning from the GDAL of older QGIS releases.
+        dataset_options={"VERSION": "1.2"},
+    )
