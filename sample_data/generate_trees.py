@@ -13,11 +13,11 @@ MIN_DBH_CM = 5.0
 
 def true_mass_kg(dbh_cm: Floats, height_m: Floats) -> Floats:
     """The mean mass of trees of these sizes."""
-    return M * dbh_cm**N * height_m**R
+    return np.asarray(M * dbh_cm**N * height_m**R)
 
 
 def _mean_height_m(dbh_cm: Floats) -> Floats:
-    return 1.3 + 30 * (1 - np.exp(-0.035 * dbh_cm))
+    return np.asarray(1.3 + 30 * (1 - np.exp(-0.035 * dbh_cm)))
 
 
 def weighed_trees(rng: np.random.Generator, count: int = 120) -> dict[str, list[object] | Floats]:

@@ -1,25 +1,27 @@
 """The residuals of tree equations."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
-from forestmass.field.tree_equation import Floats
+from forestmass.field.tree_equation import Equation, Floats
 from forestmass.report.canvas import GREY, drawing, log_scale, scatter
 
 
-def draw_residuals(path: Path, dbh_cm: Floats, mass_kg: Floats, predicted_kg: Mapping[str, Floats]) -> None:
-    """A column for each titled prediction: weighed against predicted mass, and their ratio against DBH."""
-    count = len(predicted_kg)
-    with drawing(path, (0.6 + 3.3 * count, 6.2), rows=2, columns=count) as panels:
+def draw_residuals(path: Path, sizes: Floats, mass_kg: Floats, equations: Sequence[Equation]) -> None:
+    """A column for each equation, best first: weighed against predicted mass, and the error against DBH."""
+    count = len(equations)
+    with drawing(path, (0.6 + 3.6 * count, 6.2), rows=2, columns=count) as panels:
         uppers, lowers = panels[:count], panels[count:]
         span = (mass_kg.min(), mass_kg.max())
-        for (title, predicted), upper, lower in zip(predicted_kg.items(), uppers, lowers, strict=True):
+        for equation, upper, lower in zip(equations, uppers, lowers, strict=True):
+            predicted = equation.mass_kg(sizes)
+            title = f"{equation.form}{' (best)' * (equation is equations[0])}\n{equation.formula}"
             scatter(upper, predicted, mass_kg)
             upper.plot(span, span, color=GREY, linewidth=0.8)
             upper.set(title=title, xlabel="Predicted (kg)", ylabel="Weighed (kg)")
             log_scale(upper, "x")
             log_scale(upper, "y")
-            scatter(lower, dbh_cm, 100 * (mass_kg / predicted - 1))
+            scatter(lower, sizes[:, 0], 100 * (mass_kg / predicted - 1))
             lower.axhline(0, color=GREY, linewidth=0.8)
             lower.set(xlabel="DBH (cm)", ylabel="Weighed − predicted (% of predicted)")
             log_scale(lower, "x")

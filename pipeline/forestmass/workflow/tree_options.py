@@ -1,4 +1,4 @@
-"""The options of tree lists and stand means, shared by `run` and `allometry plots`."""
+"""The options of weighed trees, and those of tree lists, which `run` shares with `allometry plots`."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -7,21 +7,39 @@ Pool = Literal["above-ground", "whole-tree"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TreeOptions:
+class SizeOptions:
+    """What every table of trees has."""
+
+    dbh: Annotated[str | None, "The column of diameters at breast height."] = None
+    dbh_unit: Annotated[str | None, "cm, mm, m or in, where the header does not say. Default: cm."] = None
+    height: Annotated[str | None, "The column of tree heights."] = None
+    height_unit: Annotated[str | None, "m, dm, cm or ft, where the header does not say. Default: m."] = None
+    min_dbh: Annotated[float | None, "Leave out trees under this DBH, in cm."] = None
+    pool: Annotated[Pool | None, "What the tree masses are of, where no header or model says."] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeighedOptions(SizeOptions):
+    """The felled and weighed trees. Columns with usual names are found unasked."""
+
+    mass: Annotated[str | None, "The column of dry masses."] = None
+    mass_unit: Annotated[str | None, "kg, g, t or lb, where the header does not say. Default: kg."] = None
+    wood_density: Annotated[str | None, "A column of wood densities, to put in every equation."] = None
+    species: Annotated[str | None, "A column of species, to fit each that has 10 trees on its own."] = None
+    sheet: Annotated[str | None, "The sheet of an Excel file."] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeOptions(SizeOptions):
     """How trees become plot biomass. Columns with usual names are found unasked."""
 
     tree_plot_id: Annotated[str | None, "The column of plot ids in the tree list."] = None
     tree_sheet: Annotated[str | None, "The sheet of an Excel tree list."] = None
-    dbh: Annotated[str | None, "The column of diameters at breast height."] = None
-    dbh_unit: Annotated[str | None, "cm, mm, m or in, where the header does not say. Default: cm."] = None
-    height: Annotated[str | None, "The column of tree heights. Blanks come from a height curve."] = None
-    height_unit: Annotated[str | None, "m, dm, cm or ft, where the header does not say. Default: m."] = None
     species: Annotated[str | None, "The column of species, for equations by species."] = None
     wood_density: Annotated[str | None, "A column of wood densities, or one value in g/cm³."] = None
     status: Annotated[str | None, "The column that tells live trees from dead."] = None
     dead_values: Annotated[str | None, "The status codes of dead trees, such as 2,3."] = None
     include_dead: Annotated[bool, "Count dead trees too, by the equation of live ones."] = False
-    min_dbh: Annotated[float | None, "Leave out trees under this DBH, in cm."] = None
     plot_area: Annotated[str | None, "The plots' area: a number of hectares, or a column."] = None
     plot_area_unit: Annotated[str | None, "ha, m2, mu or acre, where the header does not say."] = None
     expansion: Annotated[str | None, "The column of trees per hectare that each tree stands for."] = None
@@ -36,7 +54,6 @@ class TreeOptions:
     form: Annotated[Literal["D", "DH", "D2H"] | None, "The form of a fitted equation. Default: the best."] = (
         None
     )
-    pool: Annotated[Pool | None, "What the equation weighs, where it does not say."] = None
     general_equation: Annotated[bool, "Give species with no equation the one fitted to all trees."] = False
     skip_unmeasured: Annotated[bool, "Leave out trees with no DBH, instead of stopping."] = False
     skip_other_plots: Annotated[bool, "Leave out trees of plots not in --plots, instead of stopping."] = False
