@@ -49,7 +49,8 @@ def possible(easting: Floats, northing: Floats, crs: CRS) -> NDArray[np.bool_]:
         near &= (longitude - west + _MARGIN_DEGREES) % 360 <= span + 2 * _MARGIN_DEGREES
     # Landsat carries the northern UTM zones on south of the equator.
     south = -90 if crs.utm_zone else south
-    return near & (latitude > south - _MARGIN_DEGREES) & (latitude < north + _MARGIN_DEGREES)
+    near &= (latitude > south - _MARGIN_DEGREES) & (latitude < north + _MARGIN_DEGREES)
+    return near
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class GaussKrueger:
         projection = crs.coordinate_operation
         if projection is None or projection.method_name != "Transverse Mercator":
             return None
-        values = {parameter.name: parameter.value for parameter in projection.params}
+        values = {parameter.name: float(parameter.value) for parameter in projection.params}
         prefix, rest = divmod(values["False easting"], PREFIX)
         if values["Scale factor at natural origin"] != 1 or rest != _FALSE_EASTING:
             return None

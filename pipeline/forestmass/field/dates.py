@@ -31,7 +31,7 @@ def parse_year(cell: str) -> float | None:
     if re.fullmatch(r"[2-5]\d{4}(\.\d+)?", text):
         return _fraction(_EXCEL_EPOCH + timedelta(float(text)))
     if re.fullmatch(rf"{_YEAR}\.\d+", text):
-        return float(text)
+        return float(text) if float(text) % 1 else float(text) + 0.5
     if match := _YEAR_FIRST.match(text):
         year, month, day, *_ = [int(part) for part in match.groups() if part] + [15]
         try:

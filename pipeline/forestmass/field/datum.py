@@ -48,15 +48,18 @@ def resolve_crs(crs: str | CRS, source: str, datum_shift: str | None) -> CRS:
     """The CRS, bound to WGS 84 by `datum_shift` if its datum needs a shift that PROJ does not have.
 
     `datum_shift` is "dx,dy,dz[,rx,ry,rz,ppm]" (metres and arc-seconds, position vector rotation) or "none".
-    It leaves every other CRS as it is, so one value serves all the inputs of a run.
+    It moves no other datum, so one value serves all the inputs of a run. Resolve the CRS at both ends of
+    a transformation with it: CGCS2000 is then bound too, by a shift of zero.
     """
     parsed = parse_crs(crs, source)
     shift = None if datum_shift is None else _parse_shift(datum_shift)
     base = unbound(parsed)
     if not _lacks_shift(base):
-        return parsed
+        # PROJ drops a bound shift on the way to a datum that it cannot tie to WGS 84, such as CGCS2000.
+        untied = shift and not parsed.is_bound and not _proj_has_shift(base.to_wkt())
+        return _bind(base, [0, 0, 0]) if untied else parsed
     if shift:
-        return CRS(BoundCRS(base, WGS84, ToWGS84Transformation(base.geodetic_crs, *shift)).to_wkt())
+        return _bind(base, shift)
     stated = parsed.coordinate_operation if parsed.is_bound else None
     if shift is None and not (stated and any(stated.towgs84)):
         raise InputError(
@@ -65,6 +68,10 @@ def resolve_crs(crs: str | CRS, source: str, datum_shift: str | None) -> CRS:
             "or accept the error with --datum-shift none."
         )
     return parsed
+
+
+def _bind(crs: CRS, shift: list[float]) -> CRS:
+    return CRS(BoundCRS(crs, WGS84, ToWGS84Transformation(crs.geodetic_crs, *shift)).to_wkt())
 
 
 def unbound(crs: CRS) -> CRS:

@@ -159,7 +159,7 @@ def _id_column(table: Table, chosen: str | None, taken: str | None) -> str | Non
     for names in _ID_NAMES:
         role = Role("plot id", "--plot-id", names)
         if found := [header for header in table.candidates(role) if header != taken]:
-            return table.find(role, found[0] if len(found) == 1 else None)
+            return found[0] if len(found) == 1 else table.find(role)
     return None
 
 
@@ -167,6 +167,7 @@ def _ids(table: Table, chosen: str | None, cluster: str | None, clusters: list[s
     header = _id_column(table, chosen, table.column(cluster) if cluster and clusters else None)
     if header is None:
         return [str(table.row_number(index)) for index in range(len(table))]
+    log.info("%s: the plot id is column '%s'", table.path.name, header)
     ids = [text or f"row {table.row_number(index)}" for index, text in enumerate(table.text(header))]
     if clusters and len(set(ids)) < len(ids):  # subplots, numbered anew in each cluster
         ids = [f"{group}-{name}" for group, name in zip(clusters, ids, strict=True)]

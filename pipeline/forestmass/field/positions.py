@@ -17,13 +17,15 @@ from forestmass.tables.table import quoted
 log = logging.getLogger(__name__)
 
 CRS_FLAG = "--plots-crs"
+_FORMS = (
+    "{}", "plot {}", "gps {}", "center {}", "centre {}", "point {}", "utm {}", "{} utm", "{} wgs84",
+    "{} coord", "coord {}", "{} coordinate", "{} dms", "{}坐标", "坐标{}", "样地{}", "中心点{}", "gps{}坐标",
+)  # fmt: skip
 
 
 def _axis(name: str, flag: str, stems: str, extra: str = "") -> Role:
-    forms = ("{}", "plot {}", "gps {}", "center {}", "centre {}", "point {}", "utm {}", "{} utm", "{} wgs84")
-    forms += ("{} coord", "coord {}", "{} coordinate", "{} dms", "{}坐标", "坐标{}", "样地{}", "中心点{}")
     return Role(
-        name, flag, (*(form.format(stem) for form in forms for stem in stems.split()), *extra.split())
+        name, flag, (*(form.format(stem) for form in _FORMS for stem in stems.split()), *extra.split())
     )
 
 
@@ -107,7 +109,7 @@ def _values(table: Table, columns: tuple[str, str]) -> tuple[Floats, Floats]:
     blank = np.isnan(values).any(axis=0) | (np.array(values) == 0).all(axis=0)
     if blank.all():
         raise InputError(
-            f"{table.path}: no row has coordinates in both of {quoted(columns)}. Set --easting and --northing."
+            f"{table.path}: no row has coordinates in {quoted(columns)}. Set --easting and --northing."
         )
     return np.where(blank, np.nan, values[0]), np.where(blank, np.nan, values[1])
 

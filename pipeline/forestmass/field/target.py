@@ -64,7 +64,8 @@ def _find(table: Table) -> str:
     found = biomass_columns(table)
     if not found:
         raise InputError(
-            f"{table.path}: no column is named as the biomass. Set --target to one of {quoted(table.headers)}."
+            f"{table.path}: no column is named as the biomass. "
+            f"Set --target to one of {quoted(table.headers)}."
         )
     if len(found) > 1:
         raise InputError(
@@ -88,7 +89,7 @@ def _convert(table: Table, header: str, stated: str | None) -> tuple[Floats, str
         raise InputError(f"{table.path}: column '{header}' names no unit of mass. Set --unit, such as t/mu.")
     if stated is None and unit.kind in ("mass", "volume"):
         log.warning(
-            "%s: column '%s' is in %s and not per hectare, so it gives no total. If it is per area, set --unit",
+            "%s: column '%s' is in %s, not per hectare, and gives no total. If it is per area, set --unit",
             *(table.path.name, header, unit.name),
         )
     return table.numbers(header), unit.name

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -92,7 +93,8 @@ def read_shapes(
             else hint
         )
         raise InputError(
-            f"{path}: coordinates such as ({x[first]:.10g}, {y[first]:.10g}) cannot be in {system.name}. {hint}"
+            f"{path}: coordinates such as ({x[first]:.10g}, {y[first]:.10g}) "
+            f"cannot be in {system.name}. {hint}"
         )
     # Only a shape that lies wholly beyond 180° may move: one that straddles it would be torn.
     if system.is_projected or np.nanmin(west) >= 180:
@@ -107,7 +109,7 @@ def _refuse_strays(path: Path, shapes: Shapes, crs: CRS) -> None:
     strays = np.flatnonzero(~fine & ~np.isnan(west))
     if len(strays):
         raise InputError(
-            f"{path}: feature {strays[0] + 1} has a vertex that cannot be in {crs.name}. Correct or remove it."
+            f"{path}: feature {strays[0] + 1} has a vertex that cannot be in {crs.name}. Correct it."
         )
 
 
@@ -144,11 +146,10 @@ def write_polygons(path: str | Path, polygons: Polygons, columns: Mapping[str, C
     """Write polygons and their columns as a GeoPackage, in one layer that is named after the file."""
     from pyogrio import raw
 
-    fields = [np.asarray(column) for column in columns.values()]
     raw.write(
         Path(path),
         shapely.to_wkb(polygons.geometry),
-        [field.astype(object) if field.dtype.kind == "U" else field for field in fields],
+        [_field(column) for column in columns.values()],
         list(columns),
         driver="GPKG",
         geometry_type="MultiPolygon",
@@ -156,4 +157,11 @@ def write_polygons(path: str | Path, polygons: Polygons, columns: Mapping[str, C
         crs=polygons.crs.to_wkt(),
         # Version 1.4 draws a warning from the GDAL of older QGIS releases.
         dataset_options={"VERSION": "1.2"},
+        layer_options={"FID": "feature_id"} if "fid" in map(str.lower, columns) else None,
     )
+
+
+def _field(column: Column) -> NDArray[Any]:
+    if any(isinstance(cell, str) for cell in column):
+        return np.array(column, dtype=object)
+    return np.array([np.nan if cell is None else cell for cell in column])

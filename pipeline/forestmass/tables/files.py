@@ -1,6 +1,9 @@
 """The limits on users' files, checked before any is parsed."""
 
+import re
 import zipfile
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from forestmass.errors import InputError
@@ -8,6 +11,7 @@ from forestmass.errors import InputError
 MAX_BYTES = 500_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_ROWS = 5_000_000
+MAX_SHEET_CELLS = 50_000_000
 
 
 def check_file(path: Path) -> None:
@@ -40,6 +44,31 @@ def _check_size(path: Path, verb: str, size: int, limit: int) -> None:
             f"{path}: {verb} {size / 1e6:,.0f} MB, over the limit of {limit / 1e6:,.0f} MB. "
             "Keep only the rows and columns that are needed."
         )
+
+
+def check_sheet_extents(path: Path) -> None:
+    """Refuse an xlsx with a stray cell far out: the reader would allocate every cell up to it, and abort."""
+    # The reader itself reports a workbook that is damaged, and older ones are no archives.
+    with suppress(zipfile.BadZipFile, zlib.error, RuntimeError), zipfile.ZipFile(path) as book:
+        for name in (name for name in book.namelist() if name.startswith("xl/worksheets/")):
+            with book.open(name) as sheet:
+                start = sheet.read(4096)
+                # The stated extent counts cells that are only coloured, so it can but clear a sheet.
+                if _extent(re.findall(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', start)) <= MAX_SHEET_CELLS:
+                    continue
+                cells = _extent(re.findall(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[fvi]', start + sheet.read()))
+            if cells > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"{path}: a sheet spans {cells:,} cells, over the limit of {MAX_SHEET_CELLS:,}. "
+                    "Delete any stray cell (Ctrl+End finds it), or save the table as CSV."
+                )
+
+
+def _extent(cells: list[tuple[bytes, bytes]]) -> int:
+    """The number of cells from A1 to the last column and row of these."""
+    letters = max((column for column, _ in cells), key=lambda column: (len(column), column), default=b"")
+    width: int = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    return width * max((int(row) for _, row in cells), default=0)
 
 
 def check_rows(path: Path, count: int) -> None:

@@ -32,7 +32,9 @@ def arrange(path: Path, rows: list[Row], names: Sequence[str] | None) -> tuple[d
     if not numbers:
         raise InputError(f"{path}: the table is empty. Check the file.")
     top = [rows[number - 1] for number in numbers[:_HEADER_SEARCH_ROWS]]
-    header, start = _find_header(path, top) if names is None else _given_header(path, top, names)
+    header, start = (
+        _read_header(top, _find_header(path, top)) if names is None else _given_header(path, top, names)
+    )
     numbers = _without_totals(path, rows, _without_notes(path, rows, numbers[start:], header), top[:start])
     if not numbers:
         raise InputError(f"{path}: there are no rows below the header. Check the file.")
@@ -73,13 +75,14 @@ def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _find_header(path: Path, top: list[Row]) -> tuple[list[str], int]:
-    """The header is the row with the most words above the numbers. Returns it and where the data start."""
+def _find_header(path: Path, top: list[Row]) -> int:
+    """The place of the header: the row with the most words above the numbers."""
     width = max(map(_filled, top[len(top) // 2 :]))
     is_data = [_values(row) > 0 and 2 * _filled(row) > width and ":" not in tidy(row[0]) for row in top]
     # Two full rows of values in succession: a line of the title may well hold a year.
     end = next((i for i in range(len(top) - 1) if is_data[i] and is_data[i + 1]), len(top))
-    at = max(range(end or 1), key=lambda i: (min(_words(top[i]), width), _filled(top[i]) <= width + 1, -i))
+    room = max(map(len, top[len(top) // 2 :]))
+    at = max(range(end or 1), key=lambda i: (min(_words(top[i]), room), _filled(top[i]) <= room, -i))
     if end < len(top) and _filled(top[end]) > _filled(top[at]) and _names_years(top[end]):
         at = end
     if _values(top[at]) >= _words(top[at]) and not _names_years(top[at]):
@@ -87,46 +90,62 @@ def _find_header(path: Path, top: list[Row]) -> tuple[list[str], int]:
             f"{path}: there is no header: the first row holds values. "
             "Add a row that names the columns (or set --columns, where the command has it)."
         )
-    header = [" ".join(unescape(cell).split()) for cell in top[at]]
-    below = top[at + 1 : at + 3]
-    if len(below) == 2 and _continues_header(header, *below):
-        return [_join(*cells) for cells in zip_longest(header, below[0], fillvalue="")], at + 2
-    if at and _filled(top[at - 1]) > 1:
-        # A cell that is merged down over both rows of a header has its text in the upper one.
-        header = [name or upper.strip() for name, upper in zip_longest(header, top[at - 1], fillvalue="")]
-    if below and len(below[0]) == len(header) + 1 and _has_row_names(top[at + 1 :]):
-        header.insert(0, "")
-    return header, at + 1
+    return at
+
+
+def _read_header(top: list[Row], at: int) -> tuple[list[str], int]:
+    """The names in a header of one or two rows, and where the data start."""
+    names = [[" ".join(unescape(cell).split()) for cell in row] for row in top[: at + 3]]
+    for upper in (at, at - 1):
+        if 0 <= upper < len(names) - 2 and _continues_header(*names[upper : upper + 3]):
+            return _join(names[upper], names[upper + 1]), upper + 2
+    return [""] * _has_row_names(top[at], top[at + 1 :]) + names[at], at + 1
 
 
 def _names_years(row: Row) -> bool:
-    return _words(row) > 0 and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in row if _is_value(cell))
+    return _words(row) > 0 and _only_years(row)
 
 
-def _has_row_names(body: list[Row]) -> bool:
+def _only_years(row: Row) -> bool:
+    return all(re.fullmatch(r"(19|20)\d\d", cell) for cell in row if _is_value(cell))
+
+
+def _has_row_names(header: Row, body: list[Row]) -> bool:
     """R's write.table numbers its rows in a first column that has no header."""
-    return all(row[0] == str(number) and row[-1].strip() for number, row in enumerate(body, 1))
+    numbered = all(row[0] == str(number) and row[-1].strip() for number, row in enumerate(body, 1))
+    return numbered and {len(row) for row in body} == {len(header) + 1}
 
 
 def _continues_header(header: Row, row: Row, first_data: Row) -> bool:
     """Whether `row` holds units, or the lower half of a header with merged cells."""
-    over_values = [
-        (name, cell)
-        for name, cell, value in zip_longest(header, row, first_data, fillvalue="")
-        if _is_value(value) and not is_blank(cell)
-    ]
-    return not _values(row) and any(not name or units.lookup(cell) for name, cell in over_values)
+    if _filled(header) < 2 or _values(header) or (_values(row) and not _only_years(row)):
+        return False
+    filled = [cells for cells in zip_longest(header, row, first_data, fillvalue="") if cells[2].strip()]
+    has_units = any(_is_value(value) and _is_unit(cell) for _, cell, value in filled)
+    # A merged cell has its text at its top left, and leaves gaps in both rows.
+    merged = any(not name and cell for name, cell, _ in filled) and any(n and not c for n, c, _ in filled)
+    return has_units or (merged and ":" not in tidy("".join(header)))
 
 
-def _join(name: str, lower: str) -> str:
-    lower = lower.strip()
-    if is_blank(lower) or not name:
-        return name or lower
-    if units.lookup(lower) or "/" in lower:
-        return f"{name} ({lower.strip('()（）[]')})"
-    return (
-        name if tidy(lower).strip("()[]:") in ("unit", "units", "单位", "id", "text") else f"{name} {lower}"
-    )
+def _is_unit(cell: str) -> bool:
+    """Whether a cell holds a unit alone: "n" and "t" are more often a column's name."""
+    return not is_blank(cell) and tidy(cell) not in ("n", "t", "trees", "stems") and bool(units.lookup(cell))
+
+
+def _join(upper: Row, lower: Row) -> list[str]:
+    """One name for each column: "dbh (cm)" from a unit below, "X (position)" from a group above."""
+    names, group = [], ""
+    for above, below in zip_longest(upper, lower, fillvalue=""):
+        group = above or group
+        if is_blank(below) or tidy(below).strip("()[]:") in ("unit", "units", "单位"):
+            names.append(above)
+        elif units.lookup(below) or "/" in below or below[0] in "(（[":
+            names.append(f"{group} ({below.strip('()（）[]')})")
+        elif all(upper):
+            names.append(f"{above} ({below})")
+        else:
+            names.append(f"{below} ({group})" if group else below)
+    return names
 
 
 def _given_header(path: Path, top: list[Row], names: Sequence[str]) -> tuple[list[str], int]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -13,12 +14,13 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from forestmass.errors import InputError
 from forestmass.tables.cells import is_number
-from forestmass.tables.files import check_file, check_rows
+from forestmass.tables.files import check_file, check_rows, check_sheet_extents
 
 log = logging.getLogger(__name__)
 
 Row = Sequence[str]
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+# Latin-1 stands for Windows-1252, under which some short UTF-8 files read as well as they do in UTF-8.
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "latin_1"]
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _DELIMITERS = "\t;|,，"
 _SPACES = " "
@@ -27,10 +29,9 @@ _SAMPLE_ROWS = 60
 
 def read_rows(path: Path, sheet: str | None) -> list[Row]:
     """Every row of a file, the empty ones too, so that messages can count rows as a spreadsheet does."""
-    check_file(path)
     if path.suffix.lower() in WORKBOOKS:
         return _workbook_rows(path, sheet)
-    text = decode(path.read_bytes(), path)
+    text = read_text(path)
     check_rows(path, max(text.count("\n"), text.count("\r")) - 1)
     rows: list[Row] = []
     try:
@@ -43,11 +44,20 @@ def read_rows(path: Path, sheet: str | None) -> list[Row]:
     return rows
 
 
+def read_text(path: Path) -> str:
+    """The text of a file that a user has saved, in any of `ENCODINGS`."""
+    check_file(path)
+    return decode(path.read_bytes(), path)
+
+
 def decode(content: bytes, path: Path) -> str:
     """Bytes as text, in the likeliest of `ENCODINGS`."""
-    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
+    # A table is no prose: it may be all punctuation, and it has too few letters to show a language.
+    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0, language_threshold=1.1).best()
     if match is None or "\0" in str(match):
-        raise InputError(f"{path}: this is not a text table. Save it as CSV (UTF-8) or as .xlsx.")
+        raise InputError(
+            f"{path}: this is not text in a known encoding. Save it as UTF-8, or a table as .xlsx."
+        )
     return str(match)
 
 
@@ -55,32 +65,42 @@ def _split(text: str, delimiter: str) -> Iterator[Row]:
     lines: Iterable[str] = io.StringIO(text.rstrip("\x1a"), newline=None)
     if delimiter == _SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
+    elif '" ' in text:  # the reader allows spaces before a quoted cell, but not after one
+        lines = (re.sub(rf'(?<!")" +(?=[{delimiter}\n]|$)', '"', line) for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
 def _delimiter(text: str) -> str:
     """Of the delimiters that split most rows, the one that sets the most numbers free."""
-    scores = {}
+    scores: dict[str, int] = {}
     for delimiter in _DELIMITERS + _SPACES:
         rows: list[Row] = []
         with suppress(csv.Error):
             rows.extend(islice(filter(None, _split(text, delimiter)), _SAMPLE_ROWS))
         split = [row for row in rows if len(row) > 1]
-        # Spaces also stand inside cells, so they count only where all rows agree.
-        even = delimiter != _SPACES or len({len(row) for row in split[-5:]}) == 1
-        if split and even and 3 * len(split) >= len(rows) and (delimiter != _SPACES or set(scores) <= {"\t"}):
+        if split and 3 * len(split) >= len(rows) and (delimiter != _SPACES or _spaced(split, text, scores)):
             scores[delimiter] = sum(is_number(cell) for row in split for cell in row)
-    if _SPACES in scores and "\t" in scores and scores["\t"]:
-        del scores[_SPACES]
     return max(scores, key=scores.__getitem__, default=",")
 
 
+def _spaced(rows: list[Row], text: str, rivals: Iterable[str]) -> bool:
+    """Spaces also stand inside cells: they separate only where the rows agree, and beside tabs at most."""
+    if not rivals:
+        return len({len(row) for row in rows[1:][-5:]}) <= 1
+    return set(rivals) == {"\t"} and len(set(map(len, rows))) == 1 and len(rows) > 1 and "\t\t" not in text
+
+
 def _workbook_rows(path: Path, sheet: str | None) -> list[Row]:
+    check_file(path)
+    check_sheet_extents(path)
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as book:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             names = names if sheet is None else [named_sheet(path, book.sheet_names, sheet)]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in names
+            }
     except CalamineError as error:
         raise InputError(
             f"{path}: this cannot be read as a workbook ({error}). "

@@ -65,9 +65,9 @@ class Table:
 
     def refuse(self, header: str, wrong: ArrayLike, cause: str) -> None:
         """Raise an error for the rows where `wrong` is true: "…row 7, column 'dbh': '-3' <cause>"."""
-        first, *others = np.flatnonzero(wrong).tolist() or [None]
-        if first is None:
+        if not np.any(wrong):
             return
+        first, *others = np.flatnonzero(wrong).tolist()
         more = ", ".join(str(self.row_number(index)) for index in others[:5])
         more += f" and {len(others) - 5:,} more" if len(others) > 5 else ""
         cell = " ".join(self._cells[header][first].split())[:40]
@@ -255,7 +255,9 @@ class Table:
         # A spreadsheet holds 35% as 0.35, and the CSV that it saves must read the same.
         percent = 1 if self.unit(header) == units.lookup("%") else 100
         divisors = [percent if texts[cell].endswith("%") else 1 for cell in cells]
-        return np.array([values[cell] for cell in cells], dtype=np.float64) / np.array(divisors)
+        return np.array([values[cell] for cell in cells], dtype=np.float64) / np.array(
+            divisors, dtype=np.float64
+        )
 
 
 def _choose(options: dict[str, float], marks: set[str], text: str) -> float | None:

@@ -63,11 +63,12 @@ _RATIOS = {
 _IDIOMS = {"kgh": "kgha", "tph": "stemsha", "sph": "stemsha", "tpa": "stemsacre", "tonsha": "tha"}
 _TOKEN = re.compile(r"[a-z0-9]+|[%°]|[^\W_]")
 _BRACKETS = re.compile(r"[(\[【]([^()\[\]【】]*)[)\]】]")
+_LOOSE_MASS = re.compile(r"(?<=[\W_])(kg|lb|t(?= ?/))[\W_].*|(千克|公斤|吨).*", re.IGNORECASE)
 _PER_AREA_PREFIX = re.compile(r"每(亩|公顷)|(亩|公顷)均?(?=[^\W_])")
 
 
 def _tokens(text: str) -> list[str]:
-    return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
+    return _TOKEN.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text)).casefold())
 
 
 def key(text: str) -> str:
@@ -141,6 +142,9 @@ def split_header(header: str) -> Heading:
             unit = found
         else:
             remarks.append(bracketed)
+    if (unit is None or unit.kind == "area") and (mass := _LOOSE_MASS.search(_BRACKETS.sub(" ", text))):
+        unit = None
+        remarks.append(mass[0])
     if prefix and (unit or "株" in name):
         unit = lookup((unit.name if unit else "株") + (prefix[1] or prefix[2])) or unit
     elif prefix:
@@ -149,17 +153,34 @@ def split_header(header: str) -> Heading:
 
 
 def _split_suffix(text: str) -> tuple[str, Unit | None]:
+    """The name and the longest unit that ends a header, or else stands plainly within it (agb_kg_ha_dry)."""
     tokens = _tokens(text)
-    for start in range(len(tokens)):
-        name, unit = "".join(tokens[:start]), _units().get("".join(tokens[start:]))
-        # A lone "t" or "n" is a name, and so is a word that happens to end in 度 or 株 (经度, 单株).
-        if unit is None or (not name and "/" not in unit.name) or tokens[start:] in (["度"], ["株"], ["n"]):
-            continue
-        return name.removesuffix("per") or "".join(tokens), unit
+    for end in range(len(tokens), 0, -1):
+        rest = "".join(tokens[end:])
+        for start in range(end):
+            name, spelling = "".join(tokens[:start]), "".join(tokens[start:end])
+            if (unit := _units().get(spelling)) and _is_meant(unit, name, spelling, rest):
+                return name.removesuffix("per") + rest or spelling, unit
     return "".join(tokens), None
+
+
+def _is_meant(unit: Unit, name: str, spelling: str, rest: str) -> bool:
+    if "/" in unit.name:
+        return True
+    # A lone "t" is a name, and so is a word that happens to end in 度 or 株 (经度, 单株).
+    if not name or spelling in ("度", "株", "n"):
+        return False
+    return not rest or spelling in ("mm", "cm", "ft") or bool(re.fullmatch(r"(19|20)\d\d", rest))
 
 
 def looks_like_unit(remark: str) -> bool:
     """Whether a header's remark is meant as a unit, as "t C/ha" and "0.1 m" are and "dry" is not."""
     tokens = _tokens(remark)
-    return "/" in remark or "斤" in remark or (len(tokens) <= 3 and any(map(_units().get, tokens)))
+    return (
+        "/" in remark
+        or "斤" in remark
+        or (
+            len(tokens) <= 4
+            and any(_units().get(token) for token in tokens if token not in ("in", "n", "度", "株"))
+        )
+    )
