@@ -67,7 +67,7 @@ class Network:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Σ share·max(member, floor), on inputs clipped once, to the range that the members saw between them."""
+    """Σ share·max(member, floor), on inputs clipped once, to the union of the members' limits."""
 
     members: tuple[Network, ...]
     shares: tuple[float, ...] = (1.0,)
@@ -106,7 +106,7 @@ class Ensemble:
 
     @cached_property
     def limits(self) -> Array | None:
-        """The union of the members' ranges, [2, inputs]."""
+        """The union of the members' limits, [2, inputs]."""
         ranges = [member.limits for member in self.members if member.limits is not None]
         return np.array([np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))]) if ranges else None
 

@@ -12,6 +12,11 @@ def group_labels(count: int, groups: ArrayLike | None) -> Labels:
     return np.arange(count) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
 
 
+def inner_groups(labels: Labels) -> Labels:
+    """A training set's groups, numbered from 0. A lone group cannot be left out, so then its plots are."""
+    return group_labels(len(labels), labels if np.ptp(labels) else None)
+
+
 def random_folds(count: int, folds: int = 5, *, seed: int = 0, groups: ArrayLike | None = None) -> Labels:
     """Folds of near-equal size, each group whole in one. There are fewer folds if there are fewer groups.
 

@@ -10,9 +10,8 @@ from forestmass.network.folds import Labels
 from forestmass.network.layers import Array
 
 TREES = 32
-CANDIDATES = 5  # random splits tried at a node
-LEAF = 2
-DEPTH = 10
+CANDIDATES = 8  # random splits tried at a node
+DEPTH = 8
 
 
 def teach(
@@ -55,6 +54,6 @@ def _best_splits(
     right = np.bincount(slot, above).reshape(shape)
     right_total = np.bincount(slot, above * np.tile(t[row], CANDIDATES)).reshape(shape)
     gain = right_total**2 / np.maximum(right, 1) + (total - right_total) ** 2 / np.maximum(count - right, 1)
-    allowed = np.minimum(right, count - right) >= LEAF
+    allowed = np.minimum(right, count - right) > 0
     best = np.where(allowed, gain, -1).argmax(axis=0), np.arange(len(count))
     return feature[best], np.where(allowed[best], threshold.reshape(shape)[best], np.inf)

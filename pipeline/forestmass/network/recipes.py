@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from forestmass.errors import InputError
 from forestmass.network.ensemble import Ensemble
@@ -13,8 +14,8 @@ from forestmass.network.layers import Array
 from forestmass.network.robust import fit_member
 from forestmass.network.trainers import as_columns, train_network
 
-FOLDS = 5
-UNITS = 50  # in all members together: a map's time grows with it
+FOLDS = 7
+HIDDEN = 7  # units of a member, and one more for each further output. A map's time grows with FOLDS · HIDDEN
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +43,12 @@ def fit_robust(
     x, y, labels = _checked(x, y, groups)
     fold = random_folds(len(x), FOLDS, seed=seed, groups=labels)
     sizes = np.bincount(fold)
-    members = tuple(
-        fit_member(x[fold != k], y[fold != k], labels[fold != k], UNITS // FOLDS, rng)
-        for k, rng in enumerate(np.random.default_rng(seed).spawn(len(sizes)))
-    )
+    # Threads only slow matrices this small, and their number would change the rounding.
+    with threadpool_limits(1, "blas"):
+        members = tuple(
+            fit_member(x[fold != k], y[fold != k], labels[fold != k], HIDDEN + y.shape[1] - 1, rng)
+            for k, rng in enumerate(np.random.default_rng(seed).spawn(len(sizes)))
+        )
     network = Ensemble(members, tuple((sizes / len(x)).tolist()), floor)
     return Fit(network, network.predict_held_out(x, fold), fold)
 

@@ -1,34 +1,40 @@
-"""One member of the default ensemble: a small network, trained on what two teachers learn from the plots.
+"""One member of the default ensemble: a small network, trained on what three teachers learn from the plots.
 
-A few dozen plots cannot fix 170 weights. So a smooth model and a stepwise one are fitted to the plots,
+A few dozen plots cannot fix 120 weights. So a linear, a smooth and a stepwise model are fitted to the plots,
 blended by their errors on plots left out, and asked about hundreds of points near the plots. The network
-learns those answers by back-propagation, and is far quicker to map with than either teacher.
+learns those answers by back-propagation, and is far quicker to map with than its teachers.
 """
 
+from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
 
-from forestmass.network import forest, smooth
+from forestmass.network import forest, ridge, smooth
 from forestmass.network.descent import levenberg_marquardt
 from forestmass.network.ensemble import Network
-from forestmass.network.folds import Labels, group_labels
+from forestmass.network.folds import Labels, inner_groups
 from forestmass.network.layers import Array, Layers, SquaredError, with_ones
 from forestmass.network.scaling import Scaling, varies
 
+Teacher = Callable[[Array, Array, Labels, Array, np.random.Generator], tuple[Array, Array]]
+# Each teacher, with its share of the blend before any errors are seen.
+TEACHERS: dict[Teacher, float] = {ridge.teach: 0.1, smooth.teach: 0.3, forest.teach: 0.6}
+FIRMNESS = 10.0  # how firmly those shares are held, in plots' worth of squared error
 QUERIES = 600  # at least
-JITTER = 0.5
-EVEN_BLEND = 8.0  # how firmly the blend is held at one half, in plots' worth of error
-DECAY = 1e-4  # per query, as a share of the teachers' error variance
+JITTER = 0.6
+MARGIN = 0.25  # inputs are clipped this share of the range beyond it; clipping at it was less accurate
 EPOCHS = 80  # at most
-TOL = 2e-3
+# Both are shares of the teachers' error variance, so that precise data is learnt precisely.
+DECAY = 1e-4  # per query
+TOLERANCE = 2e-3
 
 
 def fit_member(x: Array, y: Array, groups: Labels, hidden: int, rng: np.random.Generator) -> Network:
     """A network for `y` [n, outputs]. Everything about it comes from these rows alone."""
     x_scaling, y_scaling = Scaling.standard(x), Scaling.standard(y)
     z, targets = x_scaling.apply(x), y_scaling.apply(y)
-    groups = group_labels(len(z), groups if np.ptp(groups) else None)  # a lone group cannot be left out
+    groups = inner_groups(groups)
     queries = _near(z, rng)
     answers, noise = np.zeros((len(queries), y.shape[1])), np.ones(y.shape[1])
     for output in np.flatnonzero(varies(y)):
@@ -37,11 +43,13 @@ def fit_member(x: Array, y: Array, groups: Labels, hidden: int, rng: np.random.G
     weights = _learn(SquaredError(layers, with_ones(queries), answers), noise.min(), rng)
     # The map clips to the range of all folds, where a feature that is constant in this one may vary.
     layers.split(weights)[0][:-1][~varies(x)] = 0
-    return Network(layers, weights, x_scaling, y_scaling, np.array([x.min(axis=0), x.max(axis=0)]))
+    margin = MARGIN * np.ptp(x, axis=0)
+    limits = np.array([x.min(axis=0) - margin, x.max(axis=0) + margin])
+    return Network(layers, weights, x_scaling, y_scaling, limits)
 
 
 def _near(z: Array, rng: np.random.Generator) -> Array:
-    """Each plot moved by part of the difference between two others, which keeps the features' correlations."""
+    """Each plot moved by part of the difference between two others, which keeps features correlated."""
     count = max(QUERIES, 2 * len(z))
     moves = (rng.choice(z, count) - rng.choice(z, count)) * rng.uniform(0, JITTER, (count, 1))
     return np.asarray(z[np.arange(count) % len(z)] + moves)
@@ -51,13 +59,23 @@ def _blend(
     z: Array, t: Array, groups: Labels, queries: Array, rng: np.random.Generator
 ) -> tuple[Array, float]:
     """The teachers' joint answers, and their mean squared error on plots left out."""
-    smooth_answers, smooth_left_out = smooth.teach(z, t, groups, queries, rng)
-    forest_answers, forest_left_out = forest.teach(z, t, groups, queries, rng)
-    errors, gap = t - smooth_left_out, forest_left_out - smooth_left_out
-    firmness = EVEN_BLEND * np.mean(errors**2) + 1e-12
-    share = np.clip((gap.dot(errors) + firmness / 2) / (gap.dot(gap) + firmness), 0, 1)
-    answers = smooth_answers + share * (forest_answers - smooth_answers)
-    return answers, float(np.mean((errors - share * gap) ** 2))
+    answers, left_out = zip(*(teach(z, t, groups, queries, rng) for teach in TEACHERS), strict=True)
+    errors = t - np.array(left_out)
+    shares = _shares(errors)
+    return shares @ np.array(answers), float(np.mean((shares @ errors) ** 2))
+
+
+def _shares(errors: Array) -> Array:
+    """The s ≥ 0 with Σs = 1 that minimises ‖Σ s·errors‖² + firmness·‖s - usual‖²."""
+    firmness = FIRMNESS * np.mean(errors**2, axis=1).min() + 1e-9
+    usual, kept = np.array([*TEACHERS.values()]), np.ones(len(errors), bool)
+    while True:
+        inverse = np.linalg.inv(errors[kept] @ errors[kept].T + firmness * np.eye(kept.sum()))
+        free, shares = inverse @ usual[kept] * firmness, np.zeros(len(errors))
+        shares[kept] = free + inverse.sum(axis=1) * (1 - free.sum()) / inverse.sum()
+        if shares.min() >= 0:
+            return shares
+        kept[shares.argmin()] = False
 
 
 def _learn(objective: SquaredError, noise: float, rng: np.random.Generator) -> Array:
@@ -69,10 +87,11 @@ def _learn(objective: SquaredError, noise: float, rng: np.random.Generator) -> A
     second = np.linalg.solve(
         units.T @ units + 0.01 * count * np.eye(layers.hidden + 1), units.T @ objective.y
     )
-    weights, errors = np.concatenate([first, second], axis=None), [np.inf] * 3
+    weights: Array = np.concatenate([first, second], axis=None, dtype=float)
+    errors = [np.inf] * 3
     epochs = levenberg_marquardt(objective, weights, mu=0.01 * count, factor=3, decay=DECAY * count * noise)
     for weights, error in islice(epochs, EPOCHS):  # noqa: B007
-        if errors[-3] - error < TOL * noise:
+        if errors[-3] - error < TOLERANCE * noise:
             break
         errors.append(error)
     return weights

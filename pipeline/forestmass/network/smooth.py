@@ -7,6 +7,7 @@ import numpy as np
 
 from forestmass.network.folds import Labels
 from forestmass.network.layers import Array, with_ones
+from forestmass.network.ridge import left_out_errors
 
 STEPS = 6  # single-feature units per feature, at its quantiles
 SHARPNESS = 3.0  # their slope, per standard deviation
@@ -14,7 +15,7 @@ MIXED = 60  # units on random mixtures of the features
 ROUNDS = 6
 # A feature's prior variance is drawn towards its family's with the weight of this many well-determined
 # weights. Free relevance determination overfits 45 plots.
-POOLING = 4.0
+POOLING = 2.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Basis:
     def __call__(self, z: Array) -> Array:
         steps = _steps(z, self.knots).reshape(len(z), -1) / np.sqrt(STEPS)
         mixed = np.tanh(with_ones(z) @ self.mixtures) * 1.5 * np.sqrt(z.shape[1] / MIXED)
-        return np.hstack([z, steps, mixed]) / np.sqrt(z.shape[1])
+        return np.asarray(np.hstack([z, steps, mixed]) / np.sqrt(z.shape[1]))
 
     def sharing(self) -> tuple[Labels, Labels]:
         """For each column, the set of columns whose prior variance it shares; for each set, its family."""
@@ -62,8 +63,7 @@ def teach(
     # In the frame of a QR factorisation, no system is larger than the smaller of plots and columns.
     frame, design = np.linalg.qr(columns - centre)
     gain = _by_evidence(design, frame, t, *basis.sharing())
-    hat = frame @ (design @ gain)
-    left_out = t - _left_out_errors(t - hat @ (t @ frame), hat, frame, groups)
+    left_out = t - left_out_errors(t, frame @ (design @ gain), frame, groups)
     return (basis(queries) - centre) @ (gain @ (t @ frame)), left_out
 
 
@@ -77,7 +77,7 @@ def _by_evidence(design: Array, frame: Array, t: Array, sets: Labels, family: La
     variance, typical, noise = np.full(len(family), start), np.full(3, start), 0.5
     for _ in range(ROUNDS):
         spread = design * variance[sets]
-        gain = spread.T @ np.linalg.inv(spread @ design.T + noise * np.eye(len(design)))
+        gain: Array = spread.T @ np.linalg.inv(spread @ design.T + noise * np.eye(len(design)))
         weights = gain @ (t @ frame)
         determined = np.bincount(sets, (gain * design.T).sum(axis=1))
         squares = np.bincount(sets, weights**2)
@@ -87,13 +87,3 @@ def _by_evidence(design: Array, frame: Array, t: Array, sets: Labels, family: La
         typical = (pooled + start) / (np.bincount(family, determined) + 1)
         variance = (squares + POOLING * typical[family]) / (determined + POOLING)
     return gain
-
-
-def _left_out_errors(errors: Array, hat: Array, frame: Array, groups: Labels) -> Array:
-    """e_g = (I - H_gg)⁻¹·r_g for each group g, with the hat matrix H = hat·frameᵀ + 1/n."""
-    left_out: Array = errors / (1 - (hat * frame).sum(axis=1) - 1 / len(errors))
-    for group in np.flatnonzero(np.bincount(groups) > 1):
-        rows = np.flatnonzero(groups == group)
-        block = hat[rows] @ frame[rows].T + 1 / len(errors)
-        left_out[rows] = np.linalg.solve(np.eye(len(rows)) - block, errors[rows])
-    return left_out
