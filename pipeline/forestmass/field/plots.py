@@ -111,7 +111,7 @@ def read_plots(
         if need_target or target is not None or _has_biomass(table):
             header, observed, target_unit = read_target(table, target, unit)
     with problems.gather():
-        clusters = _clusters(table, cluster)
+        clusters = read_clusters(table, cluster)
     with problems.gather():
         ids = _ids(table, plot_id, cluster, clusters)
     with problems.gather():
@@ -144,7 +144,8 @@ def _shape_positions(path: Path, layer: Layer, crs: str | CRS | None, datum_shif
     return Positions(x, y, system, polygons=shapes if areas else None)
 
 
-def _clusters(table: Table, chosen: str | None) -> list[str] | None:
+def read_clusters(table: Table, chosen: str | None) -> list[str] | None:
+    """Each row's cluster, if the table has such a column."""
     header = table.find(_CLUSTER, chosen, required=False)
     if header is None:
         return None
