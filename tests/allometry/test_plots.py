@@ -9,10 +9,10 @@ import pytest
 from pytest import approx
 from typer.testing import CliRunner
 
-from forestmass import InputError, fit_allometry
+from forestmass import InputError, fit_allometry, plot_biomass
 from forestmass.cli.allometry import app
 from forestmass.tables import read_table, write_table
-from forestmass.workflow.allometry import biomass_at_plots
+from forestmass.workflow.tree_biomass import biomass_at_plots
 from forestmass.workflow.tree_options import TreeOptions
 from sample_data.generate_trees import tree_list, weighed_trees
 
@@ -69,6 +69,7 @@ def test_the_command_keeps_the_roster_and_gives_an_empty_plot_zero(write, tmp_pa
         ("plot,dbh,height,count A,20,16,3 A,10,9,4", {}, [5]),
         # Dead trees.
         ("plot,dbh,height,状态 A,20,16,活立木 A,10,9,枯立木 A,,,枯立木", {}, [80 / 60]),
+        ("plot,dbh,height,status A,20,16,dead", {}, [0]),
         ("plot,dbh,height,dead A,20,16,0 A,10,9,1", {}, [80 / 60]),
         ("plot,dbh,height,alive A,20,16,TRUE A,10,9,FALSE", {}, [80 / 60]),
         ("plot,dbh,height,status A,20,16,1.0 A,10,9,2.0", {"dead_values": "2,3"}, [80 / 60]),
@@ -78,6 +79,7 @@ def test_the_command_keeps_the_roster_and_gives_an_empty_plot_zero(write, tmp_pa
         ("样地号,平均胸径,平均树高,株数 1,20,16,60", {"mean_dbh": "quadratic", "stems_per": "plot"}, [80]),
         ("样地号,平方平均胸径,平均高,每亩株数 1,20,16,100", {}, [120]),
         ("plot,mean_dbh,sd_dbh,height,tph A,16,12,16,1000", {"mean_dbh": "arithmetic"}, [80]),
+        ("plot,n_trees,qmd,height,stems_ha A,7,20,16,1000", {}, [80]),
         ("plot,species,qmd,height,tph A,pine,20,16,500 A,oak,10,9,1000", {}, [55]),
         # Other equations.
         ("plot,dbh,height A,20,16", {"equation": "m=0.02, n=1, form=D2H"}, [128 / 60]),
@@ -117,6 +119,9 @@ def test_hand_calculations(plots, lines, options, expected):
         ("plot,dbh,height,expansion A,20,16,10 A,10,9,", {}, "row 3.*no number of trees"),
         ("plot,mean_dbh,height,stems_ha A,20,16,1000", {}, "--mean-dbh quadratic"),
         ("plot,dbh,height,stems_ha A,20,16,1000 B,20,16,900", {}, "--mean-dbh quadratic"),
+        ("plot,dbh,height" + "".join(f" {plot},20,16" for plot in "ABCDE"), {}, "every plot has one row"),
+        ("plot,qmd,height,tph A,20,16,900 B,,,", {}, "row 3.*0 stems"),
+        (TREES, {"plot_size": None, "roster": "plot,area_m2 A,600 B,1.000"}, "row 3.*between 2 m²"),
         ("plot,qmd,height A,20,16", {}, "need a number of stems"),
         ("plot,qmd,height,stems A,20,16,60", {}, "per plot or per hectare"),
         ("plot,qmd,height,stems A,20,16,1000", {"stems_per": "plot"}, "basal area of 524"),
@@ -146,7 +151,8 @@ def test_own_coefficients_by_species(plots, write):
         plots(trees, equation=write("own.csv", pine))
     with pytest.raises(InputError, match="row 3 is a second equation"):
         plots(trees, equation=write("own.csv", pine + " 思茅松,0.3,2,"))
-    assert plots(trees, equation=write("own.csv", pine + " *,0.3,2,")).t_ha == approx([80 / 60, 2])
+    for others in (" *,0.3,2,", " 其他,0.3,2,", " *,0.3,2, 其他,0.1,2,"):
+        assert plots(trees, equation=write("own.csv", pine + others)).t_ha == approx([80 / 60, 2])
 
 
 def test_every_way_to_name_a_fitted_equation_agrees(plots, fitted):
@@ -192,6 +198,17 @@ def test_synthetic_lists_give_back_their_biomass(tmp_path, write):
     assert told["empty_plots"] == ["P0"]
 
 
+def test_nested_inventory_plots_in_inches_and_acres(real_data, tmp_path):
+    folder = real_data / "fia-rhode-island"
+    units = {"dbh_unit": "in", "height_unit": "ft", "dead_values": "2,3", "min_dbh": 12.69}
+    stands = folder / "derived_plot_sawlog_share.csv"
+    out = tmp_path / "out.csv"
+    result = plot_biomass(folder / "tree.csv", equation="m=0.1,n=2", plots=stands, out=out, **units)
+    assert result.details["stems_ha"] == approx(read_table(stands).numbers("stems_ha"), abs=0.1)
+    # With n = 2, the quadratic mean tree is exact.
+    assert plot_biomass(stands, equation="m=0.1,n=2", out=out).t_ha == approx(result.t_ha, rel=1e-3)
+
+
 def test_plots_may_have_an_area_each(write):
     roster = read_table(write("plots.csv", "plot A B"))
     result = biomass_at_plots(
@@ -201,7 +218,6 @@ def test_plots_may_have_an_area_each(write):
 
 
 def test_summing_plots_imports_nothing_heavy():
-    code = (
-        "import sys, forestmass.workflow.allometry; print({'scipy', 'pandas', 'matplotlib'} & {*sys.modules})"
-    )
+    heavy = {"scipy", "pandas", "matplotlib"}
+    code = f"import sys, forestmass.workflow.tree_biomass; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"set()"

@@ -12,7 +12,7 @@ from forestmass.field.tree_equation import FORMS, Equation
 from forestmass.tables import Table, units
 
 _INLINE = re.compile(r"\s*(m|n|r|q|form)\s*=", re.IGNORECASE)
-_OTHERS = {"", "other", "others", "all", "default", "其他", "其它", "通用"}
+_OTHERS = {"other", "others", "all", "default", "其他", "其它", "通用"}
 _POOLS = {
     "aboveground": "above-ground",
     "地上": "above-ground",
@@ -57,7 +57,9 @@ def read_coefficients(table: Table) -> Allometry:
         for name in ("form", "pool", "best")
     )
     named = columns.read_labels(table, table.find(columns.SPECIES, required=False), units.key)
-    species = [GENERAL if units.key(name) in _OTHERS else name for name in named.names]
+    # Beside a blank or a *, "other" is a group of species like any.
+    general = {""} if "" in named.names else _OTHERS
+    species = [GENERAL if units.key(name) in general else name for name in named.names]
     equations: dict[str, list[Equation]] = {}
     for row in sorted(range(len(table)), key=lambda row: best[row] != "yes"):
         where = f"{table.path}: row {table.row_number(row)}" if len(table) > 1 else str(table.path)

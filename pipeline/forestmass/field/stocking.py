@@ -28,7 +28,18 @@ STEMS = columns.role(
 )
 PLOT_AREA = columns.role("plot area", "--plot-area", "subplot_area 样地面积 标准地面积 样方面积", "area")
 _SOME_AREA = replace(PLOT_AREA, synonyms=(*PLOT_AREA.synonyms, "area", "面积"))
-MAX_PLOT_HA = 20
+MIN_PLOT_HA, MAX_PLOT_HA = 0.0002, 20
+
+
+def find_stems(table: Table, chosen: str | None) -> str | None:
+    """The column of stems: one in stems per area, which needs no plot area, or else one with a usual name."""
+    by_unit = [
+        header
+        for header in table.headers
+        if (unit := table.unit(header)) and unit.kind == STEMS.kind and not EXPANSION.matches(header)
+    ]
+    role = replace(STEMS, synonyms=tuple(by_unit)) if by_unit else STEMS
+    return columns.find_optional(table, role, chosen)
 
 
 def hectares_in(unit: str) -> float:
@@ -85,7 +96,8 @@ def areas_ha(
     used = rows if source is table else np.isin(np.arange(len(roster)), places[rows])
     source.refuse(header, used & ~(values > 0), "is no area. Give every plot one above 0.")
     if not unit:
-        source.refuse(header, used & (values > MAX_PLOT_HA), "is too large for a plot. Set --plot-area-unit.")
+        odd = used & ((values < MIN_PLOT_HA) | (values > MAX_PLOT_HA))
+        source.refuse(header, odd, "is not between 2 m² and 20 ha. Correct it, or set --plot-area-unit.")
     areas = values if source is table else values[places]
     if chosen is None and (np.abs(areas / known - 1)[rows] > 0.02).any():
         raise InputError(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from forestmass.errors import InputError
 from forestmass.field import tree_plots
 from forestmass.field.allometry import GENERAL, KIND, Allometry
 from forestmass.field.tree_columns import Labels
@@ -16,16 +15,16 @@ from forestmass.field.weighed_trees import WeighedTrees, as_allometry, fit_speci
 from forestmass.network.accuracy import forestry_statistics, score
 from forestmass.stored import write_model
 from forestmass.tables import Table, read_table, write_table
-from forestmass.workflow.tree_biomass import PlotBiomass, biomass_at_plots, read_tree_plots, sum_plots
+from forestmass.workflow.survey import parse_size
+from forestmass.workflow.tree_biomass import PlotBiomass, read_tree_plots, sum_plots
 from forestmass.workflow.tree_equations import load_allometry
 from forestmass.workflow.tree_options import TreeOptions, WeighedOptions
 from forestmass_tiles.publish import staged_file, staged_folder
 
-__all__ = ["PlotBiomass", "biomass_at_plots", "fit_allometry", "plot_biomass"]
-
 log = logging.getLogger(__name__)
 
 ROSTER_ID = replace(tree_plots.PLOT, flag="--plot-id")
+SOME_ID = replace(ROSTER_ID, synonyms=("id", "编号", "name", "名称"))
 
 
 def fit_allometry(trees: str | Path, *, out: str | Path, **options: Any) -> Allometry:
@@ -120,11 +119,12 @@ def plot_biomass(
         settings = replace(
             settings, tree_plot_id=settings.tree_plot_id or plot_id, tree_sheet=settings.tree_sheet or sheet
         )
+    area_ha = np.prod(parse_size(plot_size)) / 1e4 if plot_size else None
     allometry = load_allometry(equation)
     table = read_table(trees, sheet=settings.tree_sheet)
     labels = read_tree_plots(table, settings)
     roster, ids = _own_roster(table, labels) if plots is None else _read_roster(plots, plot_id, sheet)
-    result = sum_plots(table, labels, allometry, roster, ids, _area_ha(plot_size), settings)
+    result = sum_plots(table, labels, allometry, roster, ids, area_ha, settings)
     ours = {"biomass": result.t_ha.round(4), **result.details}
     passed = {f"{name}_input" if name in ours else name: cells for name, cells in roster.columns().items()}
     with staged_file(Path(out), [trees, plots, equation, Path(equation, "model.json")]) as stage:
@@ -135,7 +135,7 @@ def plot_biomass(
 
 def _read_roster(path: str | Path, plot_id: str | None, sheet: str | None) -> tuple[Table, list[str]]:
     roster = read_table(path, sheet=sheet)
-    return roster, roster.text(roster.find(ROSTER_ID, plot_id))
+    return roster, roster.text(roster.find(ROSTER_ID if roster.candidates(ROSTER_ID) else SOME_ID, plot_id))
 
 
 def _own_roster(table: Table, plots: Labels) -> tuple[Table, list[str]]:
@@ -145,13 +145,3 @@ def _own_roster(table: Table, plots: Labels) -> tuple[Table, list[str]]:
         return table, plots.names
     log.info("Without --plots, a plot that has no row in %s is missing from the result", table.path.name)
     return Table(table.path, {"plot_id": plots.names}, range(len(plots.names))), plots.names
-
-
-def _area_ha(plot_size: str | None) -> float | None:
-    if plot_size is None:
-        return None
-    try:
-        width, length = map(float, plot_size.split("x"))
-    except ValueError as error:
-        raise InputError(f"--plot-size {plot_size}: write it in metres, as 20x30.") from error
-    return width * length / 1e4

@@ -18,12 +18,19 @@ from forestmass.field.tree_equation import Equation, Floats, tree_sizes
 from forestmass.tables import Table, read_table
 from forestmass.tables.table import quoted
 from forestmass.workflow.tree_equations import assign_equations, load_allometry
-from forestmass.workflow.tree_list import ARITHMETIC_BIAS, TreeList, read_tree_list
+from forestmass.workflow.tree_list import TreeList, read_tree_list
 from forestmass.workflow.tree_options import TreeOptions
 
 log = logging.getLogger(__name__)
 
 Assigned = list[tuple[str, Equation, Rows]]
+MEAN_TREE_BIAS = {
+    "quadratic": "One mean tree stands for each plot, and no interval covers the error of that. In uneven "
+    "stands it gives too little biomass, unless the height is Lorey's (weighted by basal area).",
+    "arithmetic": "The mean DBH is arithmetic, so plot biomass is too low, by a fifth or more in uneven "
+    "stands, and no interval covers this. Give the quadratic mean, or the standard deviation of DBH "
+    "(--dbh-sd).",
+}
 
 
 @dataclass(frozen=True)
@@ -100,7 +107,7 @@ def sum_plots(
         "beyond_range": int(beyond.sum()),
         "beyond_range_share": float(t_ha[beyond].sum() / t_ha.sum()) if beyond.any() else 0.0,
         "empty_plots": [ids[place] for place in np.flatnonzero(details["trees"] == 0)],
-        "warnings": [ARITHMETIC_BIAS] if trees.mean_dbh == "arithmetic" else [],
+        "warnings": [MEAN_TREE_BIAS[trees.mean_dbh]] if trees.mean_dbh else [],
     }
     _tell(trees, description, beyond)
     return PlotBiomass(trees.by_plot(t_ha, len(ids)), relative_se, description, details)
@@ -231,6 +238,8 @@ def _tell(trees: TreeList, description: dict[str, Any], beyond: Rows) -> None:
         if count:
             level = logging.INFO if reason in ("dead", "under_min_dbh") else logging.WARNING
             log.log(level, "%s: %d left out: %s", name, count, reason.replace("_", " ").replace("dbh", "DBH"))
+    for warning in description["warnings"]:
+        log.warning("%s: %s", name, warning)
     if empty := description["empty_plots"]:
         log.warning(
             "%s has no trees for %d plots, which get 0 t/ha: %s", name, len(empty), quoted(empty[:10])

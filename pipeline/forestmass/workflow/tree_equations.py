@@ -32,6 +32,8 @@ def load_allometry(equation: Path | str) -> Allometry:
         trees = weighed_trees.read_weighed_trees(table)
         return weighed_trees.as_allometry(trees, weighed_trees.fit_species(trees))
     except InputError as error:
+        if " --" not in str(error):
+            raise
         raise InputError(
             f"{error} These are flags of `forestmass allometry fit`: run that first, and give its folder as "
             "--equation. A table of coefficients needs the columns m and n."

@@ -19,10 +19,6 @@ log = logging.getLogger(__name__)
 
 DBH_SD = columns.role("DBH standard deviation", "--dbh-sd", "sd_dbh dbh_sd dbh_std 胸径标准差", "length")
 MAX_BASAL_AREA_M2_HA = 150
-ARITHMETIC_BIAS = (
-    "The mean DBH is arithmetic, so plot biomass is too low, by a fifth or more in uneven stands, and no "
-    "interval covers this. Give the quadratic mean, or the standard deviation of DBH (--dbh-sd)."
-)
 
 
 @dataclass(frozen=True)
@@ -68,13 +64,16 @@ def read_tree_list(
     if mean_dbh:
         _check_stand_table(table, stems, options)
         dbh_cm, mean_dbh = _quadratic_mean(table, dbh, dbh_cm, mean_dbh, options)
-    elif single and len(species.names) == 1 and len(table) > 2 and not stems:
-        log.warning("%s: each plot has one row, read as one tree. Stand means need --stems.", table.path.name)
+    elif len(plots.names) == len(table) >= 5 and not stems and not options.stems:
+        raise InputError(
+            f"{table.path}: every plot has one row. For stand means, set --stems and --mean-dbh; "
+            "if each plot has a single tree, set --stems none."
+        )
     dead = find_dead(table, options.status, options.dead_values)
     alone = np.bincount(plots.of_row)[plots.of_row] == 1
     no_size = np.isnan(dbh_cm) & np.isnan(height_m) & species.rows_where([not name for name in species.names])
-    # The row of a plot with no trees has a count of 0, or nothing but the plot's id.
-    empty = (counts == 0) | (alone & no_size & (np.isnan(counts) if stems else True))
+    # A plot with no trees has a count of 0 or, in a tree list, only its id. Blank means may be unsurveyed.
+    empty = (counts == 0) | (alone & no_size & (np.isnan(counts) if stems else True) & (not mean_dbh))
     reasons = {
         "on_other_plots": place < 0,
         "dead": dead & (not options.include_dead),
@@ -82,7 +81,8 @@ def read_tree_list(
         "without_dbh": np.isnan(dbh_cm) & options.skip_unmeasured,
     }
     counted, left_out = _leave_out(~empty, reasons)
-    table.refuse(dbh, counted & np.isnan(dbh_cm), "is no DBH. Fill it in, or set --skip-unmeasured.")
+    fix = "give a plot with no trees 0 stems" if mean_dbh else "set --skip-unmeasured"
+    table.refuse(dbh, counted & np.isnan(dbh_cm), f"is no DBH. Fill it in, or {fix}.")
     if stems:
         table.refuse(
             stems, counted & ~(counts > 0), "is no number of trees. Give every row one, of 0 or more."
@@ -129,7 +129,7 @@ def _stems_column(table: Table, options: TreeOptions) -> tuple[str | None, bool]
         raise InputError(
             "--stems and --expansion both say how many trees a row stands for. Give one of them."
         )
-    counts = None if expansion else columns.find_optional(table, stocking.STEMS, options.stems)
+    counts = None if expansion else stocking.find_stems(table, options.stems)
     factors = None if stems else columns.find_optional(table, stocking.EXPANSION, options.expansion)
     if counts and factors:
         raise InputError(
@@ -168,6 +168,10 @@ def _which_mean(table: Table, dbh: str, options: TreeOptions, *, looks_like_mean
 def _check_stand_table(table: Table, stems: str | None, options: TreeOptions) -> None:
     if stems is None:
         raise InputError(f"{table.path}: stand means need a number of stems. Name its column with --stems.")
+    if options.skip_unmeasured:
+        raise InputError(
+            f"{table.path}: a stand with no DBH would count as 0 t/ha. Leave out --skip-unmeasured."
+        )
     if options.min_dbh:
         raise InputError(
             f"{table.path}: small trees cannot be taken out of stand means. Leave out --min-dbh."
@@ -182,7 +186,6 @@ def _quadratic_mean(
         return dbh_cm, mean
     header = columns.find_optional(table, DBH_SD, options.dbh_sd)
     if header is None:
-        log.warning("%s: %s", table.path.name, ARITHMETIC_BIAS)
         return dbh_cm, mean
     unit = table.unit(header) or table.given_unit(dbh, options.dbh_unit)
     spread = table.quantity(header, "cm", unit.name if unit else None)
