@@ -44,11 +44,12 @@ def staged_file(out: Path, inputs: Inputs = ()) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_folder(out: Path, inputs: Inputs = ()) -> Iterator[Path]:
+def staged_folder(out: Path, inputs: Inputs = (), *, done_with: Iterable[Path] = ()) -> Iterator[Path]:
     """An empty folder to write to. Its files move into `out` if the block ends well.
 
     `out` is locked meanwhile. Files of an earlier run that this one did not write are removed, so that
     an old report never stands beside a new map; files that the user put there, or has changed, stay.
+    The folders `done_with` are removed on success only.
     """
     inputs = list(inputs)
     private = out / PRIVATE
@@ -64,6 +65,8 @@ def staged_folder(out: Path, inputs: Inputs = ()) -> Iterator[Path]:
         stage.mkdir()
         yield stage
         _move_in(stage, out, inputs)
+        for folder in done_with:
+            shutil.rmtree(folder, ignore_errors=True)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
         lock.release()
@@ -72,10 +75,8 @@ def staged_folder(out: Path, inputs: Inputs = ()) -> Iterator[Path]:
 def _move_in(stage: Path, out: Path, inputs: Inputs) -> None:
     names = sorted(path.relative_to(stage).as_posix() for path in stage.rglob("*") if path.is_file())
     refuse_overwriting([out / name for name in names], inputs)
-    listing = out / PRIVATE / "written"
-    earlier = listing.read_text("utf-8").splitlines() if listing.exists() else []
     (stage / PRIVATE).write_text("".join(f"{_mark(stage, name)}\n" for name in names), "utf-8")
-    replaced = {*names, *(name for line in earlier if (name := _unchanged(out, line, inputs)))}
+    replaced = {*names, *(name for line in _listing(out) if (name := _unchanged(out, line, inputs)))}
     aside, moved = stage / f"{PRIVATE}-old", []
     try:
         # Moving the old files aside first finds any that Windows holds open while all can still be undone.
@@ -91,7 +92,17 @@ def _move_in(stage: Path, out: Path, inputs: Inputs) -> None:
     for name in names:
         _make_folder((out / name).parent)
         _replace(stage / name, out / name)
-    (stage / PRIVATE).replace(listing)
+    (stage / PRIVATE).replace(out / PRIVATE / "written")
+
+
+def is_intact(out: Path) -> bool:
+    """Whether all that the last run wrote to a folder is there, unchanged."""
+    return bool(lines := _listing(out)) and all(_unchanged(out, line, ()) for line in lines)
+
+
+def _listing(out: Path) -> list[str]:
+    path = out / PRIVATE / "written"
+    return path.read_text("utf-8").splitlines() if path.exists() else []
 
 
 def _mark(folder: Path, name: str) -> str:

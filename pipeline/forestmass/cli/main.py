@@ -1,9 +1,73 @@
 """The `forestmass` command."""
 
+import logging
+import sys
+from typing import Annotated
+
 import typer
 
-app = typer.Typer()
+from forestmass import __version__
+from forestmass.cli import (
+    allometry,
+    batch,
+    check,
+    features,
+    heights,
+    init,
+    predict,
+    run,
+    sample,
+    timber,
+    train,
+)
+from forestmass.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+for module in (run, init, check, features, sample, train, predict, batch):
+    app.command(module.__name__.rpartition(".")[2])(module.command)
+for module in (allometry, timber, heights):
+    app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"forestmass {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Forest biomass maps and regional totals from Landsat, a DEM and field plots."""
+
+
+class _Plain(logging.Handler):
+    """Results to standard output; warnings and errors, so marked, to standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        doubt = record.levelno > logging.INFO
+        _say(f"{record.levelname.capitalize()}: " * doubt + record.getMessage(), err=doubt)
+
+
+def _say(text: str, *, err: bool) -> None:
+    stream = sys.stderr if err else sys.stdout
+    encoding = stream.encoding or "utf-8"  # a console that cannot show a name must not end the run
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 def main() -> None:
-    app()
+    """Exit with 2 for bad input, and with 1 where the system fails, as on a full disk."""
+    for name in ("forestmass", "forestmass_tiles"):
+        logging.getLogger(name).setLevel(logging.INFO)
+        logging.getLogger(name).handlers = [_Plain()]
+    try:
+        app()
+    except (InputError, OSError) as error:
+        for line in str(error).splitlines():
+            _say(f"Error: {line}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

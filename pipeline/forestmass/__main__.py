@@ -1,0 +1,6 @@
+"""`python -m forestmass`."""
+
+from forestmass.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""How alike the model's errors are at nearby places: ρ(d) = Σ share·exp(-d / range).
+
+A few dozen plots, kilometres apart, cannot tell one range from another, and a single fitted range would
+make small zones look far too certain. So all ranges are kept, each weighted by its likelihood.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forestmass_tiles.grid import Array
+
+SHARES = np.array([0, 0.1, 0.25, 0.45, 0.65, 0.85])  # of the variance that is correlated, equally likely
+RANGES = 9
+SHORTEST_M = 45.0
+UNKNOWN_EXTENT_M = 20_000.0
+MAX_FITTED = 250  # plots in the likelihood, whose cost goes with their cube
+
+
+def distances(first: Array, second: Array) -> Array:
+    """Between every row of one and every row of the other."""
+    first, second = first - second.mean(axis=0), second - second.mean(axis=0)
+    squares = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T
+    result: Array = np.sqrt(np.maximum(squares, 0))
+    return result
+
+
+def thinned(count: int, most: int) -> Array:
+    """A fixed random choice of at most `most` out of `count`."""
+    return np.random.default_rng(0).permutation(count)[:most]
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """`among_plots` is the mean correlation of two plots of different clusters."""
+
+    ranges_m: Array
+    shares: Array
+    among_plots: float = 0.0
+
+    @classmethod
+    def fit(cls, residual: Array, positions_m: Array | None, cluster: Array) -> "Correlation":
+        """From held-out residuals. Without positions, the prior stands."""
+        if positions_m is None:
+            return cls(
+                np.geomspace(SHORTEST_M, UNKNOWN_EXTENT_M / 4, RANGES),
+                np.full(RANGES, SHARES.mean() / RANGES),
+            )
+        some = thinned(len(residual), MAX_FITTED)
+        apart = distances(positions_m[some], positions_m[some])
+        ranges = np.geomspace(SHORTEST_M, max(apart.max() / 4, 2 * SHORTEST_M), RANGES)
+        likelihood = np.array([_log_likelihood(residual[some], np.exp(-apart / length)) for length in ranges])
+        weights = np.exp(likelihood - likelihood.max())
+        shares = weights @ SHARES / weights.sum()
+        return cls(ranges, shares, cls(ranges, shares).between_clusters(positions_m, cluster))
+
+    def at(self, distance_m: Array) -> Array:
+        """ρ between two different places."""
+        steps = np.r_[0, np.geomspace(1, 20 * self.ranges_m[-1], 400)]
+        table = np.exp(-steps[:, None] / self.ranges_m) @ self.shares
+        return np.asarray(np.interp(distance_m, steps, table))
+
+    def between_clusters(self, positions_m: Array, cluster: Array) -> float:
+        """The mean ρ over pairs of places in different clusters."""
+        some = thinned(len(cluster), 800)
+        other = cluster[some, None] != cluster[some]
+        return (
+            float(self.at(distances(positions_m[some], positions_m[some]))[other].mean())
+            if other.any()
+            else 0
+        )
+
+    def within(self, area_ha: ArrayLike, pixel_ha: float) -> Array:
+        """The mean ρ over pairs of pixels in a compact area: the share of the variance left in its mean.
+
+        For a disc of u ranges in radius, 1 / (1 + 0.905u + u²/2) is exact for small and for large u.
+        """
+        area = np.maximum(area_ha, pixel_ha)
+        u = np.sqrt(area * 1e4 / np.pi)[..., None] / self.ranges_m
+        pairs = (1 / (1 + 0.905 * u + u * u / 2)) @ self.shares
+        result: Array = pairs + (1 - pairs) * pixel_ha / area
+        return result
+
+
+def _log_likelihood(residual: Array, correlation: Array) -> Array:
+    """Restricted likelihood of each share, with the mean and the variance profiled out."""
+    eigenvalues, vectors = np.linalg.eigh(correlation)
+    variances = 1 + SHARES[:, None] * (eigenvalues - 1)
+    ones, values = vectors.sum(axis=0), residual @ vectors
+    oo, ov, vv = (
+        (a * b / variances).sum(axis=1) for a, b in ((ones, ones), (ones, values), (values, values))
+    )
+    squares = np.maximum(vv - ov**2 / oo, 1e-300)
+    result: Array = -0.5 * (
+        np.log(variances).sum(axis=1) + np.log(oo) + (len(residual) - 1) * np.log(squares)
+    )
+    return result

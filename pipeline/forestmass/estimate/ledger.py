@@ -1,0 +1,57 @@
+"""The account of a region's area: every hectare is mapped, masked out or without data, for a reason."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from forestmass.reasons import MAPPED, MASKED_OUT, NO_DATA, Reason
+from forestmass_tiles.grid import Array
+
+CODES = 256
+
+
+def area_by_reason(reason: Array, area_ha: Array) -> Array:
+    """Hectares for each reason's number."""
+    starts = np.flatnonzero(
+        np.r_[True, reason.ravel()[1:] != reason.ravel()[:-1]]
+    )  # reasons come in long runs
+    return np.bincount(reason.ravel()[starts], np.add.reduceat(area_ha.ravel(), starts, dtype=float), CODES)
+
+
+def is_unseen(reason: Array) -> Array:
+    """Whether ground belongs in the estimate but has no value."""
+    return (reason >= min(NO_DATA).value) & (reason <= max(NO_DATA).value)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Hectares by reason."""
+
+    hectares: Array
+
+    @property
+    def mapped(self) -> float:
+        """With a value, whether or not within the area of applicability."""
+        return float(self.hectares[MAPPED] + self.hectares[Reason.OUTSIDE_APPLICABILITY])
+
+    @property
+    def no_data(self) -> float:
+        """Part of the estimate, but unseen."""
+        return float(self.hectares[list(NO_DATA)].sum())
+
+    def areas(self) -> dict[str, float]:
+        """The summary's `area_ha`."""
+        parts = {
+            "mapped": self.mapped,
+            "masked_out": float(self.hectares[list(MASKED_OUT)].sum()),
+            "no_data": self.no_data,
+        }
+        return {"region": sum(parts.values()), **parts}
+
+    def by_reason(self) -> dict[str, dict[str, float]]:
+        """The summary's `ledger`."""
+        groups = {"masked_out": MASKED_OUT, "no_data": NO_DATA}
+        return {
+            name: {why.name.lower(): float(self.hectares[why]) for why in reasons}
+            for name, reasons in groups.items()
+        }

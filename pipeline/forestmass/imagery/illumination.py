@@ -1,0 +1,73 @@
+"""SCS+C topographic correction (Soenen et al. 2005).
+
+With slope s, solar zenith z and the angle i between the sun and the ground's normal, each band is fitted as
+ρ = a + b·cos i. Then C = a / b, and the corrected reflectance is ρ·(cos s·cos z + C) / (cos i + C).
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from rasterio.windows import Window
+
+from forestmass.errors import InputError
+from forestmass.imagery.products import BANDS
+from forestmass.imagery.scene import Scene, View
+from forestmass.reasons import MAPPED, Reason
+from forestmass_tiles.grid import Array, Grid
+from forestmass_tiles.ground import central_pixel
+
+Gradient = tuple[Array, Array]  # rise per metre, to the grid's east and north
+MAX_GAIN = 3.0  # beyond it, the correction multiplies mostly noise
+MIN_SLOPE_DEGREES = 5
+MIN_PIXELS = 200
+
+
+def cosines(sun: tuple[float, float], grid: Grid, gradient: Gradient) -> tuple[Array, Array]:
+    """cos i, and cos s·cos z."""
+    zenith, azimuth = np.radians([90 - sun[0], sun[1] - float(central_pixel(grid).north)]).astype(np.float32)
+    east, north = gradient
+    cos_slope = 1 / np.sqrt(1 + east * east + north * north)
+    level = cos_slope * np.cos(zenith)
+    return level - cos_slope * np.sin(zenith) * (east * np.sin(azimuth) + north * np.cos(azimuth)), level
+
+
+def corrected(view: View, scene: Scene, grid: Grid, gradient: Gradient) -> View:
+    """The view without terrain shading. Pixels where the correction blows up lose their value."""
+    assert scene.sun and scene.correction
+    lit, level = cosines(scene.sun, grid, gradient)
+    bands, failed = np.empty((len(BANDS), *lit.shape), np.float32), np.zeros(lit.shape, bool)
+    for band, c in enumerate(scene.correction):
+        view.reflectance(band, out=bands[band])
+        if c is not None:
+            top, bottom = level + c, lit + c
+            failed |= (top <= 0) | (top >= MAX_GAIN * bottom)
+            with np.errstate(all="ignore"):
+                bands[band] *= top / bottom
+    view.reason[failed & (view.reason == MAPPED)] = Reason.CORRECTION_FAILED
+    return View(view.reason, bands)
+
+
+def with_correction(
+    scene: Scene, windows: list[Window], gradient: Callable[[Grid, Window], Gradient]
+) -> Scene:
+    """The scene with C fitted to the sunlit, clear slopes in some windows of its own grid."""
+    if scene.sun is None:
+        raise InputError(
+            f"{scene.name}: topographic correction needs the sun's position, and there is no MTL. "
+            "Set --sun-elevation and --sun-azimuth."
+        )
+    grid, samples = scene.grid.north_up(), [np.empty((1 + len(BANDS), 0))]
+    for window in windows:
+        east, north = gradient(grid, window)
+        lit, _ = cosines(scene.sun, grid, (east, north))
+        slopes = (np.hypot(east, north) >= np.tan(np.radians(MIN_SLOPE_DEGREES))) & (lit > 0)
+        if slopes.any() and (view := scene.view(grid, window, slopes)).counts is not None:
+            use = slopes & (view.reason == MAPPED)
+            samples.append(np.array([lit[use], *(view.reflectance(b, use) for b in range(len(BANDS)))]))
+    lit, *bands = np.hstack(samples)
+    if len(lit) < MIN_PIXELS or lit.std() < 1e-3:
+        return replace(scene, correction=(None,) * len(BANDS))
+    slopes, intercepts = np.polyfit(lit, np.transpose(bands), 1)
+    fitted = (float(a / b) if b > 0 else None for a, b in zip(intercepts, slopes, strict=True))
+    return replace(scene, correction=tuple(fitted))

@@ -1,0 +1,102 @@
+"""A run's ground: its grid, predictors and boundaries, planned before any tile is read."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from rasterio.windows import Window
+
+from forestmass.errors import Problems
+from forestmass.features.dem import Dem
+from forestmass.imagery.illumination import Gradient, with_correction
+from forestmass.imagery.scene import Scene
+from forestmass.imagery.selection import say_what_is_masked
+from forestmass.workflow.gridding import choose_grid
+from forestmass.workflow.inputs import Inputs
+from forestmass.workflow.land import Land
+from forestmass.workflow.options import Settings
+from forestmass.workflow.predictors import Predictors
+from forestmass_tiles.grid import Grid
+from forestmass_tiles.runner import on_threads, raster_work
+
+log = logging.getLogger(__name__)
+_PATCH, _PATCHES = 128, 64  # of a scene, for fitting its topographic correction
+
+
+@dataclass(frozen=True)
+class Site:
+    """`sources` are the grids of the rasters whose footprint stands in for a region."""
+
+    inputs: Inputs
+    predictors: Predictors
+    land: Land
+    sources: list[Grid]
+
+    @property
+    def grid(self) -> Grid:
+        """The output grid."""
+        return self.predictors.grid
+
+    @classmethod
+    def of(cls, inputs: Inputs, scenes: list[Scene], *, footprint_only: bool = False) -> "Site":
+        """With `footprint_only`, the part of the region beyond the scenes is left out of it."""
+        if scenes:
+            sources = [scene.grid for scene in scenes]
+            say_what_is_masked(scenes)
+        else:
+            first = inputs.layers[0] if inputs.layers else inputs.dem
+            sources = [raster.grid for raster in first.mosaic.rasters] if first else []
+        if (dem := inputs.dem) and inputs.settings.topographic_correction:
+            scenes = on_threads(lambda scene: _corrected(scene, dem), scenes, inputs.settings.workers)
+        grid = choose_grid(inputs, sources, within_sources=footprint_only)
+        bounded = inputs.region is not None and not footprint_only
+        return cls(
+            inputs,
+            Predictors(grid, tuple(scenes), dem, inputs.layers, bounded),
+            Land.on(grid, inputs),
+            sources,
+        )
+
+
+def open_site(settings: Settings, scratch: Path, problems: Problems) -> Site | None:
+    """The site, or None if what is noted in `problems` leaves none."""
+    inputs = Inputs.open(settings, problems)
+    with problems.gather():
+        scenes = inputs.scenes(scratch)
+        opened = len(inputs.layers) == len(settings.layer) and bool(inputs.dem) == bool(settings.dem)
+        if (
+            opened
+            and bool(inputs.region) == bool(settings.region)
+            and (scenes or inputs.layers or inputs.dem)
+        ):
+            return Site.of(inputs, scenes)
+    return None
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Raster work with a temporary folder for unpacked bundles, for commands that cannot resume."""
+    with TemporaryDirectory(prefix="forestmass-") as folder, raster_work():
+        yield Path(folder)
+
+
+def _corrected(scene: Scene, dem: Dem) -> Scene:
+    def gradient(grid: Grid, window: Window) -> Gradient:
+        terrain = dem.terrain(grid, window)
+        return terrain.east, terrain.north
+
+    grid = scene.grid.north_up()
+    windows = grid.tiles(_PATCH)
+    cols, rows = np.array([(w.col_off + w.width / 2, w.row_off + w.height / 2) for w in windows]).T
+    covered = np.flatnonzero(dem.mosaic.covers(*grid.world(cols, rows), grid.crs))
+    chosen = np.sort(
+        np.random.default_rng(0).permutation(covered if len(covered) else len(windows))[:_PATCHES]
+    )
+    scene = with_correction(scene, [windows[index] for index in chosen], gradient)
+    if scene.correction and not any(scene.correction):
+        log.warning("%s: its clear slopes show no shading to fit, so it is left uncorrected", scene.name)
+    return scene

@@ -1,0 +1,31 @@
+"""`forestmass train`: a model from any table."""
+
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from forestmass.workflow.config import load_settings
+from forestmass.workflow.diagnostics import announce_accuracy, diagnose
+from forestmass.workflow.table_features import table_inputs
+from forestmass_tiles.publish import staged_folder
+
+
+def train(table: str | Path, **options: Any) -> dict[str, Any]:
+    """Fit a model to a table's rows and write `out`/model.json. Returns its held-out accuracy.
+
+    Options: `out`, `target`, `features`, `unit`, `cluster`, `sheet`, `recipe`, `seed`.
+    """
+    s = load_settings(None, options, "out")
+    assert s.out
+    training = table_inputs(
+        table, s.target, s.features, s.recipe, unit=s.unit, cluster=s.cluster, sheet=s.sheet
+    )
+    with staged_folder(s.out, [table]) as stage, threadpool_limits(1):
+        fit = training.fit(s.recipe, s.seed)
+        model = training.model(
+            fit, s.recipe, s.seed, notes={"diagnostics": diagnose(training, fit, s.recipe, s.seed)}
+        )
+        announce_accuracy(model)
+        model.save(stage)
+    return dict(model.training["accuracy"])
