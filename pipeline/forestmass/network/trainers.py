@@ -15,6 +15,8 @@ from forestmass.network.ensemble import Network
 from forestmass.network.layers import ACTIVATIONS, Array, Layers, SquaredError, with_ones
 from forestmass.network.scaling import Scaling
 
+GOAL, EPOCHS = 1e-5, 15_000
+
 
 class Trainer(NamedTuple):
     """An algorithm, under its name in MATLAB and its title."""
@@ -100,8 +102,8 @@ def train_network(
     trainer: str = "polak-ribiere",
     hidden_activation: str = "tansig",
     output_activation: str = "linear",
-    goal: float = 1e-5,
-    epochs: int = 15_000,
+    goal: float = GOAL,
+    epochs: int = EPOCHS,
     seed: int = 0,
 ) -> Training:
     """Train one network from a Nguyen-Widrow start, until its error reaches `goal` or for `epochs`.
