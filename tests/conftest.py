@@ -1,7 +1,12 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import forestmass
+from sample_data import landscape
 
 ROOT = Path(__file__).parents[1]
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -15,3 +20,35 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("../shared/data is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def forest(tmp_path_factory):
+    """The folder of a synthetic landscape of 600² pixels, with a known truth. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("forest")
+    landscape.build(folder, 600, 3)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def forest_rasters(forest):
+    """The options that map that landscape."""
+    return {"imagery": forest / "scenes", "dem": forest / "dem.tif", "all_land": True}
+
+
+@pytest.fixture(scope="session")
+def forest_run(forest, forest_rasters, tmp_path_factory):
+    """The output folder and summary of a bare map of it, from 300 plots."""
+    out = tmp_path_factory.mktemp("forest_run")
+    return out, forestmass.run(plots=forest / "plots300.csv", out=out, map_only=True, **forest_rasters)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs the command in a process of its own."""
+
+    def call(*arguments, cwd=None):
+        command = [sys.executable, "-X", "utf8", "-m", "forestmass", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd, timeout=300)
+
+    return call
