@@ -1,1 +1,1 @@
-"""Normal heights from GNSS."""
+"""Normal heights from GNSS: the height anomaly, fitted to levelled control points."""

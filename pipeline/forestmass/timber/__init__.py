@@ -1,1 +1,1 @@
-"""Outturn rates of timber assortments."""
+"""Timber outturn: the share of a stand's volume that each assortment takes."""

@@ -1,0 +1,59 @@
+"""The height model: all that turns an ellipsoidal height into a normal one."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import shapely
+
+from forestmass.heights.frame import Frame, reproject
+from forestmass.heights.geoid import Geoid
+from forestmass.heights.surfaces import Surface
+from forestmass.network.layers import Array
+
+
+@dataclass(frozen=True)
+class HeightModel:
+    """anomaly = geoid + surface. `control` holds the positions that it was fitted to, `headers` their columns."""
+
+    method: str
+    frame: Frame
+    surface: Surface
+    geoid: Geoid | None
+    control: Array
+    headers: dict[str, str]
+
+    def anomaly(self, positions: Array) -> Array:
+        """Ellipsoidal minus normal height, in metres. NaN where the geoid does not reach."""
+        return geoid_heights(self.geoid, self.frame, positions) + self.surface(self.frame.places(positions))
+
+    def to_dict(self) -> dict[str, Any]:
+        geoid = self.geoid and self.geoid.to_dict()
+        return vars(self) | {"frame": self.frame.to_dict(), "surface": self.surface.to_list(), "geoid": geoid}
+
+    @classmethod
+    def from_dict(cls, body: dict[str, Any]) -> Self:
+        model = cls(
+            body["method"],
+            Frame.from_dict(body["frame"]),
+            Surface.from_list(body["surface"]),
+            body["geoid"] and Geoid.from_dict(body["geoid"]),
+            np.array(body["control"], float),
+            dict(body["headers"]),
+        )
+        np.asarray_chkfinite(model.anomaly(model.control))  # proves that the parts fit together
+        return model
+
+
+def geoid_heights(geoid: Geoid | None, frame: Frame, positions: Array) -> Array:
+    """The geoid at positions of the frame; zero without one."""
+    if geoid is None:
+        return np.zeros(len(positions))
+    return geoid.at(reproject(positions, frame.crs, frame.lon_lat_crs))
+
+
+def outside_km(frame: Frame, control: Array, positions: Array) -> Array:
+    """How far each position lies outside the convex hull of `control`, to the metre."""
+    hull = shapely.multipoints(frame.places(control)).convex_hull
+    distance = shapely.distance(hull, shapely.points(frame.places(positions)))
+    return np.asarray(distance * frame.radius_km).round(3)

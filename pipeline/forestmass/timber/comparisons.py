@@ -1,0 +1,51 @@
+"""The timber study's four comparisons. Each varies one setting of a single network, with no weight decay."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forestmass.network.accuracy import score
+from forestmass.network.folds import random_folds
+from forestmass.network.layers import Array
+from forestmass.network.trainers import train_network
+from forestmass.timber.model import close, features
+
+MOST_STANDS = 1000
+FOLDS = 5
+BASE: dict[str, Any] = {"hidden_units": 6, "epochs": 100, "activation": "tansig"}
+VALUES: dict[str, tuple[Any, ...]] = {
+    "hidden_units": (1, 2, 4, 6, 10, 16),
+    "epochs": (5, 20, 50, 100, 200, 500),
+    "activation": ("tansig", "logsig", "linear"),
+}
+SAMPLE_SHARES = (0.15, 0.3, 0.5, 0.75, 1.0)
+
+
+def compare(inputs: Array, shares: Array, seed: int) -> dict[str, dict[str, list[Any]]]:
+    """A table for each setting: its values, and the RMSE over all assortments on fitted and held-out stands."""
+    order = np.random.default_rng(seed).permutation(len(inputs))[:MOST_STANDS]
+    x, y = features(inputs[order]), shares[order]
+    fold = random_folds(len(x), FOLDS, seed=seed)
+    most = int(len(x) - np.bincount(fold).max())
+    samples = sorted({max(4, round(share * most)) for share in SAMPLE_SHARES})
+    tables = {}
+    for setting, values in (VALUES | {"samples": tuple(samples)}).items():
+        trials = [BASE | {"samples": most, setting: value} for value in values]
+        errors = [[_errors(x, y, fold == k, trial, seed + k) for k in range(FOLDS)] for trial in trials]
+        fitted, held_out = np.sqrt(np.mean(np.square(errors), axis=1)).T.round(5).tolist()
+        tables[setting] = {setting: list(values), "fitted_rmse": fitted, "held_out_rmse": held_out}
+    return tables
+
+
+def _errors(x: Array, y: Array, held: NDArray[np.bool_], trial: dict[str, Any], seed: int) -> list[float]:
+    fitted = np.flatnonzero(~held)[: trial["samples"]]
+    network = train_network(
+        x[fitted],
+        y[fitted],
+        hidden=trial["hidden_units"],
+        hidden_activation=trial["activation"],
+        epochs=trial["epochs"],
+        seed=seed,
+    ).network
+    return [score(y[rows, :-1], close(network.predict(x[rows]))[:, :-1])["rmse"] for rows in (fitted, held)]

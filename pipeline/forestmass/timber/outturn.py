@@ -1,0 +1,93 @@
+"""Measured outturn, given as rates, percentages or volumes, as shares of the stand's volume."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from forestmass.errors import InputError
+from forestmass.network.layers import Array
+from forestmass.timber.stands import Stands
+
+log = logging.getLogger(__name__)
+
+ROUNDING = 0.02
+HEADER_WORDS = {
+    "percent": re.compile(r"[%％]|pct|percent|百分"),
+    "rate": re.compile(r"(?<![a-z])(rate|ratio|share|fraction|proportion)|率|比例"),
+    "volume": re.compile(r"(?<![a-z])vol|m[3³]|材积|出材量|立方"),
+}
+# Rates read as volumes would be a tiny part of the stand. Above this part, they could really be volumes.
+LEAST_YIELD = 0.05
+
+
+def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Array:
+    """[n, assortments + 1] shares that sum to 1, the remainder last. NaN in rows that cannot be used."""
+    table, used = stands.table, stands.complete
+    values = np.column_stack([table.numbers(header) for header in headers])
+    for header, column in zip(headers, values.T, strict=True):
+        table.refuse(header, np.isnan(column) & used, "is blank. Write 0 for no timber, or delete the row.")
+        table.refuse(header, column < 0, "is negative. Correct it.")
+    if kind is None:
+        kind = _kind(stands, headers, values[used])
+        log.info("%s: the assortments are read as --outturn %s", table.path.name, kind)
+    if kind == "volume":
+        _check_same_unit(stands, headers)
+        table.refuse(stands.headers["volume"], stands.volume == 0, "has no outturn rate. Delete the row.")
+    wholes: dict[str, Array | float] = {"rate": 1.0, "percent": 100.0, "volume": stands.volume[:, None]}
+    rates = values / wholes[kind]
+    total = rates.sum(axis=1)
+    over = total > 1 + ROUNDING
+    table.refuse(
+        headers[0],
+        over,
+        f"brings the assortments to {total[over.argmax()]:.0%} of the stand, read as --outturn {kind}. "
+        "Correct the row, leave subtotals out of --assortments, or set another --outturn.",
+    )
+    return np.asarray(np.column_stack([rates, (1 - total).clip(0)]) / total.clip(1)[:, None])
+
+
+def _kind(stands: Stands, headers: Sequence[str], values: Array) -> str:
+    """The one kind that the headers and the values both allow."""
+    kinds = _kinds_of_values(values, stands.volume[stands.complete])
+    stated = [named for header in headers if (named := _kinds_of_header(header))]
+    if stated and not set.intersection(*stated):
+        raise InputError(f"{stands.table.path}: the assortments' headers are of different kinds. Give them all "
+                         "as rates, as percentages or as volumes.")  # fmt: skip
+    allowed = set.intersection(kinds, *stated)
+    if len(allowed) != 1:
+        raise InputError(
+            f"{stands.table.path}: the assortments could be {' or '.join(sorted(allowed or kinds.union(*stated)))}"
+            ". Say which: --outturn rate (0 to 1), --outturn percent or --outturn volume."
+        )
+    return allowed.pop()
+
+
+def _kinds_of_header(header: str) -> set[str]:
+    kind = next((kind for kind, words in HEADER_WORDS.items() if words.search(header.casefold())), None)
+    return {"rate", "percent"} if kind == "rate" else {kind} if kind else set()
+
+
+def _kinds_of_values(values: Array, volume: Array) -> set[str]:
+    """The kinds that fit all but a few rows, so that one mistyped cell cannot change the reading."""
+    few, total = max(1, 0.02 * len(values)), values.sum(axis=1)
+    if (values > 1).any(axis=1).sum() <= few:
+        return {"rate", "volume"} if total.sum() >= LEAST_YIELD * volume.sum() else {"rate"}
+    # Percentages with a subtotal among them pass 100 too, but only volumes grow with the stand's.
+    grows = np.cov(total, volume)[0, 1] > 0.7 * total.std() * volume.std()
+    misfits = {
+        "percent": ((total if grows else values.max(axis=1)) > 100 * (1 + ROUNDING)).sum(),
+        "volume": (total > volume * (1 + ROUNDING)).sum(),
+    }
+    return {kind for kind, count in misfits.items() if count <= few} or set(misfits)
+
+
+def _check_same_unit(stands: Stands, headers: Sequence[str]) -> None:
+    table, whole = stands.table, stands.headers["volume"]
+    stated = {unit.name for header in (whole, *headers) if (unit := table.unit(header)) and "3" in unit.name}
+    if len(stated) > 1:
+        raise InputError(
+            f"{table.path}: the volumes are in {' and '.join(sorted(stated))}. "
+            f"Give the assortments in the unit of column '{whole}'."
+        )

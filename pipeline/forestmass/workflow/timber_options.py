@@ -1,0 +1,39 @@
+"""The options of the `timber` commands. Nothing heavy is imported here: `--help` reads this module."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class StandOptions:
+    """How a table of stands is read. Columns with usual names are found unasked."""
+
+    dbh: Annotated[str | None, "The column of mean DBH, in cm unless its header says otherwise."] = None
+    height: Annotated[str | None, "The column of mean heights, in m."] = None
+    density: Annotated[str | None, "The column of stems per hectare."] = None
+    volume: Annotated[str | None, "The column of standing volumes, in m³/ha, or in m³ with --area."] = None
+    volume_unit: Annotated[str | None, "Such as m3/ha or m3/mu, where the header does not say."] = None
+    area: Annotated[str | None, "The column of stand areas (ha), if the volumes are stand totals."] = None
+    sheet: Annotated[str | None, "The sheet of an Excel file."] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimberFitOptions(StandOptions):
+    """How the outturn model is fitted."""
+
+    outturn: Annotated[
+        Literal["rate", "percent", "volume"] | None,
+        "What the assortments' columns hold, where that is unclear.",
+    ] = None
+    skip_comparisons: Annotated[bool, "Leave out the timber study's four comparisons."] = False
+    seed: Annotated[int, "Seed of the folds and of the starting weights."] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassOptions:
+    """The classes of an outturn table."""
+
+    dbh_step: Annotated[float, "Width of a DBH class, in cm."] = 2.0
+    height_step: Annotated[float, "Width of a height class, in m."] = 2.0
+    density: Annotated[float | None, "Stems/ha in every class. Default: what is usual at its size."] = None
+    volume: Annotated[float | None, "m³/ha in every class. Default: what is usual at its size."] = None
