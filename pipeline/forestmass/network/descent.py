@@ -55,26 +55,30 @@ def gradient_descent(
         yield weights, error
 
 
-def line_searches(objective: Objective, weights: Array, new_turn: Callable[[], Turn], c2: float) -> Epochs:
-    """Strong Wolfe line searches (c1 = 0.001), starting afresh from -g whenever a direction leads nowhere."""
+def line_searches(objective: Objective, weights: Array, new_turn: Callable[[], Turn]) -> Epochs:
+    """Line searches along the directions of a `Turn`, starting afresh from -g whenever one leads nowhere."""
     point = Point(weights, *objective(weights))
     while True:
-        turn, direction, earlier, moved = new_turn(), -point.gradient, None, False
-        while (found := _search(objective, point, direction, earlier, c2)) is not None:
+        turn, direction, start, gain = new_turn(), -point.gradient, point, abs(point.error) or 1.0
+        while (found := _search(objective, point, direction, gain)) is not None:
             yield found.weights, found.error
-            direction, earlier, point, moved = turn(direction, point, found), point.error, found, True
-        if not moved:
+            direction, gain, point = turn(direction, point, found), point.error - found.error, found
+        if point is start:
             return
 
 
-def _search(
-    objective: Objective, start: Point, direction: Array, earlier: float | None, c2: float
-) -> Point | None:
+def _search(objective: Objective, start: Point, direction: Array, gain: float) -> Point | None:
+    """A lower point along `direction`, by SciPy's strong Wolfe search with c1 = 0.001 and c2 = 0.1."""
     from scipy.optimize import line_search
 
-    if not direction.dot(start.gradient) < 0 or start.gradient.dot(start.gradient) < 1e-20:
+    slope = direction.dot(start.gradient)
+    if not slope < 0 or start.gradient.dot(start.gradient) < 1e-20:
         return None
-    last = start
+    # SciPy keeps its first trial if that is near enough, which spoils conjugacy. So the first trial is the
+    # secant's zero, exact on a quadratic, from a probe that is sized to repeat the last epoch's `gain`.
+    probe = min(-2 * gain / slope, 1 / np.sqrt(direction.dot(direction))) * direction
+    flattening = 1 - direction.dot(objective(start.weights + probe)[1]) / slope
+    step, last = probe / max(flattening, 1e-4) if flattening > 0 else 2 * probe, start
 
     def error(weights: Array) -> float:
         nonlocal last
@@ -84,8 +88,8 @@ def _search(
     # SciPy asks for a gradient only where it has just asked for the error, so one pass serves both.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         line_search(
-            error, lambda _: last.gradient, start.weights, direction, start.gradient, start.error, earlier,
-            c1=0.001, c2=c2, maxiter=30,
+            error, lambda _: last.gradient, start.weights, step, start.gradient, start.error,
+            c1=0.001, c2=0.1, maxiter=30,
         )  # fmt: skip
     return last if last.error < start.error else None
 

@@ -27,7 +27,7 @@ class Trainer(NamedTuple):
 
 
 def _conjugate(new_turn: Callable[[], descent.Turn]) -> Callable[[SquaredError, Array], descent.Epochs]:
-    return partial(descent.line_searches, new_turn=new_turn, c2=0.1)
+    return partial(descent.line_searches, new_turn=new_turn)
 
 
 def _gradient(momentum: float, adapt: bool) -> Callable[[SquaredError, Array], descent.Epochs]:
@@ -35,7 +35,7 @@ def _gradient(momentum: float, adapt: bool) -> Callable[[SquaredError, Array], d
 
 
 def _bfgs(objective: SquaredError, weights: Array) -> descent.Epochs:
-    return descent.line_searches(objective, weights, partial(descent.QuasiNewton, len(weights)), c2=0.9)
+    return descent.line_searches(objective, weights, partial(descent.QuasiNewton, len(weights)))
 
 
 TRAINERS = {

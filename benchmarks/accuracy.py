@@ -1,0 +1,144 @@
+"""The default model against ridge and random forest on real plots, and how long it takes to train.
+
+usage: python benchmarks/accuracy.py [--splits 48] [--first-seed 0] [--times]
+Needs the public data in ../shared/data. Exits with 1 if a bar is missed.
+"""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import rasterio
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import root_mean_squared_error
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import forestmass
+from forestmass.features.terrain import circular
+from forestmass.network.recipes import fit_robust
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+WORST, AVERAGE = 5.0, 2.0  # per cent above the better of ridge and forest
+
+
+def tally_lake(data):
+    table = pd.read_csv(data / "tally-lake/derived_stands.csv")
+    return table.loc[:, "blue":"slope_east"].to_numpy(), table["volume_m3_ha"].to_numpy()
+
+
+def bartlett(data):
+    table = pd.read_csv(data / "bartlett/BEF_dat.csv").query("ALLBIO02_KGH > 0")
+    return table.loc[:, "ELEV":"FALL_02_TC3"].to_numpy(float), table["ALLBIO02_KGH"].to_numpy() / 1000
+
+
+def foster(data):
+    folder = data / "bc-foster-landsat-lidar"
+    with TemporaryDirectory() as scratch:
+        path = forestmass.write_features(
+            imagery=folder / "Landsat_BAP_2008.tif",
+            dem=folder / "DEM.tif",
+            bands="blue,green,red,nir,swir1,swir2",
+            scale=1e-4,
+            out=Path(scratch, "features.tif"),
+        )
+        bands = named_bands(path)
+    bands |= circular(bands.pop("aspect"), bands["slope"])
+    (height,) = named_bands(folder / "derived_height.tif").values()
+    cells = np.column_stack([*bands.values(), height])
+    cells = cells[np.isfinite(cells).all(axis=1)]
+    return cells[:, :-1], cells[:, -1]
+
+
+def named_bands(path):
+    with rasterio.open(path) as raster:
+        values = raster.read(masked=True).astype(float).filled(np.nan).reshape(raster.count, -1)
+        return dict(zip(raster.descriptions, values, strict=True))
+
+
+SETS = {"Tally Lake, m³/ha": tally_lake, "Bartlett, t/ha": bartlett, "Foster, m": foster}
+
+
+def models(seed):
+    return {
+        "ridge": make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 3, 20))),
+        "forest": RandomForestRegressor(150, max_features=1 / 3, min_samples_leaf=3, random_state=seed),
+        "default": forestmass.BPRegressor(floor=0.0, seed=seed),
+    }
+
+
+def mean_rmse(x, y, plots, seeds):
+    """Each model's RMSE on all the other plots, averaged over random draws of training plots."""
+    rows = []
+    for seed in seeds:
+        train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [plots])
+        predicted = {name: m.fit(x[train], y[train]).predict(x[test]) for name, m in models(seed).items()}
+        predicted["mean"] = np.full(len(test), y[train].mean())
+        rows.append({name: root_mean_squared_error(y[test], values) for name, values in predicted.items()})
+    return pd.DataFrame(rows).mean()
+
+
+def compare(data, seeds, sizes=(45, 150)):
+    """Mean RMSEs by size and set, and the default's excess over the baselines in per cent."""
+    sets = {name: load(data) for name, load in SETS.items()}
+    table = pd.DataFrame({(n, name): mean_rmse(*sets[name], n, seeds) for n in sizes for name in sets}).T
+    rivals = {"ridge": table["ridge"], "forest": table["forest"]}
+    rivals["better"] = np.minimum(*rivals.values())
+    return table.assign(**{f"over_{name}": 100 * (table["default"] / v - 1) for name, v in rivals.items()})
+
+
+def meets_bars(table):
+    means = table.groupby(level=0).mean()
+    beats_both = (means[["over_ridge", "over_forest"]] < 0).all(axis=None)
+    return table["over_better"].max() <= WORST and means["over_better"].max() <= AVERAGE and beats_both
+
+
+def quick_enough(data):
+    """Time the default on Foster's cells (drawn with replacement), and the study on 45 of Tally Lake's."""
+    x, y = foster(data)
+    rows = np.random.default_rng(0).integers(len(y), size=5000)
+    with TemporaryDirectory() as scratch:
+        stands = Path(scratch, "stands.csv")
+        pd.read_csv(data / "tally-lake/derived_stands.csv").sample(45, random_state=0).to_csv(
+            stands, index=False
+        )
+        jobs = {
+            "default, 45 plots": (0.5, lambda: fit_robust(x[rows[:45]], y[rows[:45]])),
+            "default, 5,000 plots": (20, lambda: fit_robust(x[rows], y[rows])),
+            "study, 45 plots": (
+                30,
+                lambda: forestmass.study(stands, target="volume_m3_ha", out=Path(scratch, "out")),
+            ),
+        }
+        met = True
+        for name, (bar, job) in jobs.items():
+            start = time.perf_counter()
+            job()
+            seconds = time.perf_counter() - start
+            print(f"{name}: {seconds:.2f} s (bar: {bar} s)")
+            met &= seconds < bar
+    return met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--splits", type=int, default=48)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--times", action="store_true", help="time the training instead")
+    given = parser.parse_args()
+    if not DATA.is_dir():
+        sys.exit(f"{DATA} is absent.")
+    if given.times:
+        return quick_enough(DATA)
+    table = compare(DATA, range(given.first_seed, given.first_seed + given.splits))
+    print(table.round(2).to_string(), table.filter(like="over").groupby(level=0).mean().round(2), sep="\n\n")
+    return meets_bars(table)
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)
