@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from affine import Affine
 from pyproj import CRS, Transformer
+from rasterio import warp
 
 from forestmass.errors import InputError
 from forestmass.field.datum import resolve_crs
@@ -44,8 +46,24 @@ def test_the_shift_is_applied(target, shift):
     np.testing.assert_allclose(moved, (100, 100 / 110_574), atol=1e-7)
 
 
-def test_a_shift_moves_no_other_datum():
-    assert resolve_crs("32647", "f", "1,2,3") == CRS(32647)
+@pytest.mark.parametrize("target", ["4326", "4490"])
+def test_gdal_applies_the_shift_to_rasters(target):
+    source, target = (resolve_crs(crs, "f", "0,0,100").to_wkt() for crs in ("4610", target))
+    rows = np.zeros((1, 1), np.float32)
+    warp.reproject(
+        np.arange(40, dtype=np.float32)[:, None],
+        rows,
+        src_transform=Affine(1e-4, 0, 100, 0, -1e-4, 20e-4),
+        src_crs=source,
+        dst_transform=Affine(1e-4, 0, 100, 0, -1e-4, 0),
+        dst_crs=target,
+    )
+    assert rows[0, 0] == 20 + 9  # 100 m is nine rows
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32647", "EPSG:5070", "+proj=sinu +R=6371007"])
+def test_a_shift_moves_no_other_datum(crs):
+    assert resolve_crs(crs, "f", "1,2,3") == CRS(crs)
 
 
 def test_a_files_own_shift_is_kept():

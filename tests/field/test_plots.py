@@ -241,3 +241,27 @@ def test_bartlett(real_data):
     assert_allclose(raw.observed[measured], plots.observed)
     x, _ = Transformer.from_crs(plots.crs, raw.crs, always_xy=True).transform(plots.easting, plots.northing)
     assert_allclose(x, raw.easting[measured], atol=2, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "调查表\n单位：t/亩\n经度,纬度,生物量\n100,22,8\n",
+        "经度,纬度,生物量\n100,22,8\n注：生物量单位为吨/亩。\n",
+        "lon,lat,biomass,unit\n100,22,8,t/mu\n",
+    ],
+)
+def test_a_unit_outside_the_header_is_not_overlooked(read, text):
+    with pytest.raises(InputError, match="states no unit, and the table mentions t/mu"):
+        read(text)
+    assert read(text, unit="t/mu").observed[0] == pytest.approx(120)
+    assert read(text.replace("亩", "公顷").replace("mu", "ha")).observed[0] == 8
+
+
+def test_xian_1980_with_a_shift(read):
+    """A shift of 100 m along the Earth's axis is 100 m x cos(22.78°) northward."""
+    plain, shifted = (
+        in_utm(read("X,Y,agb\n2520542,394227,1\n", crs="2358", datum_shift=shift))
+        for shift in ("none", "0,0,100")
+    )
+    assert (shifted - plain)[0, 1] == pytest.approx(92.2, abs=2)

@@ -167,3 +167,8 @@ def test_writing(tmp_path):
     assert_squares(read(tmp_path / "b.gpkg"))
     written = geopandas.read_file(tmp_path / "b.gpkg")
     np.testing.assert_array_equal(written[["total", "se"]].to_numpy(), [[1.5, np.nan], [np.nan, 2]])
+
+
+def test_a_dbf_alone_is_a_table(tmp_path):
+    save(tmp_path / "a.shp", columns={"名称": NAMES}, encoding="gbk")
+    assert read_table((tmp_path / "a.dbf").rename(tmp_path / "b.dbf")).text("名称") == NAMES

@@ -70,6 +70,8 @@ SAVED = {
     "subtotal and mean": CLEAN.replace("010", "Subtotal,32.75,23\n010") + "Mean,21.25,13.7\n",
     "notes": CHINESE + "\n注：胸径在1.3米处测量,,\nChecked by the crew\n",
     "repeated header": CLEAN.replace("010", "plot,dbh,height\n010"),
+    "title as wide as the table": "Crew,north,spring\n\n" + CLEAN,
+    "rules": CLEAN.replace("height\n", "height\n,-,-\n") + "-----\n",
     "short row": CLEAN.replace(",14\n", "\n"),
     "ids as formulas": CLEAN.replace("001", '"=""001"""'),
 }

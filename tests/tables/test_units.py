@@ -69,3 +69,8 @@ def test_a_stated_unit_wins_with_a_warning(caplog):
 def test_units_that_cannot_be_converted(header, stated, message):
     with pytest.raises(InputError, match=message):
         one(header, "t/ha", stated)
+
+
+@pytest.mark.parametrize(("header", "stated"), [("cover", None), ("cover", "%"), ("cover (%)", None)])
+def test_percent_signs_in_cells(header, stated):
+    assert Table(Path("t.csv"), {header: ["35%"]}, [2]).quantity(header, "%", stated) == pytest.approx(35)

@@ -19,6 +19,7 @@ _NAMES = {"wgs84": "EPSG:4326", "cgcs2000": "EPSG:4490"}
 # PROJ knows shifts for these in a few oil basins at most, and applies none elsewhere.
 _NO_PUBLIC_SHIFT = re.compile(r"xi.?an.?(19)?80|beijing", re.IGNORECASE)
 _MAX_TRANSLATION_M = 2000
+_BOUND = " tied to WGS 84"
 
 
 def parse_crs(crs: str | int | CRS, source: str) -> CRS:
@@ -56,7 +57,7 @@ def resolve_crs(crs: str | CRS, source: str, datum_shift: str | None) -> CRS:
     base = unbound(parsed)
     if not _lacks_shift(base):
         # PROJ drops a bound shift on the way to a datum that it cannot tie to WGS 84, such as CGCS2000.
-        untied = shift and not parsed.is_bound and not _proj_has_shift(base.to_wkt())
+        untied = shift and _on_grs80(base) and not parsed.is_bound and not _proj_has_shift(base.to_wkt())
         return _bind(base, [0, 0, 0]) if untied else parsed
     if shift:
         return _bind(base, shift)
@@ -71,7 +72,14 @@ def resolve_crs(crs: str | CRS, source: str, datum_shift: str | None) -> CRS:
 
 
 def _bind(crs: CRS, shift: list[float]) -> CRS:
-    return CRS(BoundCRS(crs, WGS84, ToWGS84Transformation(crs.geodetic_crs, *shift)).to_wkt())
+    # GDAL drops the shift of any datum that it can identify, so the names and codes must go.
+    definition = crs.to_json_dict()
+    geographic = definition.get("base_crs", definition)
+    for part in (definition, geographic, geographic["datum"]):
+        part.pop("id", None)
+        part["name"] = part["name"].removesuffix(_BOUND) + _BOUND
+    base = CRS.from_json_dict(definition)
+    return CRS(BoundCRS(base, WGS84, ToWGS84Transformation(base.geodetic_crs, *shift)).to_wkt())
 
 
 def unbound(crs: CRS) -> CRS:
@@ -94,13 +102,17 @@ def _parse_shift(text: str) -> list[float]:
     return shift
 
 
+def _on_grs80(crs: CRS) -> bool:
+    shape = crs.get_geod()
+    return shape is not None and math.dist((shape.a, shape.b), (6378137, 6356752.314)) < 0.5
+
+
 def _lacks_shift(crs: CRS) -> bool:
     ellipsoid, datum = crs.ellipsoid, crs.datum
     if ellipsoid is None or datum is None:
         return False
     # Datums on GRS 80 are Earth-centred to a metre or two, or known to PROJ. A sphere stands for WGS 84.
-    modern = math.isclose(ellipsoid.semi_major_metre, 6378137, abs_tol=0.5)
-    if modern or ellipsoid.semi_major_metre == ellipsoid.semi_minor_metre:
+    if _on_grs80(crs) or ellipsoid.semi_major_metre == ellipsoid.semi_minor_metre:
         return False
     return bool(_NO_PUBLIC_SHIFT.search(datum.name)) or not _proj_has_shift(crs.to_wkt())
 

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 _BIOMASS = re.compile(r"biomass|biomasa|agb|allbio|生物量")
 _NOT_THE_TARGET = re.compile(
     r"^(log|ln|sqrt|sd|se)|(sd|se|std|err|error|var|cv|low|high|class|source|method)(?<!biomasse)$"
-    r"|pred|root|below|bgb|leaf|foliage|branch|bark|stem|地下|根|叶|枝|皮|树干|预测|误差|标准差"
+    r"|pred|root|below|bgb|leaf|foliage|branch|bark|stem|地下|根|(?<![针阔落])叶|枝|皮|树干|预测|误差|标准差"
 )
 _HEIGHT = re.compile(r"height|^(top|mean|dom)?ht?(dom|mean|max|top)?$|高")
 _VOLUME = re.compile(r"volume|^vol$|蓄积")
@@ -107,6 +107,8 @@ def _assume(table: Table, header: str, values: Floats) -> str:
     else:
         # A negative here and there is a slip; many show that this is no amount at all.
         unit, level = "unknown" if np.mean(values < 0) > 0.1 else "t/ha", logging.WARNING
+    if unit.endswith("/ha"):
+        table.check_assumed_unit(header, unit)
     log.log(
         level, "%s: column '%s' states no unit, and is taken as %s (--unit)", table.path.name, header, unit
     )

@@ -13,7 +13,7 @@ from pyproj import CRS
 
 from forestmass.errors import InputError
 from forestmass.field import coordinates
-from forestmass.field.datum import parse_crs, resolve_crs, unbound
+from forestmass.field.datum import parse_crs, resolve_crs
 from forestmass.tables import Role, Table
 from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.table import attribute_table
@@ -83,7 +83,7 @@ def read_shapes(
     if (given := crs or layer.crs) is None:
         raise InputError(f"{path}: the file does not say what CRS its coordinates are in. {hint}")
     system = resolve_crs(given if crs is None else parse_crs(crs, crs_flag), str(path), datum_shift)
-    if crs and layer.crs and not unbound(system).equals(layer.crs, ignore_axis_order=True):
+    if crs and layer.crs and not parse_crs(crs, crs_flag).equals(layer.crs, ignore_axis_order=True):
         log.warning("%s: read as %s, as %s says, and not in its own CRS", path.name, system.name, crs_flag)
     if not coordinates.fits(x, y, system):
         first = np.flatnonzero(np.isfinite(x))[0]

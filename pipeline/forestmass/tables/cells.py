@@ -12,7 +12,7 @@ BLANKS = {
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'", "。": ".", "\u200b": None, "\ufeff": None})
-_SIGNS |= str.maketrans("\x92\x94\x96\x97", "'\"--")  # Windows-1252's quotes and dashes, read as Latin-1
+_SIGNS |= {0x92: "'", 0x94: '"', 0x96: "-", 0x97: "-"}  # Windows-1252's quotes and dashes, read as Latin-1
 _NUMBER_LIKE = re.compile(r"[+-]?[.,]?\d[\d.,' ]*(e[+-]?\d+)? ?%?")
 _FORMS = {
     mark: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+)([{mark}]\d*)?(?<![+-])(e[+-]?\d+)?")

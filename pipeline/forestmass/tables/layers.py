@@ -35,7 +35,7 @@ class Layer:
 
 def is_vector(path: str | Path) -> bool:
     """Whether a file's name is that of a vector format."""
-    return Path(path).suffix.lower() in _FORMATS | _ARCHIVES
+    return Path(path).suffix.lower() in {*_FORMATS, *_ARCHIVES, ".dbf"}
 
 
 def read_layer(path: Path, name: str | None = None, *, polygons: bool = False) -> Layer:
@@ -49,7 +49,7 @@ def read_layer(path: Path, name: str | None = None, *, polygons: bool = False) -
             _check_sidecars(path, file)
             layers = [_read(path, file, layer) for layer in _layer_names(path, file, name, polygons)]
             layer = _merge(layers)
-            undeclared = file.suffix.lower() == ".shp" and not _has_sidecar(file, ".cpg")
+            undeclared = file.suffix.lower() in (".shp", ".dbf") and not _has_sidecar(file, ".cpg")
     except (DataSourceError, DataLayerError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         cause = str(error).splitlines()[0].split(";")[0]
         raise InputError(

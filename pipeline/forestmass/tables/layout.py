@@ -26,16 +26,20 @@ _TOTAL = re.compile(
 _NOTE = re.compile(r"^(#|\*|\(|notes?\b|source\b|end\b|注|备注|说明|(数据|资料)?来源)|:|\S+ \S+ \S+")
 
 
-def arrange(path: Path, rows: list[Row], names: Sequence[str] | None) -> tuple[dict[str, Row], list[int]]:
-    """The columns by header, and the number in the file of each of their rows."""
+def arrange(
+    path: Path, rows: list[Row], names: Sequence[str] | None
+) -> tuple[dict[str, Row], list[int], str]:
+    """The columns by header, the number in the file of each of their rows, and the title and notes."""
     numbers = [number for number, row in enumerate(rows, 1) if "".join(row).strip()]
     if not numbers:
         raise InputError(f"{path}: the table is empty. Check the file.")
     top = [rows[number - 1] for number in numbers[:_HEADER_SEARCH_ROWS]]
-    header, start = (
-        _read_header(top, _find_header(path, top)) if names is None else _given_header(path, top, names)
-    )
-    numbers = _without_totals(path, rows, _without_notes(path, rows, numbers[start:], header), top[:start])
+    at = _find_header(path, top, numbers) if names is None else 0
+    header, start = _read_header(top, at) if names is None else _given_header(path, top, names)
+    end = _end_of_data(path, rows, numbers, start, header)
+    notes = "\n".join(cell for number in numbers[:at] + numbers[end:] for cell in rows[number - 1])
+    start += start < end and _is_rule(rows[numbers[start] - 1])
+    numbers = _without_totals(path, rows, numbers[start:end], top[:start])
     if not numbers:
         raise InputError(f"{path}: there are no rows below the header. Check the file.")
     body = _same_width(path, [rows[number - 1] for number in numbers], numbers, len(header))
@@ -46,7 +50,7 @@ def arrange(path: Path, rows: list[Row], names: Sequence[str] | None) -> tuple[d
         if name or "".join(cells).strip()
     }
     headers = distinct([name for name, _ in kept.values()])
-    return dict(zip(headers, (cells for _, cells in kept.values()), strict=True)), numbers
+    return dict(zip(headers, (cells for _, cells in kept.values()), strict=True)), numbers, notes
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -75,14 +79,24 @@ def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _find_header(path: Path, top: list[Row]) -> int:
+def _find_header(path: Path, top: list[Row], numbers: list[int]) -> int:
     """The place of the header: the row with the most words above the numbers."""
     width = max(map(_filled, top[len(top) // 2 :]))
     is_data = [_values(row) > 0 and 2 * _filled(row) > width and ":" not in tidy(row[0]) for row in top]
     # Two full rows of values in succession: a line of the title may well hold a year.
     end = next((i for i in range(len(top) - 1) if is_data[i] and is_data[i + 1]), len(top))
     room = max(map(len, top[len(top) // 2 :]))
-    at = max(range(end or 1), key=lambda i: (min(_words(top[i]), room), _filled(top[i]) <= room, -i))
+    # Of two as wordy, the title is the one that is too wide, has a colon or stands apart.
+    ranks = [
+        (
+            min(_words(row), room),
+            _filled(row) <= room,
+            ":" not in tidy("".join(row)),
+            number + 1 in numbers[: len(top)],
+        )
+        for row, number in zip(top, numbers, strict=False)
+    ]
+    at = max(range(end or 1), key=ranks.__getitem__)
     if end < len(top) and _filled(top[end]) > _filled(top[at]) and _names_years(top[end]):
         at = end
     if _values(top[at]) >= _words(top[at]) and not _names_years(top[at]):
@@ -158,12 +172,19 @@ def _given_header(path: Path, top: list[Row], names: Sequence[str]) -> tuple[lis
     return [name.strip() for name in names], start
 
 
-def _without_notes(path: Path, rows: list[Row], numbers: list[int], header: Row) -> list[int]:
+def _end_of_data(path: Path, rows: list[Row], numbers: list[int], start: int, header: Row) -> int:
     end = len(numbers)
-    while end > 1 and _is_note(rows[numbers[end - 1] - 1], header, numbers[end - 1] - numbers[end - 2] > 1):
+    while end > start + 1 and _is_note(
+        rows[numbers[end - 1] - 1], header, numbers[end - 1] - numbers[end - 2] > 1
+    ):
         end -= 1
     _tell(path, "notes", numbers[end:])
-    return numbers[:end]
+    return end
+
+
+def _is_rule(row: Row) -> bool:
+    """Whether a row holds only dashes or the like, as a line under the header or the table does."""
+    return not any(map(str.isalnum, "".join(row)))
 
 
 def _is_note(row: Row, header: Row, after_gap: bool) -> bool:
@@ -172,7 +193,7 @@ def _is_note(row: Row, header: Row, after_gap: bool) -> bool:
         return False
     if _values(row):
         return first.endswith(":") and not _TOTAL.fullmatch(first)
-    return bool(_NOTE.search(first)) or (after_gap and _filled(row) == 1)
+    return bool(_NOTE.search(first)) or _is_rule(row) or (after_gap and _filled(row) == 1)
 
 
 def _without_totals(path: Path, rows: list[Row], numbers: list[int], heading: list[Row]) -> list[int]:

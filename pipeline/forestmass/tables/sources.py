@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 Row = Sequence[str]
 # Latin-1 stands for Windows-1252, under which some short UTF-8 files read as well as they do in UTF-8.
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "latin_1"]
-WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".et"}
 _DELIMITERS = "\t;|,，"
 _SPACES = " "
 _SAMPLE_ROWS = 60
@@ -78,16 +78,16 @@ def _delimiter(text: str) -> str:
         with suppress(csv.Error):
             rows.extend(islice(filter(None, _split(text, delimiter)), _SAMPLE_ROWS))
         split = [row for row in rows if len(row) > 1]
-        if split and 3 * len(split) >= len(rows) and (delimiter != _SPACES or _spaced(split, text, scores)):
+        if split and 3 * len(split) >= len(rows) and (delimiter != _SPACES or _spaced(split, scores)):
             scores[delimiter] = sum(is_number(cell) for row in split for cell in row)
     return max(scores, key=scores.__getitem__, default=",")
 
 
-def _spaced(rows: list[Row], text: str, rivals: Iterable[str]) -> bool:
-    """Spaces also stand inside cells: they separate only where the rows agree, and beside tabs at most."""
+def _spaced(rows: list[Row], rivals: Iterable[str]) -> bool:
+    """Spaces also stand inside cells: they separate only in even rows, and beside tabs only with no header."""
     if not rivals:
         return len({len(row) for row in rows[1:][-5:]}) <= 1
-    return set(rivals) == {"\t"} and len(set(map(len, rows))) == 1 and len(rows) > 1 and "\t\t" not in text
+    return set(rivals) == {"\t"} and len(set(map(len, rows))) == 1 and any(map(is_number, rows[0]))
 
 
 def _workbook_rows(path: Path, sheet: str | None) -> list[Row]:

@@ -47,13 +47,19 @@ class Role:
         return not spellings.isdisjoint(map(units.key, (self.name, *self.synonyms)))
 
 
+_UNITS = Role("unit", "--unit", ("units", "biomass unit", "单位", "计量单位"))
+
+
 class Table:
     """Columns of text, as the file has them. Every error names the file, the row and the column."""
 
-    def __init__(self, path: Path, cells: Mapping[str, Sequence[str]], row_numbers: Sequence[int]) -> None:
+    def __init__(
+        self, path: Path, cells: Mapping[str, Sequence[str]], row_numbers: Sequence[int], notes: str = ""
+    ) -> None:
         self.path = path
         self.headers = list(cells)
         self._cells = cells
+        self._notes = notes
         self._row_numbers = row_numbers
 
     def __len__(self) -> int:
@@ -168,6 +174,7 @@ class Table:
         given = self.given_unit(header, stated)
         # "volume_ha" says per hectare and no more.
         if given is None or (given.name == "ha" and wanted.name.endswith("/ha")):
+            self.check_assumed_unit(header, unit)
             return self.numbers(header)
         if given.kind != wanted.kind:
             raise InputError(
@@ -178,9 +185,22 @@ class Table:
             log.info("%s: column '%s' is converted from %s to %s", self.path.name, header, given.name, unit)
         return self.numbers(header) * (given.size / wanted.size)
 
+    def check_assumed_unit(self, header: str, unit: str) -> None:
+        """Stop if a column with no unit is taken per hectare while a title, note or column of units differs."""
+        assumed = units.parse(unit)
+        cells = {cell for name in self.candidates(_UNITS) for cell in self._cells[name]}
+        for other in units.ratios_in("\n".join([self._notes, *sorted(cells)])):
+            if other.kind == assumed.kind and other != assumed:
+                raise InputError(
+                    f"{self.path}: column '{header}' states no unit, and the table mentions {other.name}. "
+                    f"Put the unit in the header, as in '{header} ({other.name})', or set --unit for a target."
+                )
+
     def given_unit(self, header: str, stated: str | None = None) -> units.Unit | None:
         """The unit `stated` by a flag, or else by the header. One that is there but unknown is an error."""
         heading = units.split_header(REPEAT.sub("", header))
+        if heading.unit is None and "%" in "".join(self._cells[header]):
+            return units.parse("fraction")  # as `numbers` reads 35%
         if stated is not None:
             unit = units.parse(stated)
             if heading.unit not in (None, unit):
@@ -200,11 +220,12 @@ class Table:
 
         `sides` holds the hemispheres that the column may name: "EW" for a longitude.
         """
-        cells = self.text(header)
-        if all(is_blank(cell) or readings(tidy(cell)) for cell in set(cells)):
+        try:
             values = self.numbers(header)
-        else:
-            values = self._angles(header, cells, sides)
+        except InputError:
+            if all(is_blank(cell) or readings(tidy(cell)) for cell in self.text(header)):
+                raise
+            values = self._angles(header, self.text(header), sides)
         heading = units.split_header(header)
         negative = units.key(heading.remark).removeprefix("°") in ("w", "s", "west", "south")
         return -np.abs(values) if negative or heading.name in ("西经", "南纬") else values
@@ -233,12 +254,19 @@ class Table:
 
     def _parse(self, header: str) -> Floats:
         cells = self._cells[header]
-        if self._marks != {","} and "_" not in "".join(cells):
+        commas, joined = self._marks == {","}, "".join(cells)
+        # The quick way, for clean columns. Python would read 1_0 as 10.
+        if "_" not in joined and not (commas and "." in joined):
+            plain = (cell.replace(",", ".") for cell in cells) if commas else cells
             with suppress(ValueError):
-                return np.array([np.nan if cell in ("", "NA") else float(cell) for cell in cells])
+                return np.array([np.nan if cell in ("", "NA") else float(cell) for cell in plain])
+        return self._parse_each(header)
+
+    def _parse_each(self, header: str) -> Floats:
+        cells = self._cells[header]
         texts = {cell: tidy(unescape(cell)) for cell in set(cells)}
         options = {
-            cell: {".": np.nan, ",": np.nan} if text in BLANKS else readings(text.removesuffix("%").strip())
+            cell: dict.fromkeys(".,", np.nan) if text in BLANKS else readings(text.removesuffix("%").strip())
             for cell, text in texts.items()
         }
         self.refuse(
@@ -262,7 +290,7 @@ class Table:
 
 def _choose(options: dict[str, float], marks: set[str], text: str) -> float | None:
     """The one reading of a cell that fits the decimal marks in use, if there is one."""
-    if len(options) == 1 or (not options["."] > options[","] and not options["."] < options[","]):
+    if len(set(options.values())) == 1:
         return next(iter(options.values()))
     if len(marks) == 1:
         return options[next(iter(marks))]

@@ -31,7 +31,7 @@ _SIMPLE: dict[str, dict[str, tuple[float, str]]] = {
     "mass": {
         "g": (0.001, "克"),
         "kg": (1, "千克 公斤"),
-        "t": (1000, "mg tonne tonnes 吨"),
+        "t": (1000, "mg tonne tonnes tdm mgdm 吨"),
         "lb": (0.45359237, "lbs"),
     },
     "area": {
@@ -171,6 +171,16 @@ def _is_meant(unit: Unit, name: str, spelling: str, rest: str) -> bool:
     if not name or spelling in ("度", "株", "n"):
         return False
     return not rest or spelling in ("mm", "cm", "ft") or bool(re.fullmatch(r"(19|20)\d\d", rest))
+
+
+def ratios_in(text: str) -> list[Unit]:
+    """The units such as t/亩 that a text mentions."""
+    found = []
+    for above, below in re.findall(r"([^\W_]+) ?[/·] ?(?=([^\W_]+))", unicodedata.normalize("NFKC", text)):
+        tops, bottoms = _tokens(above), _tokens(below)
+        spellings = ("".join(tops[-i:] + bottoms[:j]) for i in (3, 2, 1) for j in (3, 2, 1))
+        found += [unit for spelling in spellings if (unit := _units().get(spelling)) and "/" in unit.name][:1]
+    return found
 
 
 def looks_like_unit(remark: str) -> bool:
