@@ -10,21 +10,11 @@ from pyproj import Transformer
 
 from benchmarks import survey
 from forestmass import InputError, convert_heights, fit_heights
-from forestmass.tables import read_table, write_table
 from sample_data import generate_survey
+from survey_tables import numbers, saved
 
 SAMPLE = Path(__file__).parents[2] / "sample_data" / "heights"
 SPLINE = {"method": "thin-plate-spline"}
-
-
-def numbers(path):
-    table = read_table(path)
-    return {header: table.numbers(header) for header in table.headers if table.is_numeric(header)}
-
-
-def saved(folder, columns, name="points.csv"):
-    write_table(folder / name, columns)
-    return folder / name
 
 
 def fit(folder, columns, **options):
@@ -280,10 +270,11 @@ def test_the_paper_recipe_runs_the_two_schemes(tmp_path, control):
         {"method": "kriging"},
         {"limit": ["30"]},
         {"crs": "UTM"},
+        {"normal_height": "ellipsoidal_height"},
         {"geoid": "none.tif"},
         {"recipe": "paper", **SPLINE},
     ],
 )
 def test_wrong_options_name_their_flag(tmp_path, control, options):
-    with pytest.raises(InputError, match=f"--{next(iter(options))}"):
+    with pytest.raises(InputError, match="--" + next(iter(options)).replace("_", "-")):
         fit(tmp_path, control, **options)

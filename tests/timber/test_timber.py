@@ -11,23 +11,14 @@ from typer.testing import CliRunner
 from benchmarks import survey
 from forestmass import InputError, fit_timber, predict_timber, timber_table
 from forestmass.cli.timber import app
-from forestmass.tables import read_table, write_table
+from forestmass.tables import read_table
 from forestmass.timber.model import close
 from forestmass.timber.outturn import read_shares
 from forestmass.timber.stands import VARIABLES, read_stands
+from survey_tables import numbers, saved
 
 SAMPLE = Path(__file__).parents[2] / "sample_data" / "timber"
 NAMES = ["large", "medium", "small"]
-
-
-def numbers(path):
-    table = read_table(path)
-    return {header: table.numbers(header) for header in table.headers if table.is_numeric(header)}
-
-
-def saved(folder, columns, name="stands.csv"):
-    write_table(folder / name, columns)
-    return folder / name
 
 
 def shares_of(folder, columns, headers, kind=None):
@@ -169,6 +160,13 @@ def test_stand_totals_give_the_rates_of_volumes_per_hectare(tmp_path, stands):
     np.testing.assert_allclose(totals["large_volume"], totals["large_rate"] * total, atol=1e-5)
     with pytest.raises(InputError, match="fitted from stand totals"):
         predict_timber(tmp_path / "model", SAMPLE / "new_stands.csv", out=tmp_path / "out.csv")
+
+
+def test_a_stated_volume_unit_is_asked_for_again(tmp_path, stands):
+    with pytest.raises(InputError, match="fitted with --volume-unit m3/mu"):
+        fit_and_predict(
+            tmp_path, stands | {"volume": stands["volume"] / 15}, "large", volume_unit="m3/mu", outturn="rate"
+        )
 
 
 def test_unmarked_totals_are_doubted(model, tmp_path, stands, caplog):

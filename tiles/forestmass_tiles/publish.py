@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -77,21 +77,15 @@ def _move_in(stage: Path, out: Path, inputs: Inputs) -> None:
     refuse_overwriting([out / name for name in names], inputs)
     (stage / PRIVATE).write_text("".join(f"{_mark(stage, name)}\n" for name in names), "utf-8")
     replaced = {*names, *(name for line in _listing(out) if (name := _unchanged(out, line, inputs)))}
-    aside, moved = stage / f"{PRIVATE}-old", []
-    try:
-        # Moving the old files aside first finds any that Windows holds open while all can still be undone.
-        for name in replaced:
-            if (out / name).exists():
-                _make_folder((aside / name).parent)
-                (out / name).replace(aside / name)
-                moved.append(name)
-    except BaseException:
-        for name in moved:
-            (aside / name).replace(out / name)
-        raise
-    for name in names:
-        _make_folder((out / name).parent)
-        _replace(stage / name, out / name)
+    aside = stage / f"{PRIVATE}-old"
+    # The old files go aside first, so that all can be undone if one cannot move, as when Windows holds it open.
+    moves = [(out / name, aside / name) for name in sorted(replaced) if (out / name).exists()]
+    with ExitStack() as undo:
+        for source, target in [*moves, *((stage / name, out / name) for name in names)]:
+            _make_folder(target.parent)
+            _replace(source, target)
+            undo.callback(target.replace, source)
+        undo.pop_all()
     (stage / PRIVATE).replace(out / PRIVATE / "written")
 
 

@@ -17,6 +17,7 @@ from forestmass.cli import (
     predict,
     run,
     sample,
+    study,
     timber,
     train,
 )
@@ -25,7 +26,7 @@ from forestmass.errors import InputError
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for module in (run, init, check, features, sample, train, predict, batch):
+for module in (run, init, check, features, sample, train, predict, batch, study):
     app.command(module.__name__.rpartition(".")[2])(module.command)
 for module in (allometry, timber, heights):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])

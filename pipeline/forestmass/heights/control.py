@@ -78,7 +78,12 @@ def find_anomaly(table: Table, chosen: Mapping[str, str | None]) -> dict[str, st
         table.candidates(ANOMALY) and not (has_both or any(chosen[key] for key in roles))
     ):
         roles = {"anomaly": ANOMALY}
-    return {key: table.find(role, chosen[key]) for key, role in roles.items()}
+    headers = {key: table.find(role, chosen[key]) for key, role in roles.items()}
+    if len(set(headers.values())) < len(headers):
+        raise InputError(
+            f"{table.path}: --ellipsoidal-height and --normal-height are one column. Change either."
+        )
+    return headers
 
 
 def read_levelled(

@@ -37,7 +37,7 @@ class HeightModel:
             body["method"],
             Frame.from_dict(body["frame"]),
             Surface.from_list(body["surface"]),
-            body["geoid"] and Geoid.from_dict(body["geoid"]),
+            None if body["geoid"] is None else Geoid.from_dict(body["geoid"]),
             np.array(body["control"], float),
             dict(body["headers"]),
         )

@@ -34,12 +34,13 @@ def close(outputs: Array) -> Array:
 
 @dataclass(frozen=True)
 class OutturnModel:
-    """`stands` [n, 4] are the inputs that it was fitted to, and `headers` the columns that they came from."""
+    """`stands` [n, 4] are the inputs that it was fitted to, read by `headers` and `volume_unit`."""
 
     assortments: tuple[str, ...]
     network: Ensemble
     stands: Array
     headers: dict[str, str]
+    volume_unit: str | None
 
     def rates(self, inputs: Array) -> dict[str, Array]:
         """The rate of each assortment and of the remainder. They sum to 1 as written; NaN gives NaN."""
@@ -59,9 +60,14 @@ class OutturnModel:
     def from_dict(cls, body: dict[str, Any]) -> Self:
         stands = np.array(body["stands"], float).reshape(-1, 4)
         model = cls(
-            tuple(body["assortments"]), Ensemble.from_dict(body["network"]), stands, dict(body["headers"])
+            tuple(body["assortments"]),
+            Ensemble.from_dict(body["network"]),
+            stands,
+            dict(body["headers"]),
+            body["volume_unit"],
         )
-        model.rates(stands[:1])  # proves that the network fits the inputs and the assortments
+        # This proves that the network fits the inputs and the assortments.
+        model.rates(stands.min(axis=0, keepdims=True))
         return model
 
 

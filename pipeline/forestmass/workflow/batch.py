@@ -13,13 +13,13 @@ from forestmass.errors import InputError, Problems
 from forestmass.imagery.catalogue import Delivery
 from forestmass.imagery.scene import Scene
 from forestmass.tables import write_table
+from forestmass.workflow.columns import as_columns
 from forestmass.workflow.config import shareable
 from forestmass.workflow.inputs import Inputs
 from forestmass.workflow.mapping import fingerprint, make_map, plan_map, workspace
 from forestmass.workflow.model import Model, Regressor
 from forestmass.workflow.predict import check_fit, open_model
 from forestmass.workflow.preflight import check_mask_choice, check_site
-from forestmass.workflow.result_columns import as_columns
 from forestmass.workflow.site import Site
 from forestmass.workflow.summary import Summary
 from forestmass_tiles.publish import is_intact

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +117,7 @@ def _read_control(path: str | Path, given: HeightFitOptions) -> tuple[Levelled, 
 def _read_check(
     path: Path, given: HeightFitOptions, control: Levelled, frame: Frame, headers: Mapping[str, str]
 ) -> Levelled:
-    table = _read_table(path, given)
+    table = _read_table(path, replace(given, sheet=given.check_sheet))
     chosen = named_or_as_fitted(table, asdict(given), headers)
     positions = positions_in(frame, table, chosen, given.crs)
     check = read_levelled(table, positions, find_anomaly(table, chosen), given.point_id)

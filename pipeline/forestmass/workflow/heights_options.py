@@ -35,6 +35,7 @@ class HeightFitOptions(PointOptions):
     )
     point_id: Annotated[str | None, "The column of point names."] = None
     check: Annotated[Path | None, "Separate check points, with the same columns."] = None
+    check_sheet: Annotated[str | None, "The sheet of an Excel file of check points."] = None
     geoid: Annotated[
         Path | None, "A geoid grid to fit on top of: GeoTIFF, GTX, or text (lat lon height)."
     ] = None

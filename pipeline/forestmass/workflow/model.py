@@ -83,7 +83,8 @@ def load_model(source: str | Path | Regressor, features: list[str], unit: str | 
 
 def _from_dict(body: dict[str, Any]) -> Model:
     network = Ensemble.from_dict(body["network"])
-    network.predict(np.zeros((1, len(body["features"]))))  # proves that the features fit the weights
+    if {member.layers.inputs for member in network.members} != {len(body["features"])}:
+        raise ValueError("the features do not fit the weights")
     return Model(
         features=tuple(body["features"]),
         network=network,

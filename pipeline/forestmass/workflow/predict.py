@@ -10,13 +10,13 @@ import numpy as np
 from forestmass.errors import InputError, Problems
 from forestmass.imagery.selection import compare, describe
 from forestmass.tables import read_table, write_table
+from forestmass.workflow.columns import with_results
 from forestmass.workflow.config import load_settings
 from forestmass.workflow.gridding import pixel_m
 from forestmass.workflow.mapping import make_map, workspace
 from forestmass.workflow.model import Model, Regressor, load_model
 from forestmass.workflow.options import Settings, split
 from forestmass.workflow.preflight import check_mask_choice, check_site
-from forestmass.workflow.result_columns import with_results
 from forestmass.workflow.site import Site, open_site
 from forestmass.workflow.table_features import feature_columns
 from forestmass_tiles.publish import staged_file

@@ -47,9 +47,8 @@ def fit_timber(
     with staged_folder(Path(out), [stands]) as folder:
         network, held_out = fit_outturn(inputs, shares, given.seed)
         scores = accuracy(names, shares, held_out)
-        write_model(
-            folder / "model.json", KIND, OutturnModel(names, network, inputs, felled.headers).to_dict()
-        )
+        model = OutturnModel(names, network, inputs, felled.headers, given.volume_unit)
+        write_model(folder / "model.json", KIND, model.to_dict())
         write_json(folder / "summary.json", {"stands": len(inputs), "accuracy": scores})
         write_table(folder / "accuracy.csv", as_columns(scores))
         write_table(folder / "held_out.csv", _held_out_columns(felled, names, shares, held_out["network"]))
@@ -63,7 +62,12 @@ def fit_timber(
 def predict_timber(model: str | Path, stands: str | Path, *, out: str | Path, **options: Any) -> None:
     """Write the stands with each assortment's rate and volume. `options` are the fields of `StandOptions`."""
     fitted = read_model(Path(model), KIND, OutturnModel.from_dict)
-    new = _read(stands, StandOptions(**options), fitted.headers)
+    given = StandOptions(**options)
+    new = _read(stands, given, fitted.headers)
+    if fitted.volume_unit and not new.table.given_unit(new.headers["volume"], given.volume_unit):
+        raise InputError(
+            f"{stands}: the model was fitted with --volume-unit {fitted.volume_unit}. Set it here too."
+        )
     outside = fitted.outside(new.inputs)
     flags: dict[str, Any] = {
         "outside_range": [

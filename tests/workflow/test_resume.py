@@ -1,0 +1,163 @@
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+import rasterio
+
+import forestmass
+import outputs
+from forestmass_tiles.store import TileStore
+
+TILES = 361  # of 32 pixels
+
+
+def command(forest, out, *more):
+    inputs = "--imagery", forest / "scenes", "--dem", forest / "dem.tif", "--plots", forest / "plots300.csv"
+    return ["run", *map(str, (*inputs, "--all-land", "--map-only", "--tile-size", 32, "--out", out, *more))]
+
+
+@pytest.fixture
+def start():
+    """Starts Python modules in processes that end with the test."""
+    with ExitStack() as stack:
+
+        def call(*arguments):
+            process = stack.enter_context(
+                subprocess.Popen(
+                    [sys.executable, "-m", *map(str, arguments)],
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                )
+            )
+            stack.callback(process.kill)
+            return process
+
+        yield call
+
+
+def wait_for(condition):
+    for _ in range(60_000):
+        if condition():
+            return
+        time.sleep(0.002)
+    raise TimeoutError
+
+
+def finished(out):
+    return len(list(out.glob(".forestmass/tiles/*/*.zip")))
+
+
+def assert_same(out, forest_run):
+    assert outputs.summary(out)["map_total"] == pytest.approx(forest_run[1]["map_total"], rel=1e-6)
+    np.testing.assert_allclose(
+        outputs.band(out / "biomass.tif"), outputs.band(forest_run[0] / "biomass.tif"), atol=0.05
+    )
+
+
+@pytest.mark.parametrize("how", ["kill", "interrupt"])
+def test_a_stopped_run_goes_on_from_its_tiles(forest, forest_run, tmp_path, cli, start, how):
+    if how == "interrupt" and (os.name == "nt" or signal.getsignal(signal.SIGINT) == signal.SIG_IGN):
+        pytest.skip("Ctrl-C cannot be sent here")
+    process = start("forestmass", *command(forest, tmp_path, "--workers", 1))
+    wait_for(lambda: finished(tmp_path) >= 20)
+    process.kill() if how == "kill" else process.send_signal(signal.SIGINT)
+    assert process.wait() != 0
+    done = finished(tmp_path)
+    assert done < TILES and not list(tmp_path.glob("*.tif"))
+    assert cli(*command(forest, tmp_path)).returncode == 0
+    assert outputs.summary(tmp_path)["tiles"] == {"count": TILES, "reused": done}
+    assert_same(tmp_path, forest_run)
+    assert not finished(tmp_path)
+
+
+@pytest.fixture
+def interrupted(forest, tmp_path, monkeypatch):
+    """The options of a run, on a copy of the inputs, that met a full disk after 10 tiles."""
+    copy = shutil.copytree(forest, tmp_path / "in")
+    options = {
+        "imagery": copy / "scenes",
+        "dem": copy / "dem.tif",
+        "plots": copy / "plots.csv",
+        "all_land": True,
+    }
+    options |= {"out": tmp_path / "out", "tile_size": 128, "map_only": True, "workers": 1}
+    put = TileStore.put
+
+    def until_full(store, window, tile):
+        if finished(tmp_path / "out") == 10:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        put(store, window, tile)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(TileStore, "put", until_full)
+        forestmass.run(**options)
+    return options
+
+
+def test_a_full_disk_loses_no_tile(interrupted):
+    assert forestmass.run(**interrupted)["tiles"] == {"count": 25, "reused": 10}
+
+
+@pytest.mark.parametrize(
+    "change", [{"seed": 1}, {"map_only": False}, {"topographic_correction": True}, {"resolution": 31}]
+)
+def test_other_settings_get_no_stale_tile(interrupted, change):
+    assert forestmass.run(**interrupted | change)["tiles"]["reused"] == 0
+
+
+def test_a_changed_raster_gets_no_stale_tile(interrupted):
+    # One pixel, far from any plot, so the model stays the same; and the file's date is put back.
+    before = interrupted["dem"].stat()
+    with rasterio.open(interrupted["dem"], "r+") as dem:
+        dem.write(np.full((1, 1), 1000, "int16"), 1, window=((0, 1), (0, 1)))
+    os.utime(interrupted["dem"], ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert forestmass.run(**interrupted)["tiles"]["reused"] == 0
+
+
+def test_a_cluster_gives_the_same_map_though_a_worker_and_then_the_run_die(
+    forest, forest_run, tmp_path, cli, start
+):
+    distributed = pytest.importorskip("distributed")
+    out, found = tmp_path / "out", tmp_path / "scheduler.json"
+    local = (
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        found,
+    )
+    start("distributed.cli.dask_scheduler", "--port", 0, *local)
+    workers = [
+        start(
+            "distributed.cli.dask_worker",
+            "--nthreads",
+            1,
+            "--no-nanny",
+            "--local-directory",
+            tmp_path,
+            *local,
+        )
+        for _ in range(2)
+    ]
+    with distributed.Client(scheduler_file=str(found), timeout=120) as client:
+        client.wait_for_workers(2, timeout=120)
+        arguments = command(forest, out, "--scheduler", client.scheduler.address)
+    process = start("forestmass", *arguments)
+    wait_for(lambda: finished(out) >= 20)
+    workers[0].kill()
+    at_loss = finished(out)
+    wait_for(lambda: finished(out) >= at_loss + 20)
+    process.kill()
+    assert process.wait() != 0
+    assert (done := cli(*arguments)).returncode == 0, done.stderr
+    assert outputs.summary(out)["tiles"]["reused"] >= at_loss + 20
+    assert_same(out, forest_run)
