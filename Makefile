@@ -1,0 +1,45 @@
+# Every target installs what it needs into .venv first. Choose the interpreter with PYTHON=python3.12.
+PYTHON ?= python3
+BIN := .venv/bin
+FORESTMASS := $(BIN)/forestmass
+
+.PHONY: map timber heights test lint bench pins
+
+map: .venv/.run
+	$(FORESTMASS) run sample_data/forestmass.toml --out out
+
+timber: .venv/.run
+	$(FORESTMASS) timber fit sample_data/timber/stands.csv --assortments large,medium,small --out out/timber
+	$(FORESTMASS) timber predict out/timber/model.json sample_data/timber/new_stands.csv --out out/timber/new_stands.csv
+	$(FORESTMASS) timber table out/timber/model.json --out out/timber/table.xlsx
+
+heights: .venv/.run
+	$(FORESTMASS) heights fit sample_data/heights/control.csv --check sample_data/heights/check.csv --out out/heights
+	$(FORESTMASS) heights convert out/heights/model.json sample_data/heights/new_points.csv --out out/heights/new_points.csv
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.speed
+
+# Needs uv on the PATH.
+pins:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate --upgrade -q -o constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[dev]"
+	touch $@ .venv/.run
