@@ -39,7 +39,7 @@ _SAMPLE = _USUAL | {
 
 def init(folder: str | Path, *, sample: bool = False) -> Path:
     """Write `folder`/forestmass.toml, and with `sample` the synthetic data that it names. Returns its path."""
-    folder, source = Path(folder), Path(str(files("forestmass_sample")))
+    folder, source = Path(folder), Path(str(files("forestmass_sample") / CONFIG)).parent
     data = [
         path.relative_to(source)
         for path in source.rglob("*")
