@@ -1,6 +1,6 @@
 """The default model against ridge and random forest on real plots, and how long it takes to train.
 
-usage: python benchmarks/accuracy.py [--splits 48] [--first-seed 0] [--times]
+usage: python -m benchmarks.accuracy [--splits 48] [--first-seed 0] [--times]
 Needs the public data in ../shared/data. Exits with 1 if a bar is missed.
 """
 
@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-import rasterio
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import root_mean_squared_error
@@ -20,45 +19,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import forestmass
-from forestmass.features.terrain import circular
+from benchmarks.populations import DATA, bartlett, foster, tally_lake
 from forestmass.network.recipes import fit_robust
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 WORST, AVERAGE = 5.0, 2.0  # per cent above the better of ridge and forest
-
-
-def tally_lake(data):
-    table = pd.read_csv(data / "tally-lake/derived_stands.csv")
-    return table.loc[:, "blue":"slope_east"].to_numpy(), table["volume_m3_ha"].to_numpy()
-
-
-def bartlett(data):
-    table = pd.read_csv(data / "bartlett/BEF_dat.csv").query("ALLBIO02_KGH > 0")
-    return table.loc[:, "ELEV":"FALL_02_TC3"].to_numpy(float), table["ALLBIO02_KGH"].to_numpy() / 1000
-
-
-def foster(data):
-    folder = data / "bc-foster-landsat-lidar"
-    with TemporaryDirectory() as scratch:
-        path = forestmass.write_features(
-            imagery=folder / "Landsat_BAP_2008.tif",
-            dem=folder / "DEM.tif",
-            bands="blue,green,red,nir,swir1,swir2",
-            scale=1e-4,
-            out=Path(scratch, "features.tif"),
-        )
-        bands = named_bands(path)
-    bands |= circular(bands.pop("aspect"), bands["slope"])
-    (height,) = named_bands(folder / "derived_height.tif").values()
-    cells = np.column_stack([*bands.values(), height])
-    cells = cells[np.isfinite(cells).all(axis=1)]
-    return cells[:, :-1], cells[:, -1]
-
-
-def named_bands(path):
-    with rasterio.open(path) as raster:
-        values = raster.read(masked=True).astype(float).filled(np.nan).reshape(raster.count, -1)
-        return dict(zip(raster.descriptions, values, strict=True))
 
 
 SETS = {"Tally Lake, m³/ha": tally_lake, "Bartlett, t/ha": bartlett, "Foster, m": foster}
@@ -72,9 +36,9 @@ def models(seed):
     }
 
 
-def mean_rmse(x, y, plots, seeds):
+def mean_rmse(forest, plots, seeds):
     """Each model's RMSE on all the other plots, averaged over random draws of training plots."""
-    rows = []
+    x, y, rows = forest.x, forest.y, []
     for seed in seeds:
         train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [plots])
         predicted = {name: m.fit(x[train], y[train]).predict(x[test]) for name, m in models(seed).items()}
@@ -86,7 +50,7 @@ def mean_rmse(x, y, plots, seeds):
 def compare(data, seeds, sizes=(45, 150)):
     """Mean RMSEs by size and set, and the default's excess over the baselines in per cent."""
     sets = {name: load(data) for name, load in SETS.items()}
-    table = pd.DataFrame({(n, name): mean_rmse(*sets[name], n, seeds) for n in sizes for name in sets}).T
+    table = pd.DataFrame({(n, name): mean_rmse(sets[name], n, seeds) for n in sizes for name in sets}).T
     rivals = {"ridge": table["ridge"], "forest": table["forest"]}
     rivals["better"] = np.minimum(*rivals.values())
     return table.assign(**{f"over_{name}": 100 * (table["default"] / v - 1) for name, v in rivals.items()})
@@ -100,7 +64,8 @@ def meets_bars(table):
 
 def quick_enough(data):
     """Time the default on Foster's cells (drawn with replacement), and the study on 45 of Tally Lake's."""
-    x, y = foster(data)
+    forest = foster(data)
+    x, y = forest.x, forest.y
     rows = np.random.default_rng(0).integers(len(y), size=5000)
     with TemporaryDirectory() as scratch:
         stands = Path(scratch, "stands.csv")

@@ -1,4 +1,4 @@
-"""Accuracy of `timber` and `heights` on public data, through their commands: python benchmarks/survey.py
+"""Accuracy of `timber` and `heights` on public data, through their commands: python -m benchmarks.survey
 
 Held-out rows are in no file that `fit` sees, so they take no part in choosing the model either.
 """
@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from pyproj import Transformer
 
+from benchmarks.populations import DATA
 from forestmass.cli import heights, timber
 from forestmass.tables import read_table, write_table
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 ISTANBUL_COLUMNS = "id,lon,lat,normal_height,ellipsoidal_height"
 
 
