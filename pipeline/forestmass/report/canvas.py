@@ -67,7 +67,7 @@ def drawing(
             left, bottom, right, top = np.divide(margins, size * 2)
             figure.subplots_adjust(left, bottom, 1 - right, 1 - top, wspace=0.3, hspace=0.4)
         yield list(figure.subplots(rows, columns, squeeze=False).flat)
-        canvas.print_png(path, pil_kwargs={"compress_level": 3})  # type: ignore[no-untyped-call]
+        canvas.print_png(path, pil_kwargs={"compress_level": 1})  # type: ignore[no-untyped-call]
 
 
 def scatter(axes: Axes, x: ArrayLike, y: ArrayLike, **style: Any) -> None:

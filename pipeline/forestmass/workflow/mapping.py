@@ -131,10 +131,13 @@ def make_map(
     summary["warnings"] = list(dict.fromkeys(work.warnings))
     write_json(work.stage / "summary.json", summary)
     if estimator:
+        from forestmass.report.model_figures import draw_model_figures
         from forestmass.report.page import write_report
 
+        draw_model_figures(work.stage, model.training, model.unit, settings.language)
         write_report(
             work.stage,
+            site.grid,
             summary,
             model.training,
             evidence.table if evidence else None,

@@ -1,0 +1,47 @@
+"""Numbers and dates as the page prints them."""
+
+import math
+from datetime import date, timedelta
+
+MISSING = "–"
+
+
+def number(value: float | None, decimals: int = 0, sign: str = "") -> str:
+    """Thousands are grouped, and a value that is not known is a dash.
+
+    >>> number(804415.99), number(-0.04, 1), number(-2.96, 1), number(0.5, 1, "+"), number(float("nan"))
+    ('804,416', '0.0', '−3.0', '+0.5', '–')
+    """
+    if value is None or not math.isfinite(value):
+        return MISSING
+    return f"{value:{sign}z,.{decimals}f}".replace("-", "−")
+
+
+def percent(part: float | None, whole: float = 1) -> str:
+    """A share. One that is small, but not nothing, never reads as nothing.
+
+    >>> percent(1, 3), percent(1e-5), percent(0), percent(1, 0)
+    ('33.3%', '<0.1%', '0.0%', '–')
+    """
+    share = 100 * part / whole if part is not None and whole else math.nan
+    return MISSING if math.isnan(share) else "<0.1%" if 0 < share < 0.05 else f"{number(share, 1)}%"
+
+
+def decimals_for(size: float | None) -> int:
+    """The decimals that show three significant figures of a value of this size.
+
+    >>> [decimals_for(size) for size in (804416, 24.3, 0.052, 0)]
+    [0, 1, 4, 0]
+    """
+    return max(2 - math.floor(math.log10(abs(size))), 0) if size and math.isfinite(size) else 0
+
+
+def survey_date(year: float) -> str:
+    """The month of a decimal year; or the year alone, for which its middle stands.
+
+    >>> survey_date(2014 + 304 / 366), survey_date(2014.5)
+    ('2014-11', '2014')
+    """
+    whole, part = divmod(year, 1)
+    day = date(int(whole), 1, 1) + timedelta(min(round(366 * part), 364))
+    return f"{whole:.0f}" if part == 0.5 else f"{day:%Y-%m}"

@@ -1,0 +1,141 @@
+"""A map as a figure: the picture, with its scale bar, north arrow and legend.
+
+Everything is placed in dots from the figure's lower left corner, so that the picture is never resampled.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from matplotlib.axes import Axes
+from matplotlib.patches import Polygon, Rectangle
+
+from forestmass.report.canvas import DOTS_PER_INCH, GREY, drawing
+from forestmass.report.words import Words
+from forestmass_tiles.grid import LONLAT, Array, Grid
+from forestmass_tiles.ground import central_pixel
+
+WIDTH, PAD, FOOT, LINE, SWATCH, RAMP_HEIGHT = 962, 6, 52, 25, 18, 150
+MIN_HEIGHT = 400  # the longest legend
+_ENLARGE = 1.5  # an overview may be this much coarser than the picture
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A grid drawn at so many dots, with the same scale across and down."""
+
+    grid: Grid
+    width: int
+    height: int
+
+    @classmethod
+    def fit(cls, grid: Grid, most: int) -> "Frame":
+        """The largest frame within a square. Pixels in degrees are not square on the ground."""
+        pixel = central_pixel(grid)
+        sides = np.array([grid.width * pixel.width, grid.height * pixel.height])
+        width, height = np.maximum(sides * most / sides.max(), 1).round().astype(int).tolist()
+        return cls(grid, width, height)
+
+    @property
+    def dot_m(self) -> float:
+        """Ground metres to a dot, along the middle row."""
+        return float(central_pixel(self.grid).width * self.grid.width / self.width)
+
+    def read(self, path: Path) -> Array:
+        """A raster at the frame's size, as (band, row, column), from the coarsest overview that will do."""
+        with rasterio.open(path) as file:
+            usable = sum(factor <= _ENLARGE * file.width / self.width for factor in file.overviews(1))
+        with rasterio.open(path, overview_level=usable - 1) as file:
+            pixels: Array = file.read(out_shape=(file.count, self.height, self.width))
+        return pixels
+
+
+def round_length(most_m: float) -> float:
+    """The longest of 1, 2 and 5 times a power of ten that fits.
+
+    >>> round_length(3400), round_length(999)
+    (2000, 500)
+    """
+    power: float = 10 ** math.floor(math.log10(most_m))
+    return max(step * power for step in (1, 2, 5) if step * power <= most_m)
+
+
+class Sheet:
+    """The map on the left; legend entries run down the right, in the order that they are added."""
+
+    def __init__(self, axes: Axes, frame: Frame, top: int) -> None:
+        self.axes, self.frame, self.top = axes, frame, top
+        self.left, self.next = PAD + max(frame.width, 300) + 24, top
+
+    def text(self, x: float, y: float, text: str, **style: Any) -> None:
+        """A label, centred on the height `y`."""
+        self.axes.text(x, y, text, **{"va": "center_baseline", "fontsize": 8.5, **style})
+
+    def box(self, x: float, y: float, width: float, height: float, fill: str = "none") -> None:
+        """An outlined rectangle."""
+        self.axes.add_artist(Rectangle((x, y), width, height, facecolor=fill, edgecolor=GREY, linewidth=0.6))
+
+    def picture(self, x: int, top: int, rgba: Array) -> None:
+        """An outlined image."""
+        height, width = rgba.shape[:2]
+        self.axes.figure.figimage(rgba, x, top - height, origin="upper", zorder=-1)  # type: ignore[union-attr]
+        self.box(x, top - height, width, height)
+
+    def ramp(self, title: str, colours: Array, labels: dict[float, str]) -> None:
+        """A colour scale, with labels at shares of its height."""
+        self.text(self.left, self.next - 10, title)
+        top = self.next - 36
+        shades = colours[np.linspace(len(colours) - 1, 0, RAMP_HEIGHT).round().astype(int)]
+        self.picture(self.left, top, np.repeat(shades[:, None], SWATCH, axis=1))
+        for share, label in labels.items():
+            self.text(self.left + SWATCH, top - RAMP_HEIGHT * (1 - share), f"– {label}")
+        self.next = top - RAMP_HEIGHT - 18
+
+    def swatch(self, colour: str, label: str) -> None:
+        """A class of the legend."""
+        self.box(self.left, self._entry(label) - 7, SWATCH, 14, colour)
+
+    def points(self, lon: Array, lat: Array, label: str, **style: Any) -> None:
+        """The places that lie on the map and, if any do, their entry in the legend."""
+        frame, grid = self.frame, self.frame.grid
+        cols, rows = grid.pixels(lon, lat, LONLAT)
+        if (inside := grid.holds(cols, rows)).any():
+            x = PAD + cols[inside] * frame.width / grid.width
+            y = self.top - rows[inside] * frame.height / grid.height
+            self.axes.plot([*x, self.left + SWATCH / 2], [*y, self._entry(label)], linestyle="", **style)
+
+    def _entry(self, label: str) -> float:
+        self.next -= LINE
+        self.text(self.left + SWATCH + 8, self.next + LINE / 2, label)
+        return self.next + LINE / 2
+
+    def scale_and_north(self, words: Words) -> None:
+        """Both stand under the map, and hold at its centre. The arrow points to true north."""
+        frame, base = self.frame, self.top - self.frame.height - 32
+        metres = round_length(frame.dot_m * 200)
+        dots = metres / frame.dot_m
+        self.box(PAD + 60, base, dots, 7, "white")
+        self.box(PAD + 60, base, dots / 2, 7, "black")
+        self.text(PAD + 68 + dots, base + 4, f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m")
+        turn = np.exp(1j * np.radians(central_pixel(frame.grid).north))
+        arrow = np.array([16j, 8 - 14j, -7j, -8 - 14j]) * turn + complex(PAD + 14, base + 4)
+        self.axes.add_artist(Polygon(np.column_stack([arrow.real, arrow.imag]), color="black", linewidth=0))
+        self.text(PAD + 26, base + 4, words("figure.north"))
+
+
+@contextmanager
+def map_sheet(path: Path, frame: Frame, rgba: Array, words: Words) -> Iterator[Sheet]:
+    """A sheet that shows the picture and awaits its legend. It is saved as a PNG if the block ends well."""
+    height = max(PAD + frame.height + FOOT, MIN_HEIGHT)
+    with drawing(path, (WIDTH / DOTS_PER_INCH, height / DOTS_PER_INCH), margins=(0, 0, 0, 0)) as (axes,):
+        axes.set_axis_off()
+        axes.set(xlim=(0, WIDTH), ylim=(0, height))
+        sheet = Sheet(axes, frame, height - PAD)
+        sheet.picture(PAD, sheet.top, rgba)
+        sheet.scale_and_north(words)
+        yield sheet

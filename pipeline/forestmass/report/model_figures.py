@@ -1,0 +1,83 @@
+"""The figures that need no map: how the model does on plots that it never saw."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from forestmass.network.accuracy import score
+from forestmass.report.canvas import GREY, drawing, measured_against_predicted
+from forestmass.report.words import Words, with_unit
+
+MAX_BARS, MAX_NAME = 15, 24
+_SIZE, _MARGINS = (3.7, 3.4), (0.7, 0.5, 0.15, 0.1)
+
+
+def figure_path(folder: Path, name: str) -> Path:
+    """Where a figure of the report in `folder` is kept."""
+    (folder / "figures").mkdir(exist_ok=True)
+    return folder / "figures" / f"{name}.png"
+
+
+def draw_model_figures(folder: Path, training: Mapping[str, Any], unit: str, language: str) -> None:
+    """Write accuracy.png, error_by_class.png and importance.png into `folder`/figures."""
+    words = Words(language)
+    unit = words.unit(unit)
+    with drawing(figure_path(folder, "accuracy"), _SIZE, margins=_MARGINS) as (axes,):
+        labels = words("figure.predicted"), words("figure.measured")
+        measured_against_predicted(
+            axes, training["observed"], training["predicted"], unit=unit, labels=labels
+        )
+        axes.locator_params(nbins=5)
+    with drawing(figure_path(folder, "error_by_class"), _SIZE, margins=_MARGINS) as (axes,):
+        _draw_classes(axes, error_by_class(training), unit, words)
+    if importance := training["diagnostics"].get("importance"):
+        names = sorted(importance, key=importance.get, reverse=True)[:MAX_BARS]
+        size = (7.4, 0.6 + 0.17 * len(names))
+        with drawing(figure_path(folder, "importance"), size, margins=(2.2, 0.5, 1.0, 0.1)) as (axes,):
+            _draw_importance(axes, {name: importance[name] for name in names})
+            axes.set_xlabel(with_unit(words("figure.importance"), unit))
+
+
+def error_by_class(training: Mapping[str, Any]) -> list[dict[str, float]]:
+    """The held-out accuracy in round classes of the measured value, from `low` to `high`. None is empty."""
+    observed, predicted = np.asarray(training["observed"]), np.asarray(training["predicted"])
+    edges = np.asarray(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(observed.min(), observed.max()))
+    member = np.digitize(observed, edges[1:-1])
+    return [
+        {"low": edges[k], "high": edges[k + 1], **score(observed[member == k], predicted[member == k])}
+        for k in np.unique(member)
+    ]
+
+
+def _draw_classes(axes: Axes, classes: list[dict[str, float]], unit: str, words: Words) -> None:
+    low, high, bias, rmse = np.array(
+        [[row[key] for key in ("low", "high", "bias", "rmse")] for row in classes]
+    ).T
+    middle = (low + high) / 2
+    bars = axes.bar(middle, bias, 0.8 * (high - low), color="C0", alpha=0.75, label=words("accuracy.bias"))
+    (dots,) = axes.plot(middle, rmse, "D", color="C1", markersize=5, label=words("accuracy.rmse"))
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    floor = min(bias.min(), 0)
+    span = rmse.max() - floor or 1
+    axes.set(
+        xticks=np.union1d(low, high),
+        ylim=(floor - 0.05 * span, floor + 1.25 * span),  # room for the legend
+        xlabel=with_unit(words("figure.measured"), unit),
+        ylabel=with_unit(words("figure.error"), unit),
+    )
+    axes.locator_params("y", nbins=5)
+    axes.legend(handles=[bars, dots], loc="upper center", ncols=2)
+
+
+def _draw_importance(axes: Axes, importance: Mapping[str, float]) -> None:
+    axes.barh(range(len(importance)), list(importance.values()), 0.7, color="C0", alpha=0.75)
+    beside = axes.get_yaxis_transform()
+    for place, name in enumerate(importance):  # plain text costs a fraction of what ticks do
+        short = name if len(name) <= MAX_NAME else name[: MAX_NAME - 1] + "…"
+        axes.text(-0.015, place, short, transform=beside, ha="right", va="center_baseline")
+    axes.set(yticks=[], ylim=(len(importance) - 0.4, -0.6))
+    axes.locator_params("x", nbins=5)
