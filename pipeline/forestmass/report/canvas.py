@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontEntry, fontManager
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
-from numpy.typing import ArrayLike
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from numpy.typing import ArrayLike, NDArray
 from pylopdf_fonts_zh_cn import sans_path
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; "C0", "C1" … name them in a drawing.
@@ -48,6 +48,16 @@ def _font_families() -> list[str]:
 
 
 @contextmanager
+def blank_figure(path: Path, size: tuple[float, float]) -> Iterator[Figure]:
+    """A figure of `size` inches with nothing on it. It is saved as a PNG if the block ends well."""
+    with _STYLE_LOCK, rc_context({**STYLE, "font.family": _font_families()}):
+        figure = Figure(size, DOTS_PER_INCH)
+        canvas = FigureCanvasAgg(figure)
+        yield figure
+        canvas.print_png(path, pil_kwargs={"compress_level": 1})  # type: ignore[no-untyped-call]
+
+
+@contextmanager
 def drawing(
     path: Path,
     size: tuple[float, float] = (5.0, 4.0),
@@ -56,24 +66,31 @@ def drawing(
     columns: int = 1,
     margins: tuple[float, float, float, float] | None = None,
 ) -> Iterator[list[Axes]]:
-    """The axes of a new figure of `size` inches, row by row. It is saved as a PNG if the block ends well.
+    """The axes of a new `blank_figure`, row by row.
 
     `margins` (left, bottom, right, top, in inches) replaces the automatic layout, which is slower.
     """
-    with _STYLE_LOCK, rc_context({**STYLE, "font.family": _font_families()}):
-        figure = Figure(size, DOTS_PER_INCH, layout=None if margins else "constrained")
-        canvas = FigureCanvasAgg(figure)
+    with blank_figure(path, size) as figure:
+        figure.set_layout_engine("none" if margins else "constrained")
         if margins:
             left, bottom, right, top = np.divide(margins, size * 2)
             figure.subplots_adjust(left, bottom, 1 - right, 1 - top, wspace=0.3, hspace=0.4)
         yield list(figure.subplots(rows, columns, squeeze=False).flat)
-        canvas.print_png(path, pil_kwargs={"compress_level": 1})  # type: ignore[no-untyped-call]
 
 
 def scatter(axes: Axes, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
     """Points, smaller and fainter the more there are."""
     size, alpha = (4.5, 0.75) if np.size(x) < 500 else (2.0, 0.35)
     axes.plot(x, y, "o", **{"markersize": size, "alpha": alpha, "markeredgewidth": 0, **style})
+
+
+def round_ticks(low: float, high: float) -> NDArray[np.float64]:
+    """Up to seven round, evenly spaced values that span a range.
+
+    >>> round_ticks(71, 238).tolist()
+    [50.0, 100.0, 150.0, 200.0, 250.0]
+    """
+    return np.asarray(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
 
 
 def log_scale(axes: Axes, which: Literal["x", "y"]) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
-from matplotlib.ticker import MaxNLocator
 
 from forestmass.reasons import LEGEND, MASKED_OUT, NO_DATA, Reason
+from forestmass.report.canvas import round_ticks
 from forestmass.report.map_sheet import Frame, Sheet, map_sheet
 from forestmass.report.model_figures import figure_path
 from forestmass.report.qgis import RAMP
@@ -15,7 +15,7 @@ from forestmass.report.words import Words, with_unit
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array, Grid
 
-LARGE, SMALL = 700, 480  # dots along a map's longer side
+LARGE, SMALL = 630, 390  # dots along a map's longer side
 MARGIN_RAMP = ("#fdf0dc", "#fbbf86", "#ee7a52", "#b8324f", "#4f1458")
 BLANKS = {"masked_out": (MASKED_OUT, "#e4e4e4"), "no_data": (NO_DATA, "#7f93b5")}
 STRETCH = (1, 99)  # percentiles: a few extreme pixels must not flatten the colours
@@ -64,7 +64,7 @@ class _Scale:
         shown = values[mapped]
         # A few scattered pixels of forest can all fall between those of an overview.
         low, high = np.percentile(shown[:: 1 + len(shown) // 20_000], STRETCH) if len(shown) else (0, 1)
-        self.ticks = np.asarray(MaxNLocator(5).tick_values(low, high if high > low else low + 1))
+        self.ticks = round_ticks(low, high if high > low else low + 1)
         low, high = self.ticks[[0, -1]].tolist()
         self.beyond = (shown < low).any(), (shown > high).any()
         self.colours = LinearSegmentedColormap.from_list("", ramp)(np.arange(256), bytes=True)

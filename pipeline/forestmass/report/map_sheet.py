@@ -12,15 +12,20 @@ from typing import Any
 
 import numpy as np
 import rasterio
-from matplotlib.axes import Axes
+from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon, Rectangle
+from matplotlib.text import Text
+from matplotlib.transforms import IdentityTransform
 
-from forestmass.report.canvas import DOTS_PER_INCH, GREY, drawing
+from forestmass.report.canvas import DOTS_PER_INCH, GREY, blank_figure
 from forestmass.report.words import Words
 from forestmass_tiles.grid import LONLAT, Array, Grid
 from forestmass_tiles.ground import central_pixel
 
-WIDTH, PAD, FOOT, LINE, SWATCH, RAMP_HEIGHT = 962, 6, 52, 25, 18, 150
+WIDTH, PAD, FOOT, LINE, SWATCH, RAMP_HEIGHT = 910, 6, 52, 25, 18, 150
 MIN_HEIGHT = 400  # the longest legend
 _ENLARGE = 1.5  # an overview may be this much coarser than the picture
 
@@ -65,25 +70,40 @@ def round_length(most_m: float) -> float:
     return max(step * power for step in (1, 2, 5) if step * power <= most_m)
 
 
+class _Picture(Artist):
+    """Colours copied dot for dot, at a tenth of the cost of Matplotlib's own images."""
+
+    def __init__(self, x: int, y: int, rgba: Array) -> None:
+        super().__init__()
+        self.x, self.y, self.rgba = x, y, rgba
+
+    def draw(self, renderer: RendererBase) -> None:
+        renderer.draw_image(renderer.new_gc(), self.x, self.y, self.rgba[::-1])
+
+
 class Sheet:
     """The map on the left; legend entries run down the right, in the order that they are added."""
 
-    def __init__(self, axes: Axes, frame: Frame, top: int) -> None:
-        self.axes, self.frame, self.top = axes, frame, top
+    def __init__(self, figure: Figure, frame: Frame, top: int) -> None:
+        self.figure, self.frame, self.top = figure, frame, top
         self.left, self.next = PAD + max(frame.width, 300) + 24, top
 
-    def text(self, x: float, y: float, text: str, **style: Any) -> None:
+    def _add(self, artist: Artist) -> None:
+        artist.set_transform(IdentityTransform())
+        self.figure.add_artist(artist)
+
+    def text(self, x: float, y: float, text: str) -> None:
         """A label, centred on the height `y`."""
-        self.axes.text(x, y, text, **{"va": "center_baseline", "fontsize": 8.5, **style})
+        self._add(Text(x, y, text, verticalalignment="center_baseline", fontsize=8.5))
 
     def box(self, x: float, y: float, width: float, height: float, fill: str = "none") -> None:
         """An outlined rectangle."""
-        self.axes.add_artist(Rectangle((x, y), width, height, facecolor=fill, edgecolor=GREY, linewidth=0.6))
+        self._add(Rectangle((x, y), width, height, facecolor=fill, edgecolor=GREY, linewidth=0.6))
 
     def picture(self, x: int, top: int, rgba: Array) -> None:
         """An outlined image."""
         height, width = rgba.shape[:2]
-        self.axes.figure.figimage(rgba, x, top - height, origin="upper", zorder=-1)  # type: ignore[union-attr]
+        self._add(_Picture(x, top - height, rgba))
         self.box(x, top - height, width, height)
 
     def ramp(self, title: str, colours: Array, labels: dict[float, str]) -> None:
@@ -107,7 +127,7 @@ class Sheet:
         if (inside := grid.holds(cols, rows)).any():
             x = PAD + cols[inside] * frame.width / grid.width
             y = self.top - rows[inside] * frame.height / grid.height
-            self.axes.plot([*x, self.left + SWATCH / 2], [*y, self._entry(label)], linestyle="", **style)
+            self._add(Line2D([*x, self.left + SWATCH / 2], [*y, self._entry(label)], linestyle="", **style))
 
     def _entry(self, label: str) -> float:
         self.next -= LINE
@@ -124,7 +144,7 @@ class Sheet:
         self.text(PAD + 68 + dots, base + 4, f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m")
         turn = np.exp(1j * np.radians(central_pixel(frame.grid).north))
         arrow = np.array([16j, 8 - 14j, -7j, -8 - 14j]) * turn + complex(PAD + 14, base + 4)
-        self.axes.add_artist(Polygon(np.column_stack([arrow.real, arrow.imag]), color="black", linewidth=0))
+        self._add(Polygon(np.column_stack([arrow.real, arrow.imag]), color="black", linewidth=0))
         self.text(PAD + 26, base + 4, words("figure.north"))
 
 
@@ -132,10 +152,8 @@ class Sheet:
 def map_sheet(path: Path, frame: Frame, rgba: Array, words: Words) -> Iterator[Sheet]:
     """A sheet that shows the picture and awaits its legend. It is saved as a PNG if the block ends well."""
     height = max(PAD + frame.height + FOOT, MIN_HEIGHT)
-    with drawing(path, (WIDTH / DOTS_PER_INCH, height / DOTS_PER_INCH), margins=(0, 0, 0, 0)) as (axes,):
-        axes.set_axis_off()
-        axes.set(xlim=(0, WIDTH), ylim=(0, height))
-        sheet = Sheet(axes, frame, height - PAD)
+    with blank_figure(path, (WIDTH / DOTS_PER_INCH, height / DOTS_PER_INCH)) as figure:
+        sheet = Sheet(figure, frame, height - PAD)
         sheet.picture(PAD, sheet.top, rgba)
         sheet.scale_and_north(words)
         yield sheet

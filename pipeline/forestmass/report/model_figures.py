@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from forestmass.network.accuracy import score
-from forestmass.report.canvas import GREY, drawing, measured_against_predicted
+from forestmass.report.canvas import GREY, drawing, measured_against_predicted, round_ticks
 from forestmass.report.words import Words, with_unit
 
 MAX_BARS, MAX_NAME = 15, 24
@@ -45,7 +44,7 @@ def draw_model_figures(folder: Path, training: Mapping[str, Any], unit: str, lan
 def error_by_class(training: Mapping[str, Any]) -> list[dict[str, float]]:
     """The held-out accuracy in round classes of the measured value, from `low` to `high`. None is empty."""
     observed, predicted = np.asarray(training["observed"]), np.asarray(training["predicted"])
-    edges = np.asarray(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(observed.min(), observed.max()))
+    edges = round_ticks(observed.min(), observed.max())
     member = np.digitize(observed, edges[1:-1])
     return [
         {"low": edges[k], "high": edges[k + 1], **score(observed[member == k], predicted[member == k])}

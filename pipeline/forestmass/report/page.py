@@ -89,7 +89,10 @@ def _comparison(summary: Mapping[str, Any]) -> list[Row]:
 def _notices(summary: Mapping[str, Any]) -> list[str]:
     """The run's warnings, and those that a saved model brings of its trees."""
     told, of_trees = summary["warnings"], summary.get("trees", {}).get("warnings", [])
-    return [*(warning for warning in of_trees if not any(warning in each for each in told)), *told]
+    return [
+        *(f"model.json: {warning}" for warning in of_trees if not any(warning in each for each in told)),
+        *told,
+    ]
 
 
 def _extent(grid: Grid, words: Words) -> dict[str, str]:

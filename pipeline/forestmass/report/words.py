@@ -57,7 +57,9 @@ class Words:
         """
         for pattern, chinese in _translations() if self.language == "zh" else ():
             if found := pattern.fullmatch(message):
-                return chinese.format(*found.groups(), t=[self.translate(part) for part in found.groups()])
+                values = found.groups()
+                lists = ["、".join(map(self.translate, value.split(", "))) for value in values]
+                return chinese.format(*values, t=list(map(self.translate, values)), each=lists)
         return message
 
     def label(self, message: str) -> str:

@@ -1,0 +1,100 @@
+"""The figures are measured as a reader would, with a ruler, on synthetic rasters."""
+
+import numpy as np
+import pytest
+import rasterio
+from affine import Affine
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
+from pyproj import CRS, Geod
+
+from forestmass.report.map_figures import LARGE, draw_maps
+from forestmass.report.map_sheet import PAD, Frame
+from forestmass.report.model_figures import draw_model_figures, error_by_class
+from forestmass.report.qgis import RAMP
+from forestmass.report.words import Words
+from forestmass_tiles.grid import LONLAT, Grid
+from report_page import HOSTILE
+
+UTM = Grid(CRS(32647).to_wkt(), Affine(30, 0, 500_000, 0, -30, 2_500_000), 300, 200)
+DEGREES = Grid(CRS(4326).to_wkt(), Affine(0.001, 0, 20, 0, -0.001, 60.1), 200, 200)
+
+
+def write(path, grid, pixels):
+    profile = {"width": grid.width, "height": grid.height, "crs": grid.crs, "transform": grid.transform}
+    with rasterio.open(path, "w", count=1, dtype=pixels.dtype, **profile) as file:
+        file.write(pixels, 1)
+
+
+def draw(folder, grid, values, flags=0, plots=None):
+    write(folder / "biomass.tif", grid, np.full((grid.height, grid.width), values, np.float32))
+    write(folder / "flags.tif", grid, np.full((grid.height, grid.width), flags, np.uint8))
+    draw_maps(folder, grid, "biomass", "t/ha", plots, Words("en"))
+    return imread(folder / "figures" / "map.png")[..., :3]
+
+
+def test_values_and_plots_are_drawn_where_they_lie(tmp_path):
+    values = np.zeros((200, 300))
+    values[:100, :100] = 100
+    lon, lat = UTM.world([240], [50], LONLAT)
+    image = draw(tmp_path, UTM, values, plots={"lon": lon, "lat": lat, "excluded": [""]})
+    inside, dots = image[PAD + 2 : PAD + LARGE * 2 // 3 - 2, PAD + 2 : PAD + LARGE - 2], LARGE / 300
+    assert inside[20, 20] == pytest.approx(to_rgb(RAMP[-1]))
+    assert inside[-20, 20] == pytest.approx(to_rgb(RAMP[0]))
+    white = np.argwhere(inside.min(axis=2) == 1).mean(axis=0) + 2.5
+    assert white == pytest.approx([50 * dots, 240 * dots], abs=1)
+
+
+def test_a_grid_in_degrees_keeps_its_shape_and_the_scale_bar_is_true(tmp_path):
+    geod = Geod(ellps="WGS84")
+    across, down = geod.inv(20, 60, 20.2, 60)[2], geod.inv(20, 59.9, 20, 60.1)[2]
+    frame = Frame.fit(DEGREES, LARGE)
+    assert frame.width / frame.height == pytest.approx(across / down, rel=0.005)
+    bar = draw(tmp_path, DEGREES, 80)[PAD + LARGE + 28, PAD + 55 :]
+    black_dots = (bar[:100].max(axis=1) < 0.6).sum()
+    assert black_dots * down / LARGE == pytest.approx(2500, rel=0.03)  # half of a bar of 5 km
+
+
+def test_the_arrow_points_to_true_north(tmp_path):
+    polar = Grid(
+        CRS(3995).to_wkt(), Affine(30, 0, 2_000_000, 0, -30, 3000), 300, 200
+    )  # the pole is to the left
+    image = draw(tmp_path, polar, 80)
+    arrow = image[PAD + LARGE * 2 // 3 + 5 :, : PAD + 24].max(axis=2) < 0.5
+    heights = arrow.sum(axis=0)[arrow.any(axis=0)]
+    assert len(heights) > heights.max() > 3 * heights[0]
+
+
+def test_a_large_map_is_read_from_an_overview(tmp_path):
+    grid = Grid(UTM.crs, UTM.transform, 1600, 1600)
+    write(tmp_path / "map.tif", grid, np.full((1600, 1600), 7, np.uint8))
+    with rasterio.open(tmp_path / "map.tif", "r+") as file:
+        file.build_overviews([4, 8, 16])
+        file.write(np.zeros((1, 1600, 1600), np.uint8))
+    np.testing.assert_array_equal(Frame.fit(grid, 500).read(tmp_path / "map.tif"), np.full((1, 500, 500), 7))
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3000, 1), (1, 3000)])
+def test_slivers_and_maps_with_nothing_to_show_are_drawn(tmp_path, size):
+    image = draw(tmp_path, Grid(UTM.crs, UTM.transform, *size), -9999, flags=20)
+    assert (image.max(axis=2) == 0).any()
+
+
+def test_classes_by_hand():
+    found = error_by_class({"observed": [0, 10, 60, 300], "predicted": [3, 14, 60, 250]})
+    assert [[row[key] for key in ("low", "high", "n", "bias", "rmse")] for row in found] == [
+        [0, 50, 2, 3.5, 12.5**0.5],
+        [50, 100, 1, 0, 0],
+        [250, 300, 1, -50, 50],
+    ]
+
+
+@pytest.mark.filterwarnings("error")  # Matplotlib warns of a glyph that no font has
+def test_5000_plots_and_500_predictors_with_awkward_names_fit_the_figures(tmp_path):
+    observed = np.random.default_rng(0).gamma(4, 30, 5000)
+    importance = {f"{HOSTILE}雷达{k}": k for k in range(500)}
+    training = {"observed": observed, "predicted": observed / 2, "diagnostics": {"importance": importance}}
+    draw_model_figures(tmp_path, training, HOSTILE, "zh")
+    figures = [imread(path) for path in tmp_path.glob("figures/*.png")]
+    assert len(figures) == 3
+    assert all(len(image) < 500 and image[:, [0, -1]].min() == 1 for image in figures)

@@ -1,0 +1,117 @@
+import re
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+import forestmass
+import outputs
+from forestmass.report.page import MAX_ROWS
+from report_page import Page, numbers
+
+
+@pytest.fixture
+def report(tmp_path, measured, sample_rasters):
+    """Runs the sample with other options or plots, and gives its page and summary."""
+
+    def run(plots=measured, **options):
+        plots.to_csv(tmp_path / "plots.csv", index=False)
+        summary = forestmass.run(
+            plots=tmp_path / "plots.csv", out=tmp_path / "out", **sample_rasters | options
+        )
+        return sound(Page(tmp_path / "out")), summary
+
+    return run
+
+
+def sound(page):
+    assert not re.search(r"\b(nan|None|inf)\b(?!:)|[{}]", page.text["all"])
+    return page
+
+
+@pytest.fixture
+def squares(tmp_path, sample_rasters):
+    """Cuts the region's bounds into so many squares a side."""
+
+    def cut(count):
+        region = gpd.read_file(sample_rasters["region"])
+        west, south, east, north = region.total_bounds
+        x, y = np.meshgrid(np.linspace(west, east, count + 1), np.linspace(south, north, count + 1))
+        boxes = shapely.box(x[:-1, :-1], y[:-1, :-1], x[1:, 1:], y[1:, 1:]).ravel()
+        frame = gpd.GeoDataFrame({"name": [f"S{k}" for k in range(count**2)]}, geometry=boxes, crs=region.crs)
+        frame.to_file(tmp_path / "squares.gpkg")
+        return tmp_path / "squares.gpkg"
+
+    return cut
+
+
+def test_the_paper_recipe_has_no_pixel_intervals_and_leaves_no_figure_of_an_earlier_run(report, tmp_path):
+    page, _ = report()
+    assert "assumes that the plots represent the forest" in page.text["all"]
+    assert "only a guide" in page.text["comparison"]
+    assert "zones" not in page.text
+    page, summary = report(recipe="paper")
+    assert "no intervals for single pixels" in page.text["uncertainty"]
+    assert not (tmp_path / "out" / "figures" / "uncertainty.png").exists()
+    assert f"Each of {summary['accuracy']['n']} plots" in page.text["accuracy"]
+    assert "check plots" in page.text["accuracy"]
+
+
+def test_a_saved_model_says_that_no_plots_checked_the_map(english, sample_rasters, tmp_path):
+    summary = forestmass.predict(english / "model.json", out=tmp_path, **sample_rasters)
+    page = sound(Page(tmp_path))
+    assert numbers(page.text["value"]) == [round(summary["estimate"]["total"])]
+    assert "no plots checked this map" in page.text["all"]
+    assert [row[0] for row in page.rows["comparison"]] == ["Sum of the map", "Estimate"]
+    assert "plots" not in page.text
+
+
+def test_a_useless_model_from_a_table_is_declared_at_the_top(english, sample_rasters, tmp_path):
+    plots = outputs.table(english / "plots.csv")[["nir", "red"]].dropna()
+    plots["biomass"] = np.random.default_rng(0).uniform(50, 200, len(plots))
+    plots.to_csv(tmp_path / "noise.csv", index=False)
+    forestmass.train(tmp_path / "noise.csv", target="biomass", out=tmp_path / "model")
+    forestmass.predict(tmp_path / "model", out=tmp_path / "out", **sample_rasters)
+    assert "cannot be trusted" in sound(Page(tmp_path / "out")).text["notices"]
+
+
+def test_a_height_has_means_and_no_total_or_carbon(report, measured, squares):
+    plots = measured.assign(height=measured.biomass / 8)
+    page, summary = report(plots, target="height", unit="m", zones=squares(2), zone_field="name")
+    estimate = summary["estimate"]
+    assert page.text["value"] == f"{estimate['mean']:.2f} m"
+    assert page.text["interval"] == f"95% interval: {estimate['low']:.2f} to {estimate['high']:.2f} m"
+    assert not re.search("total|carbon|sum of", page.text["all"], re.IGNORECASE)
+
+
+def test_strata_and_clusters_are_named(report, measured, squares):
+    plots = measured.assign(tract=np.arange(len(measured)) // 2)
+    page, _ = report(plots, design="stratified", strata=squares(1), stratum_field="name", cluster="tract")
+    assert "within their strata. Each cluster" in page.text["all"]
+
+
+def test_layers_without_imagery_on_a_grid_in_degrees(report, english):
+    page, _ = report(
+        imagery=[], layer=f"radar={english / 'biomass.tif'}", crs="EPSG:4326", design="systematic"
+    )
+    assert dict(page.rows["scope"])["Imagery"].startswith("None:")
+    assert "saturates" not in page.text["all"]
+
+
+def test_an_old_survey_is_flagged_in_chinese(report, measured):
+    page, _ = report(measured.assign(year=2008), survey_date="year", language="zh")
+    assert "外业调查与影像最多相隔 6.6 年" in page.text["notices"]
+    assert dict(page.rows["scope"])["外业调查时间"] == "2008"
+
+
+def test_long_lists_are_capped_and_point_to_their_files(report, measured, squares):
+    elsewhere = measured.assign(plot_id="far " + measured.plot_id, lon=measured.lon + 5).head(40)
+    elsewhere.loc[0, ["lon", "lat"]] = np.nan
+    page, summary = report(pd.concat([measured, elsewhere]), zones=squares(10), zone_field="name")
+    assert len(page.rows["zones"]) == len(page.rows["plots"]) == MAX_ROWS
+    assert "first 30 of 100 zones; zones.csv has all" in page.text["zones"]
+    assert page.rows["zones"][0][-1] == "no forest"
+    assert "Outside the imagery: 39" in page.text["plots"]
+    assert f"Excluded from it: {summary['plots']['excluded']}." in page.text["plots"]
