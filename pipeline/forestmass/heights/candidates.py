@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from forestmass.errors import InputError
 from forestmass.heights import splines
 from forestmass.heights.frame import on_one_line
 from forestmass.heights.levelling import accuracy
+from forestmass.heights.spacing import cluster_folds, nearest
 from forestmass.heights.surfaces import Surface, Term, fit_network, fit_polynomial
 from forestmass.network.accuracy import score
-from forestmass.network.folds import Labels, random_folds
+from forestmass.network.folds import Labels
 from forestmass.network.layers import Array
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 Step = Callable[[Array, Array, int], Term]
 # GB 50026 asks for more points than 1.5 times a model's unknowns.
 QUADRATIC_POINTS = 10
-FOLDS, FOLDS_OF_MANY, MANY_POINTS = 10, 5, 100
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Choice:
 def choose(places: Array, values: Array, control: int, method: str | None, seed: int) -> Choice:
     """Cross-validate the candidates on the first `control` points. The rest are check points, and choose nothing."""
     x, y = places[:control], values[:control]
-    fold = random_folds(control, FOLDS if control <= MANY_POINTS else FOLDS_OF_MANY, seed=seed)
+    fold = cluster_folds(x, seed)
     offered = _offered(x, method)
     held_out = {name: _held_out_errors(candidate, x, y, fold, seed) for name, candidate in offered.items()}
     surfaces = {name: candidate.fit(x, y, seed) for name, candidate in offered.items()}
@@ -113,11 +112,6 @@ def choose(places: Array, values: Array, control: int, method: str | None, seed:
     return Choice(
         best, surfaces[best], trials, fitted, error, distance, len(offered) > 1 and control == len(places)
     )
-
-
-def nearest(known: Array, places: Array) -> Array:
-    """The distance from each place to the nearest of `known`."""
-    return np.asarray(KDTree(known).query(places)[0])
 
 
 def _offered(places: Array, method: str | None) -> dict[str, Candidate]:

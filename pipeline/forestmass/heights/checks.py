@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from forestmass.errors import InputError
 from forestmass.heights.blunders import LEAST_POINTS
-from forestmass.heights.candidates import nearest
 from forestmass.heights.control import SAME_PLACE_KM, Levelled
 from forestmass.heights.frame import Frame, in_degrees, on_one_line
 from forestmass.heights.model import outside_km
+from forestmass.heights.spacing import nearest
 from forestmass.network.layers import Array
 
 log = logging.getLogger(__name__)

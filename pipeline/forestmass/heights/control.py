@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from forestmass.errors import InputError
 from forestmass.heights.frame import Frame
 from forestmass.heights.geoid import LARGEST_M
+from forestmass.heights.spacing import first_within
 from forestmass.network.layers import Array
 from forestmass.tables import Role, Table
 
@@ -116,10 +116,7 @@ def read_levelled(
 
 def merge_repeats(points: Levelled, frame: Frame) -> Levelled:
     """Points within a metre of each other become one, or each would be held out with its twin still in."""
-    places = frame.places(points.positions)
-    first = np.array(
-        [min(near) for near in KDTree(places).query_ball_point(places, SAME_PLACE_KM / frame.radius_km)]
-    )
+    first = first_within(frame.places(points.positions), SAME_PLACE_KM / frame.radius_km)
     kept = first == np.arange(len(points))
     if kept.all():
         return points

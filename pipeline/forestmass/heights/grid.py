@@ -15,7 +15,7 @@ from forestmass.network.layers import Array
 log = logging.getLogger(__name__)
 
 MARGIN = 0.25
-TOLERANCE_M = 0.0005
+TOLERANCE_M = 0.001
 FIRST_CELLS = 32
 MOST_NODES = 1_200_000
 PROBES = 10_000
@@ -25,7 +25,7 @@ NODATA = -32768.0
 def write_grid(path: Path, model: HeightModel) -> float:
     """Write the grid, and return the largest difference found between it and the model, in metres."""
     grid, difference = _fine_enough(model)
-    if difference > 2 * TOLERANCE_M:
+    if difference > TOLERANCE_M:
         log.warning(
             "%s differs from the model by up to %.1f mm at its size limit", path.name, 1000 * difference
         )

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from forestmass.errors import InputError
-from forestmass.heights.candidates import Choice, nearest
+from forestmass.heights.candidates import Choice
 from forestmass.heights.levelling import accuracy
+from forestmass.heights.spacing import nearest
 from forestmass.heights.surfaces import NetworkSurface, Surface
 from forestmass.network.ensemble import Ensemble
 from forestmass.network.layers import Array

@@ -8,10 +8,11 @@ import numpy as np
 from forestmass.heights.splines import Spline
 from forestmass.network.ensemble import Ensemble
 from forestmass.network.layers import Array
-from forestmass.network.recipes import fit_robust
+from forestmass.network.robust import fit_member
 
 # A direction that the points hardly span, as across a road, is left flat instead of fitted to noise.
 LEAST_SINGULAR_VALUE = 1e-3
+HIDDEN = 20
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,12 @@ class NetworkSurface:
 
 
 def fit_network(places: Array, values: Array, seed: int) -> NetworkSurface:
-    """The default ensemble, without its clipping of inputs, which would crease the surface at the last point."""
-    ensemble = fit_robust(places, values, seed=seed, floor=None).network
-    members = tuple(replace(member, limits=None) for member in ensemble.members)
-    return NetworkSurface(replace(ensemble, members=members))
+    """One wide member of the default ensemble, which follows a surface better than seven narrow ones.
+
+    Its inputs are not clipped: that would crease the surface beyond the last point.
+    """
+    member = fit_member(places, values[:, None], np.arange(len(values)), HIDDEN, np.random.default_rng(seed))
+    return NetworkSurface(Ensemble((replace(member, limits=None),), floor=None))
 
 
 Term = Polynomial | Spline | NetworkSurface

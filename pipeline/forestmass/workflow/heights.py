@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from forestmass.errors import InputError
 from forestmass.heights import checks, levelling
@@ -54,7 +55,7 @@ def fit_heights(points: str | Path, *, out: str | Path, **options: Any) -> dict[
     geoid = _read_geoid(Path(given.geoid), groups, frame) if given.geoid else None
     places = frame.places(positions)
     values = np.concatenate([group.anomaly for group in groups]) - geoid_heights(geoid, frame, positions)
-    with staged_folder(Path(out), [points, given.check, given.geoid]) as folder:
+    with staged_folder(Path(out), [points, given.check, given.geoid]) as folder, threadpool_limits(1):
         choice = _choose(places, values, len(control), given)
         model = HeightModel(choice.method, frame, choice.surface, geoid, positions[choice.fitted], headers)
         blunders = find_blunders(places[: len(control)], values[: len(control)])

@@ -1,0 +1,52 @@
+"""How far apart the points are, and which of them are therefore held out together."""
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from forestmass.network.folds import Labels, random_folds
+from forestmass.network.layers import Array
+
+FOLDS, FOLDS_OF_MANY, MANY_POINTS = 10, 5, 100
+CLUSTER_SHARE = 1 / 3  # of the usual gap
+LEAST_FITTED = 3
+
+
+def nearest(known: Array, places: Array) -> Array:
+    """The distance from each place to the nearest of `known`."""
+    return np.asarray(KDTree(known).query(places)[0])
+
+
+def first_within(places: Array, radius: float) -> Labels:
+    """For each place, the index of the first of its group: those in reach of that one and of no earlier group.
+
+    >>> first_within(np.array([[0, 0], [9, 9], [1, 0], [2, 0]]), 1.5).tolist()
+    [0, 1, 0, 3]
+    """
+    tree, first = KDTree(places), np.full(len(places), len(places))
+    for index, place in enumerate(places):
+        if first[index] > index:
+            np.minimum.at(first, tree.query_ball_point(place, radius), index)
+    return first
+
+
+def cluster_folds(places: Array, seed: int) -> Labels:
+    """Folds that keep clusters whole.
+
+    A point held out with its neighbours still in would say nothing of the ground between the clusters.
+    """
+    count = FOLDS if len(places) <= MANY_POINTS else FOLDS_OF_MANY
+    clusters = first_within(places, CLUSTER_SHARE * _usual_gap(places))
+    fold = random_folds(len(places), count, seed=seed, groups=clusters)
+    if len(places) - np.bincount(fold).max() < LEAST_FITTED:
+        return random_folds(len(places), count, seed=seed)
+    return fold
+
+
+def _usual_gap(places: Array) -> float:
+    """The median distance from the ground within the hull to the nearest point; 0 if they span no ground."""
+    centred = places - places.mean(axis=0)
+    along_axes = centred @ np.linalg.svd(centred, full_matrices=False).Vh.T
+    ground = np.random.default_rng(0).uniform(along_axes.min(axis=0), along_axes.max(axis=0), (2000, 2))
+    inside = ground[shapely.contains_xy(shapely.multipoints(along_axes).convex_hull, ground)]
+    return float(np.median(nearest(along_axes, inside))) if len(inside) else 0.0
