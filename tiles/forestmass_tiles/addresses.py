@@ -3,6 +3,7 @@
 import re
 from http.client import HTTPResponse
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 from uuid import uuid4
 
@@ -26,6 +27,16 @@ def fetch(url: str, method: str = "GET") -> HTTPResponse:
     """The response to a request for a web address."""
     response: HTTPResponse = urlopen(Request(url, method=method), timeout=60)
     return response
+
+
+def is_absent(address: str) -> bool:
+    """Whether a web server says that it has no such file. Any other fault shows when the file is opened."""
+    try:
+        if url := web_url(address):
+            fetch(url, "HEAD").close()
+    except OSError as error:
+        return isinstance(error, HTTPError) and error.code == 404
+    return False
 
 
 def stamp(address: str) -> str:

@@ -31,8 +31,7 @@ def rvi(red: Array, nir: Array) -> Array:
 
 def savi(red: Array, nir: Array) -> Array:
     """Soil-adjusted vegetation index, 1.5 (N - R) / (N + R + 0.5) (Huete 1988)."""
-    result: Array = 1.5 * (nir - red) / (nir + red + 0.5)  # reflectance over -0.2 keeps this from zero
-    return result
+    return _ratio(1.5 * (nir - red), nir + red + 0.5, -1.5, 1.5)
 
 
 def ndvi(red: Array, nir: Array) -> Array:

@@ -5,22 +5,23 @@ import shutil
 import tarfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from glob import escape
 from hashlib import sha256
+from http.client import HTTPException, HTTPResponse
 from pathlib import Path, PurePosixPath
-from urllib.error import HTTPError
 
 from forestmass.errors import InputError
-from forestmass.imagery.products import QUALITY, RADSAT, SENSORS, product_of
-from forestmass_tiles.addresses import fetch, files_under, is_remote, stamp, web_url
+from forestmass.imagery.products import QUALITY_LABELS, RADSAT, product_of
+from forestmass_tiles.addresses import fetch, files_under, is_absent, is_remote, stamp, web_url
 
-BUNDLE_SUFFIXES = (".tar", ".tar.gz", ".tgz")
+BUNDLE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz", ".tar.bz2")
 MAX_UNPACKED_BYTES = 20 << 30
 MAX_MEMBERS = 10_000
 MAX_MTL_BYTES = 1 << 20
 MTL = re.compile(r"(?:^|_)MTL\.(txt|xml|json)$", re.IGNORECASE)
-_NEEDED = re.compile(rf"(B[1-7]|{'|'.join([*QUALITY, RADSAT])})\.tiff?$", re.IGNORECASE)
+_NEEDED = re.compile(rf"(B[1-7]|{'|'.join(QUALITY_LABELS)})\.tiff?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -52,46 +53,56 @@ def list_files(address: str) -> list[File]:
 
 
 def _remote(address: str) -> list[File]:
-    folder, _, name = address.rstrip("/").rpartition("/")
+    folder, _, name = address.partition("?")[0].rstrip("/").rpartition("/")
     product = product_of(name)
-    if not product or not re.fullmatch(rf"{product.id}(_MTL\.\w+|(_SR)?_B\d\.TIF)?", name):
-        return [File(name.partition("?")[0], folder, address)]
+    if "?" in address or not product or not re.fullmatch(rf"{product.id}(_MTL\.\w+|(_SR)?_B\d\.TIF)?", name):
+        return [File(name, folder, address, content=_download(address) if MTL.search(name) else None)]
     # Servers do not list their folders, but USGS names are fixed.
     folder = f"{folder}/{name}" if name == product.id else folder
     prefix = "SR_" if product.level.startswith("L2") else ""
-    numbers = SENSORS[product.satellite].numbers if product.satellite in SENSORS else ()
-    layers = [f"{prefix}B{n}" for n in numbers] + (
-        ["BQA"] if product.collection == 1 else ["QA_PIXEL", RADSAT]
-    )
-    files = [File(f"{product.id}_{x}.TIF", folder, f"{folder}/{product.id}_{x}.TIF") for x in layers]
+    bands = [f"{product.id}_{prefix}B{n}.TIF" for n in (product.sensor.numbers if product.sensor else [1])]
+    quality = [f"{product.id}_{x}.TIF" for x in (["QA_PIXEL", RADSAT] if product.collection > 1 else ["BQA"])]
+    names = bands + [name for name in quality if not is_absent(f"{folder}/{name}")]
+    files = [File(name, folder, f"{folder}/{name}") for name in names]
     mtl = name if MTL.search(name) else f"{product.id}_MTL.txt"
-    if url := web_url(f"{folder}/{mtl}"):
-        try:
-            with fetch(url) as response:
-                files.append(File(mtl, folder, url, content=response.read(MAX_MTL_BYTES)))
-        except OSError as error:
-            if not (isinstance(error, HTTPError) and error.code == 404):
-                raise InputError(f"{url}: cannot be fetched ({error}). Check the address.") from error
+    if web_url(folder) and not is_absent(f"{folder}/{mtl}"):
+        files.append(File(mtl, folder, f"{folder}/{mtl}", content=_download(f"{folder}/{mtl}")))
     return files
+
+
+def _download(address: str) -> bytes:
+    with _opened(address) as response:
+        return response.read(MAX_MTL_BYTES)
+
+
+@contextmanager
+def _opened(address: str) -> Iterator[HTTPResponse]:
+    if not (url := web_url(address)):
+        raise InputError(
+            f"{address}: bundles and MTL files are read from disk or over HTTP. Download this one."
+        )
+    try:
+        response = fetch(url)
+    except OSError as error:
+        raise InputError(f"{url}: cannot be fetched ({error}). Check the address.") from error
+    with response:
+        yield response
 
 
 def members(bundle: File, scratch: Path) -> list[File]:
     """A bundle's files. A local .tar is read in place; others are unpacked, as they cannot seek."""
     version = stamp(bundle.address)
     try:
-        if url := web_url(bundle.address):
-            with fetch(url) as response, tarfile.open(fileobj=response, mode="r|*") as archive:
+        if is_remote(bundle.address):
+            with _opened(bundle.address) as response, tarfile.open(fileobj=response, mode="r|*") as archive:
                 return list(_members(archive, bundle, version, scratch))
         with Path(bundle.address).open("rb") as file, tarfile.open(fileobj=file) as archive:
             in_place = archive.fileobj is file
-            found = list(_members(archive, bundle, version, None if in_place else scratch))
-            if in_place and Path(bundle.address).stat().st_size < archive.offset + tarfile.BLOCKSIZE:
-                raise EOFError("it has no end mark")
-            return found
-    except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
-        if isinstance(error, OSError) and error.errno and not url:
+            return list(_members(archive, bundle, version, None if in_place else scratch))
+    except (tarfile.TarError, EOFError, zlib.error, OSError, HTTPException) as error:
+        if isinstance(error, OSError) and error.errno:
             raise
-        cause = str(error).splitlines()[0]
+        cause = str(error).splitlines()[0].rstrip(":")
         raise InputError(
             f"{bundle.address}: the bundle is truncated or damaged ({cause}). Download it again."
         ) from error
@@ -121,3 +132,8 @@ def _members(archive: tarfile.TarFile, bundle: File, version: str, scratch: Path
                     shutil.copyfileobj(source, copy, 1 << 20)
                 address = str(target.absolute())
             yield File(name, folder, address, version)
+    # tarfile takes a cut between two members for the end. Reading on also makes gzip compare its checksum.
+    assert archive.fileobj
+    rest = archive.fileobj.read(1 << 20)
+    if len(rest) < tarfile.BLOCKSIZE or any(rest[: tarfile.BLOCKSIZE]):
+        raise EOFError("it has no end mark")

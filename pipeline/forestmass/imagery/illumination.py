@@ -65,9 +65,29 @@ def with_correction(
         if slopes.any() and (view := scene.view(grid, window, slopes)).counts is not None:
             use = slopes & (view.reason == MAPPED)
             samples.append(np.array([lit[use], *(view.reflectance(b, use) for b in range(len(BANDS)))]))
-    lit, *bands = np.hstack(samples)
-    if len(lit) < MIN_PIXELS or lit.std() < 1e-3:
-        return replace(scene, correction=(None,) * len(BANDS))
-    slopes, intercepts = np.polyfit(lit, np.transpose(bands), 1)
-    fitted = (float(a / b) if b > 0 else None for a, b in zip(intercepts, slopes, strict=True))
-    return replace(scene, correction=tuple(fitted))
+    sample = np.hstack(samples)
+    terms = np.vstack([np.ones(sample.shape[1]), sample])
+    shading = tuple((terms[:2] @ terms.T).ravel().tolist())
+    return replace(scene, shading=shading, correction=_fit([shading]))
+
+
+def share_correction(scenes: list[Scene]) -> list[Scene]:
+    """Give the pieces of one overpass one C, fitted to them all, so that they meet with no seam."""
+    return [
+        replace(
+            scene, correction=_fit([other.shading for other in scenes if other.overpass == scene.overpass])
+        )
+        if scene.overpass
+        else scene
+        for scene in scenes
+    ]
+
+
+def _fit(shadings: list[tuple[float, ...]]) -> tuple[float | None, ...]:
+    """C per band, from the sums of 1 and of cos i, each times (1, cos i, the bands). None for no shading."""
+    sums = np.sum(shadings, axis=0).reshape(2, -1)
+    count, lit, lit_squared = sums[0, 0], sums[0, 1], sums[1, 1]
+    if count < MIN_PIXELS or lit_squared / count - (lit / count) ** 2 < 1e-6:
+        return (None,) * len(BANDS)
+    intercepts, slopes = np.linalg.solve(sums[:, :2], sums[:, 2:])
+    return tuple(float(a / b) if b > 0 else None for a, b in zip(intercepts, slopes, strict=True))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from xml.etree.ElementTree import ParseError, fromstring
 
@@ -48,16 +49,22 @@ class Mtl:
                     group.tag: {key.tag: key.text or "" for key in group} for group in fromstring(content)
                 }
             elif name.lower().endswith(".json"):
-                groups = dict(*json.loads(content).values())
+                groups = {
+                    group: {key: str(value) for key, value in keys.items()}
+                    for group, keys in dict(*json.loads(content).values()).items()
+                }
             else:
                 groups = parse_text(content.decode("utf-8-sig", "replace"))
-        except (ValueError, TypeError, AttributeError, ParseError) as error:
+            if not groups:
+                raise ValueError("it holds no metadata")
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError, ParseError) as error:
             raise InputError(f"{name}: the MTL is damaged ({error}). Download it again.") from error
         return cls(name, groups)
 
     def get(self, key: str) -> str | None:
-        """The first value of a key: the product's own groups come before those of its Level-1 source."""
-        return next((group[key] for group in self.groups.values() if key in group), None)
+        """The value of a key: the product's own, and not that of its Level-1 source."""
+        names = sorted(self.groups, key=lambda name: name.startswith("LEVEL1"))
+        return next((self.groups[name][key] for name in names if key in self.groups[name]), None)
 
     @property
     def is_surface(self) -> bool:
@@ -67,7 +74,8 @@ class Mtl:
     @property
     def sun(self) -> tuple[float, float]:
         """Elevation and azimuth, in degrees."""
-        return self._number(self.get("SUN_ELEVATION"), "sun"), self._number(self.get("SUN_AZIMUTH"), "sun")
+        elevation, azimuth = (self._number(self.get(key), key) for key in ("SUN_ELEVATION", "SUN_AZIMUTH"))
+        return elevation, azimuth
 
     def factors(self, band: int) -> tuple[float, float]:
         """Scale and offset from counts to reflectance; at Level 1 that is (M·DN + A) / sin(sun elevation)."""
@@ -77,15 +85,17 @@ class Mtl:
             self._number(group.get(f"REFLECTANCE_{kind}_BAND_{band}"), "reflectance factors")
             for kind in ("MULT", "ADD")
         )
+        if scale <= 0:
+            raise InputError(f"{self.name}: band {band} was not calibrated. Use another scene.")
         sine = 1 if self.is_surface else math.sin(math.radians(self.sun[0]))
         if sine <= 0:
             raise InputError(f"{self.name}: the sun was below the horizon. Use a daytime scene.")
         return scale / sine, offset / sine
 
     def _number(self, text: str | None, what: str) -> float:
-        try:
-            return float(text or "")
-        except ValueError as error:
-            raise InputError(
-                f"{self.name}: the MTL has no {what}. Fetch this scene's Collection 2 version from USGS."
-            ) from error
+        with suppress(ValueError):
+            if math.isfinite(number := float(text or "")):
+                return number
+        raise InputError(
+            f"{self.name}: the MTL has no {what}. Fetch this scene's Collection 2 version from USGS."
+        )

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 from forestmass.reasons import Reason
 
@@ -28,6 +28,7 @@ SENSORS = {4: TM, 5: TM, 7: ETM, 8: OLI, 9: OLI}
 # Quality bands: (reason, bits that must all be set). The first rule that matches stands.
 # QA_PIXEL's own "clear" bit is set on shadows too, so it is not used.
 Rules = tuple[tuple[Reason, int], ...]
+OLD_BQA = "BQA before Collection 1"  # the same file name, with other bits
 QUALITY: dict[str, Rules] = {
     "QA_PIXEL": (
         (Reason.NO_SCENE, 1 << 0),
@@ -48,14 +49,27 @@ QUALITY: dict[str, Rules] = {
         (Reason.SATURATED, 1 << 3),
         (Reason.MISSING_BAND, 1 << 1),
     ),
+    OLD_BQA: (
+        (Reason.NO_SCENE, 1 << 0),
+        (Reason.CLOUD, 3 << 14),
+        (Reason.CLOUD, 3 << 12),  # cirrus
+        (Reason.SNOW, 3 << 10),
+        (Reason.WATER, 3 << 4),
+        (Reason.MISSING_BAND, 1 << 1),
+        (Reason.MISSING_BAND, 1 << 2),
+    ),
 }
 RADSAT = "QA_RADSAT"
+QUALITY_LABELS = ("QA_PIXEL", "BQA", RADSAT)
 
 _PRODUCT_ID = re.compile(
     r"L[COTEM]0(?P<satellite>\d)_(?P<level>L[12][A-Z]{2})_\d{6}_(?P<date>\d{8})_\d{8}_(?P<collection>\d\d)_\w\w",
     re.IGNORECASE,
 )
-_SCENE_ID = re.compile(r"L[COTEM](?P<satellite>\d)\d{13}[A-Z]{3}\d\d", re.IGNORECASE)
+_SCENE_ID = re.compile(
+    r"L[COTEM](?P<satellite>\d)\d{6}(?P<year>(?:19|20)\d\d)(?P<day>\d{3})[A-Z]{3}\d\d", re.IGNORECASE
+)
+_EARTH_ENGINE_ID = re.compile(r"L[COTE]0(?P<satellite>\d)_\d{6}_\d{8}(?!\d)", re.IGNORECASE)
 _DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?!\d)")
 _YEAR = re.compile(r"(?<![a-zA-Z\d])(19[89]\d|20[0-4]\d)(?![a-zA-Z\d])")
 
@@ -69,6 +83,11 @@ class Product:
     level: str = ""
     collection: int = 0
 
+    @property
+    def sensor(self) -> Sensor | None:
+        """None for MSS, which Landsat 4 and 5 carried too."""
+        return None if self.id[1] in "Mm" else SENSORS.get(self.satellite)
+
 
 def product_of(name: str) -> Product | None:
     """The product whose id is in a file's name.
@@ -81,12 +100,21 @@ def product_of(name: str) -> Product | None:
     return Product(found[0], int(found["satellite"])) if (found := _SCENE_ID.search(name)) else None
 
 
+def satellite_of(name: str) -> int | None:
+    """The satellite that a USGS id, or the shorter one of Earth Engine, names."""
+    found = _PRODUCT_ID.search(name) or _SCENE_ID.search(name) or _EARTH_ENGINE_ID.search(name)
+    return int(found["satellite"]) if found else None
+
+
 def dates_of(name: str) -> tuple[date, date] | None:
     """The first and last day that a name allows: one day, or a whole year.
 
     >>> dates_of("composite_2008.tif")
     (datetime.date(2008, 1, 1), datetime.date(2008, 12, 31))
     """
+    if found := _SCENE_ID.search(name):
+        day = date(int(found["year"]), 1, 1) + timedelta(int(found["day"]) - 1)
+        return day, day
     if found := _DAY.search(name):
         with suppress(ValueError):
             day = date(*map(int, found.groups()))

@@ -1,5 +1,6 @@
 """One scene, and what it shows of a window."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
@@ -16,7 +17,8 @@ from forestmass_tiles.resample import nearest
 
 Band = tuple[Raster, int]
 # Reflectance beyond these is fill: -0.2 is what a Level-2 zero scales to.
-DARKEST, BRIGHTEST = -0.19999, 10.0
+DARKEST, BRIGHTEST = -0.19999, 1.99999
+GLARE = 0.99  # no ground is this bright in all six bands, but fills such as 255, 9999 and 65535 are
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Scene:
     overpass: str | None = None  # scenes of one overpass are pieces of one view
     sun: tuple[float, float] | None = None
     correction: tuple[float | None, ...] | None = None  # SCS+C's C per band
+    shading: tuple[float, ...] = ()  # the sums that C is fitted from
 
     @property
     def grid(self) -> Grid:
@@ -86,10 +89,7 @@ class Scene:
 
     def _bits(self, name: str, place: Callable[[Callable[[Window], Array]], Array]) -> Array:
         raster, band = self.quality[name]
-        bits: Array = place(partial(raster.read, bands=[band]))[0]
-        if bits.dtype == np.uint16:
-            return bits
-        return np.where((bits >= 0) & (bits <= 0xFFFF), bits, 0).astype(np.uint16)
+        return _as_bits(place(partial(raster.read, bands=[band]))[0])
 
     def _counts(self, window: Window) -> Array:
         if len({raster.path for raster, _ in self.bands}) == 1:
@@ -101,17 +101,15 @@ class Scene:
         return counts
 
     def _mark_fill(self, counts: Array, reason: Array) -> None:
-        """Fill is the declared nodata, NaN, impossible reflectance, or zero in every band."""
+        """Fill is the declared nodata, NaN, impossible reflectance, or no light or glare in every band."""
         low, high = counts.min(axis=0), counts.max(axis=0)
-        least = max((DARKEST - offset) / scale for scale, offset in zip(self.scale, self.offset, strict=True))
-        most = min(
-            (BRIGHTEST - offset) / scale for scale, offset in zip(self.scale, self.offset, strict=True)
-        )
+        limits = (np.array([[DARKEST], [BRIGHTEST], [GLARE]]) - self.offset) / self.scale
+        least, most, glare = limits.max(axis=1).tolist()
         if counts.dtype.kind in "iu":  # whole numbers compare without widening the array
-            least, most = int(np.floor(least)), int(np.ceil(most))
+            least, most, glare = math.floor(least), math.ceil(most), math.ceil(glare)
         if min(self.offset) < 0:  # counts with an offset keep zero for fill
             least = max(least, 0)
-        good = (low > least) & (high < most) & (high != 0)
+        good = (low > least) & (high < most) & (high > 0) & (low < glare)
         for value in {raster.nodata for raster, _ in self.bands}:
             if value is not None and least < value < most:
                 good &= (counts != counts.dtype.type(value)).all(axis=0)
@@ -121,6 +119,22 @@ class Scene:
             alike = (low == high) | np.isnan(np.fmax.reduce(counts, axis=0))
             beyond = alike & (Reason.NO_SCENE not in self.masks)
             reason[bad] = np.where(beyond[bad], Reason.NO_SCENE, Reason.MISSING_BAND)
+
+
+def is_clear(quality: dict[str, Band], window: Window) -> Array:
+    """Where the quality bands see clear land, in a window of their own grid."""
+    clear = np.ones((window.height, window.width), bool)
+    for name in QUALITY.keys() & quality.keys():
+        raster, band = quality[name]
+        clear &= _reasons(name)[_as_bits(raster.read(window, [band])[0])] == MAPPED
+    return clear
+
+
+def _as_bits(values: Array) -> Array:
+    """Exports store quality bands in the type of the other bands."""
+    if values.dtype == np.uint16:
+        return values
+    return np.where((values >= 0) & (values <= 0xFFFF), values, 0).astype(np.uint16)
 
 
 @cache

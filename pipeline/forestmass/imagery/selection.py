@@ -46,6 +46,8 @@ def refuse_mixtures(scenes: Sequence[Scene], period: Period | None) -> None:
         which = "; ".join(f"{name} is {_KINDS[kind]}" for kind, name in kinds.items())
         fix = "Set --reflectance if they are alike." if None in kinds else "Use one kind: Level 2 is better."
         raise InputError(f"The imagery cannot be mixed in one composite: {which}. {fix}")
+    if period and (undated := [scene.name for scene in scenes if not scene.dates]):
+        log.warning("%s: its name gives no date, so it is used whatever --dates says", ", ".join(undated))
     dated = [scene.dates for scene in scenes if scene.dates]
     if (
         dated

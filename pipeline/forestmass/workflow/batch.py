@@ -3,9 +3,11 @@
 import json
 import logging
 import re
+import shutil
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from forestmass.workflow.predict import check_fit, open_model
 from forestmass.workflow.preflight import check_mask_choice, check_site
 from forestmass.workflow.site import Site
 from forestmass.workflow.summary import Summary
+from forestmass_tiles.handles import close_all
 from forestmass_tiles.publish import is_intact
 
 log = logging.getLogger(__name__)
@@ -62,6 +65,8 @@ def batch(model: str | Path | Regressor, *, config: str | Path | None = None, **
         job = _Batch(inputs, loaded, settings.out, work.scratch, Counter())
         for delivery in deliveries:
             rows += job.map_delivery(delivery)
+        if all(row["status"] == "skipped" for row in rows):
+            raise InputError("No scene reaches into the region. Check --imagery, --dates and --region-crs.")
         write_table(work.stage / "scenes.csv", as_columns(rows))
     log.info(
         "Scenes: %s",
@@ -84,27 +89,31 @@ class _Batch:
     def map_delivery(self, delivery: Delivery) -> list[Row]:
         try:
             scenes = self.inputs.scenes_of(delivery, self.scratch)
-        except InputError as error:
+            # The files of a split export are scenes of one name, and make one map.
+            rows = [self._try(list(pieces)) for _, pieces in groupby(scenes, lambda scene: scene.name)]
+        except (InputError, OSError) as error:
             return [_failed(delivery.name, error)]
-        rows = []
-        for scene in scenes:
-            folder = self._folder(scene.name)
-            try:
-                rows.append(self._map(scene, folder))
-            except InputError as error:
-                rows.append(_failed(scene.name, error))
-        return rows or [_row(delivery.name, "skipped", note="it is no imagery of the region")]
+        finally:
+            close_all()
+            shutil.rmtree(self.scratch, ignore_errors=True)  # or every bundle would stay unpacked to the end
+        return rows or [_row(delivery.name, "skipped", note="it lies outside the region or the dates")]
+
+    def _try(self, pieces: list[Scene]) -> Row:
+        try:
+            return self._map(pieces, self._folder(pieces[0].name))
+        except (InputError, OSError) as error:
+            return _failed(pieces[0].name, error)
 
     def _folder(self, name: str) -> str:
         safe = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "scene"
         self.folders[safe.lower()] += 1
         return safe if (count := self.folders[safe.lower()]) == 1 else f"{safe}-{count}"
 
-    def _map(self, scene: Scene, folder: str) -> Row:
-        log.info("Scene %s", scene.name)
+    def _map(self, pieces: list[Scene], folder: str) -> Row:
+        log.info("Scene %s", pieces[0].name)
         settings, out, note = self.inputs.settings, self.out / folder, ""
         with suppress(_AlreadyMapped), workspace(out, settings) as work:
-            site, problems = Site.of(self.inputs, [scene], footprint_only=True), Problems()
+            site, problems = Site.of(self.inputs, pieces, footprint_only=True), Problems()
             check_fit(site, self.model)
             reported = {
                 key: value
@@ -126,7 +135,7 @@ class _Batch:
         summary = _summary(out)
         areas = {f"{name}_ha": hectares for name, hectares in summary["area_ha"].items()}
         figures = summary | areas | summary.get("estimate", {})
-        return _row(scene.name, "ok" if areas["mapped_ha"] else "empty", folder, note, figures)
+        return _row(pieces[0].name, "ok" if areas["mapped_ha"] else "empty", folder, note, figures)
 
 
 def _summary(folder: Path) -> Summary:
@@ -135,7 +144,7 @@ def _summary(folder: Path) -> Summary:
     return {}
 
 
-def _failed(name: str, error: InputError) -> Row:
+def _failed(name: str, error: Exception) -> Row:
     log.error("%s: %s", name, error)
     return _row(name, "failed", note=" ".join(str(error).splitlines()))
 

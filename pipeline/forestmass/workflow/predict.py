@@ -46,8 +46,9 @@ def predict(
         problems = Problems()
         check_mask_choice(settings, problems)
         if site := open_site(settings, work.scratch, problems):
-            with problems.gather():
-                check_fit(site, loaded)
+            if site.is_whole:
+                with problems.gather():
+                    check_fit(site, loaded)
             check_site(site, problems)
         problems.raise_any()
         assert site
@@ -78,6 +79,11 @@ def check_fit(site: Site, model: Model) -> None:
         if model.imagery["topographic_correction"] and not site.predictors.dem:
             raise InputError("The model learnt from topographically corrected imagery, and that needs --dem.")
         compare(model.imagery, describe(site.predictors.scenes))
+    elif site.predictors.scenes:
+        log.warning(
+            "The model does not record its imagery. Use the same kind of reflectance, and the same "
+            "--topographic-correction, as for its training table"
+        )
     if model.pixel_m and not 0.75 < pixel_m(site.grid) / model.pixel_m < 1.33:
         log.warning(
             "The model learnt from pixels of %.0f m, and these are %.0f m: slopes differ with the pixel size",
