@@ -1,3 +1,4 @@
+import json
 import re
 
 import geopandas as gpd
@@ -9,6 +10,7 @@ import shapely
 import forestmass
 import outputs
 from forestmass.report.page import MAX_ROWS
+from forestmass.workflow.tree_biomass import MEAN_TREE_BIAS
 from report_page import Page, numbers
 
 
@@ -115,3 +117,13 @@ def test_long_lists_are_capped_and_point_to_their_files(report, measured, square
     assert page.rows["zones"][0][-1] == "no forest"
     assert "Outside the imagery: 39" in page.text["plots"]
     assert f"Excluded from it: {summary['plots']['excluded']}." in page.text["plots"]
+
+
+def test_a_saved_model_brings_the_warning_about_its_mean_trees(english, sample_rasters, tmp_path):
+    model = json.loads((english / "model.json").read_bytes())
+    model["training"]["trees"] |= {"mean_dbh": "arithmetic", "warnings": [MEAN_TREE_BIAS["arithmetic"]]}
+    (tmp_path / "model.json").write_text(json.dumps(model), "utf-8")
+    forestmass.predict(tmp_path / "model.json", out=tmp_path / "out", language="zh", **sample_rasters)
+    page = sound(Page(tmp_path / "out"))
+    assert "model.json：平均胸径为算术平均值" in page.text["notices"]
+    assert "平均木法" in page.text["inputs"]
