@@ -90,6 +90,27 @@ def test_encodings(read, encoding, delimiter):
     assert_clean(table)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["Duë Rätö-Façfénö", "Épicéa", "100.5°E", "Сосна", "松"])
+def test_unicode_is_never_taken_for_another_encoding(read, name, encoding):
+    table = read('"#",name\n' + f"1,{name}\n" * 40, encoding=encoding)
+    assert table.headers == ["#", "name"] and set(table.text("name")) == {name}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```csv\nplot\nA\nB\n```\n",
+        "sep=,\nplot\nA\nB\n",
+        "```\nplot,stratum\nA,north\nB,south\n```\n",
+        "plot,area\n-,ha\nA,0.06\nB,0.06\n```\n",
+        "plot,stratum\n-,-\nA,north\n---,---\nB,south\n",
+    ],
+)
+def test_fences_rules_and_units_are_no_plots_in_a_narrow_roster(read, text):
+    assert read(text).text("plot") == ["A", "B"]
+
+
 def test_western_encoding(read):
     assert read("Fläche;Höhe\nSão Tomé;2\n", encoding="cp1252").text("Fläche") == ["São Tomé"]
 

@@ -25,7 +25,7 @@ class RasterClasses:
 
     def name(self, code: float) -> str:
         """What the user calls a class."""
-        return f"{code:g}"
+        return f"{code:.7g}"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Elevation models: tiles in any CRS, with fill that they fail to declare caught."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,26 +34,28 @@ class Dem:
         values = raster.values(window)
         if self.nodata is not None:
             values[np.isclose(values, self.nodata)] = np.nan
-        if any(word in (self.unit or raster.unit).lower() for word in ("ft", "foot", "feet")):
-            values *= FOOT_M
+        size = FOOT_M if re.search("ft|foot|feet", (self.unit or raster.unit).lower()) else 1
+        if size != 1:
+            values *= size
         low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+        fill = (high if high > HIGHEST_M else low) / size  # as the file has it
         if low < LOWEST_M or high > HIGHEST_M:
-            fill = low if low < LOWEST_M else high
             raise InputError(
                 f"{raster.path}: the DEM holds {fill:g}, which is no elevation in metres: it looks like fill "
                 f"that is not declared as nodata. Set --dem-nodata {fill:g}, or --dem-unit ft if it is in feet."
             )
-        if low == 0 and self.nodata is None and _zero_is_fill(values[0]):
+        if low <= 0 and self.nodata is None and _is_fill(values[0], low):
             raise InputError(
-                f"{raster.path}: the DEM drops from high ground straight to 0, which looks like fill that is "
-                "not declared as nodata. Set --dem-nodata 0, or --dem-nodata nan if these are sea cliffs."
+                f"{raster.path}: the DEM drops from high ground straight to {fill:g}, which looks like fill that "
+                f"is not declared as nodata. Set --dem-nodata {fill:g}, or --dem-nodata nan if these are sea cliffs."
             )
         return values
 
 
-def _zero_is_fill(plane: Array) -> bool:
-    zero = plane == 0
-    steps = [np.abs(np.diff(plane, axis=axis))[np.diff(zero, axis=axis)] for axis in (0, 1)]
+def _is_fill(plane: Array, value: float) -> bool:
+    """Whether the pixels with this value are walled in by cliffs."""
+    level = plane == value
+    steps = [np.abs(np.diff(plane, axis=axis))[np.diff(level, axis=axis)] for axis in (0, 1)]
     rim = np.concatenate(steps)
     rim = rim[np.isfinite(rim)]
     return len(rim) >= 4 and bool(np.quantile(rim, 0.25) > CLIFF_M)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from rasterio.windows import Window
 
+from forestmass.errors import InputError
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.ground import central_pixel, spacing_m
 
@@ -58,6 +59,11 @@ class Terrain:
         import richdem
 
         pixel = central_pixel(self.grid)
+        if abs(pixel.width / pixel.height - 1) > 0.01:  # richdem takes the width for both sides
+            raise InputError(
+                f"Curvature needs square pixels, and these are {pixel.width:.1f} x {pixel.height:.1f} m. "
+                "Set --crs to a UTM zone, and --resolution."
+            )
         surface = richdem.rdarray(np.nan_to_num(self.bordered, nan=-9999), no_data=-9999)
         surface.geotransform = (0, float(pixel.width), 0, 0, 0, -float(pixel.height))
         curvature: Array = np.asarray(richdem.TerrainAttribute(surface, CURVATURES[name]))[1:-1, 1:-1]

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 REPEAT = re.compile(r" #\d+$")
 _HEADER_SEARCH_ROWS = 40
+# A Markdown fence, and the line that tells Excel the separator.
+_WRAPPING = re.compile(r"```\w*|sep=.?")
 _TOTAL = re.compile(
     r"\s*((grand |sub-?)?totals?|sum|mean|average|[合总小共]\s*计|总\s*和|汇\s*总|平\s*均值?|均\s*值|标准差)"
     r"\s*([(（].*[)）])?\s*[:：]?\s*",
@@ -30,7 +32,8 @@ def arrange(
     path: Path, rows: list[Row], names: Sequence[str] | None
 ) -> tuple[dict[str, Row], list[int], str]:
     """The columns by header, the number in the file of each of their rows, and the title and notes."""
-    numbers = [number for number, row in enumerate(rows, 1) if "".join(row).strip()]
+    lines = enumerate(map(str.strip, map("".join, rows)), 1)
+    numbers = [number for number, line in lines if line and not _WRAPPING.fullmatch(line)]
     if not numbers:
         raise InputError(f"{path}: the table is empty. Check the file.")
     top = [rows[number - 1] for number in numbers[:_HEADER_SEARCH_ROWS]]
@@ -38,8 +41,8 @@ def arrange(
     header, start = _read_header(top, at) if names is None else _given_header(path, top, names)
     end = _end_of_data(path, rows, numbers, start, header)
     notes = "\n".join(cell for number in numbers[:at] + numbers[end:] for cell in rows[number - 1])
-    start += start < end and _is_rule(rows[numbers[start] - 1])
-    numbers = _without_totals(path, rows, numbers[start:end], top[:start])
+    numbers = [number for number in numbers[start:end] if not _is_rule(rows[number - 1])]
+    numbers = _without_totals(path, rows, numbers, top[:start])
     if not numbers:
         raise InputError(f"{path}: there are no rows below the header. Check the file.")
     body = _same_width(path, [rows[number - 1] for number in numbers], numbers, len(header))

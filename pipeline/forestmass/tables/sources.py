@@ -51,9 +51,10 @@ def read_text(path: Path) -> str:
 
 
 def decode(content: bytes, path: Path) -> str:
-    """Bytes as text, in the likeliest of `ENCODINGS`."""
-    # A table is no prose: it may be all punctuation, and it has too few letters to show a language.
-    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0, language_threshold=1.1).best()
+    """Bytes as text, in the first of `ENCODINGS` that they are valid in."""
+    # A table is no prose. Left to score how it reads, the library takes UTF-8 with many accents for GBK,
+    # so it is given nothing to score.
+    match = from_bytes(content, steps=1, chunk_size=0, cp_isolation=ENCODINGS).best()
     if match is None or "\0" in str(match):
         raise InputError(
             f"{path}: this is not text in a known encoding. Save it as UTF-8, or a table as .xlsx."

@@ -5,24 +5,23 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from forestmass.errors import InputError
 from forestmass.tables import units
-from forestmass.tables.angles import parse_angle
-from forestmass.tables.cells import BLANKS, decimal_marks, is_blank, is_number, readings, tidy, unescape
+from forestmass.tables.cells import decimal_marks, is_blank, is_number, readings, tidy, unescape
 from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.layout import REPEAT, arrange
+from forestmass.tables.numeric import Floats, parse_angles, parse_numbers
 from forestmass.tables.sources import read_rows
 
 log = logging.getLogger(__name__)
 
-Floats = NDArray[np.float64]
 FILL_VALUES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999, -32767, -32768)
 _SAMPLE_ROWS = 200
 
@@ -225,26 +224,10 @@ class Table:
         except InputError:
             if all(is_blank(cell) or readings(tidy(cell)) for cell in self.text(header)):
                 raise
-            values = self._angles(header, self.text(header), sides)
+            values = parse_angles(self.text(header), sides, partial(self.refuse, header))
         heading = units.split_header(header)
         negative = units.key(heading.remark).removeprefix("°") in ("w", "s", "west", "south")
         return -np.abs(values) if negative or heading.name in ("西经", "南纬") else values
-
-    def _angles(self, header: str, cells: list[str], sides: str) -> Floats:
-        parsed = [(np.nan, "") if is_blank(cell) else parse_angle(cell) for cell in cells]
-        self.refuse(
-            header,
-            [angle is None for angle in parsed],
-            "is not a coordinate. Write it as 22.7867 or as 22°47′12″N, with minutes and seconds under 60. "
-            "If it looks garbled here, save the file as CSV UTF-8.",
-        )
-        angles = [angle for angle in parsed if angle]
-        self.refuse(
-            header,
-            [side not in sides for _, side in angles],
-            f"must lie {' or '.join(sides)}: the two coordinates are swapped. Exchange the columns.",
-        )
-        return np.array([value for value, _ in angles])
 
     @cached_property
     def _marks(self) -> set[str]:
@@ -253,48 +236,8 @@ class Table:
         return decimal_marks(cell for cells in self._cells.values() for cell in cells[::step])
 
     def _parse(self, header: str) -> Floats:
-        cells = self._cells[header]
-        commas, joined = self._marks == {","}, "".join(cells)
-        # The quick way, for clean columns. Python would read 1_0 as 10.
-        if "_" not in joined and not (commas and "." in joined):
-            plain = (cell.replace(",", ".") for cell in cells) if commas else cells
-            with suppress(ValueError):
-                return np.array([np.nan if cell in ("", "NA") else float(cell) for cell in plain])
-        return self._parse_each(header)
-
-    def _parse_each(self, header: str) -> Floats:
-        cells = self._cells[header]
-        texts = {cell: tidy(unescape(cell)) for cell in set(cells)}
-        options = {
-            cell: dict.fromkeys(".,", np.nan) if text in BLANKS else readings(text.removesuffix("%").strip())
-            for cell, text in texts.items()
-        }
-        self.refuse(
-            header, [not options[cell] for cell in cells], "is not a number. Correct it, or leave it empty."
-        )
-        marks = {mark for found in options.values() if len(found) == 1 for mark in found} or self._marks
-        values = {cell: _choose(found, marks, texts[cell]) for cell, found in options.items()}
-        self.refuse(
-            header,
-            [values[cell] is None for cell in cells],
-            "could have a decimal mark or a thousands separator. Save the numbers with no thousands "
-            "separator and with a decimal point.",
-        )
-        # A spreadsheet holds 35% as 0.35, and the CSV that it saves must read the same.
-        percent = 1 if self.unit(header) == units.lookup("%") else 100
-        divisors = [percent if texts[cell].endswith("%") else 1 for cell in cells]
-        return np.array([values[cell] for cell in cells], dtype=np.float64) / np.array(
-            divisors, dtype=np.float64
-        )
-
-
-def _choose(options: dict[str, float], marks: set[str], text: str) -> float | None:
-    """The one reading of a cell that fits the decimal marks in use, if there is one."""
-    if len(set(options.values())) == 1:
-        return next(iter(options.values()))
-    if len(marks) == 1:
-        return options[next(iter(marks))]
-    return options["."] if "." in text and not marks else None
+        percent = self.unit(header) == units.lookup("%")
+        return parse_numbers(self._cells[header], self._marks, partial(self.refuse, header), percent=percent)
 
 
 def quoted(names: Sequence[str]) -> str:

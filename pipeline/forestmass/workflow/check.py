@@ -33,8 +33,10 @@ class Checked:
 
 def check(config: str | Path | None = None, **options: Any) -> dict[str, Any]:
     """Check the inputs of `run`, writing nothing. Raises `InputError` with a line for each problem."""
-    with scratch_folder() as scratch:
-        ready = check_all(load_settings(config, options, "plots"), scratch, thorough=True)
+    problems = Problems()
+    with problems.gather(), scratch_folder() as scratch:
+        ready = check_all(load_settings(config, options, "plots", unknown=problems), scratch, thorough=True)
+    problems.raise_any()
     grid, used = ready.site.grid, len(ready.training.y)
     log.info("All inputs are sound: %d plots, and a grid of %d x %d pixels", used, grid.width, grid.height)
     return {
@@ -53,7 +55,7 @@ def check_all(settings: Settings, scratch: Path, *, thorough: bool = False) -> C
         survey = read_survey(settings)
     if site := open_site(settings, scratch, problems):
         check_site(site, problems, thorough=thorough)
-    if site and survey:
+    if site and site.is_whole and survey:
         with problems.gather():
             usual = site.predictors.usual(split(settings.extra))
             names = model_features(split(settings.features) or usual, settings.recipe)

@@ -11,8 +11,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from forestmass.errors import InputError, Problems
-from forestmass.tables.files import check_file
-from forestmass.tables.sources import decode
+from forestmass.tables.sources import read_text
 from forestmass.workflow.options import ADDRESS, Settings
 from forestmass_tiles.addresses import is_remote
 
@@ -47,14 +46,19 @@ def flag(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
-def load_settings(config: str | Path | None, options: dict[str, Any], *required: str) -> Settings:
-    """The config's settings, with `options` in place of any that both give."""
+def load_settings(
+    config: str | Path | None, options: dict[str, Any], *required: str, unknown: Problems | None = None
+) -> Settings:
+    """The config's settings, with `options` in place of any that both give.
+
+    With `unknown`, a config key that is no setting is noted there, so that other checks can go on.
+    """
     problems, values = Problems(), {}
     given = {key: value for key, value in options.items() if value is not None}
     if config is not None:
         for key, value in _read(Path(config)).items():
-            with problems.gather():
-                key = key.lower().replace("-", "_")
+            key = key.lower().replace("-", "_")
+            with (problems if key in HINTS else unknown or problems).gather():
                 values[key] = _checked(key, value, f"{config}: {key}", Path(config).parent)
     # Either of these two answers one question, so a flag for one overrules the config's other.
     for key, rivals in (("mask", ["all_land"]), ("all_land", ["mask", "mask_values", "mask_field"])):
@@ -76,10 +80,8 @@ def load_settings(config: str | Path | None, options: dict[str, Any], *required:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    check_file(path)
-    text = decode(path.read_bytes(), path)
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path}: not valid TOML: {error}. Write key = 'text', in straight single quotes, "
@@ -94,6 +96,8 @@ def _checked(key: str, value: Any, where: str, folder: Path) -> Any:
         raise InputError(
             f"{where}: there is no such setting. {'Keys need no [section].' if isinstance(value, dict) else hint}"
         )
+    if isinstance(value, str) and not value:  # as the commented keys of a new config are
+        return value
     kind, _, *marks = get_args(HINTS[key])
     several = isinstance(value, list | tuple)
     if get_origin(kind) is list:

@@ -180,19 +180,14 @@ class Inputs:
     def _layer(self, text: str) -> ExtraLayer:
         stem, address = split_name(text)
         mosaic = self._mosaic([address])
-        taken = [
-            *BANDS,
-            *INDICES,
-            *TERRAIN,
-            *RESERVED,
-            *(name for layer in self.layers for name in layer.names),
-        ]
+        ours = (*BANDS, *INDICES, *TERRAIN, *RESERVED)
+        taken = [*ours, *(name for layer in self.layers for name in layer.names)]
         first = mosaic.rasters[0]
-        names = band_names(
-            replace(first, names=("",) * len(first.names)) if stem else first,
-            stem or Path(address.partition("?")[0]).stem,
-            taken,
-        )
+        if stem:
+            first = replace(first, names=("",) * len(first.names))
+        elif (stem := Path(address.partition("?")[0]).stem) in ours:
+            stem += "_layer"
+        names = band_names(first, stem, taken)
         if clash := set(names) & set(taken):
             raise InputError(
                 f"{address}: the name {min(clash)} is taken. Choose another: --layer NAME={address}"

@@ -32,6 +32,7 @@ def check_site(site: Site, problems: Problems, *, thorough: bool = False, may_be
     """With `thorough`, all of the DEM under the grid is searched for undeclared fill; else a sample of it."""
     with problems.gather():
         _check_dem_values(site, thorough)
+    with problems.gather():
         _check_dem_reach(site)
     with problems.gather():
         _check_mask(site, may_be_empty)
@@ -92,15 +93,17 @@ def _check_dem_reach(site: Site) -> None:
     if not (dem := site.predictors.dem):
         return
 
+    alone = not (site.predictors.scenes or site.predictors.layers)
+
     def lacks_dem(pixel: Window) -> bool:
         # Water and what the mask leaves out need no elevation.
         reason = site.predictors.read(pixel, (), site.land.reasons(pixel)[0]).reason[0, 0]
-        return bool(reason == Reason.NO_DEM)
+        return bool(reason == (Reason.NO_SCENE if alone else Reason.NO_DEM))
 
     if (share := _missed_share(site, dem.mosaic, lacks_dem)) > MAX_MISSED:
         raise InputError(
-            f"{site.inputs.settings.dem[0]}: the DEM misses about {share:.0%} of the region. "
-            "Add the missing tiles with --dem, or give a --region that it covers."
+            f"{site.inputs.settings.dem[0]}: the DEM misses about {share:.0%} of the region, not counting "
+            "what is masked. Add the missing tiles with --dem, or give a --region that it covers."
         )
 
 

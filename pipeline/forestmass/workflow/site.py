@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -41,40 +41,53 @@ class Site:
         """The output grid."""
         return self.predictors.grid
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether every raster of predictors could be opened."""
+        settings, opened = self.inputs.settings, self.predictors
+        asked = bool(settings.imagery), bool(settings.dem), len(settings.layer)
+        return asked == (bool(opened.scenes), bool(opened.dem), len(opened.layers))
+
     @classmethod
     def of(cls, inputs: Inputs, scenes: list[Scene], *, footprint_only: bool = False) -> "Site":
         """With `footprint_only`, the part of the region beyond the scenes is left out of it."""
+        return cls.planned(inputs, scenes, footprint_only=footprint_only).corrected()
+
+    @classmethod
+    def planned(cls, inputs: Inputs, scenes: list[Scene], *, footprint_only: bool = False) -> "Site":
+        """As `of`, but from the files' headers alone: the scenes are not yet corrected."""
         if scenes:
             sources = [scene.grid for scene in scenes]
             say_what_is_masked(scenes)
         else:
             first = inputs.layers[0] if inputs.layers else inputs.dem
             sources = [raster.grid for raster in first.mosaic.rasters] if first else []
-        if (dem := inputs.dem) and inputs.settings.topographic_correction:
-            scenes = on_threads(lambda scene: _corrected(scene, dem), scenes, inputs.settings.workers)
         grid = choose_grid(inputs, sources, within_sources=footprint_only)
         bounded = inputs.region is not None and not footprint_only
-        return cls(
-            inputs,
-            Predictors(grid, tuple(scenes), dem, inputs.layers, bounded),
-            Land.on(grid, inputs),
-            sources,
-        )
+        predictors = Predictors(grid, tuple(scenes), inputs.dem, inputs.layers, bounded)
+        return cls(inputs, predictors, Land.on(grid, inputs), sources)
+
+    def corrected(self) -> "Site":
+        """The site with a topographic correction fitted to each scene, if that is asked for."""
+        dem, settings = self.inputs.dem, self.inputs.settings
+        if not (dem and settings.topographic_correction):
+            return self
+        scenes = on_threads(lambda scene: _corrected(scene, dem), self.predictors.scenes, settings.workers)
+        return replace(self, predictors=replace(self.predictors, scenes=tuple(scenes)))
 
 
 def open_site(settings: Settings, scratch: Path, problems: Problems) -> Site | None:
-    """The site, or None if what is noted in `problems` leaves none."""
-    inputs = Inputs.open(settings, problems)
+    """What cannot be opened is noted in `problems` and left out. None if that leaves no ground to check."""
+    inputs, scenes, site = Inputs.open(settings, problems), [], None
     with problems.gather():
         scenes = inputs.scenes(scratch)
-        opened = len(inputs.layers) == len(settings.layer) and bool(inputs.dem) == bool(settings.dem)
-        if (
-            opened
-            and bool(inputs.region) == bool(settings.region)
-            and (scenes or inputs.layers or inputs.dem)
-        ):
-            return Site.of(inputs, scenes)
-    return None
+    has_footprint = scenes or (not settings.imagery and len(inputs.layers) == len(settings.layer))
+    has_bounds = inputs.region if settings.region else has_footprint
+    if has_bounds and (scenes or inputs.layers or inputs.dem):
+        with problems.gather():
+            site = Site.planned(inputs, scenes)
+            site = site.corrected()
+    return site
 
 
 @contextmanager

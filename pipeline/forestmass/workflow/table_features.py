@@ -18,6 +18,7 @@ from forestmass.workflow.training import TrainingSet, model_features
 from forestmass_tiles.grid import Array
 
 log = logging.getLogger(__name__)
+_ASPECTS = {units.key(name): name for name in ("aspect", *CIRCULAR)}
 # Numbers that say which plot it is, or where and when it was measured.
 _NO_PREDICTOR = re.compile(
     r"(plot|stand|site|point|sample|object|f)?(id|no|number|code)|plot|stand|index|unnamed\d*|column\d+"
@@ -59,9 +60,7 @@ def table_inputs(
     if header in [table.column(name) for name in chosen if name not in CIRCULAR]:
         raise InputError(f"{table.path}: '{header}' is the target, and cannot be among --features too.")
     names = chosen or _predictors(table, {header, cluster and table.column(cluster)}, recipe)
-    columns = feature_columns(
-        table, model_features(["aspect" if n.lower() == "aspect" else n for n in names], recipe)
-    )
+    columns = feature_columns(table, model_features([_ASPECTS.get(units.key(n), n) for n in names], recipe))
     complete = np.isfinite([observed, *columns.values()]).all(axis=0)
     if not complete.all():
         log.warning("%s: %d rows with a blank value are left out", table.path.name, (~complete).sum())
@@ -84,16 +83,14 @@ def table_inputs(
 
 
 def _predictors(table: Table, taken: set[str | None], recipe: str) -> list[str]:
-    others = {
-        *taken,
-        *biomass_columns(table),
-        *RESERVED,
-        *(CIRCULAR if recipe == "paper" and "aspect" in table.headers else ()),
-    }
+    in_degrees = recipe == "paper" and "aspect" in map(units.key, table.headers)
+    ours = {units.key(name) for name in (*RESERVED, *(CIRCULAR if in_degrees else ()))}
+    others = {*taken, *biomass_columns(table)}
     names = [
         header
         for header in table.headers
         if header not in others
+        and units.key(header) not in ours
         and not _NO_PREDICTOR.fullmatch(units.key(header))
         and table.is_numeric(header)
     ]
