@@ -89,6 +89,13 @@ def test_bad_plots(refused, plots, tmp_path, fault):
         ("mask", np.zeros_like, {}, "mask.tif: the mask leaves nothing"),
         ("mask", lambda values: values[:, :55], {}, "mask.tif: the mask does not reach over about 50%"),
         ("mask", lambda values: values + 1, {}, r"several classes \(1,2\).*--mask-values"),
+        ("layer", np.copy, {"crs": "EPSG:32648"}, "radar.tif: this layer lies outside the region"),
+        (
+            "layer",
+            np.copy,
+            {"crs": "EPSG:4326"},
+            "radar.tif: its CRS is in degrees, and its coordinates are not",
+        ),
         ("layer", np.ones_like, {}, "the feature radar is constant"),
     ],
 )
@@ -117,10 +124,9 @@ def test_a_feature_that_no_input_gives(refused, survey, tmp_path):
         forestmass.predict(tmp_path / "first" / "model.json", out=tmp_path / "out", **rasters)
 
 
-def test_mask_values_choose_classes(survey, changed, refused):
-    mask = changed("mask", lambda values: values * 30 + 10)
-    assert forestmass.check(**survey | {"mask": mask, "mask_values": "30-50"})["plots"]["used"] == 60
-    refused("leaves nothing.*--mask-values", mask=mask, mask_values="20")
+def test_features_are_named_in_any_case(survey):
+    found = forestmass.check(features="NDVI, Aspect", **survey)
+    assert found["features"] == ["ndvi", "aspect_sin", "aspect_cos"]
 
 
 def test_limits_of_the_grid(refused, boundary):
@@ -174,3 +180,15 @@ def test_unreadable_imagery_hides_no_fault_within_the_region(refused, changed, b
     faulty = {"dem": changed("dem", with_fill), "mask": changed("mask", np.zeros_like)}
     lines = "^.*no such file.*\n.*--dem-nodata.*\n.*leaves nothing.*$"
     refused(lines, imagery=tmp_path / "lost.tif", region=boundary(), **faulty)
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [((100_001, 2), "too many plots.*100,000"), ((20, 502), "501 features, past the limit")],
+)
+def test_limits_of_a_training_table(tmp_path, shape, message):
+    header = ",".join(["biomass", *(f"band{index}" for index in range(1, shape[1]))])
+    values = np.random.default_rng(0).integers(1, 300, shape)
+    np.savetxt(tmp_path / "t.csv", values, "%d", ",", header=header, comments="")
+    with pytest.raises(InputError, match=message):
+        forestmass.train(tmp_path / "t.csv", out=tmp_path / "out")

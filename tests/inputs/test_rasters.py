@@ -59,15 +59,6 @@ def test_the_total_and_slopes_are_those_of_utm(survey, in_utm, tmp_path, form, k
     assert summary["map_mean"] == pytest.approx(in_utm[0]["map_mean"], rel=0.003)
     assert summary["map_total"] == pytest.approx(in_utm[0]["map_total"], rel=0.012)
     errors = np.abs(slopes - in_utm[1])  # the surface has creases, which resampling rounds off
-    print(
-        "FIG",
-        form,
-        len(keys),
-        summary["map_total"] / in_utm[0]["map_total"],
-        summary["map_mean"] / in_utm[0]["map_mean"],
-        np.nanmean(errors),
-        np.nanmax(errors),
-    )
     assert np.isfinite(errors).sum() > 55 and np.nanmean(errors) < 0.3 and np.nanmax(errors) < 1.5
 
 

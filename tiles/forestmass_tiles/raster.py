@@ -103,6 +103,10 @@ def open_raster(path: str, known_stamp: str | None = None) -> Raster:
         with borrow(path, version) as dataset:
             if not dataset.crs or dataset.transform.is_identity or not dataset.count:
                 raise InputError(f"{path}: the raster has no CRS or no position. Assign them in a GIS.")
+            if dataset.crs.is_geographic and abs(dataset.bounds.top) > 180:
+                raise InputError(
+                    f"{path}: its CRS is in degrees, and its coordinates are not. Assign the right CRS in a GIS."
+                )
             # A sidecar, or the source of a VRT, changes the pixels as much as the file itself.
             others = [] if known_stamp else [file for file in dataset.files[1:] if not file.endswith(".ovr")]
             count = dataset.count - (dataset.colorinterp[-1] == ColorInterp.alpha)
@@ -121,5 +125,6 @@ def open_raster(path: str, known_stamp: str | None = None) -> Raster:
             )
     except RasterioError as error:
         raise InputError(
-            f"{path}: not a raster that can be read, or truncated ({error}). Check or download the file again."
+            f"{path}: not a raster that can be read, or truncated ({error}). "
+            "Unzip it if it is an archive, or else check or download the file again."
         ) from error

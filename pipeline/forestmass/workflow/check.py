@@ -58,13 +58,20 @@ def check_all(settings: Settings, scratch: Path, *, thorough: bool = False) -> C
     if site and site.is_whole and survey:
         with problems.gather():
             usual = site.predictors.usual(split(settings.extra))
-            names = model_features(split(settings.features) or usual, settings.recipe)
+            names = model_features(_as_spelled(split(settings.features), site) or usual, settings.recipe)
             site.predictors.require(names, "--features")
             sampled = sample_plots(site, survey, [*usual, *names])
             training, design = _training_set(sampled, names), Design.of(site, sampled)
     problems.raise_any()
     assert site
     return Checked(site, sampled, training, design)
+
+
+def _as_spelled(names: list[str], site: Site) -> list[str]:
+    """The features that a user means, whatever their case."""
+    known = site.predictors.available
+    spellings = {name.lower(): name for name in known}
+    return [name if name in known else spellings.get(name.lower(), name) for name in names]
 
 
 def _training_set(sampled: Sampled, names: list[str]) -> TrainingSet:

@@ -1,5 +1,6 @@
 """The region, the forest mask, the zones and the strata, on the output grid."""
 
+import logging
 import re
 from dataclasses import dataclass
 
@@ -16,27 +17,32 @@ from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.mosaic import Mosaic
 from forestmass_tiles.shapes import Shapes, in_pixels
 
+log = logging.getLogger(__name__)
 MAX_TYPES = 40  # past this, a mask's values are a range of cover and not forest types
 
 
 @dataclass(frozen=True)
 class Mask:
-    """Forest is the classes in `codes` or, with none, the one class that is not zero."""
+    """Forest is the classes in `codes` and the values in `ranges`; with neither, the one class that is not zero."""
 
     name: str
     classes: Classes
     codes: tuple[float, ...]
+    ranges: tuple[tuple[float, float], ...] = ()
 
     @property
     def types(self) -> tuple[float, ...]:
         """The classes that zones are broken down by."""
-        return self.codes if 1 < len(self.codes) <= MAX_TYPES else ()
+        return self.codes if 1 < len(self.codes) <= MAX_TYPES and not self.ranges else ()
 
     def is_forest(self, values: Array) -> Array:
         """For values from `classes`."""
-        if self.codes:
-            return np.isin(values, np.array(self.codes, np.float32))
-        forest: Array = np.abs(values) > 0
+        if self.codes or self.ranges:
+            forest: Array = np.isin(values, np.array(self.codes, np.float32))
+            for low, high in np.array(self.ranges, np.float32):
+                forest |= (low <= values) & (values <= high)
+            return forest
+        forest = np.abs(values) > 0
         if forest.any() and np.ptp(present := values[forest]):
             self.refuse_several(present)
         return forest
@@ -118,11 +124,11 @@ def _classes(source: Polygons | Mosaic, grid: Grid) -> Classes:
 def _mask(source: Polygons | Mosaic, grid: Grid, settings: Settings) -> Mask:
     name, wanted = str(settings.mask), split(settings.mask_values)
     if isinstance(source, Mosaic):
-        return Mask(
-            name, _classes(source, grid), tuple(dict.fromkeys(v for text in wanted for v in _numbers(text)))
-        )
+        return _raster_mask(name, RasterClasses(source, grid), wanted)
     if wanted and not settings.mask_field:
         raise InputError(f"{name}: --mask-values needs --mask-field, to name the column that holds them.")
+    if not settings.mask_field:
+        log.info("%s: every polygon is taken as forest (--mask-field)", source.path.name)
     labels = source.labels if settings.mask_field else ["forest"] * len(source.labels)
     classes = PolygonClasses.of(Shapes.of(_in_pixels(source.geometry, source, grid)), labels)
     if unknown := [value for value in wanted if value not in classes.names]:
@@ -137,15 +143,29 @@ def _mask(source: Polygons | Mosaic, grid: Grid, settings: Settings) -> Mask:
     return mask
 
 
-def _numbers(text: str) -> list[float]:
-    """One class, or a range of whole numbers.
+def _raster_mask(name: str, classes: RasterClasses, wanted: list[str]) -> Mask:
+    """A short range of whole numbers is a list of forest types. Any other is a range of cover."""
+    whole = all("int" in r.dtype and (r.scales[0], r.offsets[0]) == (1, 0) for r in classes.mosaic.rasters)
+    codes, ranges = [], []
+    for low, high in map(_span, wanted):
+        if low == high:
+            codes.append(low)
+        elif whole and high - low < MAX_TYPES and low.is_integer():
+            codes += map(float, range(int(low), int(high) + 1))
+        else:
+            ranges.append((low, high))
+    return Mask(name, classes, tuple(dict.fromkeys(codes)), tuple(ranges))
 
-    >>> _numbers("2"), _numbers("30-32")
-    ([2.0], [30.0, 31.0, 32.0])
+
+def _span(text: str) -> tuple[float, float]:
+    """The ends of a range, or one class twice.
+
+    >>> _span("2"), _span("0.3-1")
+    ((2.0, 2.0), (0.3, 1.0))
     """
-    if (span := re.fullmatch(r"(\d{1,4})-(\d{1,4})", text)) and int(span[1]) <= int(span[2]):
-        return [float(value) for value in range(int(span[1]), int(span[2]) + 1)]
-    try:
-        return [float(text)]
-    except ValueError as error:
-        raise InputError(f"--mask-values: {text} is not a number. Write them as 1,2 or as 30-100.") from error
+    number = r"(-?\d*\.?\d+)"
+    if found := re.fullmatch(rf"{number}(?: ?- ?{number})?", text):
+        low, high = float(found[1]), float(found[2] or found[1])
+        if low <= high:
+            return low, high
+    raise InputError(f"--mask-values: {text} is not a number or a range. Write them as 1,2 or as 30-100.")

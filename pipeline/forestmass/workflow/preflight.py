@@ -12,6 +12,7 @@ from forestmass.workflow.site import Site
 from forestmass_tiles.classes import RasterClasses
 from forestmass_tiles.grid import Array, around, on_any, overlap, padded
 from forestmass_tiles.mosaic import Mosaic
+from forestmass_tiles.resample import reaches
 from forestmass_tiles.runner import on_threads
 
 MAX_MISSED = 0.01  # of the region: less than this beyond a DEM's or a mask's edge is a ragged border
@@ -29,13 +30,18 @@ def check_mask_choice(settings: Settings, problems: Problems) -> None:
 
 
 def check_site(site: Site, problems: Problems, *, thorough: bool = False, may_be_empty: bool = False) -> None:
-    """With `thorough`, all of the DEM under the grid is searched for undeclared fill; else a sample of it."""
+    """With `thorough`, a scene's worth of the DEM is searched for undeclared fill; else a small sample."""
     with problems.gather():
         _check_dem_values(site, thorough)
     with problems.gather():
         _check_dem_reach(site)
     with problems.gather():
         _check_mask(site, may_be_empty)
+    problems.messages += [
+        f"{layer.mosaic.rasters[0].path}: this layer lies outside the region. Check the file and its CRS."
+        for layer in site.predictors.layers
+        if not any(reaches(raster.grid, site.grid, site.grid.window) for raster in layer.mosaic.rasters)
+    ]
     zones = site.land.zones
     if zones and site.inputs.zones and not may_be_empty and not len(zones.near(site.grid.window)):
         problems.messages.append(f"{site.inputs.zones.path}: no zone lies in the region. Check --zones-crs.")
@@ -55,8 +61,8 @@ def _check_dem_values(site: Site, thorough: bool) -> None:
                 for w in raster.grid.crop(part).tiles(256)
             ]
             looks += [(raster, tile) for tile in tiles]
-    if not thorough and len(looks) > 16:
-        looks = [looks[index] for index in np.linspace(0, len(looks) - 1, 16).astype(int)]
+    if len(looks) > (most := 1024 if thorough else 16):
+        looks = [looks[index] for index in np.linspace(0, len(looks) - 1, most).astype(int)]
     on_threads(lambda look: dem.metres(*look).size, looks, site.inputs.settings.workers)
 
 
@@ -123,7 +129,7 @@ def _check_mask(site: Site, may_be_empty: bool) -> None:
                 f"{mask.name}: the mask does not reach over about {share:.0%} of the region. "
                 "Use a larger mask, or give a --region that it covers."
             )
-        if not mask.codes:
+        if not (mask.codes or mask.ranges):
             rasters = mask.classes.mosaic.rasters
             values = np.concatenate([r.values(window).ravel() for r in rasters for window in r.patches(8)])
             mask.refuse_several(values[np.abs(values) > 0])
