@@ -104,11 +104,16 @@ def test_unicode_is_never_taken_for_another_encoding(read, name, encoding):
         "sep=,\nplot\nA\nB\n",
         "```\nplot,stratum\nA,north\nB,south\n```\n",
         "plot,area\n-,ha\nA,0.06\nB,0.06\n```\n",
+        "plot,age\n-,years\nA,30\nB,41\n",
         "plot,stratum\n-,-\nA,north\n---,---\nB,south\n",
     ],
 )
 def test_fences_rules_and_units_are_no_plots_in_a_narrow_roster(read, text):
     assert read(text).text("plot") == ["A", "B"]
+
+
+def test_a_first_plot_without_values_is_no_row_of_units(read):
+    assert read("area,plot\n-,A\n0.06,B\n0.06,C\n").text("plot") == ["A", "B", "C"]
 
 
 def test_western_encoding(read):

@@ -139,6 +139,9 @@ def _continues_header(header: Row, row: Row, first_data: Row) -> bool:
         return False
     filled = [cells for cells in zip_longest(header, row, first_data, fillvalue="") if cells[2].strip()]
     has_units = any(_is_value(value) and _is_unit(cell) for _, cell, value in filled)
+    # A row with no id, and with words only above numbers, holds units that are not known here.
+    above_numbers = [_is_value(value) for _, cell, value in filled if not is_blank(cell)]
+    has_units |= is_blank(row[0]) and not _values(row) and bool(above_numbers) and all(above_numbers)
     # A merged cell has its text at its top left, and leaves gaps in both rows.
     merged = any(not name and cell for name, cell, _ in filled) and any(n and not c for n, c, _ in filled)
     return has_units or (merged and ":" not in tidy("".join(header)))
