@@ -152,6 +152,21 @@ def test_repeated_points_do_not_flatter_the_held_out_error(tmp_path, control):
     assert twice == pytest.approx(once)
 
 
+def test_clusters_do_not_flatter_the_held_out_error(tmp_path, control):
+    rng = np.random.default_rng(0)
+    lon, lat = (np.repeat(control[key][:8], 4) + rng.normal(0, 0.001, 32) for key in ("lon", "lat"))
+    summary = fit(tmp_path, levelled(lon, lat, generate_survey.true_anomaly(lon, lat)), **SPLINE)
+    out = convert(tmp_path, control)
+    between = (out["height_anomaly"] - generate_survey.true_anomaly(out["lon"], out["lat"]))[8:]
+    assert summary["external"]["rmse_m"] > survey.rmse(between[out["outside_hull"][8:] == 0]) > 0.005
+    assert numbers(tmp_path / "model/residuals.csv")["nearest_km"].min() > 0.5
+
+
+def test_points_with_no_heights_are_refused(model, tmp_path, new):
+    with pytest.raises(InputError, match="no row has both"):
+        convert(tmp_path, new | {"ellipsoidal_height": new["lon"] * np.nan}, model)
+
+
 def test_points_on_a_line_are_refused_and_one_beside_it_is_enough(tmp_path):
     along = np.linspace(0, 0.2, 7)
     with pytest.raises(InputError, match="on one line"):
@@ -269,6 +284,7 @@ def test_the_paper_recipe_runs_the_two_schemes(tmp_path, control):
     [
         {"method": "kriging"},
         {"limit": ["30"]},
+        {"seed": -1},
         {"crs": "UTM"},
         {"normal_height": "ellipsoidal_height"},
         {"geoid": "none.tif"},

@@ -45,7 +45,7 @@ def test_the_best_mean_of_five_runs_chooses_the_algorithm_and_the_best_size_wins
 def test_models_are_scored_on_the_same_plots_and_labelled(out, plots):
     models = pd.read_csv(out / "models.csv").query("plots == 'check third'").set_index("model")
     predictions = pd.read_csv(out / "predictions.csv")
-    check = predictions["usable_row"] - 1
+    check = predictions["row"] - 2
     assert predictions["observed"].to_numpy() == pytest.approx(plots["biomass"][check])
     assert predictions["mean"].to_numpy() == pytest.approx(plots["biomass"].drop(check).mean())
     for name, rmse in models["rmse"].items():
@@ -57,14 +57,20 @@ def test_models_are_scored_on_the_same_plots_and_labelled(out, plots):
 
 def test_the_check_plots_are_those_of_the_paper_recipe(out, plots):
     paper = fit_paper(plots.drop(columns="biomass"), plots["biomass"])
-    assert (pd.read_csv(out / "predictions.csv")["usable_row"] - 1).tolist() == list(
-        np.flatnonzero(paper.fold == 0)
-    )
+    assert (pd.read_csv(out / "predictions.csv")["row"] - 2).tolist() == list(np.flatnonzero(paper.fold == 0))
 
 
 def test_the_model_and_figures_are_written(out):
     assert load_model(out / "model.json", [], None).features[-2:] == ("aspect_sin", "aspect_cos")
     assert [imread(path).std() > 0.05 for path in out.glob("*.png")] == [True] * 3
+
+
+def test_rows_are_those_of_the_file_and_a_blank_one_is_named_once(plots, tmp_path, caplog):
+    plots.assign(red=plots["red"].mask(plots.index == 1)).to_csv(tmp_path / "plots.csv", index=False)
+    forestmass.study(tmp_path / "plots.csv", target="biomass", epochs=5, workers=1, out=tmp_path / "out")
+    predictions = pd.read_csv(tmp_path / "out/predictions.csv")
+    assert predictions["observed"].to_numpy() == pytest.approx(plots["biomass"][predictions["row"] - 2])
+    assert caplog.text.count("blank") == 1
 
 
 def test_a_plot_has_no_say_in_the_choice_that_predicts_it(plots):

@@ -131,6 +131,26 @@ def test_an_unclear_kind_is_refused(tmp_path, stands, header, scale):
         shares_of(tmp_path, stands | {header: stands["large"] * scale}, [header])
 
 
+@pytest.mark.parametrize("kind", ["percent", "volume"])
+def test_a_steady_total_tells_percentages_from_small_volumes(tmp_path, stands, kind, caplog):
+    rates = np.column_stack([stands[name] for name in NAMES])
+    stands["volume"] /= 1 if kind == "percent" else 10
+    columns = {name: stands[name] * (100 if kind == "percent" else stands["volume"]) for name in NAMES}
+    np.testing.assert_allclose(shares_of(tmp_path, stands | columns, NAMES)[:, :3], rates, atol=1e-12)
+    assert f"only as --outturn {kind}" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{"seed": -1}, {"outturn": "share"}])
+def test_wrong_options_name_their_flag(tmp_path, options):
+    with pytest.raises(InputError, match=f"--{next(iter(options))}"):
+        fit_timber(SAMPLE / "stands.csv", assortments=NAMES, out=tmp_path, **options)
+
+
+def test_a_folder_gets_the_table_in_both_formats(model, tmp_path):
+    timber_table(model, out=tmp_path / "tables")
+    np.testing.assert_equal(*(numbers(tmp_path / f"tables/table.{suffix}") for suffix in ("csv", "xlsx")))
+
+
 @pytest.mark.parametrize(
     ("value", "cause"),
     [(0.9, "% of the stand"), (45, "% of the stand"), (-0.1, "negative"), (np.nan, "blank")],

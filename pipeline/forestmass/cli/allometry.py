@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+import forestmass
 from forestmass.cli.options import with_options
 from forestmass.workflow.tree_options import TreeOptions, WeighedOptions
 
@@ -19,9 +20,7 @@ def fit(
     **options: Any,
 ) -> None:
     """Fit m·D^n, m·D^n·H^r and m·(D²H)^n, and choose the best by held-out error."""
-    from forestmass.workflow.allometry import fit_allometry
-
-    fit_allometry(trees, out=out, **options)
+    forestmass.fit_allometry(trees, out=out, **options)
 
 
 @app.command()
@@ -39,9 +38,7 @@ def plots(
     **options: Any,
 ) -> None:
     """Plot biomass in t/ha, from a tree list or from stand means."""
-    from forestmass.workflow.allometry import plot_biomass
-
-    plot_biomass(
+    forestmass.plot_biomass(
         trees,
         equation=equation,
         out=out,

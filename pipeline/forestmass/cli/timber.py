@@ -13,7 +13,6 @@ app = typer.Typer(help="Timber outturn: what share of a stand becomes each assor
 
 Model = Annotated[Path, typer.Argument(help="The model.json of `timber fit`, or its folder.")]
 Stands = Annotated[Path, typer.Argument(help="A table of stands: dbh, height, density, volume.")]
-OutTable = Annotated[Path, typer.Option(help="The .csv or .xlsx file to write.")]
 
 
 @app.command()
@@ -30,13 +29,22 @@ def fit(
 
 @app.command()
 @with_options(StandOptions)
-def predict(model: Model, stands: Stands, out: OutTable, **options: Any) -> None:
+def predict(
+    model: Model,
+    stands: Stands,
+    out: Annotated[Path, typer.Option(help="The .csv or .xlsx file to write.")],
+    **options: Any,
+) -> None:
     """Add each assortment's rate and volume to new stands."""
     forestmass.predict_timber(model, stands, out=out, **options)
 
 
 @app.command()
 @with_options(ClassOptions)
-def table(model: Model, out: OutTable, **options: Any) -> None:
+def table(
+    model: Model,
+    out: Annotated[Path, typer.Option(help="The .csv or .xlsx file to write, or a folder for both.")],
+    **options: Any,
+) -> None:
     """Write an outturn table by DBH and height class."""
     forestmass.timber_table(model, out=out, **options)

@@ -32,8 +32,10 @@ def draw_residuals(path: Path, offsets_km: Array, names: Sequence[str], choice: 
                     cmap="RdBu_r", vmin=-reach, vmax=reach, edgecolors=GREY, linewidths=0.5, label=label,
                 )  # fmt: skip
         for k in np.argsort(-np.abs(error_mm))[: min(NAMED, known.sum())]:
-            text = f"{names[k]}: {error_mm[k]:+.0f}"
-            axes.annotate(text, offsets_km[k], xytext=(0, 6), textcoords="offset points", ha="center", size=8)
+            axes.annotate(
+                f"{names[k]}: {error_mm[k]:+.0f}", offsets_km[k], xytext=(0, 7), textcoords="offset points",
+                ha="center", size=8, bbox={"color": "white", "alpha": 0.8, "pad": 0.5},
+            )  # fmt: skip
         axes.figure.colorbar(dots, ax=axes, shrink=0.8, label="Fitted − known anomaly (mm)")
         axes.set(title=f"Errors of {choice.method}", xlabel="East (km)", ylabel="North (km)")
         axes.margins(0.08)

@@ -7,7 +7,8 @@ from scipy.spatial import KDTree
 from forestmass.network.folds import Labels, random_folds
 from forestmass.network.layers import Array
 
-FOLDS, FOLDS_OF_MANY, MANY_POINTS = 10, 5, 100
+# Few points need many folds, or two neighbours that fall in one decide the error. Many need few.
+FOLDS_TIMES_POINTS, LEAST_FOLDS, MOST_FOLDS = 800, 5, 20
 CLUSTER_SHARE = 1 / 3  # of the usual gap
 LEAST_FITTED = 3
 
@@ -35,7 +36,7 @@ def cluster_folds(places: Array, seed: int) -> Labels:
 
     A point held out with its neighbours still in would say nothing of the ground between the clusters.
     """
-    count = FOLDS if len(places) <= MANY_POINTS else FOLDS_OF_MANY
+    count = min(max(FOLDS_TIMES_POINTS // len(places), LEAST_FOLDS), MOST_FOLDS)
     clusters = first_within(places, CLUSTER_SHARE * _usual_gap(places))
     fold = random_folds(len(places), count, seed=seed, groups=clusters)
     if len(places) - np.bincount(fold).max() < LEAST_FITTED:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from forestmass.network.accuracy import score
 from forestmass.network.layers import Array
 from forestmass.report.canvas import GREY, drawing, log_scale, measured_against_predicted
@@ -41,8 +43,10 @@ def hidden_units(
 
 
 def predictions(path: Path, observed: Array, models: Mapping[str, Array], unit: str) -> None:
-    """Measured against predicted for six models."""
+    """Measured against predicted for six models, all on one scale."""
+    values = np.concatenate([observed, *models.values()])
     with drawing(path, (10, 7), rows=2, columns=3) as panels:
         for axes, (name, predicted) in zip(panels, models.items(), strict=True):
+            axes.update_datalim(np.column_stack([values, values]))
             measured_against_predicted(axes, observed, predicted, unit=unit)
             axes.set_title("{0}\nR² {r2:.2f}, RMSE {rmse:.3g}".format(name, **score(observed, predicted)))

@@ -46,5 +46,5 @@ def _classes(sizes: Array, steps: Array) -> Array:
     inside = shapely.intersects_xy(shapely.multipoints(sizes).convex_hull, middles)
     if not inside.any():
         raise InputError("No class lies among the fitted stands. Set a smaller --dbh-step or --height-step.")
-    log.info("%d classes; %d more lie outside the fitted stands and are left out", inside.sum(), sum(~inside))
+    log.info("%d classes lie outside the fitted stands, and are left out", sum(~inside))
     return np.asarray(middles[inside])

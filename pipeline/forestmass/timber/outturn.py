@@ -20,6 +20,8 @@ HEADER_WORDS = {
 }
 # Rates read as volumes would be a tiny part of the stand. Above this part, they could really be volumes.
 LEAST_YIELD = 0.05
+# The assortments together take a share that varies little: a standard deviation under this part of its mean.
+STEADY = 0.25
 
 
 def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Array:
@@ -32,6 +34,8 @@ def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Arr
     if kind is None:
         kind = _kind(stands, headers, values[used])
         log.info("%s: the assortments are read as --outturn %s", table.path.name, kind)
+    if kind not in HEADER_WORDS:
+        raise InputError(f"--outturn {kind}: choose one of {', '.join(HEADER_WORDS)}.")
     if kind == "volume":
         _check_same_unit(stands, headers)
         table.refuse(stands.headers["volume"], stands.volume == 0, "has no outturn rate. Delete the row.")
@@ -50,12 +54,19 @@ def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Arr
 
 def _kind(stands: Stands, headers: Sequence[str], values: Array) -> str:
     """The one kind that the headers and the values both allow."""
-    kinds = _kinds_of_values(values, stands.volume[stands.complete])
+    volume = stands.volume[stands.complete]
+    kinds = _kinds_of_values(values, volume)
     stated = [named for header in headers if (named := _kinds_of_header(header))]
     if stated and not set.intersection(*stated):
         raise InputError(f"{stands.table.path}: the assortments' headers are of different kinds. Give them all "
                          "as rates, as percentages or as volumes.")  # fmt: skip
     allowed = set.intersection(kinds, *stated)
+    if allowed == {"percent", "volume"} and (kind := _steady_kind(values.sum(axis=1), volume)):
+        log.warning(
+            "%s: the assortments could be percentages or volumes, and only as --outturn %s do they take a "
+            "steady share of the stands. Set --outturn if that is wrong", stands.table.path.name, kind,
+        )  # fmt: skip
+        return kind
     if len(allowed) != 1:
         raise InputError(
             f"{stands.table.path}: the assortments could be {' or '.join(sorted(allowed or kinds.union(*stated)))}"
@@ -81,6 +92,13 @@ def _kinds_of_values(values: Array, volume: Array) -> set[str]:
         "volume": (total > volume * (1 + ROUNDING)).sum(),
     }
     return {kind for kind, count in misfits.items() if count <= few} or set(misfits)
+
+
+def _steady_kind(total: Array, volume: Array) -> str | None:
+    """The reading under which the stands' whole outturn rate is steady, if it varies twice as much otherwise."""
+    rates = {"percent": total[volume > 0], "volume": total[volume > 0] / volume[volume > 0]}
+    (least, kind), (most, _) = sorted((rate.std() / rate.mean(), kind) for kind, rate in rates.items())
+    return kind if least < min(STEADY, most / 2) else None
 
 
 def _check_same_unit(stands: Stands, headers: Sequence[str]) -> None:

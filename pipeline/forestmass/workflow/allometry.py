@@ -15,6 +15,7 @@ from forestmass.field.weighed_trees import WeighedTrees, as_allometry, fit_speci
 from forestmass.network.accuracy import forestry_statistics, score
 from forestmass.stored import write_model
 from forestmass.tables import Table, read_table, write_table
+from forestmass.workflow.columns import as_columns, with_results
 from forestmass.workflow.survey import parse_size
 from forestmass.workflow.tree_biomass import PlotBiomass, read_tree_plots, sum_plots
 from forestmass.workflow.tree_equations import load_allometry
@@ -41,7 +42,7 @@ def fit_allometry(trees: str | Path, *, out: str | Path, **options: Any) -> Allo
     rows = [_row(weighed, species, fit, fit is forms[0]) for species, forms in fits.items() for fit in forms]
     with staged_folder(Path(out), [trees]) as stage:
         write_model(stage / "model.json", KIND, allometry.to_dict())
-        write_table(stage / "equations.csv", {name: [row[name] for row in rows] for name in rows[0]})
+        write_table(stage / "equations.csv", as_columns(rows))
         write_table(stage / "residuals.csv", _residuals(weighed, fits[GENERAL]))
         draw_residuals(stage / "residuals.png", weighed.sizes, weighed.mass_kg, allometry.equations[GENERAL])
     for species, (best, *others) in fits.items():
@@ -126,9 +127,8 @@ def plot_biomass(
     roster, ids = _own_roster(table, labels) if plots is None else _read_roster(plots, plot_id, sheet)
     result = sum_plots(table, labels, allometry, roster, ids, area_ha, settings)
     ours = {"biomass": result.t_ha.round(4), **result.details}
-    passed = {f"{name}_input" if name in ours else name: cells for name, cells in roster.columns().items()}
     with staged_file(Path(out), [trees, plots, equation, Path(equation, "model.json")]) as stage:
-        write_table(stage, passed | ours)
+        write_table(stage, with_results(roster, ours))
     log.info("%s: %d plots, with a mean of %.1f t/ha", out, len(ids), result.t_ha.mean())
     return result
 

@@ -32,6 +32,7 @@ from forestmass.network.layers import Array
 from forestmass.stored import read_model, write_json, write_model
 from forestmass.tables import Table, read_table, write_table
 from forestmass.workflow.columns import as_columns, named_or_as_fitted, with_results
+from forestmass.workflow.config import load_settings
 from forestmass.workflow.heights_options import HeightFitOptions, PointOptions
 from forestmass_tiles.publish import staged_file, staged_folder
 
@@ -80,6 +81,8 @@ def convert_heights(model: str | Path, points: str | Path, *, out: str | Path, *
     chosen = named_or_as_fitted(table, asdict(given), fitted.headers)
     positions = positions_in(fitted.frame, table, chosen, given.crs)
     ellipsoidal = read_heights(table, table.find(ELLIPSOIDAL, chosen["ellipsoidal_height"]))
+    if np.isnan(ellipsoidal + positions.sum(axis=1)).all():
+        raise InputError(f"{table.path}: no row has both a position and an ellipsoidal height. Fill them in.")
     anomaly, outside = _anomaly_and_distance(fitted, table, positions)
     results = {
         "normal_height": (ellipsoidal - anomaly).round(4),
@@ -140,11 +143,12 @@ def _read_geoid(path: Path, groups: Sequence[Levelled], frame: Frame) -> Geoid:
 
 
 def _choose(places: Array, values: Array, control: int, given: HeightFitOptions) -> Choice:
-    if given.recipe == "robust":
-        return choose(places, values, control, given.method, given.seed)
-    if given.recipe != "paper" or given.method:
-        raise InputError("Set --recipe robust, with or without --method, or --recipe paper without it.")
-    return run_schemes(places, values, control, given.seed)
+    s = load_settings(None, {"recipe": given.recipe, "seed": given.seed})
+    if s.recipe == "robust":
+        return choose(places, values, control, given.method, s.seed)
+    if given.method:
+        raise InputError("--recipe paper has its own networks. Leave out --method.")
+    return run_schemes(places, values, control, s.seed)
 
 
 def _anomaly_and_distance(model: HeightModel, table: Table, positions: Array) -> Array:

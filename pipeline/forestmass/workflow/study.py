@@ -1,11 +1,11 @@
 """`forestmass study`: the Pu'er study's comparisons on the user's plots, beside other models."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestRegressor
 from threadpoolctl import threadpool_limits
 
@@ -19,11 +19,12 @@ from forestmass.network.selection import ALGORITHMS, Design, Search, repeats, se
 from forestmass.network.trainers import EPOCHS, GOAL, TRAINERS, train_network
 from forestmass.network.validation import baselines
 from forestmass.report import study_figures
-from forestmass.tables import write_table
+from forestmass.tables import read_table, write_table
+from forestmass.workflow.columns import as_columns
 from forestmass.workflow.config import load_settings
 from forestmass.workflow.options import Settings
-from forestmass.workflow.table_features import table_inputs
-from forestmass.workflow.training import TrainingSet
+from forestmass.workflow.table_features import feature_columns, table_inputs
+from forestmass.workflow.training import TrainingSet, model_features
 from forestmass_tiles.publish import staged_folder
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def study(table: str | Path, *, epochs: int = EPOCHS, **options: Any) -> dict[st
     assert s.out
     if epochs < 1:
         raise InputError(f"--epochs: {epochs} is out of range. Give 1 or more.")
-    raw, usual = _read(table, s)
+    raw, usual, row_numbers = _read(table, s)
     thirds = _thirds(raw.groups, s.seed)
     check = thirds == 0
     with staged_folder(s.out, [table]) as stage, threadpool_limits(1):
@@ -66,27 +67,29 @@ def study(table: str | Path, *, epochs: int = EPOCHS, **options: Any) -> dict[st
         tables["models"] = _model_rows("check third", raw.y[check], on_check)
         tables["models"] += _model_rows("each third in turn", raw.y, rivals)
         for name, rows in tables.items():
-            write_table(stage / f"{name}.csv", {key: [row[key] for row in rows] for key in rows[0]})
-        _write_predictions(stage / "predictions.csv", raw, check, on_check)
-        _draw(stage, raw, check, found, tables, on_check)
+            write_table(stage / f"{name}.csv", as_columns(rows))
+        _write_predictions(stage / "predictions.csv", row_numbers[check], raw.y[check], on_check)
+        _draw(stage, raw.y[check], raw.unit, found, tables["hidden_units"], on_check)
         training = raw if s.recipe == "paper" else usual
         training.model(training.fit(s.recipe, s.seed), s.recipe, s.seed).save(stage)
     _announce(found.chosen, tables["models"], raw.unit)
     return tables
 
 
-def _read(table: str | Path, s: Settings) -> tuple[TrainingSet, TrainingSet]:
-    """The plots with aspect in degrees, as the study took it, and as the other models take it."""
-    given: dict[str, Any] = {"unit": s.unit, "cluster": s.cluster, "sheet": s.sheet}
-    raw = table_inputs(table, s.target, s.features, "paper", **given)
+def _read(path: str | Path, s: Settings) -> tuple[TrainingSet, TrainingSet, Labels]:
+    """The plots with aspect in degrees, as the study took it; as the other models take it; and their rows."""
+    raw = table_inputs(path, s.target, s.features, "paper", unit=s.unit, cluster=s.cluster, sheet=s.sheet)
     if len(raw.y) > MAX_PLOTS:
         raise InputError(
-            f"{table}: {len(raw.y):,} plots, past the study's limit of {MAX_PLOTS:,}. Give a sample."
+            f"{path}: {len(raw.y):,} plots, past the study's limit of {MAX_PLOTS:,}. Give a sample."
         )
-    usual = table_inputs(table, s.target, s.features, "robust", **given) if "aspect" in raw.names else raw
-    if not np.array_equal(raw.y, usual.y):
-        raise InputError(f"{table}: some rows have an aspect but no slope. Fill them in, or remove them.")
-    return raw, usual
+    table, names = read_table(path, sheet=s.sheet), model_features(raw.names, "robust")
+    as_read = [table.numbers(raw.target), *feature_columns(table, raw.names).values()]
+    used = np.flatnonzero(np.isfinite(as_read).all(axis=0))
+    x = np.column_stack(list(feature_columns(table, names).values()))[used]
+    if np.isnan(x).any():
+        raise InputError(f"{path}: some rows have an aspect but not its sine or cosine. Fill them in.")
+    return raw, replace(raw, names=names, x=x), np.array([table.row_number(index) for index in used.tolist()])
 
 
 def _thirds(groups: Labels, seed: int) -> Labels:
@@ -159,30 +162,23 @@ def _model_rows(plots: str, observed: Array, predictions: dict[str, Array]) -> l
     ]
 
 
-def _write_predictions(
-    path: Path, raw: TrainingSet, check: NDArray[np.bool_], predictions: dict[str, Array]
-) -> None:
+def _write_predictions(path: Path, rows: Labels, observed: Array, predictions: dict[str, Array]) -> None:
     columns = {name.replace(" ", "_"): predicted for name, predicted in predictions.items()}
-    write_table(path, {"usable_row": np.flatnonzero(check) + 1, "observed": raw.y[check], **columns})
+    write_table(path, {"row": rows, "observed": observed, **columns})
 
 
 def _draw(
-    folder: Path,
-    raw: TrainingSet,
-    check: NDArray[np.bool_],
-    found: Search,
-    tables: dict[str, list[Row]],
-    on_check: dict[str, Array],
+    folder: Path, observed: Array, unit: str, found: Search, by_size: list[Row], on_check: dict[str, Array]
 ) -> None:
     histories = {
         TRAINERS[t].title: [found.trials[d].training.history for d in repeats(t)] for t in ALGORITHMS
     }
     study_figures.training_errors(folder / "algorithms.png", histories, GOAL)
-    marks = {name: score(raw.y[check], on_check[name])["rmse"] for name in (UNAIDED, "mean", "default")}
-    study_figures.hidden_units(folder / "hidden_units.png", tables["hidden_units"], marks, raw.unit)
+    marks = {name: score(observed, on_check[name])["rmse"] for name in (UNAIDED, "mean", "default")}
+    study_figures.hidden_units(folder / "hidden_units.png", by_size, marks, unit)
     panels = {f"{CHOSEN} ({USED})": on_check[CHOSEN]}
     panels |= {name: predicted for name, predicted in on_check.items() if name not in (CHOSEN, "mean")}
-    study_figures.predictions(folder / "measured_predicted.png", raw.y[check], panels, raw.unit)
+    study_figures.predictions(folder / "measured_predicted.png", observed, panels, unit)
 
 
 def _announce(chosen: Design, models: list[Row], unit: str) -> None:

@@ -19,6 +19,7 @@ from forestmass.timber.model import REMAINDER, OutturnModel, accuracy, fit_outtu
 from forestmass.timber.outturn import read_shares
 from forestmass.timber.stands import VARIABLES, Stands, read_stands
 from forestmass.workflow.columns import as_columns, named_or_as_fitted, with_results
+from forestmass.workflow.config import load_settings
 from forestmass.workflow.timber_options import ClassOptions, StandOptions, TimberFitOptions
 from forestmass_tiles.publish import staged_file, staged_folder
 
@@ -38,6 +39,7 @@ def fit_timber(
     from forestmass.timber.figures import draw_accuracy
 
     given = TimberFitOptions(**options)
+    seed = load_settings(None, {"seed": given.seed}).seed
     felled = _read(stands, given, {})
     headers = _assortment_headers(felled, assortments)
     names, used = tuple(headers), felled.complete
@@ -45,7 +47,7 @@ def fit_timber(
     if len(inputs) < LEAST_STANDS:
         raise InputError(f"{stands}: only {len(inputs)} complete stands. Give at least {LEAST_STANDS}.")
     with staged_folder(Path(out), [stands]) as folder:
-        network, held_out = fit_outturn(inputs, shares, given.seed)
+        network, held_out = fit_outturn(inputs, shares, seed)
         scores = accuracy(names, shares, held_out)
         model = OutturnModel(names, network, inputs, felled.headers, given.volume_unit)
         write_model(folder / "model.json", KIND, model.to_dict())
@@ -54,7 +56,7 @@ def fit_timber(
         write_table(folder / "held_out.csv", _held_out_columns(felled, names, shares, held_out["network"]))
         draw_accuracy(folder / "accuracy.png", scores, shares, held_out["network"])
         if not given.skip_comparisons:
-            _write_comparisons(folder, compare(inputs, shares, given.seed))
+            _write_comparisons(folder, compare(inputs, shares, seed))
     _tell_accuracy(scores)
     return scores
 
@@ -80,19 +82,26 @@ def predict_timber(model: str | Path, stands: str | Path, *, out: str | Path, **
     log.info("%s: the outturn of %d stands", out, new.complete.sum())
     if outside.any():
         log.warning(
-            "%d stands lie outside the fitted range, and get the rates at its edge: see outside_range",
+            "%d stands lie outside the fitted range, where the accuracy is unknown: see outside_range",
             outside.any(axis=1).sum(),
         )
 
 
 def timber_table(model: str | Path, *, out: str | Path, **options: Any) -> None:
-    """Write rates and m³/ha by DBH and height class. `options` are the fields of `ClassOptions`."""
+    """Write rates and m³/ha by DBH and height class. `options` are the fields of `ClassOptions`.
+
+    `out` is a file, or a folder for table.csv and table.xlsx.
+    """
     given = ClassOptions(**options)
     fitted = read_model(Path(model), KIND, OutturnModel.from_dict)
     classes = class_stands(fitted, (given.dbh_step, given.height_step), given.density, given.volume)
     inputs = dict(zip(VARIABLES, classes.T, strict=True))
-    with staged_file(Path(out), [model, Path(model, "model.json")]) as path:
-        write_table(path, inputs | _outturn_columns(fitted, classes, inputs["volume"]))
+    columns = inputs | _outturn_columns(fitted, classes, inputs["volume"])
+    is_folder = Path(out).is_dir() or not Path(out).suffix
+    for target in [Path(out, "table.csv"), Path(out, "table.xlsx")] if is_folder else [Path(out)]:
+        with staged_file(target, [model, Path(model, "model.json")]) as path:
+            write_table(path, columns)
+        log.info("%s: the outturn of %d classes", target, len(classes))
 
 
 def _read(path: str | Path, given: StandOptions, fitted_from: Mapping[str, str]) -> Stands:
