@@ -12,7 +12,7 @@ from rasterio.windows import Window
 
 from forestmass.errors import Problems
 from forestmass.features.dem import Dem
-from forestmass.imagery.illumination import Gradient, with_correction
+from forestmass.imagery.illumination import Gradient, share_correction, with_correction
 from forestmass.imagery.scene import Scene
 from forestmass.imagery.selection import say_what_is_masked
 from forestmass.workflow.gridding import choose_grid
@@ -72,7 +72,12 @@ class Site:
         dem, settings = self.inputs.dem, self.inputs.settings
         if not (dem and settings.topographic_correction):
             return self
-        scenes = on_threads(lambda scene: _corrected(scene, dem), self.predictors.scenes, settings.workers)
+        each = on_threads(lambda scene: _corrected(scene, dem), self.predictors.scenes, settings.workers)
+        for scene in (scenes := share_correction(each)):
+            if scene.correction and not any(scene.correction):
+                log.warning(
+                    "%s: its clear slopes show no shading to fit, so it is left uncorrected", scene.name
+                )
         return replace(self, predictors=replace(self.predictors, scenes=tuple(scenes)))
 
 
@@ -109,7 +114,4 @@ def _corrected(scene: Scene, dem: Dem) -> Scene:
     chosen = np.sort(
         np.random.default_rng(0).permutation(covered if len(covered) else len(windows))[:_PATCHES]
     )
-    scene = with_correction(scene, [windows[index] for index in chosen], gradient)
-    if scene.correction and not any(scene.correction):
-        log.warning("%s: its clear slopes show no shading to fit, so it is left uncorrected", scene.name)
-    return scene
+    return with_correction(scene, [windows[index] for index in chosen], gradient)
