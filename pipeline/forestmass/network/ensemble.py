@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from forestmass.network.layers import Array, Layers, with_ones
+from forestmass.network.layers import ACTIVATIONS, Array, Layers, with_ones
 from forestmass.network.scaling import Scaling
 
 Rows = NDArray[np.float32]
-BLOCK = 2048  # pixels at a time: the values of 50 units then take 400 kB, which stays in the cache
+BLOCK = 8208  # pixels at a time: few enough for the cache, and too many for NumPy to copy through its buffer
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,18 +90,17 @@ class Ensemble:
         """`predict` for a map: float32, [outputs, n] for `rows` [inputs, n]. Threads may share it."""
         if self._packed is None:
             return self.predict(rows.T).T.astype(np.float32)
-        first, second, total, limits, floors = self._packed
-        count = rows.shape[1]
-        predicted = np.empty((len(total), count), np.float32)
-        buffers = [np.ones((len(a), min(BLOCK, count)), np.float32) for a in (first.T, first, second)]
+        first, second, biases, shares, limits = self._packed
+        activation = ACTIVATIONS[self.members[0].layers.hidden_activation].apply
+        floor, count = -np.inf if self.floor is None else self.floor, rows.shape[1]
+        predicted = np.empty((second.shape[1], count), np.float32)
+        buffer = np.ones((len(rows) + 1, min(BLOCK, count)), np.float32)
         for start in range(0, count, BLOCK):
-            block = slice(start, start + BLOCK)
-            inputs, units, each = (buffer[:, : count - start] for buffer in buffers)
-            np.maximum(rows[:, block], limits[0], out=inputs[:-1])
-            np.minimum(inputs[:-1], limits[1], out=inputs[:-1])
-            np.tanh(np.matmul(first, inputs, out=units), out=units)
-            np.maximum(np.matmul(second, units, out=each), floors, out=each)
-            np.matmul(total, each, out=predicted[:, block])
+            block, inputs = slice(start, start + BLOCK), buffer[:, : count - start]
+            rows[:, block].clip(*limits, out=inputs[:-1])
+            each = second @ activation(first @ inputs).reshape(len(second), -1, inputs.shape[1])
+            each += biases
+            predicted[:, block] = shares @ each.clip(floor, np.inf, out=each).transpose(1, 0, 2)
         return predicted
 
     @cached_property
@@ -128,25 +127,15 @@ class Ensemble:
 
     @cached_property
     def _packed(self) -> tuple[Rows, ...] | None:
-        """All members as one wide network, if they are of the usual kind."""
-        kinds = {(m.layers.hidden_activation, m.layers.output_activation) for m in self.members}
-        if kinds != {("tansig", "linear")}:
+        """The members' hidden layers as one, and their output layers stacked, if they are of the usual kind."""
+        layers, *others = {member.layers for member in self.members}
+        if others or layers.output_activation != "linear":
             return None
         firsts, seconds = zip(*(member.unscaled() for member in self.members), strict=True)
-        # A last unit with no weights and a large bias is always 1, and so carries the outputs' biases.
-        always_one = np.append(np.zeros(len(firsts[0]) - 1), 20.0)
-        owner = np.repeat(np.arange(len(seconds)), [len(layer) - 1 for layer in seconds])
-        joined = np.vstack([layer[:-1] for layer in seconds]).T
-        second = [np.column_stack([joined * (owner == k), layer[-1]]) for k, layer in enumerate(seconds)]
+        second = np.transpose(seconds, (0, 2, 1))
         # Unclipped inputs are still kept from overflowing float32, where inf - inf would give NaN.
         limits = np.array([[-1e20], [1e20]]) if self.limits is None else self.limits
-        parts = (
-            np.column_stack([*firsts, always_one]).T,
-            np.vstack(second),
-            np.kron([self.shares], np.eye(len(joined))),
-            limits[:, :, None],
-            -np.inf if self.floor is None else self.floor,
-        )
+        parts = np.hstack(firsts).T, second[..., :-1], second[..., -1:], self.shares, limits[:, :, None]
         return tuple(np.array(part, np.float32, order="C") for part in parts)
 
 

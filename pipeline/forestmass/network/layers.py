@@ -18,10 +18,18 @@ class Activation(NamedTuple):
     target_range: tuple[float, float]
 
 
+def _elliott(z: Array) -> Array:
+    """Elliott's (1993) sigmoid, z / (1 + |z|). It needs no exponential, so it is many times quicker than tanh."""
+    below = np.abs(z)
+    below += 1
+    return np.divide(z, below, out=below)
+
+
 ACTIVATIONS = {
     "tansig": Activation(np.tanh, lambda a: 1 - a * a, (-0.8, 0.8)),
     # Equal to 1 / (1 + exp(-z)), which overflows where this does not.
     "logsig": Activation(lambda z: 0.5 + 0.5 * np.tanh(0.5 * z), lambda a: a - a * a, (0.1, 0.9)),
+    "elliotsig": Activation(_elliott, lambda a: (1 - np.abs(a)) ** 2, (-0.8, 0.8)),
     "linear": Activation(lambda z: z, lambda a: 1.0, (0.0, 1.0)),
 }
 

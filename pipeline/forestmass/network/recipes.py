@@ -15,7 +15,7 @@ from forestmass.network.robust import fit_member
 from forestmass.network.trainers import as_columns, train_network
 
 FOLDS = 7
-HIDDEN = 7  # units of a member, and one more for each further output. A map's time grows with FOLDS · HIDDEN
+HIDDEN = 5, 7  # units of a member: log₂ of the plots, within these. A map's time grows with FOLDS · units
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +43,11 @@ def fit_robust(
     x, y, labels = _checked(x, y, groups)
     fold = random_folds(len(x), FOLDS, seed=seed, groups=labels)
     sizes = np.bincount(fold)
+    hidden = int(np.clip(np.log2(len(x)), *HIDDEN)) + y.shape[1] - 1
     # Threads only slow matrices this small, and their number would change the rounding.
     with threadpool_limits(1, "blas"):
         members = tuple(
-            fit_member(x[fold != k], y[fold != k], labels[fold != k], HIDDEN + y.shape[1] - 1, rng)
+            fit_member(x[fold != k], y[fold != k], labels[fold != k], hidden, rng)
             for k, rng in enumerate(np.random.default_rng(seed).spawn(len(sizes)))
         )
     network = Ensemble(members, tuple((sizes / len(x)).tolist()), floor)

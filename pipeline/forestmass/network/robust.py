@@ -14,13 +14,14 @@ from forestmass.network import forest, ridge, smooth
 from forestmass.network.descent import levenberg_marquardt
 from forestmass.network.ensemble import Network
 from forestmass.network.folds import Labels, inner_groups
-from forestmass.network.layers import Array, Layers, SquaredError, with_ones
+from forestmass.network.layers import ACTIVATIONS, Array, Layers, SquaredError, with_ones
 from forestmass.network.scaling import Scaling, varies
 
 Teacher = Callable[[Array, Array, Labels, Array, np.random.Generator], tuple[Array, Array]]
 # Each teacher, with its share of the blend before any errors are seen.
 TEACHERS: dict[Teacher, float] = {ridge.teach: 0.1, smooth.teach: 0.3, forest.teach: 0.6}
 FIRMNESS = 10.0  # how firmly those shares are held, in plots' worth of squared error
+UNITS = "elliotsig"  # with tansig, tanh alone took a third of a map's time
 QUERIES = 600  # at least
 JITTER = 0.6
 MARGIN = 0.25  # inputs are clipped this share of the range beyond it; clipping at it was less accurate
@@ -39,7 +40,7 @@ def fit_member(x: Array, y: Array, groups: Labels, hidden: int, rng: np.random.G
     answers, noise = np.zeros((len(queries), y.shape[1])), np.ones(y.shape[1])
     for output in np.flatnonzero(varies(y)):
         answers[:, output], noise[output] = _blend(z, targets[:, output], groups, queries, rng)
-    layers = Layers(x.shape[1], hidden, y.shape[1])
+    layers = Layers(x.shape[1], hidden, y.shape[1], UNITS)
     weights = _learn(SquaredError(layers, with_ones(queries), answers), noise.min(), rng)
     # The map clips to the range of all folds, where a feature that is constant in this one may vary.
     layers.split(weights)[0][:-1][~varies(x)] = 0
@@ -83,7 +84,7 @@ def _learn(objective: SquaredError, noise: float, rng: np.random.Generator) -> A
     layers, count = objective.layers, len(objective.y)
     first = rng.normal(0, 0.5, (layers.inputs + 1, layers.hidden))
     first[:-1] /= np.sqrt(layers.inputs)
-    units = with_ones(np.tanh(objective.x1 @ first))
+    units = with_ones(ACTIVATIONS[UNITS].apply(objective.x1 @ first))
     second = np.linalg.solve(
         units.T @ units + 0.01 * count * np.eye(layers.hidden + 1), units.T @ objective.y
     )
