@@ -90,11 +90,11 @@ class _Pyramid:
             for col in range(
                 block.col_off // step * step, min(block.col_off + self.size, extent.width), step
             ):
-                if stored := self.store.arrays(self.name, col * FIRST_OVERVIEW, row * FIRST_OVERVIEW):
-                    self.moments[row, col] = stored["moments"]
-                    place = Window(col, row, *stored["overview"].shape[:0:-1])
+                if stored := self.store.overview(self.name, col * FIRST_OVERVIEW, row * FIRST_OVERVIEW):
+                    overview, self.moments[row, col] = stored
+                    place = Window(col, row, *overview.shape[:0:-1])
                     if shared := overlap(place, block):
-                        pixels[within(shared, block)] = stored["overview"][within(shared, place)]
+                        pixels[within(shared, block)] = overview[within(shared, place)]
         return pixels
 
 

@@ -31,17 +31,22 @@ class Raster:
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
     unit: str
-    striped: bool
+    block: tuple[int, int]  # rows and columns that are stored together
 
     @property
     def name(self) -> str:
         """The file's name, for messages."""
         return Path(self.path).name
 
+    def nests_in(self, grid: Grid, tile_size: int) -> bool:
+        """Whether each stored block lies within one tile of a grid."""
+        offset = grid.offset_in(self.grid)
+        return offset is not None and not (np.array([offset[::-1], (tile_size,) * 2]) % self.block).any()
+
     @contextmanager
     def _opened(self) -> Iterator[DatasetReader]:
         try:
-            with borrow(self.path, self.stamp, striped=self.striped) as dataset:
+            with borrow(self.path, self.stamp, striped=self.block[1] == self.grid.width > 1024) as dataset:
                 yield dataset
         except RasterioError as error:
             raise InputError(
@@ -121,7 +126,7 @@ def open_raster(path: str, known_stamp: str | None = None) -> Raster:
                 scales=dataset.scales,
                 offsets=dataset.offsets,
                 unit=dataset.units[0] or "",
-                striped=dataset.block_shapes[0][1] == dataset.width > 1024,
+                block=dataset.block_shapes[0],
             )
     except RasterioError as error:
         raise InputError(

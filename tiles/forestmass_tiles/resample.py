@@ -130,8 +130,11 @@ def block_mean(values: Array, valid: Array, across: int, down: int) -> Array:
 
     if valid.all():
         return total(values) / np.float32(across * down)
+    known = values.copy()
+    known[~valid] = 0
+    counts = total(valid.astype(np.min_scalar_type(across * down))).astype(np.float32)
     with np.errstate(invalid="ignore"):
-        mean: Array = total(np.where(valid, values, np.float32(0))) / total(valid.astype(np.float32))
+        mean: Array = total(known) / counts
     return mean
 
 

@@ -23,6 +23,7 @@ Plan = TypeVar("Plan")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 CACHE_BYTES = 128 << 20  # decoded blocks: about a row of tiles of one Landsat scene
+SMALL_CACHE_BYTES = 16 << 20  # stays in the processor's own cache, so it is quicker where no block is reused
 
 
 @contextmanager
@@ -67,11 +68,13 @@ def fill_store(
     *,
     workers: int | None = None,
     scheduler: str = "threads",
+    shared_blocks: bool = True,
 ) -> int:
     """Compute and store the tiles that are missing. Returns how many were there already."""
     windows, job = store.unfinished(), _Job(function, plan, store)
     if scheduler == "threads":
-        on_threads(job.run, windows, workers, "Tiles")
+        with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES if shared_blocks else SMALL_CACHE_BYTES):
+            on_threads(job.run, windows, workers, "Tiles")
     else:
         _on_cluster(job, windows, scheduler)
     return len(store.windows) - len(windows)

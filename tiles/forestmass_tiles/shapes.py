@@ -47,7 +47,8 @@ class Shapes:
         points, ring_of = shapely.get_coordinates(rings, return_index=True)
         edge = np.flatnonzero((ring_of[1:] == ring_of[:-1]) & (points[1:, 1] != points[:-1, 1]))
         first = np.searchsorted(polygon_of[part_of[ring_of[edge]]], np.arange(len(polygons) + 1))
-        return cls(shapely.bounds(polygons).T.copy(), first, np.vstack([points[edge].T, points[edge + 1].T]))
+        edges = np.hstack([points[edge], points[edge + 1]])
+        return cls(shapely.bounds(polygons).T.copy(), first, edges.T.copy())
 
     def near(self, window: Window) -> Array:
         """The polygons whose bounds touch a window."""

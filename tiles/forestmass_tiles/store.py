@@ -61,17 +61,16 @@ class TileStore:
         path, size = self._path(window.col_off, window.row_off), self.block_size
         partial = path.with_suffix(f".{uuid4().hex}")
         with ZipFile(partial, "w") as archive:
-            arrays = {f"record/{name}": value for name, value in tile.records.items()}
             for name, pixels in tile.layers.items():
                 layer = self.layers[name]
-                arrays[f"{name}/overview"] = layer.reduce(pixels, FIRST_OVERVIEW)
-                arrays[f"{name}/moments"] = layer.moments(pixels)
+                archive.writestr(f"{name}/overview", layer.reduce(pixels, FIRST_OVERVIEW).tobytes())
+                archive.writestr(f"{name}/moments", layer.moments(pixels).tobytes())
                 for block in self.grid.crop(window).tiles(size):
                     data = layer.compress(pixels[(..., *block.toslices())], size)
                     archive.writestr(f"{name}/{block.row_off}-{block.col_off}", data)
-            for name, array in arrays.items():
+            for name, record in tile.records.items():
                 with archive.open(name, "w") as member:
-                    np.save(member, array)
+                    np.save(member, record)
         partial.replace(path)
 
     def block(self, name: str, col: int, row: int) -> bytes | None:
@@ -80,19 +79,24 @@ class TileStore:
         with ZipFile(self._path(col, row)) as archive:
             return archive.read(key) if key in archive.NameToInfo else None
 
-    def arrays(self, group: str, col: int, row: int) -> dict[str, Array]:
-        """A layer's overview and moments, or the records, of the tile that holds a pixel."""
+    def overview(self, name: str, col: int, row: int) -> tuple[Array, Array] | None:
+        """A layer's first overview and its moments, in the tile that starts at a pixel."""
+        layer, width = self.layers[name], -(-min(self.tile_size, self.grid.width - col) // FIRST_OVERVIEW)
         with ZipFile(self._path(col, row)) as archive:
-            names = [name.partition("/") for name in archive.namelist()]
-            return {
-                key: np.load(archive.open(f"{group}/{key}"))
-                for owner, _, key in names
-                if owner == group and not key[0].isdigit()
-            }
+            if f"{name}/overview" not in archive.NameToInfo:
+                return None
+            pixels = np.frombuffer(archive.read(f"{name}/overview"), layer.dtype)
+            moments = np.frombuffer(archive.read(f"{name}/moments"))
+        return pixels.reshape(len(layer.bands), -1, width), moments.reshape(len(layer.bands), -1)
 
     def records(self) -> list[dict[str, Array]]:
         """Every tile's records, in the order of `windows`."""
-        return [self.arrays("record", window.col_off, window.row_off) for window in self.windows]
+        return [_records(self._path(window.col_off, window.row_off)) for window in self.windows]
+
+
+def _records(path: Path) -> dict[str, Array]:
+    with ZipFile(path) as archive:
+        return {name: np.load(archive.open(name)) for name in archive.namelist() if "/" not in name}
 
 
 def _is_sound(path: Path) -> bool:

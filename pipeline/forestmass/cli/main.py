@@ -1,5 +1,6 @@
 """The `forestmass` command."""
 
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -66,9 +67,12 @@ def main() -> None:
     for name in ("forestmass", "forestmass_tiles"):
         logging.getLogger(name).setLevel(logging.INFO)
         logging.getLogger(name).handlers = [_Plain()]
+    gc.set_threshold(100_000)  # imports make many lasting objects, which the collector would scan in vain
     try:
         app()
     except (InputError, OSError) as error:
         for line in str(error).splitlines():
             _say(f"Error: {line}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # and again on exit

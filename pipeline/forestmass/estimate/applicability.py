@@ -13,6 +13,7 @@ from forestmass.estimate.correlation import distances, thinned
 from forestmass_tiles.grid import Array
 
 _FIRST = 8  # plots that every pixel is tried against; most pixels need no more
+_GROWTH = 3  # times as many plots in each later round, for the pixels that are left
 _CELLS = 1 << 18  # distances at a time, to stay in the cache
 
 
@@ -48,11 +49,10 @@ class Applicability:
         # -|x - p|²/2 + r²/2 = p·x + (r² - |p|²)/2 - |x|²/2, so one product gives each plot's verdict.
         constant = (self.radius**2 - (self.plots**2).sum(axis=1)) / 2
         weights = np.column_stack([self.plots * self.scale, constant]).astype(np.float32)
-        first = weights[:_FIRST]
-        left = self._unmatched(rows, first)
-        for start, stop in ((_FIRST, 8 * _FIRST), (8 * _FIRST, 64 * _FIRST), (64 * _FIRST, len(weights))):
-            if start < len(weights) and len(left):
-                left = left[self._unmatched(rows.take(left, axis=1), weights[start:stop])]
+        left, start = self._unmatched(rows, weights[:_FIRST]), _FIRST
+        while start < len(weights) and len(left):
+            left = left[self._unmatched(rows.take(left, axis=1), weights[start : _GROWTH * start])]
+            start *= _GROWTH
         return left
 
     def _unmatched(self, rows: Array, weights: Array) -> Array:

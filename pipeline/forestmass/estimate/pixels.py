@@ -34,4 +34,4 @@ class PixelInterval:
         """Low and high."""
         half = self.base + self.growth * predicted
         low = predicted - half
-        return low if self.floor is None else np.maximum(low, self.floor), predicted + half
+        return low if self.floor is None else low.clip(self.floor, np.inf), predicted + half

@@ -14,7 +14,7 @@ DARK = 0.01
 
 
 def _ratio(top: Array, bottom: Array, low: float, high: float) -> Array:
-    result: Array = np.clip(top / np.maximum(bottom, DARK), low, high)
+    result: Array = np.clip(top / np.clip(bottom, DARK, np.inf), low, high)  # clip outruns np.maximum
     return result
 
 

@@ -44,7 +44,7 @@ class Terrain:
         """At least the named predictors, at the pixels `where` is true."""
         east, north = self.east[where], self.north[where]
         steepness = np.sqrt(east * east + north * north)
-        downhill = -1 / np.maximum(steepness, 1e-20)
+        downhill = -1 / steepness.clip(1e-20, np.inf)
         found = {
             "elevation": self.bordered[1:-1, 1:-1][where],
             "slope": np.arctan(steepness) * np.float32(180 / np.pi),

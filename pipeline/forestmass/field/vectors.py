@@ -17,7 +17,7 @@ from forestmass.field.datum import parse_crs, resolve_crs
 from forestmass.tables import Role, Table
 from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.table import attribute_table
-from forestmass.tables.writing import Column
+from forestmass.tables.writing import Column, is_numeric
 
 __all__ = ["Polygons", "is_vector", "read_polygons", "write_polygons"]
 
@@ -162,6 +162,8 @@ def write_polygons(path: str | Path, polygons: Polygons, columns: Mapping[str, C
 
 
 def _field(column: Column) -> NDArray[Any]:
+    if is_numeric(column):
+        return column
     if any(isinstance(cell, str) for cell in column):
         return np.array(column, dtype=object)
     return np.array([np.nan if cell is None else cell for cell in column])

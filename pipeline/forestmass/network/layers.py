@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ Array = NDArray[np.float64]
 class Activation(NamedTuple):
     """A unit's function, its slope in terms of its output, and the range of targets as an output unit."""
 
-    apply: Callable[[Array], Array]
+    apply: Callable[[NDArray[Any]], Array]
     slope: Callable[[Array], Array | float]
     target_range: tuple[float, float]
 

@@ -15,7 +15,7 @@ from forestmass.network.robust import fit_member
 from forestmass.network.trainers import as_columns, train_network
 
 FOLDS = 7
-HIDDEN = 5, 7  # units of a member: log₂ of the plots, within these. A map's time grows with FOLDS · units
+HIDDEN = 4, 7  # a member's units: one more each time the plots double. A map's time grows with FOLDS · units
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ def fit_robust(
     x, y, labels = _checked(x, y, groups)
     fold = random_folds(len(x), FOLDS, seed=seed, groups=labels)
     sizes = np.bincount(fold)
-    hidden = int(np.clip(np.log2(len(x)), *HIDDEN)) + y.shape[1] - 1
+    hidden = int(np.clip(np.log2(len(x) / 2), *HIDDEN)) + y.shape[1] - 1
     # Threads only slow matrices this small, and their number would change the rounding.
     with threadpool_limits(1, "blas"):
         members = tuple(

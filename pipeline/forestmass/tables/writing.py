@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,21 +28,30 @@ def write_table(path: str | Path, columns: Mapping[str, Column]) -> None:
         return
     if path.suffix.lower() in (".xls", ".ods"):
         raise InputError(f"{path.name}: tables are written as .csv or .xlsx. Change the suffix in --out.")
-    safe = [[escape(cell) if isinstance(cell, str) else cell for cell in column] for column in values]
-    texts = (cell for column in (columns, *values) for cell in column if isinstance(cell, str))
+    texts = list(columns)
+    for column, cells in zip(columns.values(), values, strict=True):
+        if not is_numeric(column):
+            texts += (cell for cell in cells if isinstance(cell, str))
+            cells[:] = (escape(cell) if isinstance(cell, str) else cell for cell in cells)
     # Excel needs the byte order mark to see UTF-8; other programs are better off without it.
     with path.open(
         "w", encoding="utf-8" if all(map(str.isascii, texts)) else "utf-8-sig", newline=""
     ) as file:
         writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
         writer.writerow(map(escape, columns))
-        writer.writerows(zip(*safe, strict=True))
+        writer.writerows(zip(*values, strict=True))
+
+
+def is_numeric(column: Column) -> TypeGuard[NDArray[Any]]:
+    """Whether it is an array of numbers, whose cells need no look one by one."""
+    return isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
 
 
 def _values(column: Column) -> list[Any]:
-    if isinstance(column, np.ndarray):
+    if is_numeric(column):
         # By way of text, so that a float32 0.1 is not written as 0.10000000149011612.
-        column = (column.astype(str).astype(float) if column.dtype == np.float32 else column).tolist()
+        numbers = column.astype(str).astype(float) if column.dtype == np.float32 else column
+        return list(np.where(np.isfinite(numbers), numbers, np.array(None)).tolist())
     plain = (cell.item() if isinstance(cell, np.generic) else cell for cell in column)
     return [None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in plain]
 

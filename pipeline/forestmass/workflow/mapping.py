@@ -105,7 +105,10 @@ def make_map(
     store = TileStore(
         work.tiles, fingerprint(plan), site.grid, legal_tile_size(settings.tile_size), plan.layers
     )
-    reused = fill_store(map_tile, plan, store, workers=settings.workers, scheduler=settings.scheduler)
+    shared = site.predictors.share_blocks(store.tile_size)
+    reused = fill_store(
+        map_tile, plan, store, workers=settings.workers, scheduler=settings.scheduler, shared_blocks=shared
+    )
     totals = Totals(plan, store.windows, store.records())
     summary = {"format": FORMAT, **figures.map_summary(totals)}
     if not (summary["area_ha"]["mapped"] or may_be_empty):

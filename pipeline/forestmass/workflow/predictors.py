@@ -70,6 +70,13 @@ class Predictors:
                 f"Add {' and '.join(sorted(flags))}. There is now: {', '.join(self.available)}."
             )
 
+    def share_blocks(self, tile_size: int) -> bool:
+        """Whether neighbouring tiles need the same blocks of the files, but for a tiled DEM's few."""
+        main = [raster for scene in self.scenes for raster in scene.rasters]
+        main += [raster for layer in self.layers for raster in layer.mosaic.rasters]
+        striped = self.dem and any(raster.block[1] > tile_size for raster in self.dem.mosaic.rasters)
+        return striped or not all(raster.nests_in(self.grid, tile_size) for raster in main)
+
     def read(self, window: Window, names: Sequence[str], reason: Array) -> Pixels:
         """The named features where `reason` is MAPPED and every input has a value, and why not elsewhere."""
         wanted = reason == MAPPED
