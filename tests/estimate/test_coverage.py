@@ -2,7 +2,8 @@
 
 import pytest
 
-from benchmarks.coverage import Survey, coverage
+from benchmarks.coverage import coverage
+from benchmarks.designs import Survey
 from benchmarks.populations import synthetic, tally_lake
 
 

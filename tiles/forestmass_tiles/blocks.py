@@ -51,10 +51,8 @@ class Layer:
             return isal_zlib.compress(np.ascontiguousarray(pixels).data, 1)
         count = len(self.bands)
         planes = np.empty((size, 4, size, count), np.uint8)
-        for band in range(count):
-            source = np.ascontiguousarray(pixels[..., band], "<f4").view(np.uint8).reshape(size, size, 4)
-            for plane in range(4):
-                planes[:, plane, :, band] = source[..., 3 - plane]
+        for band, plane in np.ndindex(count, 4):
+            planes[:, plane, :, band] = pixels[..., band].view(np.uint32) >> 8 * (3 - plane)
         rows = planes.reshape(size, -1)
         steps = np.empty_like(rows)
         steps[:, :count] = rows[:, :count]
