@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from rasterio.transform import from_origin
 
@@ -85,13 +86,32 @@ def test_predict_repeats_the_correction_of_the_model(hills, tmp_path):
     assert again["area_ha"]["no_data"] > 0
 
 
+def test_a_sampled_table_hands_its_correction_to_the_model(hills, tmp_path):
+    rasters, plots = {"imagery": hills[0] / "scenes", "dem": hills[0] / "dem.tif"}, hills[0] / "plots.csv"
+    bare = {"all_land": True, "map_only": True, **rasters}
+    whole = forestmass.run(plots=plots, topographic_correction=True, out=tmp_path / "a", **bare)
+    forestmass.sample(plots=plots, topographic_correction=True, out=tmp_path / "t.xlsx", **rasters)
+    forestmass.train(tmp_path / "t.xlsx", out=tmp_path / "m")
+    staged = forestmass.predict(tmp_path / "m", out=tmp_path / "b", **bare)
+    assert staged["imagery"]["topographic_correction"]
+    assert staged["map_total"] == pytest.approx(whole["map_total"], rel=0.005)
+
+    forestmass.sample(plots=plots, out=tmp_path / "plain.csv", **rasters)
+    both = [pd.read_csv(path) for path in (tmp_path / "plain.csv", tmp_path / "a" / "plots.csv")]
+    pd.concat([both[0][:20], both[1][20:].rename(columns={"observed": "biomass"})])[
+        ["nir", "biomass", "sampled_from"]
+    ].to_csv(tmp_path / "mixed.csv", index=False)
+    with pytest.raises(InputError, match="rows differ in their kind of reflectance or topographic"):
+        forestmass.train(tmp_path / "mixed.csv", out=tmp_path / "m")
+
+
 def test_an_uncorrected_model_refuses_the_correction(model, forest_rasters, tmp_path):
     with pytest.raises(InputError, match="uncorrected imagery"):
         forestmass.predict(model, topographic_correction=True, out=tmp_path, **forest_rasters)
 
 
 def test_a_model_with_no_record_of_its_imagery_says_so(model, forest_rasters, tmp_path):
-    body = json.loads(model.read_bytes()) | {"imagery": None}  # as `train` writes it
+    body = json.loads(model.read_bytes()) | {"imagery": None}  # as from a table of the user's own
     (tmp_path / "model.json").write_text(json.dumps(body), "utf-8")
     summary = forestmass.predict(tmp_path, map_only=True, out=tmp_path / "out", **forest_rasters)
     assert any("--topographic-correction" in line for line in summary["warnings"])

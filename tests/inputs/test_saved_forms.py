@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pyproj import Transformer
 
 import forestmass
-from forestmass.tables import write_table
+from forestmass.tables import read_table, write_table
 from forestmass.workflow.table_features import table_inputs
 from sample_data.landscape import CRS, ORIGIN
 
@@ -85,7 +85,8 @@ def test_the_case_of_headers_adds_no_feature_to_train(survey, tmp_path, spell, r
     columns = forestmass.sample(out=tmp_path / "clean.csv", **survey)
     write_table(tmp_path / "typed.csv", {spell(name): values for name, values in columns.items()})
     clean, typed = (
-        table_inputs(tmp_path / name, "biomass", None, recipe) for name in ("clean.csv", "typed.csv")
+        table_inputs(read_table(tmp_path / name), "biomass", None, recipe)
+        for name in ("clean.csv", "typed.csv")
     )
     assert [name.lower() for name in typed.names] == clean.names
     assert_allclose(typed.x, clean.x)

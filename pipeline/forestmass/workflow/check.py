@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from forestmass.errors import Problems
+from forestmass.imagery.selection import describe
 from forestmass.workflow.config import load_settings
 from forestmass.workflow.design import Design, check_design_choice
 from forestmass.workflow.options import Settings, split
@@ -61,7 +62,7 @@ def check_all(settings: Settings, scratch: Path, *, thorough: bool = False) -> C
             names = model_features(_as_spelled(split(settings.features), site) or usual, settings.recipe)
             site.predictors.require(names, "--features")
             sampled = sample_plots(site, survey, [*usual, *names])
-            training, design = _training_set(sampled, names), Design.of(site, sampled)
+            training, design = _training_set(site, sampled, names), Design.of(site, sampled)
     problems.raise_any()
     assert site
     return Checked(site, sampled, training, design)
@@ -74,7 +75,7 @@ def _as_spelled(names: list[str], site: Site) -> list[str]:
     return [name if name in known else spellings.get(name.lower(), name) for name in names]
 
 
-def _training_set(sampled: Sampled, names: list[str]) -> TrainingSet:
+def _training_set(site: Site, sampled: Sampled, names: list[str]) -> TrainingSet:
     survey, use = sampled.survey, sampled.usable
     plots = survey.plots
     training = TrainingSet.checked(
@@ -86,6 +87,7 @@ def _training_set(sampled: Sampled, names: list[str]) -> TrainingSet:
         unit=plots.unit,
         clusters=None if plots.clusters is None else np.array(plots.clusters)[use],
         positions_m=positions_m(survey.lon[use], survey.lat[use]),
+        imagery=describe(site.predictors.scenes) if site.predictors.scenes else None,
     )
     log.info("Plots: %d used%s", use.sum(), f"; excluded: {sampled.tally()}" if not use.all() else "")
     if beyond := int((use & ~sampled.in_region).sum()):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from forestmass.estimate.region import Placement
-from forestmass.imagery.selection import describe
 from forestmass.network.recipes import Fit
 from forestmass.tables import write_table
 from forestmass.tables.writing import Column
@@ -14,6 +13,7 @@ from forestmass.workflow.check import Checked, check_all
 from forestmass.workflow.config import load_settings
 from forestmass.workflow.diagnostics import announce_accuracy, diagnose
 from forestmass.workflow.gridding import pixel_m
+from forestmass.workflow.imagery_column import imagery_column
 from forestmass.workflow.mapping import Evidence, make_map, workspace
 from forestmass.workflow.model import Model
 from forestmass.workflow.options import Settings
@@ -42,7 +42,7 @@ def run(config: str | Path | None = None, **options: Any) -> Summary:
 
 
 def _model(ready: Checked, fit: Fit, settings: Settings) -> Model:
-    survey, scenes = ready.sampled.survey, ready.site.predictors.scenes
+    survey = ready.sampled.survey
     notes: dict[str, Any] = {
         "diagnostics": diagnose(
             ready.training, fit, settings.recipe, settings.seed, full=not settings.map_only
@@ -58,7 +58,6 @@ def _model(ready: Checked, fit: Fit, settings: Settings) -> Model:
         settings.seed,
         equation_se=survey.trees.relative_se if survey.trees else None,
         notes=notes,
-        imagery=describe(scenes) if scenes else None,
         pixel_m=pixel_m(ready.site.grid),
     )
 
@@ -78,6 +77,7 @@ def _evidence(ready: Checked, fit: Fit) -> Evidence:
         "fold": fold,
         "in_region": sampled.in_region.astype(int),
         "excluded": sampled.excluded(),
+        **imagery_column(ready.site.predictors.scenes, len(fold)),
     }
     assert training.positions_m is not None
     return Evidence(

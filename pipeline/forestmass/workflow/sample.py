@@ -8,6 +8,7 @@ from forestmass.errors import Problems
 from forestmass.tables import write_table
 from forestmass.tables.writing import Column
 from forestmass.workflow.config import input_paths, load_settings
+from forestmass.workflow.imagery_column import imagery_column
 from forestmass.workflow.options import split
 from forestmass.workflow.sampling import sample_plots
 from forestmass.workflow.site import open_site, scratch_folder
@@ -39,6 +40,7 @@ def sample(config: str | Path | None = None, **options: Any) -> dict[str, Column
             columns[plots.target] = plots.table.numbers(plots.target) if as_read else plots.observed
             columns["observed"] = plots.observed
         columns["excluded"] = sampled.excluded()
+        columns |= imagery_column(site.predictors.scenes, len(plots.ids))
         write_table(path, columns)
     log.info(
         "%s: %d plots%s",

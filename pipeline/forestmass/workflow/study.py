@@ -78,14 +78,14 @@ def study(table: str | Path, *, epochs: int = EPOCHS, **options: Any) -> dict[st
 
 def _read(path: str | Path, s: Settings) -> tuple[TrainingSet, TrainingSet, Labels]:
     """The plots with aspect in degrees, as the study took it; as the other models take it; and their rows."""
-    raw = table_inputs(path, s.target, s.features, "paper", unit=s.unit, cluster=s.cluster, sheet=s.sheet)
+    table = read_table(path, sheet=s.sheet)
+    raw = table_inputs(table, s.target, s.features, "paper", unit=s.unit, cluster=s.cluster)
     if len(raw.y) > MAX_PLOTS:
         raise InputError(
             f"{path}: {len(raw.y):,} plots, past the study's limit of {MAX_PLOTS:,}. Give a sample."
         )
-    table, names = read_table(path, sheet=s.sheet), model_features(raw.names, "robust")
-    as_read = [table.numbers(raw.target), *feature_columns(table, raw.names).values()]
-    used = np.flatnonzero(np.isfinite(as_read).all(axis=0))
+    names, used = model_features(raw.names, "robust"), raw.rows
+    assert used is not None
     x = np.column_stack(list(feature_columns(table, names).values()))[used]
     if np.isnan(x).any():
         raise InputError(f"{path}: some rows have an aspect but not its sine or cosine. Fill them in.")

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from forestmass.errors import InputError, Problems
 from forestmass.features.terrain import CIRCULAR, circular
 from forestmass.field.plots import read_clusters
 from forestmass.field.target import biomass_columns, read_target
-from forestmass.tables import Table, read_table, units
+from forestmass.tables import Table, units
+from forestmass.workflow.imagery_column import recorded_imagery
 from forestmass.workflow.inputs import RESERVED
 from forestmass.workflow.options import split
 from forestmass.workflow.training import TrainingSet, model_features
@@ -43,17 +43,15 @@ def feature_columns(table: Table, names: Sequence[str]) -> dict[str, Array]:
 
 
 def table_inputs(
-    path: str | Path,
+    table: Table,
     target: str | None,
     features: str | Sequence[str] | None,
     recipe: str,
     *,
     unit: str | None = None,
     cluster: str | None = None,
-    sheet: str | None = None,
 ) -> TrainingSet:
     """A table's complete rows. Without `features`, all number columns are used but ids, places and dates."""
-    table = read_table(path, sheet=sheet)
     header, observed, unit = read_target(table, target, unit)
     clusters = read_clusters(table, cluster)
     chosen = split(features) if isinstance(features, str) else list(features or ())
@@ -71,6 +69,8 @@ def table_inputs(
         target=header,
         unit=unit,
         clusters=None if clusters is None else np.array(clusters)[complete],
+        rows=np.flatnonzero(complete),
+        imagery=recorded_imagery(table),
     )
     copies = np.abs(np.corrcoef(training.y, training.x.T)[0, 1:]) > 1 - 1e-9
     if copies.any() and not chosen:

@@ -5,6 +5,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from forestmass.tables import read_table
 from forestmass.workflow.config import load_settings
 from forestmass.workflow.diagnostics import announce_accuracy, diagnose
 from forestmass.workflow.table_features import table_inputs
@@ -18,14 +19,12 @@ def train(table: str | Path, **options: Any) -> dict[str, Any]:
     """
     s = load_settings(None, options, "out")
     assert s.out
-    training = table_inputs(
-        table, s.target, s.features, s.recipe, unit=s.unit, cluster=s.cluster, sheet=s.sheet
-    )
+    rows = read_table(table, sheet=s.sheet)
+    training = table_inputs(rows, s.target, s.features, s.recipe, unit=s.unit, cluster=s.cluster)
     with staged_folder(s.out, [table]) as stage, threadpool_limits(1):
         fit = training.fit(s.recipe, s.seed)
-        model = training.model(
-            fit, s.recipe, s.seed, notes={"diagnostics": diagnose(training, fit, s.recipe, s.seed)}
-        )
+        notes = {"diagnostics": diagnose(training, fit, s.recipe, s.seed)}
+        model = training.model(fit, s.recipe, s.seed, notes=notes)
         announce_accuracy(model)
         model.save(stage)
     return dict(model.training["accuracy"])

@@ -30,7 +30,7 @@ def model_features(names: Sequence[str], recipe: str) -> list[str]:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Plots with every feature and a value. `positions_m` are on the Earth, where known."""
+    """Plots with every feature and a value. `positions_m` are on the Earth, and `rows` in a table."""
 
     names: list[str]
     x: Array
@@ -39,6 +39,8 @@ class TrainingSet:
     unit: str
     clusters: Array | None = None
     positions_m: Array | None = None
+    rows: Array | None = None
+    imagery: dict[str, Any] | None = None
 
     @classmethod
     def checked(
@@ -125,6 +127,7 @@ class TrainingSet:
             self.unit,
             fit.network,
             calibration,
+            self.imagery,
             training=record | dict(notes),
             **rest,
         )

@@ -246,7 +246,7 @@ def _tell(trees: TreeList, description: dict[str, Any], beyond: Rows) -> None:
         )
     if beyond.any():
         log.warning(
-            "%s: %d trees, with %.1f%% of the biomass, are beyond the sizes that were weighed: %s",
+            "%s: trees beyond the sizes that were weighed: %d, with %.2f%% of the biomass (%s)",
             *(name, beyond.sum(), 100 * description["beyond_range_share"], _name(trees, beyond)),
         )
     if description["relative_se"]:
