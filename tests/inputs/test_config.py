@@ -35,6 +35,14 @@ def test_the_sample_is_copied_and_its_config_runs(tmp_path, cli):
     assert summary(tmp_path / "普洱 demo" / "out")["map_total"] == pytest.approx(truth["total_t"], rel=0.1)
 
 
+def test_the_working_folders_config_is_read_only_if_no_input_is_given(tmp_path, monkeypatch):
+    forestmass.init(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert load_settings(None, {"out": "maps"}, "plots").plots == Path("plots.csv")
+    with pytest.raises(InputError, match="--plots is needed"):
+        load_settings(None, {"imagery": "mine"}, "plots")
+
+
 def test_the_plain_config_passes_beside_files_of_the_usual_names(tmp_path):
     config = forestmass.init(tmp_path)
     assert list(tmp_path.iterdir()) == [config]

@@ -1,5 +1,6 @@
 """Settings from a TOML file and from flags, checked once."""
 
+import logging
 import os
 import re
 import tomllib
@@ -15,6 +16,8 @@ from forestmass.tables.sources import read_text
 from forestmass.workflow.options import ADDRESS, Settings
 from forestmass_tiles.addresses import is_remote
 
+log = logging.getLogger(__name__)
+CONFIG = "forestmass.toml"
 HINTS = get_type_hints(Settings, include_extras=True)
 LIMITS = {
     "workers": (1, 1024),
@@ -55,6 +58,9 @@ def load_settings(
     """
     problems, values = Problems(), {}
     given = {key: value for key, value in options.items() if value is not None}
+    names_inputs = config is not None or given.keys() & {"plots", "imagery", "dem", "layer"}
+    if "plots" in required and not names_inputs and Path(CONFIG).is_file():
+        log.info("Reading %s in the working folder", config := CONFIG)
     if config is not None:
         for key, value in _read(Path(config)).items():
             key = key.lower().replace("-", "_")

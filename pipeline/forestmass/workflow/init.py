@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import get_args, get_type_hints
 
 from forestmass.errors import InputError
+from forestmass.workflow.config import CONFIG
 from forestmass.workflow.options import Settings
 
 log = logging.getLogger(__name__)
-CONFIG = "forestmass.toml"
 _HEADER = """\
 # Run with: forestmass run forestmass.toml
 # Every flag is a key here, and a flag wins over its key. Paths are relative to this file.
