@@ -97,14 +97,14 @@ def coverage(survey, design, count, seeds):
     return {**100 * means, "variance ratio": ratio}
 
 
-def against_bootstrap(survey, count, samples=8, refits=30):
-    """The model-based variance over that of the map's mean in refits to resampled plots."""
+def against_bootstrap(survey, count, samples=30, refits=20):
+    """The variance of the fit, gᵀΣg, over that of the map's mean in refits to resampled plots."""
     forest, stated, resampled = survey.forest, [], []
     for seed in range(samples):
         rng = np.random.default_rng([count, seed])
         rows, _ = survey.random(count, rng)
         estimator, _, _ = _model_based(forest, np.ones(len(forest.y), bool), rows, rows, seed)
-        stated.append(estimator.estimate().variance)
+        stated.append(estimator.calibration.errors.of_fit(estimator.sums.mean_features))
         # A plot that is drawn twice stays in one fold.
         again = enumerate(rng.choice(rows, (refits, count)))
         fits = (fit_robust(forest.x[some], forest.y[some], seed=k, groups=some) for k, some in again)

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import null_space
 from scipy.spatial.distance import cdist, pdist
+from scipy.stats import multivariate_normal
 
 from forestmass.estimate.applicability import Applicability
-from forestmass.estimate.correlation import Correlation
+from forestmass.estimate.correlation import SHARES, Correlation
 from forestmass.estimate.ledger import Ledger, area_by_reason
 from forestmass.estimate.model_based import ErrorModel
 from forestmass.estimate.pixels import PixelInterval
@@ -62,6 +64,23 @@ def test_the_mean_correlation_in_a_disc_matches_a_simulation(radius_m):
     assert found == pytest.approx(simulated, rel=0.06)
 
 
+def test_ranges_are_weighted_by_their_restricted_likelihood():
+    """The reference is the density of the contrasts, which do not depend on the mean, at its best variance."""
+    rng = np.random.default_rng(0)
+    places = rng.uniform(0, 20_000, (30, 2))
+    residual = np.sin(places[:, 0] / 3000) + rng.normal(0, 0.5, 30)
+    found = Correlation.fit(residual, places, np.arange(30))
+    basis = null_space(np.ones((1, 30)))
+
+    def density(share, length):
+        shape = basis.T @ (share * np.exp(-cdist(places, places) / length) + (1 - share) * np.eye(30)) @ basis
+        variance = residual @ basis @ np.linalg.solve(shape, residual @ basis) / 29
+        return multivariate_normal(cov=variance * shape).pdf(residual @ basis)
+
+    weights = np.array([[density(share, length) for share in SHARES] for length in found.ranges_m])
+    assert found.shares == pytest.approx(weights @ SHARES / weights.sum())
+
+
 def test_plots_in_one_corner_give_a_wider_interval_than_spread_ones():
     rng = np.random.default_rng(1)
     ground = np.column_stack([rng.uniform(0, 10_000, (900, 2)), np.zeros(900)])
@@ -71,7 +90,7 @@ def test_plots_in_one_corner_give_a_wider_interval_than_spread_ones():
 
     def variance(plots):
         model = ErrorModel.fit(
-            rng.normal(size=(100, 3)), error[plots], error[plots], np.arange(100), ground[plots]
+            rng.normal(size=(100, 3)), error[plots], error[plots], 0, np.arange(100), ground[plots]
         )
         return model.of_placement(ground[plots], np.arange(100), ground, 10_000, 0.09)
 

@@ -37,8 +37,11 @@ class Calibration:
         predicted = fit.held_out[:, 0]
         checked, residual = np.isfinite(predicted), observed - predicted
         places = None if positions_m is None else positions_m[checked]
+        fitted = fit.network.predict(x[checked])[:, 0]
         return cls(
-            ErrorModel.fit(x[checked], observed[checked], residual[checked], cluster[checked], places),
+            ErrorModel.fit(
+                x[checked], observed[checked], residual[checked], fitted, cluster[checked], places
+            ),
             Applicability.fit(x, fit.fold),
             PixelInterval.fit(predicted, residual, fit.network.floor) if checked.all() else None,
             float(observed.std(ddof=1)),

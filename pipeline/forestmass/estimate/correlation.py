@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from forestmass_tiles.grid import Array
 
-SHARES = np.array([0, 0.1, 0.25, 0.45, 0.65, 0.85])  # of the variance that is correlated, equally likely
+# Of the variance that is correlated, equally likely. They lean high, as sparse plots cannot rule that out.
+SHARES = np.array([0.1, 0.45, 0.7, 0.85, 0.95])
 RANGES = 9
 SHORTEST_M = 45.0
 UNKNOWN_EXTENT_M = 20_000.0
@@ -50,7 +51,7 @@ class Correlation:
         some = thinned(len(residual), MAX_FITTED)
         apart = distances(positions_m[some], positions_m[some])
         ranges = np.geomspace(SHORTEST_M, max(apart.max() / 4, 2 * SHORTEST_M), RANGES)
-        likelihood = np.array([_log_likelihood(residual[some], np.exp(-apart / length)) for length in ranges])
+        likelihood = np.array([_log_likelihood(residual[some], apart / length) for length in ranges])
         weights = np.exp(likelihood - likelihood.max())
         shares = weights @ SHARES / weights.sum()
         return cls(ranges, shares, cls(ranges, shares).between_clusters(positions_m, cluster))
@@ -83,16 +84,21 @@ class Correlation:
         return result
 
 
-def _log_likelihood(residual: Array, correlation: Array) -> Array:
-    """Restricted likelihood of each share, with the mean and the variance profiled out."""
-    eigenvalues, vectors = np.linalg.eigh(correlation)
-    variances = 1 + SHARES[:, None] * (eigenvalues - 1)
-    ones, values = vectors.sum(axis=0), residual @ vectors
-    oo, ov, vv = (
-        (a * b / variances).sum(axis=1) for a, b in ((ones, ones), (ones, values), (values, values))
-    )
+def _log_likelihood(residual: Array, ranges_apart: Array) -> Array:
+    """Restricted likelihood of each share, with the mean and the variance profiled out.
+
+    Bordered by two columns, a covariance's Cholesky factor ends in those columns, whitened. Eigenvalues would
+    serve all shares at once, but LAPACK's can fail to converge on matrices this near the identity.
+    """
+    count, columns = len(residual), np.array([np.ones(len(residual)), residual])
+    bordered = np.zeros((len(SHARES), count + 2, count + 2))
+    bordered[:, :count, :count] = SHARES[:, None, None] * np.exp(-ranges_apart.clip(max=40))
+    bordered[:, count:, :count] = columns
+    corner = 2 * (columns**2).sum() / (1 - SHARES.max())  # enough to keep the whole positive definite
+    np.einsum("kii->ki", bordered)[:] = np.r_[np.ones(count), corner, corner]
+    factor = np.linalg.cholesky(bordered)
+    (oo, ov), (_, vv) = np.einsum("kai,kbi->abk", factor[:, count:, :count], factor[:, count:, :count])
+    log_determinant = 2 * np.log(factor.diagonal(axis1=1, axis2=2)[:, :count]).sum(axis=1)
     squares = np.maximum(vv - ov**2 / oo, 1e-300)
-    result: Array = -0.5 * (
-        np.log(variances).sum(axis=1) + np.log(oo) + (len(residual) - 1) * np.log(squares)
-    )
+    result: Array = -0.5 * (log_determinant + np.log(oo) + (count - 1) * np.log(squares))
     return result

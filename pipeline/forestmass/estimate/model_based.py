@@ -1,8 +1,8 @@
 """The error of a map's mean where the plots are no probability sample. It assumes they represent the forest.
 
 The fitted model's part is gᵀΣg. The network is replaced there by its linear approximation, so g is (1, the
-area's mean features) and Σ is the sandwich covariance of a ridge regression, with the network's own held-out
-residuals as the filling. That takes a few numbers a zone where the weights' gradient takes hundreds.
+area's mean features) and Σ is the sandwich covariance of a ridge regression, with the network's own residuals
+as the filling. That takes a few numbers a zone where the weights' gradient takes hundreds.
 """
 
 from dataclasses import dataclass
@@ -25,9 +25,15 @@ class ErrorModel:
 
     @classmethod
     def fit(
-        cls, x: Array, observed: Array, residual: Array, cluster: Array, positions_m: Array | None
+        cls,
+        x: Array,
+        observed: Array,
+        residual: Array,
+        fitted: Array,
+        cluster: Array,
+        positions_m: Array | None,
     ) -> "ErrorModel":
-        """From plots with held-out residuals."""
+        """From plots with held-out residuals, and the values that the whole model `fitted` to them."""
         centre, spread = x.mean(axis=0), x.std(axis=0)
         spread[spread == 0] = np.inf
         left, singular, right = np.linalg.svd((x - centre) / spread, full_matrices=False)
@@ -36,7 +42,10 @@ class ErrorModel:
         influence = np.column_stack([np.full(len(x), 1 / len(x)), left * singular @ directions])
         _, cluster = np.unique(cluster, return_inverse=True)
         scores = np.zeros((cluster.max() + 1, influence.shape[1]))
-        np.add.at(scores, cluster, influence * residual[:, None])
+        # Held-out residuals hold the fit's error, which g counts already, and fitted ones are too small.
+        # Their geometric mean is the unbiased filling of a linear model (HC2).
+        filling = np.sign(residual) * np.sqrt(np.abs(residual * (observed - fitted)))
+        np.add.at(scores, cluster, influence * filling[:, None])
         variance = float(np.mean(residual**2))
         covariance = scores.T @ scores
         covariance[1:, 1:] += penalty * variance * directions.T @ directions  # what shrinkage leaves unknown

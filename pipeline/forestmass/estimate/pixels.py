@@ -30,8 +30,12 @@ class PixelInterval:
         factor = float(np.quantile(size / (base + growth * predicted), LEVEL, method="weibull"))
         return cls(factor * base, factor * growth, floor)
 
+    def half_width(self, predicted: Array) -> Array:
+        """Before the floor is applied."""
+        return self.base + self.growth * predicted
+
     def bounds(self, predicted: Array) -> tuple[Array, Array]:
         """Low and high."""
-        half = self.base + self.growth * predicted
+        half = self.half_width(predicted)
         low = predicted - half
         return low if self.floor is None else low.clip(self.floor, np.inf), predicted + half

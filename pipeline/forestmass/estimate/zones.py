@@ -35,7 +35,9 @@ def estimate_zones(estimator: Estimator, zones: ZoneSums, plots_in: Mapping[int,
         mean = (zones.total + zones.unseen_ha * region.mean) / area
         seen = zones.mapped_ha / area
     variance = errors.of_fit(zones.mean_features) + estimator.placement_variance
-    variance += seen**2 * errors.of_zones(zones.mapped_ha, region.mapped_ha, region.pixel_ha)
+    variance += (seen * _spread(estimator, mean)) ** 2 * errors.of_zones(
+        zones.mapped_ha, region.mapped_ha, region.pixel_ha
+    )
     variance += ((1 - seen) * estimator.calibration.observed_sd) ** 2  # a zone may be unlike the rest
     df, method = np.full(len(area), float(errors.df)), np.where(area > 0, MODEL_BASED, "").astype(object)
     if (sample := estimator.sample) is not None:
@@ -47,3 +49,11 @@ def estimate_zones(estimator: Estimator, zones: ZoneSums, plots_in: Mapping[int,
                 variance[zone], df[zone], method[zone] = correction.variance, correction.df, DESIGN_BASED
     se = np.sqrt(variance + mean**2 * estimator.equation_variance(1))
     return {"mean": mean, "se": se, "margin": margin(se, df), "method": method}
+
+
+def _spread(estimator: Estimator, mean: Array) -> Array | float:
+    """How much larger errors are than usual, in zones with more biomass than the region."""
+    if (pixels := estimator.calibration.pixels) is None:
+        return 1
+    result: Array = np.maximum(pixels.half_width(mean) / pixels.half_width(np.array(estimator.sums.mean)), 1)
+    return result
