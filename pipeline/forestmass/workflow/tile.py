@@ -86,7 +86,7 @@ def map_tile(plan: Plan, window: Window) -> Tile:
             records["total"][1] = amount[unlike].sum(dtype=float)
             records |= _ground_sample(plan, window, pixels, area)
             if calibration.pixels:
-                coarser = plan.step and 8 * plan.step
+                coarser = plan.step and 32 * plan.step
                 low, high = calibration.pixels.bounds(predicted)
                 layers["uncertainty"] = on_window(
                     valid, _rounded(low, coarser, np.floor), _rounded(high, coarser, np.ceil)
