@@ -21,7 +21,7 @@ class ErrorModel:
     covariance: Array
     residual_variance: float
     correlation: Correlation
-    df: int
+    df: float
 
     @classmethod
     def fit(
@@ -49,9 +49,8 @@ class ErrorModel:
         variance = float(np.mean(residual**2))
         covariance = scores.T @ scores
         covariance[1:, 1:] += penalty * variance * directions.T @ directions  # what shrinkage leaves unknown
-        return cls(
-            centre, covariance, variance, Correlation.fit(residual, positions_m, cluster), len(scores) - 1
-        )
+        correlation = Correlation.fit(residual, positions_m, cluster)
+        return cls(centre, covariance, variance, correlation, _degrees_of_freedom(scores[:, 0] ** 2))
 
     def of_fit(self, mean_features: Array) -> Array:
         """gᵀΣg for each row of mean features. A row of NaN is taken to be like the plots."""
@@ -81,6 +80,15 @@ class ErrorModel:
         excess = self.correlation.within(zone_ha, pixel_ha) - self.correlation.within(region_ha, pixel_ha)
         result: Array = self.residual_variance * np.maximum(excess, 0)
         return result
+
+
+def _degrees_of_freedom(squares: Array) -> float:
+    """Satterthwaite's, with one for each cluster's square: few where a few large errors make the variance.
+
+    >>> _degrees_of_freedom(np.array([1.0] * 9 + [3]))
+    8.0
+    """
+    return float(np.clip(squares.sum() ** 2 / (squares @ squares or 1), 4, max(len(squares) - 1, 1)))
 
 
 def _penalty(left: Array, singular: Array, centred: Array) -> float:
