@@ -21,8 +21,6 @@ from forestmass.tables import Role, Table, read_table
 from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.table import attribute_table
 
-__all__ = ["Plots", "misplaced", "read_plots", "read_target"]
-
 log = logging.getLogger(__name__)
 
 # In order of preference: a sheet often has a running number beside the plot's own.

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from pyproj import CRS, Transformer
+from pyproj import CRS
 
 from forestmass.heights.geoid import near
 from forestmass.network.layers import Array
+from forestmass_tiles import grid
 
 KM_PER_DEGREE = 111.2
 # Points no wider than this share of their length say nothing of the slope across them.
@@ -65,7 +66,8 @@ def reproject(positions: Array, source: str | None, target: str | None) -> Array
     """Positions in another CRS, east first in both."""
     if source == target:
         return positions
-    return np.column_stack(Transformer.from_crs(source, target, always_xy=True).transform(*positions.T))
+    assert source and target
+    return np.column_stack(grid.reproject(source, target, *positions.T))
 
 
 def on_one_line(places: Array) -> bool:
