@@ -35,6 +35,16 @@ def test_ids_and_coordinates_are_no_features(train):
     assert accuracy["n"] == 40 and accuracy["r2"] > 0.9
 
 
+def test_the_order_of_the_columns_changes_nothing(train):
+    assert train(lambda table: table.iloc[:, ::-1]) == train()
+
+
+def test_rows_pass_on_their_imagery_however_they_were_saved(train):
+    record = '{"kind":\xa0"toa", "topographic_correction": false, "sensors": ["TM"], "months": [%d]}'
+    _, model = train(lambda table: table.assign(sampled_from=[record % 3, record % 1, "NA", ""] * 10))
+    assert (model["imagery"]["kind"], model["imagery"]["months"]) == ("toa", [1, 3])
+
+
 def test_clusters_are_held_out_whole(train):
     # Four copies of each plot: held out singly, the copies would give the answer away.
     def copies(table):

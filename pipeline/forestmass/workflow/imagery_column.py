@@ -10,6 +10,7 @@ from forestmass.errors import InputError
 from forestmass.imagery.scene import Scene
 from forestmass.imagery.selection import describe
 from forestmass.tables import Table
+from forestmass.tables.cells import is_blank
 
 HEADER = "sampled_from"
 
@@ -28,9 +29,9 @@ def imagery_column(scenes: Sequence[Scene], rows: int) -> dict[str, list[str]]:
 
 def recorded_imagery(table: Table) -> dict[str, Any] | None:
     """What the rows were sampled from, if they say. Imagery of two kinds cannot train one model."""
-    cells = set(table.text(HEADER)) - {""} if HEADER in table.headers else ()
+    cells = set(table.text(HEADER)) if HEADER in table.headers else ()
     try:
-        records = [_Record.model_validate_json(cell) for cell in cells]
+        records = [_Record.model_validate_json("".join(cell.split())) for cell in cells if not is_blank(cell)]
     except ValidationError as error:
         raise InputError(
             f"{table.path}: column '{HEADER}' was changed. Sample again, or delete it."

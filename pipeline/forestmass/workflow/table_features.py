@@ -14,6 +14,7 @@ from forestmass.tables import Table, units
 from forestmass.workflow.imagery_column import recorded_imagery
 from forestmass.workflow.inputs import RESERVED
 from forestmass.workflow.options import split
+from forestmass.workflow.predictors import STANDARD
 from forestmass.workflow.training import TrainingSet, model_features
 from forestmass_tiles.grid import Array
 
@@ -98,4 +99,6 @@ def _predictors(table: Table, taken: set[str | None], recipe: str) -> list[str]:
         raise InputError(
             f"{table.path}: there is no column of numbers to predict from. Add them with `forestmass sample`."
         )
-    return names
+    # In an order of our own, so that moving a column does not change the seeded fit.
+    usual = {name: place for place, name in enumerate(STANDARD)}
+    return sorted(names, key=lambda name: (usual.get(units.key(name), len(usual)), units.key(name)))
