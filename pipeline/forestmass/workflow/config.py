@@ -13,11 +13,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from forestmass.errors import InputError, Problems
 from forestmass.tables.sources import read_text
-from forestmass.workflow.options import ADDRESS, Settings
+from forestmass.workflow.options import ADDRESS, CONFIG, Settings
 from forestmass_tiles.addresses import is_remote
 
 log = logging.getLogger(__name__)
-CONFIG = "forestmass.toml"
 HINTS = get_type_hints(Settings, include_extras=True)
 LIMITS = {
     "workers": (1, 1024),
@@ -60,7 +59,8 @@ def load_settings(
     given = {key: value for key, value in options.items() if value is not None}
     names_inputs = config is not None or given.keys() & {"plots", "imagery", "dem", "layer"}
     if "plots" in required and not names_inputs and Path(CONFIG).is_file():
-        log.info("Reading %s in the working folder", config := CONFIG)
+        config = CONFIG
+        log.info("Reading %s in the working folder", config)
     if config is not None:
         for key, value in _read(Path(config)).items():
             key = key.lower().replace("-", "_")

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import get_args, get_type_hints
 
 from forestmass.errors import InputError
-from forestmass.workflow.config import CONFIG
-from forestmass.workflow.options import Settings
+from forestmass.workflow.options import CONFIG, Settings
 
 log = logging.getLogger(__name__)
 _HEADER = """\

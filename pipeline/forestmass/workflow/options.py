@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from forestmass.workflow.tree_options import TreeOptions
 
+CONFIG = "forestmass.toml"
 ADDRESS = "address"  # marks text that is a path or a URL, where Path would break the URL
 Recipe = Literal["robust", "paper"]
 Design = Literal["purposive", "random", "systematic", "stratified"]
