@@ -98,18 +98,20 @@ def coverage(survey, design, count, seeds):
 
 
 def against_bootstrap(survey, count, samples=30, refits=20):
-    """The variance of the fit, gᵀΣg, over that of the map's mean in refits to resampled plots."""
+    """The model-based variance, and its part gᵀΣg, over that of the map's mean in refits to resampled plots."""
     forest, stated, resampled = survey.forest, [], []
     for seed in range(samples):
         rng = np.random.default_rng([count, seed])
         rows, _ = survey.random(count, rng)
         estimator, _, _ = _model_based(forest, np.ones(len(forest.y), bool), rows, rows, seed)
-        stated.append(estimator.calibration.errors.of_fit(estimator.sums.mean_features))
+        (of_fit,) = estimator.calibration.errors.of_fit(estimator.sums.mean_features)
+        stated.append((estimator.estimate().variance, of_fit))
         # A plot that is drawn twice stays in one fold.
         again = enumerate(rng.choice(rows, (refits, count)))
         fits = (fit_robust(forest.x[some], forest.y[some], seed=k, groups=some) for k, some in again)
         resampled.append(np.var([_map(fit, forest).mean() for fit in fits], ddof=1))
-    return {"model-based / bootstrap": np.mean(stated) / np.mean(resampled)}
+    whole, of_fit = np.mean(stated, axis=0) / np.mean(resampled)
+    return {"model-based / bootstrap": whole, "gᵀΣg / bootstrap": of_fit}
 
 
 def main():
