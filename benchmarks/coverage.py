@@ -14,10 +14,10 @@ from joblib import Parallel, delayed
 
 from benchmarks.designs import Survey
 from benchmarks.populations import DATA, foster, synthetic, tally_lake
-from forestmass.estimate.calibration import Calibration
 from forestmass.estimate.design_based import Sample
 from forestmass.estimate.region import Estimator, MapSums, Placement
 from forestmass.estimate.zones import ZoneSums, estimate_zones
+from forestmass.model.calibration import Calibration
 from forestmass.network.recipes import fit_robust
 
 SIZES = (45, 150)

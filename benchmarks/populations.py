@@ -9,7 +9,7 @@ import pandas as pd
 import rasterio
 
 import forestmass
-from forestmass.features.terrain import circular
+from forestmass.predictors.terrain import circular
 from sample_data import landscape
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.populations import DATA
-from forestmass.field.height_curve import fill_heights
-from forestmass.field.tree_columns import read_labels
-from forestmass.field.tree_equation import Equation, Floats, fit_equation, tree_sizes
+from forestmass.field.trees.height_curve import fill_heights
+from forestmass.field.trees.tree_columns import read_labels
+from forestmass.field.trees.tree_equation import Equation, Floats, fit_equation, tree_sizes
 from forestmass.tables import read_table
 from sample_data.generate_trees import tree_list, true_mass_kg, weighed_trees
 

@@ -11,7 +11,7 @@ from pyproj import Proj
 from rasterio.features import geometry_mask
 from rasterio.transform import from_origin
 
-from forestmass.workflow.init import CONFIG, config_text
+from forestmass.commands.init import CONFIG, config_text
 from sample_data import landscape
 from sample_data.generate_trees import tree_list, weighed_trees
 from sample_data.landscape import CRS, QA_CLEAR, QA_CLOUD, QA_SHADOW, QA_WATER, Image

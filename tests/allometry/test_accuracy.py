@@ -2,7 +2,7 @@ import numpy as np
 from pytest import approx
 
 from benchmarks.tree_accuracy import equation_error, hidden_heights, mean_tree_bias
-from forestmass.field.height_curve import fill_heights
+from forestmass.field.trees.height_curve import fill_heights
 from forestmass.tables import write_table
 from sample_data.generate_trees import weighed_trees
 

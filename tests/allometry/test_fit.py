@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from forestmass import InputError, fit_allometry
 from forestmass.cli.allometry import app
-from forestmass.field.tree_equation import fit_equation, tree_sizes
+from forestmass.field.trees.tree_equation import fit_equation, tree_sizes
 from forestmass.tables import write_table
 from sample_data.generate_trees import weighed_trees
 

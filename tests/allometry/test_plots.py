@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 from forestmass import InputError, fit_allometry, plot_biomass
 from forestmass.cli.allometry import app
+from forestmass.field.trees.biomass import biomass_at_plots
+from forestmass.options.trees import TreeOptions
 from forestmass.tables import read_table, write_table
-from forestmass.workflow.tree_biomass import biomass_at_plots
-from forestmass.workflow.tree_options import TreeOptions
 from sample_data.generate_trees import tree_list, weighed_trees
 
 TREES = "plot,dbh,height A,20,16 A,10,9 B,30,25"
@@ -219,5 +219,5 @@ def test_plots_may_have_an_area_each(write):
 
 def test_summing_plots_imports_nothing_heavy():
     heavy = {"scipy", "pandas", "matplotlib"}
-    code = f"import sys, forestmass.workflow.tree_biomass; print({heavy} & set(sys.modules))"
+    code = f"import sys, forestmass.field.trees.biomass; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"set()"

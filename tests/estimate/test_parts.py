@@ -6,11 +6,11 @@ from scipy.linalg import null_space
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import multivariate_normal
 
-from forestmass.estimate.applicability import Applicability
 from forestmass.estimate.correlation import SHARES, Correlation
 from forestmass.estimate.ledger import Ledger, area_by_reason
 from forestmass.estimate.model_based import ErrorModel
-from forestmass.estimate.pixels import PixelInterval
+from forestmass.model.applicability import Applicability
+from forestmass.model.pixels import PixelInterval
 from forestmass.reasons import Reason
 
 

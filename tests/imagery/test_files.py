@@ -15,7 +15,7 @@ import pytest
 import forestmass
 import outputs
 from forestmass import InputError
-from forestmass.imagery import files
+from forestmass.imagery.sources import files
 from imagery import made
 from sample_data import landscape
 

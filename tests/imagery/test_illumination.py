@@ -9,8 +9,8 @@ from rasterio.transform import from_origin
 import forestmass
 import outputs
 from forestmass import InputError
-from forestmass.imagery.catalogue import Hints, find_deliveries
 from forestmass.imagery.illumination import share_correction, with_correction
+from forestmass.imagery.sources.deliveries import Hints, find_deliveries
 from imagery import made
 from sample_data import landscape
 

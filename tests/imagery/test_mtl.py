@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forestmass import InputError
-from forestmass.imagery.mtl import Mtl
+from forestmass.imagery.sources.mtl import Mtl
 from sample_data import landscape
 
 FORMS = st.sampled_from(["txt", "xml", "json"])

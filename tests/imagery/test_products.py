@@ -12,7 +12,7 @@ import rasterio
 import forestmass
 import outputs
 from forestmass import InputError
-from forestmass.features.indices import INDICES
+from forestmass.predictors.indices import INDICES
 from forestmass.reasons import Reason
 from imagery import made
 from sample_data import landscape

@@ -11,8 +11,8 @@ import pytest
 
 import forestmass
 from forestmass.errors import InputError
-from forestmass.workflow.config import load_settings
-from forestmass.workflow.options import Settings
+from forestmass.options.config import load_settings
+from forestmass.options.groups import Settings
 from outputs import summary
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from pyproj import Transformer
 
 import forestmass
+from forestmass.model.table_features import table_inputs
 from forestmass.tables import read_table, write_table
-from forestmass.workflow.table_features import table_inputs
 from sample_data.landscape import CRS, ORIGIN
 
 

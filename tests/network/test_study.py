@@ -7,10 +7,10 @@ from typer.testing import CliRunner
 
 import forestmass
 from forestmass.cli.study import command
+from forestmass.model.stored import load_model
 from forestmass.network.folds import check_split
 from forestmass.network.recipes import fit_paper
-from forestmass.network.selection import search
-from forestmass.workflow.model import load_model
+from forestmass.study.search import search
 
 
 @pytest.fixture(scope="module")

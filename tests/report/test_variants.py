@@ -9,8 +9,8 @@ import shapely
 
 import forestmass
 import outputs
+from forestmass.field.trees.biomass import MEAN_TREE_BIAS
 from forestmass.report.page import MAX_ROWS
-from forestmass.workflow.tree_biomass import MEAN_TREE_BIAS
 from report_page import Page, numbers
 
 

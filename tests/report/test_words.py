@@ -5,10 +5,10 @@ from string import Formatter
 from typing import get_args
 
 import forestmass
+from forestmass.field.trees.biomass import MEAN_TREE_BIAS
+from forestmass.options.trees import Pool
 from forestmass.reasons import LEGEND
 from forestmass.report.words import Words, read_wording
-from forestmass.workflow.tree_biomass import MEAN_TREE_BIAS
-from forestmass.workflow.tree_options import Pool
 
 PACKAGE = Path(forestmass.__file__).parent
 WITHOUT_A_REPORT = {"heights", "timber", "study", "batch", "allometry", "columns", "table_features"}

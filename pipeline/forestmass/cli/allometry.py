@@ -7,7 +7,7 @@ import typer
 
 import forestmass
 from forestmass.cli.options import with_options
-from forestmass.workflow.tree_options import TreeOptions, WeighedOptions
+from forestmass.options.trees import TreeOptions, WeighedOptions
 
 app = typer.Typer(help="Tree equations from weighed trees, and plot biomass from them.", no_args_is_help=True)
 

@@ -7,7 +7,7 @@ import typer
 
 import forestmass
 from forestmass.cli.options import with_options
-from forestmass.workflow.heights_options import HeightFitOptions, PointOptions
+from forestmass.heights.options import HeightFitOptions, PointOptions
 
 app = typer.Typer(help="Normal heights from GNSS, by way of levelled control points.", no_args_is_help=True)
 

@@ -7,7 +7,7 @@ import typer
 
 import forestmass
 from forestmass.cli.options import with_options
-from forestmass.workflow.timber_options import ClassOptions, StandOptions, TimberFitOptions
+from forestmass.timber.options import ClassOptions, StandOptions, TimberFitOptions
 
 app = typer.Typer(help="Timber outturn: what share of a stand becomes each assortment.", no_args_is_help=True)
 

@@ -7,7 +7,7 @@ import typer
 
 import forestmass
 from forestmass.cli.options import with_options
-from forestmass.workflow.options import (
+from forestmass.options.groups import (
     FitOptions,
     TargetOptions,
 )

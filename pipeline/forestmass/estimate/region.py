@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from forestmass.estimate.calibration import Calibration
 from forestmass.estimate.design_based import Sample, stratified_mean
 from forestmass.estimate.interval import Mean
+from forestmass.model.calibration import Calibration
 from forestmass_tiles.grid import Array
 
 # With no sample of it, unseen ground's mean is put at the map's, give or take this many of the plots'

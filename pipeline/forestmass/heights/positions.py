@@ -10,7 +10,7 @@ from pyproj import CRS
 from forestmass.errors import InputError
 from forestmass.field.coordinates import could_be_degrees
 from forestmass.field.datum import parse_crs, resolve_crs, unbound
-from forestmass.field.positions import CRS_FLAG, read_positions
+from forestmass.field.plots.positions import CRS_FLAG, read_positions
 from forestmass.heights.frame import Frame, in_degrees, reproject
 from forestmass.network.layers import Array
 from forestmass.tables import Role, Table

@@ -7,8 +7,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.imagery.illumination import Gradient, corrected
-from forestmass.imagery.products import BANDS
 from forestmass.imagery.scene import Scene, View
+from forestmass.imagery.sources.products import BANDS
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.resample import reaches

@@ -11,8 +11,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
-from forestmass.imagery.products import BANDS
 from forestmass.imagery.scene import Scene, View
+from forestmass.imagery.sources.products import BANDS
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.ground import central_pixel

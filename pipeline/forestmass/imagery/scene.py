@@ -9,7 +9,7 @@ from functools import cache, partial
 import numpy as np
 from rasterio.windows import Window
 
-from forestmass.imagery.products import QUALITY, RADSAT, Sensor
+from forestmass.imagery.sources.products import QUALITY, RADSAT, Sensor
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.raster import Raster

@@ -6,8 +6,8 @@ from datetime import date
 from typing import Any
 
 from forestmass.errors import InputError
-from forestmass.imagery.products import BANDS
 from forestmass.imagery.scene import Scene
+from forestmass.imagery.sources.products import BANDS
 from forestmass.reasons import Reason
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from forestmass.field.tree_equation import Equation, Floats
+from forestmass.field.trees.tree_equation import Equation, Floats
 from forestmass.report.canvas import GREY, drawing, log_scale, scatter
 
 

@@ -1,0 +1,159 @@
+"""`forestmass batch`: one model over many scenes, each on its own."""
+
+import json
+import logging
+import re
+import shutil
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from forestmass.commands.predict import check_fit, open_model
+from forestmass.commands.stages import fingerprint, make_map, plan_map, workspace
+from forestmass.errors import InputError, Problems
+from forestmass.imagery.scene import Scene
+from forestmass.imagery.sources.deliveries import Delivery
+from forestmass.mapping.inputs import Inputs
+from forestmass.mapping.preflight import check_mask_choice, check_site
+from forestmass.mapping.site import Site
+from forestmass.model.stored import Model, Regressor
+from forestmass.options.config import shareable
+from forestmass.report.summary import Summary
+from forestmass.tables import write_table
+from forestmass.tables.results import as_columns
+from forestmass_tiles.handles import close_all
+from forestmass_tiles.publish import is_intact
+
+log = logging.getLogger(__name__)
+Row = dict[str, Any]
+_FIGURES = (
+    "unit",
+    "map_total",
+    "map_mean",
+    "mapped_ha",
+    "masked_out_ha",
+    "no_data_ha",
+    "total",
+    "low",
+    "high",
+)
+
+
+class _AlreadyMapped(Exception):
+    """Leaves a scene's workspace without touching what it holds."""
+
+
+def batch(model: str | Path | Regressor, *, config: str | Path | None = None, **options: Any) -> list[Row]:
+    """Map each scene into `out`/NAME/, and return the rows of scenes.csv.
+
+    A scene that fails has the status "failed" and its error, and the others go on. Scenes whose outputs are
+    there already, from the same inputs, are not mapped again.
+    """
+    loaded, settings, path = open_model(model, config, options)
+    assert settings.out
+    problems = Problems()
+    check_mask_choice(settings, problems)
+    inputs = Inputs.open(settings, problems)
+    problems.raise_any()
+    if not (deliveries := inputs.deliveries()):
+        raise InputError("--imagery is needed.")
+    rows: list[Row] = []
+    with workspace(settings.out, settings, also_reads=path, also_writes=("scenes.csv",)) as work:
+        job = _Batch(inputs, loaded, settings.out, work.scratch, Counter())
+        for delivery in deliveries:
+            rows += job.map_delivery(delivery)
+        if all(row["status"] == "skipped" for row in rows):
+            raise InputError("No scene reaches into the region. Check --imagery, --dates and --region-crs.")
+        write_table(work.stage / "scenes.csv", as_columns(rows))
+    log.info(
+        "Scenes: %s",
+        ", ".join(f"{count} {status}" for status, count in Counter(row["status"] for row in rows).items()),
+    )
+    log.warning(
+        "Scenes overlap, so their totals must not be added. For one total, give them all to `forestmass predict`"
+    )
+    return rows
+
+
+@dataclass(frozen=True)
+class _Batch:
+    inputs: Inputs
+    model: Model
+    out: Path
+    scratch: Path
+    folders: Counter[str]
+
+    def map_delivery(self, delivery: Delivery) -> list[Row]:
+        try:
+            scenes = self.inputs.scenes_of(delivery, self.scratch)
+            # The files of a split export are scenes of one name, and make one map.
+            rows = [self._try(list(pieces)) for _, pieces in groupby(scenes, lambda scene: scene.name)]
+        except (InputError, OSError) as error:
+            return [_failed(delivery.name, error)]
+        finally:
+            close_all()
+            shutil.rmtree(self.scratch, ignore_errors=True)  # or every bundle would stay unpacked to the end
+        return rows or [_row(delivery.name, "skipped", note="it lies outside the region or the dates")]
+
+    def _try(self, pieces: list[Scene]) -> Row:
+        try:
+            return self._map(pieces, self._folder(pieces[0].name))
+        except (InputError, OSError) as error:
+            return _failed(pieces[0].name, error)
+
+    def _folder(self, name: str) -> str:
+        safe = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "scene"
+        self.folders[safe.lower()] += 1
+        return safe if (count := self.folders[safe.lower()]) == 1 else f"{safe}-{count}"
+
+    def _map(self, pieces: list[Scene], folder: str) -> Row:
+        log.info("Scene %s", pieces[0].name)
+        settings, out, note = self.inputs.settings, self.out / folder, ""
+        with suppress(_AlreadyMapped), workspace(out, settings) as work:
+            site, problems = Site.of(self.inputs, pieces, footprint_only=True), Problems()
+            check_fit(site, self.model)
+            reported = {
+                key: value
+                for key, value in shareable(settings).items()
+                if key not in ("workers", "tile_size", "imagery")
+            }
+            mark = fingerprint(
+                plan_map(site, self.model),
+                self.model.training,
+                reported,
+                self.inputs.zones and self.inputs.zones.labels,
+            )
+            if is_intact(out) and _summary(out).get("fingerprint") == mark:
+                note = "kept from an earlier run"
+                raise _AlreadyMapped
+            check_site(site, problems, may_be_empty=True)
+            problems.raise_any()
+            make_map(work, site, self.model, may_be_empty=True, fingerprint=mark)
+        summary = _summary(out)
+        areas = {f"{name}_ha": hectares for name, hectares in summary["area_ha"].items()}
+        figures = summary | areas | summary.get("estimate", {})
+        return _row(pieces[0].name, "ok" if areas["mapped_ha"] else "empty", folder, note, figures)
+
+
+def _summary(folder: Path) -> Summary:
+    with suppress(FileNotFoundError):
+        return dict(json.loads((folder / "summary.json").read_bytes()))
+    return {}
+
+
+def _failed(name: str, error: Exception) -> Row:
+    log.error("%s: %s", name, error)
+    return _row(name, "failed", note=" ".join(str(error).splitlines()))
+
+
+def _row(scene: str, status: str, folder: str = "", note: str = "", figures: Summary | None = None) -> Row:
+    return {
+        "scene": scene,
+        "status": status,
+        **{key: (figures or {}).get(key) for key in _FIGURES},
+        "folder": folder,
+        "note": note,
+    }

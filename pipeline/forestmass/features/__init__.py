@@ -1,1 +1,0 @@
-"""Predictors: vegetation indices and terrain."""

@@ -1,0 +1,232 @@
+"""Field plots: their ids, places and measured values, from a table or a vector file."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+from pyproj import CRS, Transformer
+
+from forestmass.errors import InputError, Problems
+from forestmass.field import coordinates
+from forestmass.field.coordinates import Bounds, Floats
+from forestmass.field.datum import WGS84
+from forestmass.field.plots.dates import read_years
+from forestmass.field.plots.positions import CRS_FLAG, Positions, read_positions, swap_advice
+from forestmass.field.plots.target import biomass_columns, read_target
+from forestmass.field.vectors import Shapes, polygonal, read_shapes
+from forestmass.tables import Role, Table, read_table
+from forestmass.tables.layers import Layer, is_vector, read_layer
+from forestmass.tables.table import attribute_table
+
+log = logging.getLogger(__name__)
+
+# In order of preference: a sheet often has a running number beside the plot's own.
+_ID_NAMES = (
+    (
+        "plot no",
+        "plot number",
+        "plot code",
+        "plt_cn",
+        "样地号",
+        "样地编号",
+        "样方号",
+        "样方编号",
+        "标准地号",
+        "样地id",
+    ),
+    ("plot", "plot name", "样地", "样方", "样地名称", "样点号", "样点编号"),
+    ("id", "stand id", "site id", "sample id", "point id", "编号", "点号"),
+    ("name", "名称"),
+)
+_CLUSTER = Role("cluster", "--cluster", ("cluster id", "cluster no", "群号", "样地群", "群团号"))
+_DATE = Role(
+    "survey date",
+    "--survey-date",
+    (
+        "date",
+        "year",
+        "survey year",
+        "measurement date",
+        "measyear",
+        "调查日期",
+        "调查时间",
+        "调查年份",
+        "日期",
+        "年份",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Plots:
+    """One entry for each row of the file. A blank coordinate or value is NaN; `years` are survey dates."""
+
+    path: Path
+    table: Table
+    ids: list[str]
+    easting: Floats
+    northing: Floats
+    crs: CRS
+    polygons: Shapes | None
+    observed: Floats
+    target: str
+    unit: str
+    clusters: list[str] | None
+    years: Floats | None
+    coordinate_columns: tuple[str, str] | None
+
+
+def read_plots(
+    path: str | Path,
+    *,
+    target: str | None = None,
+    easting: str | None = None,
+    northing: str | None = None,
+    crs: str | CRS | None = None,
+    unit: str | None = None,
+    plot_id: str | None = None,
+    cluster: str | None = None,
+    date: str | None = None,
+    sheet: str | None = None,
+    datum_shift: str | None = None,
+    need_target: bool = True,
+) -> Plots:
+    """Read plots, and report all that is wrong with them at once. Columns not named are found by header."""
+    path = Path(path)
+    layer = read_layer(path, sheet) if is_vector(path) else None
+    table = attribute_table(path, layer) if layer else read_table(path, sheet=sheet)
+    problems, clusters = Problems(), None
+    with problems.gather():
+        if layer and any(layer.wkb) and easting is None and northing is None:
+            at = _shape_positions(path, layer, crs, datum_shift)
+        else:
+            at = read_positions(table, easting, northing, crs, datum_shift)
+    header, observed, target_unit = "", np.full(len(table), np.nan), "t/ha"
+    with problems.gather():
+        if need_target or target is not None or _has_biomass(table):
+            header, observed, target_unit = read_target(table, target, unit)
+    with problems.gather():
+        clusters = read_clusters(table, cluster)
+    with problems.gather():
+        ids = _ids(table, plot_id, cluster, clusters)
+    with problems.gather():
+        years = _years(table, date)
+    problems.raise_any()
+    return Plots(
+        *(path, table, ids, at.easting, at.northing, at.crs, at.polygons),
+        *(observed, header, target_unit, clusters, years, at.columns),
+    )
+
+
+def _has_biomass(table: Table) -> bool:
+    found = biomass_columns(table)
+    return len(found) == 1 and table.is_numeric(found[0])
+
+
+def _shape_positions(path: Path, layer: Layer, crs: str | CRS | None, datum_shift: str | None) -> Positions:
+    shapes, system = read_shapes(path, layer, crs, CRS_FLAG, datum_shift)
+    dimensions = np.where(shapely.is_empty(shapes), -1, shapely.get_dimensions(shapes))
+    is_point = (dimensions == 0) & (shapely.get_num_coordinates(shapes) == 1)
+    areas = (dimensions == 2).any()
+    wrong = np.flatnonzero((dimensions >= 0) & (dimensions != 2 if areas else ~is_point))
+    if len(wrong):
+        raise InputError(
+            f"{path}: feature {wrong[0] + 1} is a {shapes[wrong[0]].geom_type}. "
+            "Plots must be all single points or all polygons."
+        )
+    shapes = polygonal(path, shapes) if areas else shapes
+    x, y, *_ = shapely.bounds(shapely.centroid(shapes)).T
+    return Positions(x, y, system, polygons=shapes if areas else None)
+
+
+def read_clusters(table: Table, chosen: str | None) -> list[str] | None:
+    """Each row's cluster, if the table has such a column."""
+    header = table.find(_CLUSTER, chosen, required=False)
+    if header is None:
+        return None
+    clusters = table.text(header)
+    table.refuse(header, [not cluster for cluster in clusters], "is empty. Give every plot its cluster.")
+    return clusters
+
+
+def _id_column(table: Table, chosen: str | None, taken: str | None) -> str | None:
+    if chosen is not None:
+        return table.column(chosen)
+    for names in _ID_NAMES:
+        role = Role("plot id", "--plot-id", names)
+        if found := [header for header in table.candidates(role) if header != taken]:
+            return found[0] if len(found) == 1 else table.find(role)
+    return None
+
+
+def _ids(table: Table, chosen: str | None, cluster: str | None, clusters: list[str] | None) -> list[str]:
+    header = _id_column(table, chosen, table.column(cluster) if cluster and clusters else None)
+    if header is None:
+        return [str(table.row_number(index)) for index in range(len(table))]
+    log.info("%s: the plot id is column '%s'", table.path.name, header)
+    ids = [text or f"row {table.row_number(index)}" for index, text in enumerate(table.text(header))]
+    if clusters and len(set(ids)) < len(ids):  # subplots, numbered anew in each cluster
+        ids = [f"{group}-{name}" for group, name in zip(clusters, ids, strict=True)]
+    counts = Counter(ids)
+    table.refuse(
+        header,
+        [counts[name] > 1 for name in ids],
+        "is a repeated plot id. Keep one row for each plot, or set --plot-id (or --cluster, for subplots).",
+    )
+    return ids
+
+
+def _years(table: Table, chosen: str | None) -> Floats | None:
+    try:
+        header = table.find(_DATE, chosen, required=False)
+        return None if header is None else read_years(table, header)
+    except InputError as error:
+        if chosen is not None:
+            raise
+        log.warning("The survey dates are not used. %s", error)
+        return None
+
+
+def misplaced(plots: Plots, bounds: Bounds, crs: CRS) -> str:
+    """The message for plots that fall outside the imagery's `bounds`, with the change that would fit them."""
+    x, y = plots.easting, plots.northing
+    placed = np.count_nonzero(np.isfinite(x))
+    outside = placed - np.count_nonzero(coordinates.inside(x, y, plots.crs, bounds, crs))
+    start = f"{plots.path}: {outside} of {placed} plots fall outside the imagery."
+    centre = (bounds[0] + bounds[2]) / 2, (bounds[1] + bounds[3]) / 2
+    longitude, latitude = Transformer.from_crs(crs, WGS84, always_xy=True).transform(*centre)
+    advice = _remedy(plots, bounds, crs, coordinates.likely_systems(longitude, latitude))
+    if 2 * outside > placed and advice:
+        return f"{start} {advice}"
+    return (
+        f"{start} It lies around longitude {longitude:.3f}, latitude {latitude:.3f}. "
+        f"Check the coordinates, and that they are in {plots.crs.name} ({CRS_FLAG})."
+    )
+
+
+def _remedy(plots: Plots, bounds: Bounds, crs: CRS, likely: list[CRS]) -> str | None:
+    def fit(easting: Floats, northing: Floats, system: CRS) -> bool:
+        return coordinates.mostly(coordinates.inside(easting, northing, system, bounds, crs), easting)
+
+    x, y, swap = plots.easting, plots.northing, swap_advice(plots.coordinate_columns)
+    if fit(y, x, plots.crs):
+        return swap
+    for signs, missing in (((-1, 1), "longitude"), ((1, -1), "latitude"), ((-1, -1), "both coordinates")):
+        if plots.crs.is_geographic and fit(signs[0] * x, signs[1] * y, plots.crs):
+            return f"They fit with the sign of {missing} reversed: west and south are negative."
+    if zone := coordinates.GaussKrueger.of(plots.crs):
+        x = x - zone.prefix * coordinates.PREFIX
+    systems = {system.to_string(): system for system in (crs, *likely) if system.to_authority()}
+    for easting, northing, more in ((x, y, ""), (y, x, f" {swap}")):
+        names = [f"{code} ({s.name})" for code, s in systems.items() if fit(easting, northing, s)]
+        if names:
+            # UTM 47 and Gauss-Krüger zone 17 lie 1 km apart: only the user can tell which it is.
+            return f"They fit as {' or '.join(names)}: set {CRS_FLAG} to the one they were recorded in.{more}"
+    return (
+        None
+        if crs.to_authority() or not fit(x, y, crs)
+        else f"They fit the imagery's own CRS: set {CRS_FLAG}."
+    )

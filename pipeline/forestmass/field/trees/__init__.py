@@ -1,0 +1,1 @@
+"""Tree equations, and plot biomass from tree lists."""

@@ -1,0 +1,1 @@
+"""From files, bundles and catalogues to scenes."""

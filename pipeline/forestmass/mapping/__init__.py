@@ -1,0 +1,1 @@
+"""The ground, the grid, the predictors at the plots, the tile and its sums."""

@@ -1,0 +1,1 @@
+"""Training, the stored model, its calibration and its area of applicability."""

@@ -1,0 +1,1 @@
+"""Option groups and their validation. Nothing heavy is imported here: `--help` reads this package."""

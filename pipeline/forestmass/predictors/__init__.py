@@ -1,0 +1,1 @@
+"""The stack of named features: bands, indices, terrain and layers."""

@@ -1,0 +1,136 @@
+"""The one function that turns a window into features, for plots and for pixels alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from rasterio.windows import Window
+
+from forestmass.errors import InputError
+from forestmass.imagery.composite import composite
+from forestmass.imagery.scene import Scene, View
+from forestmass.imagery.sources.products import BANDS
+from forestmass.predictors.dem import Dem
+from forestmass.predictors.indices import INDICES
+from forestmass.predictors.layers import ExtraLayer
+from forestmass.predictors.terrain import TERRAIN, Terrain
+from forestmass.reasons import MAPPED, Reason
+from forestmass_tiles.grid import Array, Grid
+
+STANDARD = (*BANDS, "dvi", "rvi", "savi", "ndvi", "arvi", "elevation", "slope", "aspect")
+OUTSIDE = Reason.OUTSIDE_REGION.value
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """`rows` is (feature, pixel), for just the pixels where `valid` is true."""
+
+    reason: Array
+    valid: Array
+    rows: Array
+    views: Array | None = None
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """The rasters on the output grid. Unless `bounded` by a region, ground beyond the imagery is outside."""
+
+    grid: Grid
+    scenes: tuple[Scene, ...]
+    dem: Dem | None
+    layers: tuple[ExtraLayer, ...]
+    bounded: bool
+
+    @property
+    def available(self) -> list[str]:
+        """Every feature that these inputs can give."""
+        spectral = [*BANDS, *INDICES] if self.scenes else []
+        return [*spectral, *(TERRAIN if self.dem else ()), *(name for x in self.layers for name in x.names)]
+
+    def usual(self, extra: Sequence[str]) -> list[str]:
+        """The study's fourteen as far as the inputs go, then the extras and the layers."""
+        self.require(extra, "--extra")
+        names = [*STANDARD, *extra, *(name for layer in self.layers for name in layer.names)]
+        return [name for name in dict.fromkeys(names) if name in self.available]
+
+    def require(self, names: Sequence[str], who: str) -> None:
+        """Stop if the inputs cannot give all of these features."""
+        if missing := [name for name in names if name not in self.available]:
+            flags = {
+                "--dem"
+                if name in TERRAIN
+                else "--imagery"
+                if name in (*BANDS, *INDICES)
+                else "--layer NAME=PATH"
+                for name in missing
+            }
+            raise InputError(
+                f"{who} needs the feature {', '.join(missing)}, which the inputs do not give. "
+                f"Add {' and '.join(sorted(flags))}. There is now: {', '.join(self.available)}."
+            )
+
+    def share_blocks(self, tile_size: int) -> bool:
+        """Whether neighbouring tiles need the same blocks of the files, but for a tiled DEM's few."""
+        main = [raster for scene in self.scenes for raster in scene.rasters]
+        main += [raster for layer in self.layers for raster in layer.mosaic.rasters]
+        striped = self.dem and any(raster.block[1] > tile_size for raster in self.dem.mosaic.rasters)
+        return striped or not all(raster.nests_in(self.grid, tile_size) for raster in main)
+
+    def read(self, window: Window, names: Sequence[str], reason: Array) -> Pixels:
+        """The named features where `reason` is MAPPED and every input has a value, and why not elsewhere."""
+        wanted = reason == MAPPED
+        if not wanted.any() and (self.bounded or reason.min() == OUTSIDE):
+            return Pixels(reason, wanted, np.empty((len(names), 0), np.float32))
+
+        @cache
+        def terrain() -> Terrain:
+            assert self.dem
+            return self.dem.terrain(self.grid, window)
+
+        layer = cache(lambda index: self.layers[index].read(self.grid, window))
+        views = None
+        if self.scenes:
+            view, views = composite(
+                self.scenes, self.grid, window, wanted, lambda: (terrain().east, terrain().north)
+            )
+        else:
+            first = np.fmax.reduce(layer(0)) if self.layers else terrain().bordered[1:-1, 1:-1]
+            view = View(np.isnan(first) * np.uint8(Reason.NO_SCENE))
+        reason = view.reason if wanted.all() else np.where(wanted, view.reason, reason)
+        if not self.bounded:
+            reason[view.reason == Reason.NO_SCENE.value] = OUTSIDE
+        valid = reason == MAPPED
+        if valid.any():
+            checks = [(Reason.NO_DEM, terrain().east)] if self.dem else []
+            checks += [(Reason.NO_LAYER, layer(index).min(axis=0)) for index in range(len(self.layers))]
+            for why, values in checks:
+                if np.isnan(values.min()):
+                    reason[valid & np.isnan(values)] = why
+                    valid = reason == MAPPED
+        rows = np.empty((len(names), np.count_nonzero(valid)), np.float32)
+        if rows.size:
+            found = terrain().features(names, valid) if set(names) & set(TERRAIN) else {}
+            for index, extra in enumerate(self.layers):
+                found |= {
+                    name: band[valid]
+                    for name, band in zip(extra.names, layer(index), strict=True)
+                    if name in names
+                }
+            _fill(dict(zip(names, rows, strict=True)), found, view, valid)
+        return Pixels(reason, valid, rows, views)
+
+
+def _fill(rows: dict[str, Array], found: dict[str, Array], view: View, valid: Array) -> None:
+    @cache
+    def band(name: str) -> Array:
+        return view.reflectance(BANDS.index(name), valid, rows.get(name))
+
+    for name, row in rows.items():
+        if name in BANDS:
+            band(name)
+        elif name in INDICES:
+            formula, needs = INDICES[name]
+            row[:] = formula(*map(band, needs))
+        else:
+            row[:] = found[name]

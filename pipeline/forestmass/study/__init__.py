@@ -1,0 +1,1 @@
+"""The Pu'er study's comparisons."""
