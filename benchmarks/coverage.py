@@ -14,8 +14,8 @@ from joblib import Parallel, delayed
 
 from benchmarks.designs import Survey
 from benchmarks.populations import DATA, foster, synthetic, tally_lake
-from forestmass.estimate.design_based import Sample
-from forestmass.estimate.region import Estimator, MapSums, Placement
+from forestmass.estimate.design_based import PlotSample
+from forestmass.estimate.region import Estimator, Placement, RegionSums
 from forestmass.estimate.zones import ZoneSums, estimate_zones
 from forestmass.model.calibration import Calibration
 from forestmass.network.recipes import fit_robust
@@ -35,7 +35,7 @@ def draw(survey, design, count, seed):
     sums = replace(estimator.sums, stratum_ha=np.bincount(stratum) * unit_ha)
     residual = forest.y[rows] - sums.mean
     residual[usable] = forest.y[rows[usable]] - fit.held_out[:, 0]
-    sample = Sample(forest.y[rows], residual, np.ones(len(rows)), cluster, stratum[rows])
+    sample = PlotSample(forest.y[rows], residual, np.ones(len(rows)), cluster, stratum[rows])
     sampled = replace(estimator, sums=sums, sample=sample)
 
     truth, estimate = forest.y.mean(), sampled.estimate()
@@ -60,7 +60,7 @@ def _model_based(forest, seen, rows, cluster, seed):
     fit = fit_robust(x, y, seed=seed, groups=cluster)
     mapped = _map(fit, forest)
     unit_ha = (forest.cell_m or 400) ** 2 / 1e4  # a stand of Tally Lake has about 16 ha
-    sums = MapSums(
+    sums = RegionSums(
         total=mapped[seen].sum() * unit_ha,
         mapped_ha=seen.sum() * unit_ha,
         unseen_ha=(~seen).sum() * unit_ha,

@@ -4,7 +4,27 @@ Every command is one of the functions below. Each is imported on first use, so t
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors
+    from forestmass.commands.allometry import fit_allometry as fit_allometry
+    from forestmass.commands.allometry import plot_biomass as plot_biomass
+    from forestmass.commands.batch import batch as batch
+    from forestmass.commands.check import check as check
+    from forestmass.commands.features import write_features as write_features
+    from forestmass.commands.heights import convert_heights as convert_heights
+    from forestmass.commands.heights import fit_heights as fit_heights
+    from forestmass.commands.init import init as init
+    from forestmass.commands.predict import predict as predict
+    from forestmass.commands.run import run as run
+    from forestmass.commands.sample import sample as sample
+    from forestmass.commands.study import study as study
+    from forestmass.commands.timber import fit_timber as fit_timber
+    from forestmass.commands.timber import predict_timber as predict_timber
+    from forestmass.commands.timber import timber_table as timber_table
+    from forestmass.commands.train import train as train
+    from forestmass.errors import InputError as InputError
+    from forestmass.network.regressor import BPRegressor as BPRegressor
 
 __version__ = "0.1.0"
 

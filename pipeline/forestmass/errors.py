@@ -1,6 +1,6 @@
 """Bad input, and a way to report all of it at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from forestmass_tiles.errors import InputError
@@ -11,8 +11,8 @@ __all__ = ["InputError", "Problems"]
 class Problems:
     """Gathers the errors of independent checks, so that the user can mend them in one go."""
 
-    def __init__(self) -> None:
-        self.messages: list[str] = []
+    def __init__(self, messages: Iterable[str] = ()) -> None:
+        self.messages = list(messages)
 
     @contextmanager
     def gather(self) -> Iterator[None]:

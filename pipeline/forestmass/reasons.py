@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Reason(IntEnum):
-    """Where views of a pixel differ, the lowest number tells the most, and stands."""
+    """The state of a pixel. Where several views of it differ, the one with the lowest number is kept."""
 
     MAPPED = 0
     OUTSIDE_APPLICABILITY = 1  # mapped, but unlike any plot

@@ -6,11 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+from forestmass.cli.allometry import app
 from pytest import approx
 from typer.testing import CliRunner
 
 from forestmass import InputError, fit_allometry, plot_biomass
-from forestmass.cli.allometry import app
 from forestmass.field.trees.biomass import biomass_at_plots
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import read_table, write_table

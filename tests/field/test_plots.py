@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 from pyproj import CRS, Transformer
 
 from forestmass.errors import InputError
-from forestmass.field.plots import misplaced, read_plots
+from forestmass.field.plots import read_plots
 from forestmass.field.plots.dates import parse_year
+from forestmass.field.plots.reading import misplaced
 
 # 22.78°N 100.97°E, and a scene around it in UTM 47N.
 UTM = (702242.40, 2520512.74)

@@ -4,25 +4,34 @@ import json
 import re
 import shutil
 import tomllib
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 
 import forestmass
 from forestmass.errors import InputError
-from forestmass.options.config import load_settings
-from forestmass.options.groups import Settings
+from forestmass.options.commands import RunOptions
+from forestmass.options.config import load_options
 from outputs import summary
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartialRun(RunOptions):
+    """The options of a run, with none required."""
+
+    plots: Annotated[Path | None, ""] = None
+    out: Annotated[Path | None, ""] = None
 
 
 @pytest.fixture
 def load(tmp_path):
     def load(text, encoding="utf-8", **flags):
         (tmp_path / "c.toml").write_bytes(text.encode(encoding))
-        return load_settings(tmp_path / "c.toml", flags)
+        return load_options(PartialRun, {"config": tmp_path / "c.toml"} | flags)
 
     return load
 
@@ -38,9 +47,9 @@ def test_the_sample_is_copied_and_its_config_runs(tmp_path, cli):
 def test_the_working_folders_config_is_read_only_if_no_input_is_given(tmp_path, monkeypatch):
     forestmass.init(tmp_path)
     monkeypatch.chdir(tmp_path)
-    assert load_settings(None, {"out": "maps"}, "plots").plots == Path("plots.csv")
+    assert load_options(RunOptions, {"out": "maps"}).plots == Path("plots.csv")
     with pytest.raises(InputError, match="--plots is needed"):
-        load_settings(None, {"imagery": "mine"}, "plots")
+        load_options(RunOptions, {"imagery": "mine"})
 
 
 def test_the_plain_config_passes_beside_files_of_the_usual_names(tmp_path):
@@ -53,8 +62,8 @@ def test_the_plain_config_passes_beside_files_of_the_usual_names(tmp_path):
 def test_init_lists_every_key_and_overwrites_nothing(tmp_path):
     text = forestmass.init(tmp_path).read_text("utf-8")
     assert set(tomllib.loads(re.sub(r"(?m)^# (?=\w+ = )", "", text))) == {
-        key.name for key in fields(Settings)
-    }
+        key.name for key in fields(RunOptions)
+    } - {"config"}
     with pytest.raises(InputError, match=r"forestmass.toml: this file exists"):
         forestmass.init(tmp_path, sample=True)
     assert [path.read_text("utf-8") for path in tmp_path.iterdir()] == [text]
@@ -77,12 +86,15 @@ def test_values_as_people_write_them(load, tmp_path):
 
 
 def test_an_empty_value_is_no_setting(load):
-    assert load("region = ''\nout = ''\ndem = ''\nreflectance = ''\nlayer = []") == Settings()
+    assert (
+        replace(load("region = ''\nout = ''\ndem = ''\nreflectance = ''\nlayer = []"), config=None)
+        == PartialRun()
+    )
 
 
 def test_flags_win(load):
     settings = load("seed = 1\nmask = 'm.tif'\nmask_values = 2", seed=0, all_land=True)
-    assert settings == Settings(seed=0, all_land=True)
+    assert replace(settings, config=None) == PartialRun(seed=0, all_land=True)
 
 
 @pytest.mark.parametrize(

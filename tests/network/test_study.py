@@ -2,15 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import typer
+from forestmass.cli.study import command
 from matplotlib.image import imread
 from typer.testing import CliRunner
 
 import forestmass
-from forestmass.cli.study import command
 from forestmass.model.stored import load_model
 from forestmass.network.folds import check_split
 from forestmass.network.recipes import fit_paper
-from forestmass.study.search import search
+from forestmass.studies.search import search
 
 
 @pytest.fixture(scope="module")

@@ -5,13 +5,13 @@ from affine import Affine
 from rio_cogeo import cog_validate
 
 from forestmass_tiles import cog
-from forestmass_tiles.blocks import Layer
+from forestmass_tiles.blocks import RasterSpec
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.runner import fill_store
 from forestmass_tiles.store import Tile, TileStore
 
 GRID = Grid("EPSG:32647", Affine(30, 0, 700_005, 0, -30, 2_520_015), 1101, 603)
-PAIR = Layer(("低 <low>", "high"), "t/ha")
+PAIR = RasterSpec(("低 <low>", "high"), "t/ha")
 
 
 def cut_out(pixels, window):
@@ -57,7 +57,7 @@ def test_gdal_reads_back_the_pixels_overviews_and_statistics(tmp_path, pixels, s
 
 def test_classes_keep_their_colours(tmp_path):
     classes = np.random.default_rng(0).choice(np.array([0, 20, 255], "uint8"), (1, 603, 1101))
-    layer = Layer(("flags",), dtype="uint8", nodata=255, colours={20: (9, 8, 7, 255)})
+    layer = RasterSpec(("flags",), dtype="uint8", nodata=255, colours={20: (9, 8, 7, 255)})
     with publish(tmp_path, layer, classes, 512) as file:
         np.testing.assert_array_equal(file.read(), classes)
         assert file.colormap(1)[20] == (9, 8, 7, 255)

@@ -14,7 +14,7 @@ FIRST_OVERVIEW = 4  # a level at 2 would add a quarter to the time and the size,
 
 
 @dataclass(frozen=True)
-class Layer:
+class RasterSpec:
     """An output raster: float32, or uint8 classes."""
 
     bands: tuple[str, ...]

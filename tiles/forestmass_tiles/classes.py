@@ -1,4 +1,4 @@
-"""Maps of classes, from a raster or from polygons, read as numbers with NaN for none."""
+"""Maps of classes, from a raster or from polygons."""
 
 from dataclasses import dataclass
 
@@ -12,16 +12,29 @@ from forestmass_tiles.shapes import Shapes
 
 
 @dataclass(frozen=True)
+class ClassWindow:
+    """The class of each pixel of a window, where it is `known`."""
+
+    codes: Array
+    known: Array
+
+    def equals(self, code: float) -> Array:
+        """Where the class is this one."""
+        result: Array = self.known & (self.codes == code)
+        return result
+
+
+@dataclass(frozen=True)
 class RasterClasses:
     """A class is the raster's value at the pixel's centre."""
 
     mosaic: Mosaic
     grid: Grid
 
-    def read(self, window: Window) -> Array:
+    def read(self, window: Window) -> ClassWindow:
         """The class of each pixel."""
         result: Array = self.mosaic.read(Raster.values, self.grid, window, classes=True)[0]
-        return result
+        return ClassWindow(result, ~np.isnan(result))
 
     def name(self, code: float) -> str:
         """What the user calls a class."""
@@ -42,13 +55,13 @@ class PolygonClasses:
         names, codes = np.unique(labels, return_inverse=True)
         return cls(shapes, codes + 1, tuple(names.tolist()))
 
-    def read(self, window: Window) -> Array:
+    def read(self, window: Window) -> ClassWindow:
         """The class of each pixel."""
-        result = np.full((window.height, window.width), np.nan, np.float32)
+        result = np.zeros((window.height, window.width), np.int32)
         near = self.shapes.near(window)
         for code in np.unique(self.codes[near]):
             result[self.shapes.inside(window, near[self.codes[near] == code])] = code
-        return result
+        return ClassWindow(result, result > 0)
 
     def name(self, code: float) -> str:
         """What the user calls a class."""

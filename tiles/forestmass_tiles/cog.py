@@ -15,7 +15,7 @@ from pyproj import CRS
 from rasterio.windows import Window
 from tifffile import TiffFile
 
-from forestmass_tiles.blocks import FIRST_OVERVIEW, Layer
+from forestmass_tiles.blocks import FIRST_OVERVIEW, RasterSpec
 from forestmass_tiles.grid import Array, Grid, overlap, within
 from forestmass_tiles.store import TileStore
 
@@ -99,7 +99,7 @@ class _Pyramid:
 
 
 def _write_header(
-    path: Path, grid: Grid, layer: Layer, size: int, factors: list[int], moments: Array
+    path: Path, grid: Grid, layer: RasterSpec, size: int, factors: list[int], moments: Array
 ) -> None:
     image, bands = _empty_vrt(grid, layer)
     crs = CRS(grid.crs)
@@ -141,7 +141,7 @@ def _write_header(
         path.write_bytes(file.read())
 
 
-def _empty_vrt(grid: Grid, layer: Layer) -> tuple[Element, list[Element]]:
+def _empty_vrt(grid: Grid, layer: RasterSpec) -> tuple[Element, list[Element]]:
     image = Element("VRTDataset", rasterXSize=str(grid.width), rasterYSize=str(grid.height))
     kind = "Float32" if layer.dtype == "float32" else "Byte"
     bands = [

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -45,7 +46,9 @@ def on_threads(
     """The results for each item, in order. Items also start in order, so neighbours share decoded blocks."""
     # dask starts independent tasks in descending order of their keys.
     keys = [f"tile-{len(items) - index:09d}" for index in range(len(items))]
-    graph = {key: (partial(function, item),) for key, item in zip(keys, items, strict=True)}
+    graph = {
+        key: (partial(copy_context().run, function, item),) for key, item in zip(keys, items, strict=True)
+    }
     with progress(label, len(items)) as advance, ThreadPoolExecutor(workers or CPU_COUNT) as pool:
         callbacks = [(None, None, None, lambda *_: advance(), None)]
         return list(dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks))

@@ -10,7 +10,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from rasterio.windows import Window
 
-from forestmass_tiles.blocks import FIRST_OVERVIEW, MAX_BLOCK, Layer
+from forestmass_tiles.blocks import FIRST_OVERVIEW, MAX_BLOCK, RasterSpec
 from forestmass_tiles.grid import Array, Grid
 
 
@@ -30,7 +30,7 @@ class TileStore:
     fingerprint: str
     grid: Grid
     tile_size: int
-    layers: Mapping[str, Layer]
+    layers: Mapping[str, RasterSpec]
 
     @property
     def block_size(self) -> int:

@@ -1,1 +1,1 @@
-"""One thin file per command. Heavy imports wait until a command runs."""
+"""The command line. Heavy imports wait until a command runs."""

@@ -8,29 +8,8 @@ from typing import Annotated
 import typer
 
 from forestmass import __version__
-from forestmass.cli import (
-    allometry,
-    batch,
-    check,
-    features,
-    heights,
-    init,
-    predict,
-    run,
-    sample,
-    study,
-    timber,
-    train,
-)
+from forestmass.cli.commands import add_commands
 from forestmass.errors import InputError
-
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
-)
-for module in (run, init, check, features, sample, train, predict, batch, study):
-    app.command(module.__name__.rpartition(".")[2])(module.command)
-for module in (allometry, timber, heights):
-    app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 
 
 def _show_version(asked: bool) -> None:
@@ -39,13 +18,22 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Forest biomass maps and regional totals from Landsat, a DEM and field plots."""
+
+
+def make_app(typed: str) -> typer.Typer:
+    """The program, for a command line whose first word is `typed`."""
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    app.callback()(_root)
+    add_commands(app, typed)
+    return app
 
 
 class _Plain(logging.Handler):
@@ -69,7 +57,7 @@ def main() -> None:
         logging.getLogger(name).handlers = [_Plain()]
     gc.set_threshold(100_000)  # imports make many lasting objects, which the collector would scan in vain
     try:
-        app()
+        make_app("".join(sys.argv[1:2]))()
     except (InputError, OSError) as error:
         for line in str(error).splitlines():
             _say(f"Error: {line}", err=True)

@@ -1,7 +1,7 @@
 """`allometry fit` and `allometry plots`: from weighed trees to an equation, and from it to plot biomass."""
 
 import logging
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,13 @@ from forestmass.field.trees.tree_columns import Labels
 from forestmass.field.trees.tree_equation import SIZES, EquationFit
 from forestmass.field.trees.weighed_trees import WeighedTrees, as_allometry, fit_species, read_weighed_trees
 from forestmass.network.accuracy import forestry_statistics, score
-from forestmass.options.trees import TreeOptions, WeighedOptions
+from forestmass.options.entry import command
+from forestmass.options.marks import options_of
+from forestmass.options.outputs import output_file, output_folder
+from forestmass.options.trees import AllometryFitOptions, PlotBiomassOptions, WeighedOptions
 from forestmass.stored import write_model
 from forestmass.tables import Table, read_table, write_table
 from forestmass.tables.results import as_columns, with_results
-from forestmass_tiles.publish import staged_file, staged_folder
 
 log = logging.getLogger(__name__)
 
@@ -28,19 +30,20 @@ ROSTER_ID = replace(tree_plots.PLOT, flag="--plot-id")
 SOME_ID = replace(ROSTER_ID, synonyms=("id", "编号", "name", "名称"))
 
 
-def fit_allometry(trees: str | Path, *, out: str | Path, **options: Any) -> Allometry:
-    """Fit every form to weighed trees. `options` are those of `WeighedOptions`.
+@command(AllometryFitOptions)
+def fit_allometry(options: AllometryFitOptions) -> Allometry:
+    """Fit every form to weighed trees.
 
     Writes `model.json`, `equations.csv`, `residuals.csv` (each tree's predictions) and `residuals.png`.
     """
     from forestmass.report.allometry_figures import draw_residuals
 
-    settings = asdict(WeighedOptions(**options))
-    weighed = read_weighed_trees(read_table(trees, sheet=settings.pop("sheet")), **settings)
+    settings = {name: getattr(options, name) for name in options_of(WeighedOptions)}
+    weighed = read_weighed_trees(read_table(options.trees, sheet=settings.pop("sheet")), **settings)
     fits = fit_species(weighed)
     allometry = as_allometry(weighed, fits)
     rows = [_row(weighed, species, fit, fit is forms[0]) for species, forms in fits.items() for fit in forms]
-    with staged_folder(Path(out), [trees]) as stage:
+    with output_folder(options, ["model.json"]) as stage:
         write_model(stage / "model.json", KIND, allometry.to_dict())
         write_table(stage / "equations.csv", as_columns(rows))
         write_table(stage / "residuals.csv", _residuals(weighed, fits[GENERAL]))
@@ -100,36 +103,27 @@ def _residuals(trees: WeighedTrees, fits: list[EquationFit]) -> dict[str, Any]:
     }
 
 
-def plot_biomass(
-    trees: str | Path,
-    *,
-    equation: str | Path,
-    out: str | Path,
-    plots: str | Path | None = None,
-    plot_id: str | None = None,
-    plot_size: str | None = None,
-    sheet: str | None = None,
-    **options: Any,
-) -> PlotBiomass:
-    """Write a table of plots with their `biomass` in t/ha. `options` are those of `TreeOptions`.
+@command(PlotBiomassOptions)
+def plot_biomass(options: PlotBiomassOptions) -> PlotBiomass:
+    """Write a table of plots with their `biomass` in t/ha.
 
     `plots` is the roster, whose columns are passed on. Without it, the plots are those that `trees` names.
     """
-    settings = TreeOptions(**options)
+    settings, plots, plot_id, sheet = options, options.plots, options.plot_id, options.sheet
     if plots is None:
         settings = replace(
             settings, tree_plot_id=settings.tree_plot_id or plot_id, tree_sheet=settings.tree_sheet or sheet
         )
-    area_ha = np.prod(parse_size(plot_size)) / 1e4 if plot_size else None
-    allometry = load_allometry(equation)
-    table = read_table(trees, sheet=settings.tree_sheet)
+    area_ha = np.prod(parse_size(options.plot_size)) / 1e4 if options.plot_size else None
+    allometry = load_allometry(options.equation)
+    table = read_table(options.trees, sheet=settings.tree_sheet)
     labels = read_tree_plots(table, settings)
     roster, ids = _own_roster(table, labels) if plots is None else _read_roster(plots, plot_id, sheet)
     result = sum_plots(table, labels, allometry, roster, ids, area_ha, settings)
     ours = {"biomass": result.t_ha.round(4), **result.details}
-    with staged_file(Path(out), [trees, plots, equation, Path(equation, "model.json")]) as stage:
+    with output_file(options) as stage:
         write_table(stage, with_results(roster, ours))
-    log.info("%s: %d plots, with a mean of %.1f t/ha", out, len(ids), result.t_ha.mean())
+    log.info("%s: %d plots, with a mean of %.1f t/ha", options.out, len(ids), result.t_ha.mean())
     return result
 
 

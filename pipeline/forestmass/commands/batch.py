@@ -11,16 +11,21 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from forestmass.commands.predict import check_fit, open_model
-from forestmass.commands.stages import fingerprint, make_map, plan_map, workspace
 from forestmass.errors import InputError, Problems
+from forestmass.imagery.finding import chosen_deliveries, scenes_of
 from forestmass.imagery.scene import Scene
 from forestmass.imagery.sources.deliveries import Delivery
-from forestmass.mapping.inputs import Inputs
+from forestmass.mapping.estimation import estimate_map
+from forestmass.mapping.maps import fingerprint, make_map, model_job, workspace
 from forestmass.mapping.preflight import check_mask_choice, check_site
-from forestmass.mapping.site import Site
-from forestmass.model.stored import Model, Regressor
-from forestmass.options.config import shareable
+from forestmass.mapping.site import SiteFiles
+from forestmass.mapping.stored_model import check_fit, open_model
+from forestmass.model.stored import Model
+from forestmass.notices import collecting, warn
+from forestmass.options.commands import BatchOptions
+from forestmass.options.entry import command
+from forestmass.options.record import shareable
+from forestmass.report.publish import MAP_FILES, publish_map
 from forestmass.report.summary import Summary
 from forestmass.tables import write_table
 from forestmass.tables.results import as_columns
@@ -46,23 +51,23 @@ class _AlreadyMapped(Exception):
     """Leaves a scene's workspace without touching what it holds."""
 
 
-def batch(model: str | Path | Regressor, *, config: str | Path | None = None, **options: Any) -> list[Row]:
+@command(BatchOptions)
+def batch(options: BatchOptions) -> list[Row]:
     """Map each scene into `out`/NAME/, and return the rows of scenes.csv.
 
     A scene that fails has the status "failed" and its error, and the others go on. Scenes whose outputs are
     there already, from the same inputs, are not mapped again.
     """
-    loaded, settings, path = open_model(model, config, options)
-    assert settings.out
+    model, options = open_model(options)
     problems = Problems()
-    check_mask_choice(settings, problems)
-    inputs = Inputs.open(settings, problems)
+    check_mask_choice(options, problems)
+    files = SiteFiles.open(options, problems)
     problems.raise_any()
-    if not (deliveries := inputs.deliveries()):
+    if not (deliveries := chosen_deliveries(files.opener)):
         raise InputError("--imagery is needed.")
     rows: list[Row] = []
-    with workspace(settings.out, settings, also_reads=path, also_writes=("scenes.csv",)) as work:
-        job = _Batch(inputs, loaded, settings.out, work.scratch, Counter())
+    with workspace(options, ["scenes.csv"]) as work:
+        job = _Batch(files, model, options, work.scratch, Counter())
         for delivery in deliveries:
             rows += job.map_delivery(delivery)
         if all(row["status"] == "skipped" for row in rows):
@@ -72,23 +77,21 @@ def batch(model: str | Path | Regressor, *, config: str | Path | None = None, **
         "Scenes: %s",
         ", ".join(f"{count} {status}" for status, count in Counter(row["status"] for row in rows).items()),
     )
-    log.warning(
-        "Scenes overlap, so their totals must not be added. For one total, give them all to `forestmass predict`"
-    )
+    warn("mapping.scenes_overlap")
     return rows
 
 
 @dataclass(frozen=True)
 class _Batch:
-    inputs: Inputs
+    files: SiteFiles
     model: Model
-    out: Path
+    options: BatchOptions
     scratch: Path
     folders: Counter[str]
 
     def map_delivery(self, delivery: Delivery) -> list[Row]:
         try:
-            scenes = self.inputs.scenes_of(delivery, self.scratch)
+            scenes = scenes_of(delivery, self.files.opener, self.scratch)
             # The files of a split export are scenes of one name, and make one map.
             rows = [self._try(list(pieces)) for _, pieces in groupby(scenes, lambda scene: scene.name)]
         except (InputError, OSError) as error:
@@ -111,27 +114,27 @@ class _Batch:
 
     def _map(self, pieces: list[Scene], folder: str) -> Row:
         log.info("Scene %s", pieces[0].name)
-        settings, out, note = self.inputs.settings, self.out / folder, ""
-        with suppress(_AlreadyMapped), workspace(out, settings) as work:
-            site, problems = Site.of(self.inputs, pieces, footprint_only=True), Problems()
-            check_fit(site, self.model)
-            reported = {
-                key: value
-                for key, value in shareable(settings).items()
-                if key not in ("workers", "tile_size", "imagery")
-            }
-            mark = fingerprint(
-                plan_map(site, self.model),
-                self.model.training,
-                reported,
-                self.inputs.zones and self.inputs.zones.labels,
+        options, model, note = self.options, self.model, ""
+        out = options.out / folder
+        with suppress(_AlreadyMapped), collecting(), workspace(options, MAP_FILES, out) as work:
+            site, problems = (
+                self.files.corrected(self.files.site({"": tuple(pieces)}, footprint_only=True)),
+                Problems(),
             )
+            check_fit(site, model)
+            job = model_job(site, model, map_only=options.map_only)
+            reported = {
+                k: v for k, v in shareable(options).items() if k not in ("workers", "tile_size", "imagery")
+            }
+            mark = fingerprint(job, model.training, reported, getattr(site.boundaries.zones, "labels", None))
             if is_intact(out) and _summary(out).get("fingerprint") == mark:
                 note = "kept from an earlier run"
                 raise _AlreadyMapped
             check_site(site, problems, may_be_empty=True)
             problems.raise_any()
-            make_map(work, site, self.model, may_be_empty=True, fingerprint=mark)
+            mapped = make_map(work, site, job, options, may_be_empty=True)
+            estimates = estimate_map(site, mapped, model, None, options)
+            publish_map(work.stage, site, model, mapped, estimates, options, fingerprint=mark)
         summary = _summary(out)
         areas = {f"{name}_ha": hectares for name, hectares in summary["area_ha"].items()}
         figures = summary | areas | summary.get("estimate", {})

@@ -25,38 +25,35 @@ from forestmass.heights.frame import Frame, reproject
 from forestmass.heights.geoid import Geoid, read_geoid
 from forestmass.heights.grid import write_grid
 from forestmass.heights.model import HeightModel, geoid_heights, outside_km
-from forestmass.heights.options import HeightFitOptions, PointOptions
+from forestmass.heights.options import HeightConvertOptions, HeightFitOptions, PointOptions
 from forestmass.heights.paper import run_schemes
 from forestmass.heights.positions import locate, positions_in
 from forestmass.heights.results import residual_columns, summarise, tell
 from forestmass.network.layers import Array
-from forestmass.options.config import load_settings
+from forestmass.options.entry import command
+from forestmass.options.outputs import output_file, output_folder
 from forestmass.stored import read_model, write_json, write_model
 from forestmass.tables import Table, read_table, write_table
 from forestmass.tables.results import as_columns, named_or_as_fitted, with_results
-from forestmass_tiles.publish import staged_file, staged_folder
 
 log = logging.getLogger(__name__)
 
 KIND = "heights"
 
 
-def fit_heights(points: str | Path, *, out: str | Path, **options: Any) -> dict[str, Any]:
-    """Fit the height anomaly, write the model into the folder `out`, and return what summary.json holds.
-
-    `options` are the fields of `HeightFitOptions`.
-    """
+@command(HeightFitOptions)
+def fit_heights(given: HeightFitOptions) -> dict[str, Any]:
+    """Fit the height anomaly, write the model into the folder `out`, and return what summary.json holds."""
     from forestmass.heights.figures import draw_residuals
 
-    given = HeightFitOptions(**options)
     limits = levelling.limits_for(given.tolerances, given.limit)
-    control, frame, headers = _read_control(points, given)
+    control, frame, headers = _read_control(given.points, given)
     groups = [control, _read_check(given.check, given, control, frame, headers)] if given.check else [control]
     positions = np.vstack([group.positions for group in groups])
     geoid = _read_geoid(Path(given.geoid), groups, frame) if given.geoid else None
     places = frame.places(positions)
     values = np.concatenate([group.anomaly for group in groups]) - geoid_heights(geoid, frame, positions)
-    with staged_folder(Path(out), [points, given.check, given.geoid]) as folder, threadpool_limits(1):
+    with output_folder(given, ["model.json"]) as folder, threadpool_limits(1):
         choice = _choose(places, values, len(control), given)
         model = HeightModel(choice.method, frame, choice.surface, geoid, positions[choice.fitted], headers)
         blunders = find_blunders(places[: len(control)], values[: len(control)])
@@ -73,11 +70,11 @@ def fit_heights(points: str | Path, *, out: str | Path, **options: Any) -> dict[
     return summary
 
 
-def convert_heights(model: str | Path, points: str | Path, *, out: str | Path, **options: Any) -> None:
-    """Write the points with their `normal_height`. `options` are the fields of `PointOptions`."""
-    given = PointOptions(**options)
-    fitted = read_model(Path(model), KIND, HeightModel.from_dict)
-    table = _read_table(points, given)
+@command(HeightConvertOptions)
+def convert_heights(given: HeightConvertOptions) -> None:
+    """Write the points with their `normal_height`."""
+    fitted = read_model(given.model, KIND, HeightModel.from_dict)
+    table = _read_table(given.points, given)
     chosen = named_or_as_fitted(table, asdict(given), fitted.headers)
     positions = positions_in(fitted.frame, table, chosen, given.crs)
     ellipsoidal = read_heights(table, table.find(ELLIPSOIDAL, chosen["ellipsoidal_height"]))
@@ -90,9 +87,9 @@ def convert_heights(model: str | Path, points: str | Path, *, out: str | Path, *
         "outside_hull": [None if np.isnan(km) else int(km > 0) for km in outside],
         "outside_km": outside,
     }
-    with staged_file(Path(out), [points, model, Path(model, "model.json")]) as path:
+    with output_file(given) as path:
         write_table(path, with_results(table, results))
-    log.info("%s: the normal heights of %d points", out, np.isfinite(ellipsoidal - anomaly).sum())
+    log.info("%s: the normal heights of %d points", given.out, np.isfinite(ellipsoidal - anomaly).sum())
     if (blank := np.isnan(ellipsoidal + outside)).any():
         log.warning("%d rows lack a position or an ellipsoidal height, and are left blank", blank.sum())
     if (outside > 0).any():
@@ -143,12 +140,11 @@ def _read_geoid(path: Path, groups: Sequence[Levelled], frame: Frame) -> Geoid:
 
 
 def _choose(places: Array, values: Array, control: int, given: HeightFitOptions) -> Choice:
-    s = load_settings(None, {"recipe": given.recipe, "seed": given.seed})
-    if s.recipe == "robust":
-        return choose(places, values, control, given.method, s.seed)
+    if given.recipe == "robust":
+        return choose(places, values, control, given.method, given.seed)
     if given.method:
         raise InputError("--recipe paper has its own networks. Leave out --method.")
-    return run_schemes(places, values, control, s.seed)
+    return run_schemes(places, values, control, given.seed)
 
 
 def _anomaly_and_distance(model: HeightModel, table: Table, positions: Array) -> Array:

@@ -2,13 +2,14 @@
 
 import logging
 import shutil
-from dataclasses import MISSING, fields
 from importlib.resources import files
 from pathlib import Path
-from typing import get_args, get_type_hints
 
 from forestmass.errors import InputError
-from forestmass.options.groups import CONFIG, Settings
+from forestmass.options.commands import CONFIG_COMMANDS, InitOptions
+from forestmass.options.common import CONFIG
+from forestmass.options.entry import command
+from forestmass.options.marks import options_of
 
 log = logging.getLogger(__name__)
 _HEADER = """\
@@ -36,9 +37,11 @@ _SAMPLE = _USUAL | {
 }
 
 
-def init(folder: str | Path, *, sample: bool = False) -> Path:
+@command(InitOptions)
+def init(options: InitOptions) -> Path:
     """Write `folder`/forestmass.toml, and with `sample` the synthetic data that it names. Returns its path."""
-    folder, source = Path(folder), Path(str(files("forestmass_sample") / CONFIG)).parent
+    folder, sample = Path(options.folder), options.sample
+    source = Path(str(files("forestmass_sample") / CONFIG)).parent
     data = [
         path.relative_to(source)
         for path in source.rglob("*")
@@ -58,12 +61,15 @@ def init(folder: str | Path, *, sample: bool = False) -> Path:
 
 def config_text(*, sample: bool) -> str:
     """Every key with its help: first those that are set, then the rest, commented out."""
-    chosen, hints = _SAMPLE if sample else _USUAL, get_type_hints(Settings, include_extras=True)
-    entries = {key: f"# {get_args(hints[key])[1]}\n{key} = {value}\n" for key, value in chosen.items()}
-    for field in fields(Settings):
-        kind, text, *_ = get_args(hints[field.name])
-        blank = "[]" if field.default is MISSING else "0" if kind in (int | None, float | None) else "''"
-        value = blank if field.default in (None, MISSING) else repr(field.default).lower()
-        entries.setdefault(field.name, f"# {text}\n# {field.name} = {value}\n")
+    known = {name: option for group in CONFIG_COMMANDS for name, option in options_of(group).items()}
+    entries = {
+        key: f"# {known[key].help}\n{key} = {value}\n"
+        for key, value in (_SAMPLE if sample else _USUAL).items()
+    }
+    for name, option in known.items():
+        blank = "0" if option.kind in (int | None, float | None) else "''"
+        value = blank if option.default is None else repr(option.default).lower()
+        entries.setdefault(name, f"# {option.help}\n# {name} = {value}\n")
+    del entries["config"]
     note = "# The data here are synthetic: see README.md.\n" if sample else ""
     return "\n".join([_HEADER + note, *entries.values()])

@@ -17,15 +17,15 @@ from forestmass.network.ensemble import Ensemble
 from forestmass.network.folds import NEVER, Labels, check_split, random_folds
 from forestmass.network.layers import Array
 from forestmass.network.recipes import fit_robust
-from forestmass.network.trainers import EPOCHS, GOAL, TRAINERS, train_network
+from forestmass.network.trainers import GOAL, TRAINERS, train_network
 from forestmass.network.validation import baselines
-from forestmass.options.config import load_settings
-from forestmass.options.groups import Settings
-from forestmass.study import figures as study_figures
-from forestmass.study.search import ALGORITHMS, Design, Search, repeats, search, sizes
+from forestmass.options.entry import command
+from forestmass.options.outputs import output_folder
+from forestmass.studies import figures as study_figures
+from forestmass.studies.options import StudyOptions
+from forestmass.studies.search import ALGORITHMS, Candidate, Search, repeats, search, sizes
 from forestmass.tables import read_table, write_table
 from forestmass.tables.results import as_columns
-from forestmass_tiles.publish import staged_folder
 
 log = logging.getLogger(__name__)
 Row = dict[str, Any]
@@ -34,20 +34,17 @@ CHOSEN, UNAIDED = "chosen network", "chosen without the plot"
 USED, INDEPENDENT = "used to choose", "independent"
 
 
-def study(table: str | Path, *, epochs: int = EPOCHS, **options: Any) -> dict[str, list[Row]]:
+@command(StudyOptions)
+def study(s: StudyOptions) -> dict[str, list[Row]]:
     """Compare trainers, sizes and models on a table's rows. Returns the rows of each CSV file, by name.
 
-    Options: `out`, `target`, `features`, `unit`, `cluster`, `sheet`, `seed`, `workers`, and `recipe`,
-    which says what model.json holds.
+    `recipe` says what model.json holds.
     """
-    s = load_settings(None, options, "out")
-    assert s.out
-    if epochs < 1:
-        raise InputError(f"--epochs: {epochs} is out of range. Give 1 or more.")
-    raw, usual, row_numbers = _read(table, s)
+    epochs = s.epochs
+    raw, usual, row_numbers = _read(s.table, s)
     thirds = _thirds(raw.groups, s.seed)
     check = thirds == 0
-    with staged_folder(s.out, [table]) as stage, threadpool_limits(1):
+    with output_folder(s, ["model.json"]) as stage, threadpool_limits(1):
         log.info("Fitting to %d plots and checking on %d", (~check).sum(), check.sum())
         fold = np.where(check, 0, NEVER)
         found = search(
@@ -76,7 +73,7 @@ def study(table: str | Path, *, epochs: int = EPOCHS, **options: Any) -> dict[st
     return tables
 
 
-def _read(path: str | Path, s: Settings) -> tuple[TrainingSet, TrainingSet, Labels]:
+def _read(path: str | Path, s: StudyOptions) -> tuple[TrainingSet, TrainingSet, Labels]:
     """The plots with aspect in degrees, as the study took it; as the other models take it; and their rows."""
     table = read_table(path, sheet=s.sheet)
     raw = table_inputs(table, s.target, s.features, "paper", unit=s.unit, cluster=s.cluster)
@@ -121,18 +118,18 @@ def _statistics(observed: Array, predicted: Array) -> dict[str, float]:
 
 
 def _search_tables(found: Search, observed: Array) -> dict[str, list[Row]]:
-    def measures(design: Design) -> Row:
-        training, predicted = found.trials[design]
+    def measures(candidate: Candidate) -> Row:
+        training, predicted = found.trials[candidate]
         least = float(training.history.min())
         ending = {"epochs": training.epochs, "reached_goal": int(least <= GOAL), "training_mse": least}
         return ending | _statistics(observed, predicted)
 
-    def summary(designs: list[Design], run: int | str, chosen: bool) -> Row:
-        each = [measures(design) for design in designs]
+    def summary(candidates: list[Candidate], run: int | str, chosen: bool) -> Row:
+        each = [measures(candidate) for candidate in candidates]
         means = {key: sum(one[key] for one in each) / len(each) for key in each[0]} if each[1:] else each[0]
         about = {
-            "algorithm": TRAINERS[designs[0].trainer].title,
-            "hidden_units": designs[0].hidden,
+            "algorithm": TRAINERS[candidates[0].trainer].title,
+            "hidden_units": candidates[0].hidden,
             "run": run,
         }
         return about | means | {"chosen": int(chosen), "score": USED}
@@ -140,7 +137,7 @@ def _search_tables(found: Search, observed: Array) -> dict[str, list[Row]]:
     winner = found.chosen.trainer
     algorithms = []
     for trainer in ALGORITHMS:
-        algorithms += [summary([design], design.run, False) for design in repeats(trainer)]
+        algorithms += [summary([candidate], candidate.run, False) for candidate in repeats(trainer)]
         algorithms.append(summary(repeats(trainer), "mean", trainer == winner))
     kept = ("algorithm", "run", "rs", "e1", "e2", "score")
     return {
@@ -150,7 +147,9 @@ def _search_tables(found: Search, observed: Array) -> dict[str, list[Row]]:
             for row in algorithms
             if row["algorithm"] == TRAINERS[winner].title
         ],
-        "hidden_units": [summary([design], design.run, design == found.chosen) for design in sizes(winner)],
+        "hidden_units": [
+            summary([candidate], candidate.run, candidate == found.chosen) for candidate in sizes(winner)
+        ],
     }
 
 
@@ -181,7 +180,7 @@ def _draw(
     study_figures.predictions(folder / "measured_predicted.png", observed, panels, unit)
 
 
-def _announce(chosen: Design, models: list[Row], unit: str) -> None:
+def _announce(chosen: Candidate, models: list[Row], unit: str) -> None:
     log.info("The check plots chose %s with %d hidden units.", TRAINERS[chosen.trainer].title, chosen.hidden)
     log.info("%-24s %-19s %7s %12s  %s", "model", "plots", "R²", f"RMSE {unit}", "score")
     for row in models:

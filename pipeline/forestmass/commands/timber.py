@@ -11,17 +11,17 @@ import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.network.layers import Array
-from forestmass.options.config import load_settings
+from forestmass.options.entry import command
+from forestmass.options.outputs import output_file, output_folder
 from forestmass.stored import read_model, write_json, write_model
 from forestmass.tables import read_table, write_table
 from forestmass.tables.results import as_columns, named_or_as_fitted, with_results
 from forestmass.timber.classes import class_stands
 from forestmass.timber.comparisons import compare
 from forestmass.timber.model import REMAINDER, OutturnModel, accuracy, fit_outturn
-from forestmass.timber.options import ClassOptions, StandOptions, TimberFitOptions
+from forestmass.timber.options import StandOptions, TimberFitOptions, TimberPredictOptions, TimberTableOptions
 from forestmass.timber.outturn import read_shares
 from forestmass.timber.stands import VARIABLES, Stands, read_stands
-from forestmass_tiles.publish import staged_file, staged_folder
 
 log = logging.getLogger(__name__)
 
@@ -29,24 +29,19 @@ KIND = "timber"
 LEAST_STANDS = 10
 
 
-def fit_timber(
-    stands: str | Path, *, assortments: str | Sequence[str], out: str | Path, **options: Any
-) -> list[dict[str, Any]]:
-    """Fit outturn rates, write the model into the folder `out`, and return each assortment's held-out accuracy.
-
-    `options` are the fields of `TimberFitOptions`.
-    """
+@command(TimberFitOptions)
+def fit_timber(given: TimberFitOptions) -> list[dict[str, Any]]:
+    """Fit outturn rates, write the model into the folder `out`, and return each assortment's held-out accuracy."""
     from forestmass.timber.figures import draw_accuracy
 
-    given = TimberFitOptions(**options)
-    seed = load_settings(None, {"seed": given.seed}).seed
+    stands, seed = given.stands, given.seed
     felled = _read(stands, given, {})
-    headers = _assortment_headers(felled, assortments)
+    headers = _assortment_headers(felled, given.assortments or "")
     names, used = tuple(headers), felled.complete
     inputs, shares = felled.inputs[used], read_shares(felled, list(headers.values()), given.outturn)[used]
     if len(inputs) < LEAST_STANDS:
         raise InputError(f"{stands}: only {len(inputs)} complete stands. Give at least {LEAST_STANDS}.")
-    with staged_folder(Path(out), [stands]) as folder:
+    with output_folder(given, ["model.json"]) as folder:
         network, held_out = fit_outturn(inputs, shares, seed)
         scores = accuracy(names, shares, held_out)
         model = OutturnModel(names, network, inputs, felled.headers, given.volume_unit)
@@ -61,10 +56,11 @@ def fit_timber(
     return scores
 
 
-def predict_timber(model: str | Path, stands: str | Path, *, out: str | Path, **options: Any) -> None:
-    """Write the stands with each assortment's rate and volume. `options` are the fields of `StandOptions`."""
-    fitted = read_model(Path(model), KIND, OutturnModel.from_dict)
-    given = StandOptions(**options)
+@command(TimberPredictOptions)
+def predict_timber(given: TimberPredictOptions) -> None:
+    """Write the stands with each assortment's rate and volume."""
+    fitted = read_model(given.model, KIND, OutturnModel.from_dict)
+    stands, out = given.stands, given.out
     new = _read(stands, given, fitted.headers)
     if fitted.volume_unit and not new.table.given_unit(new.headers["volume"], given.volume_unit):
         raise InputError(
@@ -77,7 +73,7 @@ def predict_timber(model: str | Path, stands: str | Path, *, out: str | Path, **
         ],
         "outside_in": [" ".join(np.array(list(VARIABLES))[row]) for row in outside],
     }
-    with staged_file(Path(out), [stands, model, Path(model, "model.json")]) as path:
+    with output_file(given) as path:
         write_table(path, with_results(new.table, _outturn_columns(fitted, new.inputs, new.volume) | flags))
     log.info("%s: the outturn of %d stands", out, new.complete.sum())
     if outside.any():
@@ -87,19 +83,20 @@ def predict_timber(model: str | Path, stands: str | Path, *, out: str | Path, **
         )
 
 
-def timber_table(model: str | Path, *, out: str | Path, **options: Any) -> None:
-    """Write rates and m³/ha by DBH and height class. `options` are the fields of `ClassOptions`.
+@command(TimberTableOptions)
+def timber_table(given: TimberTableOptions) -> None:
+    """Write rates and m³/ha by DBH and height class.
 
     `out` is a file, or a folder for table.csv and table.xlsx.
     """
-    given = ClassOptions(**options)
-    fitted = read_model(Path(model), KIND, OutturnModel.from_dict)
+    out = given.out
+    fitted = read_model(given.model, KIND, OutturnModel.from_dict)
     classes = class_stands(fitted, (given.dbh_step, given.height_step), given.density, given.volume)
     inputs = dict(zip(VARIABLES, classes.T, strict=True))
     columns = inputs | _outturn_columns(fitted, classes, inputs["volume"])
     is_folder = Path(out).is_dir() or not Path(out).suffix
     for target in [Path(out, "table.csv"), Path(out, "table.xlsx")] if is_folder else [Path(out)]:
-        with staged_file(target, [model, Path(model, "model.json")]) as path:
+        with output_file(given, target) as path:
             write_table(path, columns)
         log.info("%s: the outturn of %d classes", target, len(classes))
 

@@ -12,7 +12,7 @@ from forestmass_tiles.grid import Array
 
 
 @dataclass(frozen=True)
-class Sample:
+class PlotSample:
     """The plots of an estimate. Within a stratum, `weight` goes with the ground that a plot stands for."""
 
     observed: Array
@@ -21,9 +21,9 @@ class Sample:
     cluster: Array
     stratum: Array
 
-    def take(self, which: Array) -> "Sample":
+    def take(self, which: Array) -> "PlotSample":
         """Some of the plots."""
-        return Sample(*(column[which] for column in vars(self).values()))
+        return PlotSample(*(column[which] for column in vars(self).values()))
 
 
 def cluster_mean(values: Array, weight: Array, cluster: Array) -> Mean:
@@ -37,7 +37,7 @@ def cluster_mean(values: Array, weight: Array, cluster: Array) -> Mean:
     return Mean(mean, float(sums @ sums) * len(sums) / (len(sums) - 1), len(sums) - 1)
 
 
-def stratified_mean(values: Array, sample: Sample, stratum_ha: Array) -> Mean:
+def stratified_mean(values: Array, sample: PlotSample, stratum_ha: Array) -> Mean:
     """Stratum means weighted by area, their variances added, with Satterthwaite's degrees of freedom."""
     strata = np.flatnonzero(stratum_ha)
     means = [
@@ -51,7 +51,7 @@ def stratified_mean(values: Array, sample: Sample, stratum_ha: Array) -> Mean:
     return Mean(float(share @ value), float(parts.sum()), float(effective))
 
 
-def ground_per_plot(sample: Sample, stratum_ha: Array) -> Array:
+def ground_per_plot(sample: PlotSample, stratum_ha: Array) -> Array:
     """The hectares that each plot stands for."""
     result: Array = sample.weight * (
         stratum_ha[sample.stratum] / np.bincount(sample.stratum, sample.weight)[sample.stratum]

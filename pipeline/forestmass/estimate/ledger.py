@@ -55,3 +55,9 @@ class Ledger:
             name: {why.name.lower(): float(self.hectares[why]) for why in reasons}
             for name, reasons in groups.items()
         }
+
+    def listed(self) -> str:
+        """The region's hectares and their parts, for a message."""
+        reasons = {name: ha for group in self.by_reason().values() for name, ha in group.items() if ha}
+        parts = {"region": self.areas()["region"], "mapped": self.mapped} | reasons
+        return ", ".join(f"{name.replace('_', ' ')} {ha:,.1f}" for name, ha in parts.items())

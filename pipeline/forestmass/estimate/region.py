@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from forestmass.estimate.design_based import Sample, stratified_mean
+from forestmass.estimate.design_based import PlotSample, stratified_mean
 from forestmass.estimate.interval import Mean
-from forestmass.model.calibration import Calibration
 from forestmass_tiles.grid import Array
 
 # With no sample of it, unseen ground's mean is put at the map's, give or take this many of the plots'
@@ -16,7 +16,7 @@ UNSEEN_SE = 0.5
 
 
 @dataclass(frozen=True)
-class MapSums:
+class RegionSums:
     """What the tiles add up to."""
 
     total: float
@@ -50,9 +50,9 @@ class Placement:
 class Estimator:
     """Design-based with a `sample` of the region; else model-based."""
 
-    sums: MapSums
-    calibration: Calibration
-    sample: Sample | None = None
+    sums: RegionSums
+    calibration: Any
+    sample: PlotSample | None = None
     placement: Placement | None = None
 
     def estimate(self) -> Mean:
@@ -67,7 +67,7 @@ class Estimator:
             mean, df = self.sums.mean, errors.df
         return Mean(mean, variance + self.equation_variance(mean), df)
 
-    def plots_alone(self, sample: Sample) -> Mean:
+    def plots_alone(self, sample: PlotSample) -> Mean:
         """The mean that the plots would give with no map."""
         mean = stratified_mean(sample.observed, sample, self.sums.stratum_ha if self.sample else np.ones(1))
         return Mean(mean.value, mean.variance + self.equation_variance(mean.value), mean.df)
@@ -83,6 +83,8 @@ class Estimator:
             (self.placement.positions_m, self.placement.cluster) if self.placement else (None, np.empty(0))
         )
         sums = self.sums
-        return self.calibration.errors.of_placement(
-            places, cluster, sums.ground_m, sums.mapped_ha, sums.pixel_ha
+        return float(
+            self.calibration.errors.of_placement(
+                places, cluster, sums.ground_m, sums.mapped_ha, sums.pixel_ha
+            )
         )

@@ -9,7 +9,7 @@ import shapely
 from forestmass.errors import InputError
 from forestmass.field.plots.reading import Plots, read_plots
 from forestmass.field.trees.biomass import PlotBiomass, biomass_at_plots
-from forestmass.options.groups import Settings
+from forestmass.options.plots import PlotOptions
 from forestmass_tiles.grid import LONLAT, Array, reproject
 from forestmass_tiles.ground import ELLIPSOID
 
@@ -27,10 +27,9 @@ class Survey:
     trees: PlotBiomass | None
 
 
-def read_survey(settings: Settings, *, need_target: bool = True) -> Survey:
+def read_survey(options: PlotOptions, datum_shift: str | None, *, need_target: bool = True) -> Survey:
     """Read the plots and, with --trees, work out their biomass."""
-    s, size = settings, parse_size(settings.plot_size) if settings.plot_size else None
-    assert s.plots
+    s, size = options, parse_size(options.plot_size) if options.plot_size else None
     if s.trees and (s.target or s.unit):
         raise InputError(
             "--trees gives the plots' biomass in t/ha. Leave out --target and --unit, or --trees."
@@ -39,8 +38,9 @@ def read_survey(settings: Settings, *, need_target: bool = True) -> Survey:
         s.plots,
         **{
             key: getattr(s, key)
-            for key in ("target", "easting", "northing", "unit", "plot_id", "cluster", "sheet", "datum_shift")
+            for key in ("target", "easting", "northing", "unit", "plot_id", "cluster", "sheet")
         },
+        datum_shift=datum_shift,
         crs=s.plots_crs,
         date=s.survey_date,
         need_target=need_target and not s.trees,

@@ -1,10 +1,10 @@
 """The options of the `heights` commands. Nothing heavy is imported here: `--help` reads this module."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Literal
 
-from forestmass.options.groups import Recipe
+from forestmass.options.common import CommandOptions, RecipeName, Seed
+from forestmass.options.marks import NEEDED, File, Mark, Texts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,27 +26,41 @@ class PointOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class HeightFitOptions(PointOptions):
-    """How the height anomaly is fitted and judged."""
+class HeightFitOptions(PointOptions, CommandOptions):
+    """Fit the height anomaly to GNSS/levelling points."""
 
+    command = "heights fit"
+    points: Annotated[
+        File, "Control points: lon, lat, ellipsoidal_height, normal_height.", Mark.IN_MEMORY
+    ] = field(kw_only=False)
     normal_height: Annotated[str | None, "The column of levelled heights."] = None
     anomaly: Annotated[str | None, "The column of ellipsoidal minus normal heights, in place of the two."] = (
         None
     )
     point_id: Annotated[str | None, "The column of point names."] = None
-    check: Annotated[Path | None, "Separate check points, with the same columns."] = None
+    check: Annotated[File, "Separate check points, with the same columns."] = None
     check_sheet: Annotated[str | None, "The sheet of an Excel file of check points."] = None
-    geoid: Annotated[
-        Path | None, "A geoid grid to fit on top of: GeoTIFF, GTX, or text (lat lon height)."
-    ] = None
+    geoid: Annotated[File, "A geoid grid to fit on top of: GeoTIFF, GTX, or text (lat lon height)."] = None
     method: Annotated[str | None, "One surface, such as quadratic. Default: the best by held-out error."] = (
         None
     )
-    recipe: Annotated[Recipe, "paper runs the GNSS study's two schemes instead."] = "robust"
+    recipe: Annotated[RecipeName, "paper runs the GNSS study's two schemes instead."] = "robust"
     tolerances: Annotated[
         Literal["plain", "mountain", "recheck"], "Which limits of GB/T 12898 decide the levelling order."
     ] = "plain"
-    limit: Annotated[list[str], "Your own limit of k√L mm, as ORDER=k, such as fifth=30. Repeats."] = field(
+    limit: Annotated[Texts, "Your own limit of k√L mm, as ORDER=k, such as fifth=30. Repeats."] = field(
         default_factory=list
     )
-    seed: Annotated[int, "Seed of the folds and of the starting weights."] = 0
+    seed: Seed = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeightConvertOptions(PointOptions, CommandOptions):
+    """Add normal_height to GNSS points."""
+
+    command = "heights convert"
+    model: Annotated[File, "The model.json of `heights fit`, or its folder."] = field(kw_only=False)
+    points: Annotated[File, "GNSS points: lon, lat, ellipsoidal_height.", Mark.IN_MEMORY] = field(
+        kw_only=False
+    )
+    out: Annotated[File, "The .csv or .xlsx file to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED

@@ -7,8 +7,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.imagery.illumination import Gradient, corrected
-from forestmass.imagery.scene import Scene, View
-from forestmass.imagery.sources.products import BANDS
+from forestmass.imagery.scene import BANDS, Scene
+from forestmass.imagery.view import View, view_of
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.resample import reaches
@@ -21,7 +21,7 @@ def composite(
     overpasses: dict[object, list[View]] = {}
     for index, scene in enumerate(scenes):
         if reaches(scene.grid, grid, window):
-            view = scene.view(grid, window, wanted)
+            view = view_of(scene, grid, window, wanted)
             if scene.correction and view.counts is not None:
                 view = corrected(view, scene, grid, gradient())
             overpasses.setdefault(scene.overpass or index, []).append(view)

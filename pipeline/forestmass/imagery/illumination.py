@@ -11,8 +11,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
-from forestmass.imagery.scene import Scene, View
-from forestmass.imagery.sources.products import BANDS
+from forestmass.imagery.scene import BANDS, Scene
+from forestmass.imagery.view import View, view_of
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.ground import central_pixel
@@ -62,7 +62,7 @@ def with_correction(
         east, north = gradient(grid, window)
         lit, _ = cosines(scene.sun, grid, (east, north))
         slopes = (np.hypot(east, north) >= np.tan(np.radians(MIN_SLOPE_DEGREES))) & (lit > 0)
-        if slopes.any() and (view := scene.view(grid, window, slopes)).counts is not None:
+        if slopes.any() and (view := view_of(scene, grid, window, slopes)).counts is not None:
             use = slopes & (view.reason == MAPPED)
             samples.append(np.array([lit[use], *(view.reflectance(b, use) for b in range(len(BANDS)))]))
     sample = np.hstack(samples)

@@ -6,8 +6,7 @@ from datetime import date
 from typing import Any
 
 from forestmass.errors import InputError
-from forestmass.imagery.scene import Scene
-from forestmass.imagery.sources.products import BANDS
+from forestmass.imagery.scene import BANDS, Scene
 from forestmass.reasons import Reason
 
 log = logging.getLogger(__name__)
@@ -66,7 +65,7 @@ def describe(scenes: Sequence[Scene]) -> dict[str, Any]:
     dated = [scene.dates for scene in scenes if scene.dates]
     return {
         "kind": scenes[0].kind,
-        "sensors": sorted({scene.sensor.name for scene in scenes if scene.sensor}),
+        "sensors": sorted({scene.sensor for scene in scenes if scene.sensor}),
         "dates": [str(min(dated)[0]), str(max(last for _, last in dated))] if dated else None,
         "months": sorted({first.month for first, last in dated if first == last}),
         "topographic_correction": scenes[0].correction is not None,

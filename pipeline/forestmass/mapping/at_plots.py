@@ -27,7 +27,7 @@ MAX_PLOT_PIXELS = 4_000_000
 
 
 @dataclass(frozen=True)
-class Sampled:
+class PlotFeatures:
     """One entry a plot. Features are NaN unless `reason` is MAPPED; `stratum` is NaN without strata."""
 
     survey: Survey
@@ -72,7 +72,7 @@ class Sampled:
         return columns | {name: values.astype(np.float32) for name, values in self.features.items()}
 
 
-def sample_plots(site: Site, survey: Survey, names: list[str]) -> Sampled:
+def sample_plots(site: Site, survey: Survey, names: list[str]) -> PlotFeatures:
     """Each plot's pixel or, for a plot with an extent, the area-weighted mean of its pixels.
 
     A plot is forest, and is seen, if at least half of it is.
@@ -93,9 +93,7 @@ def sample_plots(site: Site, survey: Survey, names: list[str]) -> Sampled:
     for plot in near.tolist():
         groups.setdefault((rows[plot] // _CELL, cols[plot] // _CELL), []).append(plot)
     ordered = [group for _, group in sorted(groups.items())]
-    results = on_threads(
-        partial(_sample_group, site, names, shapes, cols, rows), ordered, site.inputs.settings.workers
-    )
+    results = on_threads(partial(_sample_group, site, names, shapes, cols, rows), ordered, site.workers)
     table = np.full((count, len(names) + 3), np.nan)
     table[:, :2] = Reason.NO_SCENE, False
     for group, result in zip(ordered, results, strict=True):
@@ -103,7 +101,9 @@ def sample_plots(site: Site, survey: Survey, names: list[str]) -> Sampled:
     features = dict(zip(names, table[:, 3:].T, strict=True))
     if "aspect" in features:  # degrees cannot be averaged
         features["aspect"] = aspect_of(*(features[name] for name in CIRCULAR))
-    return Sampled(survey, features, table[:, 0].astype(np.uint8), table[:, 1] > 0, table[:, 2], cols, rows)
+    return PlotFeatures(
+        survey, features, table[:, 0].astype(np.uint8), table[:, 1] > 0, table[:, 2], cols, rows
+    )
 
 
 def _outlines(site: Site, survey: Survey, near: Array, cols: Array, rows: Array) -> Shapes | None:
@@ -141,13 +141,14 @@ def _sample_group(
     wanted = np.full((window.height, window.width), OUTSIDE, np.uint8)
     for place in places + centres:
         wanted[within(place, window)] = MAPPED
-    pixels = site.predictors.read(window, names, wanted)
+    pixels = site.stack.read(window, names, wanted)
     position = np.cumsum(pixels.valid).reshape(wanted.shape) - 1
-    forest = site.land.reasons(window, anywhere=True)[0] == MAPPED
+    forest = site.ground.reasons(window, anywhere=True)[0] == MAPPED
     inside = pixels.reason != OUTSIDE
-    if site.land.region:
-        inside &= site.land.region.inside(window)
-    strata = site.land.strata.read(window) if site.land.strata else np.full(wanted.shape, np.nan)
+    if site.ground.region:
+        inside &= site.ground.region.inside(window)
+    found = site.ground.strata.read(window) if site.ground.strata else None
+    strata = np.where(found.known, found.codes, np.nan) if found else np.full(wanted.shape, np.nan)
     result = np.full((len(group), len(names) + 3), np.nan)
     for row, place, centre, weight in zip(result, places, centres, weights, strict=True):
         at, middle = within(place, window), within(centre, window)

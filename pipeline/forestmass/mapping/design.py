@@ -6,26 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.estimate.design_based import Sample
+from forestmass.estimate.design_based import PlotSample
 from forestmass.estimate.ledger import is_unseen
-from forestmass.estimate.region import MapSums
-from forestmass.mapping.at_plots import Sampled
+from forestmass.estimate.region import Placement, RegionSums
+from forestmass.mapping.at_plots import PlotFeatures
 from forestmass.mapping.site import Site
 from forestmass.network.folds import group_labels
-from forestmass.options.groups import Settings
+from forestmass.options.estimate import DesignOptions
 from forestmass.reasons import MAPPED
 from forestmass_tiles.grid import Array
+from forestmass_tiles.ground import positions_m
 
 log = logging.getLogger(__name__)
 MIN_SAMPLE = 5  # plots or clusters in the region
 MAX_UNSAMPLED = 0.005  # of the area: slivers between strata
 
 
-def check_design_choice(settings: Settings) -> None:
+def check_design_choice(options: DesignOptions) -> None:
     """Strata and a stratified design go together."""
-    if settings.design == "stratified" and not settings.strata:
+    if options.design == "stratified" and not options.strata:
         raise InputError("--design stratified needs --strata, a raster or polygons of the strata.")
-    if settings.strata and settings.design != "stratified":
+    if options.strata and options.design != "stratified":
         raise InputError("--strata is for a stratified design. Set --design stratified, or leave it out.")
 
 
@@ -34,44 +35,44 @@ class Design:
     """`members` are the measured forest plots in the region, whether or not the imagery sees them."""
 
     name: str
-    sampled: Sampled
+    sampled: PlotFeatures
     members: Array
     strata: tuple[float, ...]
 
     @classmethod
-    def of(cls, site: Site, sampled: Sampled) -> "Design":
+    def of(cls, site: Site, sampled: PlotFeatures, options: DesignOptions) -> "Design":
         """Check that the plots can support the stated design."""
-        settings, plots = site.inputs.settings, sampled.survey.plots
+        plots = sampled.survey.plots
         forest = sampled.in_region & ((sampled.reason == MAPPED) | is_unseen(sampled.reason))
         members = np.flatnonzero(forest & np.isfinite(plots.observed))
         clusters = group_labels(len(plots.ids), plots.clusters)[members]
-        if settings.design != "purposive" and (count := len(np.unique(clusters))) < MIN_SAMPLE:
+        if options.design != "purposive" and (count := len(np.unique(clusters))) < MIN_SAMPLE:
             raise InputError(
                 f"{plots.path}: only {count} plots or clusters lie in the region's forest, too few for a "
-                f"{settings.design} sample of it. Set --design purposive to rest on the model."
+                f"{options.design} sample of it. Set --design purposive to rest on the model."
             )
-        if settings.design != "purposive" and (missing := int(forest.sum()) - len(members)):
+        if options.design != "purposive" and (missing := int(forest.sum()) - len(members)):
             log.warning(
                 "%d plots in the region have no measured value: the estimate assumes that they are like the rest",
                 missing,
             )
         strata = sampled.stratum[members]
-        if classes := site.land.strata:
+        if classes := site.ground.strata:
             if np.isnan(strata).any():
                 raise InputError(
-                    f"{settings.strata}: plot {plots.ids[members[np.isnan(strata).argmax()]]} "
+                    f"{options.strata}: plot {plots.ids[members[np.isnan(strata).argmax()]]} "
                     "lies in no stratum. Extend the strata."
                 )
             if thin := [
                 classes.name(code) for code in np.unique(strata) if len(set(clusters[strata == code])) < 2
             ]:
                 raise InputError(
-                    f"{settings.strata}: stratum {', '.join(thin[:10])} has one plot or cluster, "
+                    f"{options.strata}: stratum {', '.join(thin[:10])} has one plot or cluster, "
                     "and a variance needs two. Merge it with a similar one."
                 )
-        return cls(settings.design, sampled, members, tuple(np.unique(strata).tolist()) if classes else ())
+        return cls(options.design, sampled, members, tuple(np.unique(strata).tolist()) if classes else ())
 
-    def sample(self, held_out: Array, sums: MapSums) -> tuple[Array, Sample]:
+    def sample(self, held_out: Array, sums: RegionSums) -> tuple[Array, PlotSample]:
         """The plots that have a residual, and their sample. Unseen plots are set against the map's mean."""
         plots, members = self.sampled.survey.plots, self.members
         unseen = is_unseen(self.sampled.reason[members])
@@ -88,12 +89,12 @@ class Design:
         )
         weight = np.where(unseen, 1, (seen / np.maximum(checked, 1))[stratum])
         clusters = group_labels(len(plots.ids), plots.clusters)[members]
-        sample = Sample(plots.observed[members], residual, weight, clusters, stratum)
+        sample = PlotSample(plots.observed[members], residual, weight, clusters, stratum)
         if self.name != "purposive":
             self._check(sample.take(known), sums)
         return members, sample
 
-    def _check(self, sample: Sample, sums: MapSums) -> None:
+    def _check(self, sample: PlotSample, sums: RegionSums) -> None:
         if (unsampled := 1 - sums.stratum_ha.sum() / sums.area_ha) > MAX_UNSAMPLED:
             raise InputError(
                 f"--strata: {unsampled:.1%} of the region's forest lies in no stratum, or in one with no plots. "
@@ -103,3 +104,18 @@ class Design:
             raise InputError(
                 "--recipe paper leaves under two check plots in the region or a stratum. Use --recipe robust."
             )
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The plots behind a model that was fitted in this run. `held_out` has an entry for every plot."""
+
+    design: Design
+    held_out: Array
+
+    @property
+    def placement(self) -> Placement:
+        """Where the plots that checked the model lie."""
+        survey, checked = self.design.sampled.survey, np.isfinite(self.held_out)
+        clusters = group_labels(len(checked), survey.plots.clusters)
+        return Placement(positions_m(survey.lon[checked], survey.lat[checked]), clusters[checked])

@@ -5,7 +5,8 @@ from affine import Affine
 
 from forestmass.errors import InputError
 from forestmass.field.datum import resolve_crs
-from forestmass.mapping.inputs import Inputs
+from forestmass.field.region import Region
+from forestmass.options.ground import GridOptions
 from forestmass_tiles.grid import Grid, around, overlap, same_crs
 from forestmass_tiles.ground import central_pixel
 
@@ -14,21 +15,23 @@ MAX_SPREAD = 30  # times the extent of the rasters: past it, a boundary has a st
 DEGREE_M = 111_320
 
 
-def choose_grid(inputs: Inputs, sources: list[Grid], *, within_sources: bool = False) -> Grid:
+def choose_grid(
+    region: Region | None, options: GridOptions, sources: list[Grid], *, within_sources: bool = False
+) -> Grid:
     """The lattice of the source that covers most of the region, over the region or else over all sources."""
-    base = _as_asked(max(sources, key=lambda grid: _cover(inputs, grid)).north_up(), inputs)
+    base = _as_asked(max(sources, key=lambda grid: _cover(region, grid)).north_up(), options)
     cols, rows = base.pixels(*np.hstack([source.outline(base.crs) for source in sources]))
     if not np.isfinite(cols + rows).all():
         raise InputError(
             "The rasters lie too far apart, or too far from --crs, to share one grid. Give --region."
         )
     window = extent = around(cols, rows)
-    if inputs.region:
+    if region:
         import shapely
 
-        edge = shapely.segmentize(inputs.outline.convex_hull, inputs.outline.convex_hull.length / 200)
+        edge = shapely.segmentize(region.outline.convex_hull, region.outline.convex_hull.length / 200)
         easting, northing = shapely.get_coordinates(edge).T
-        cols, rows = base.pixels(easting, northing, inputs.region.crs.to_wkt())
+        cols, rows = base.pixels(easting, northing, region.crs)
         window = around(*np.clip(np.nan_to_num([cols, rows]), -1e9, 1e9))
         if within_sources:
             window = overlap(window, extent) or extent
@@ -36,7 +39,7 @@ def choose_grid(inputs: Inputs, sources: list[Grid], *, within_sources: bool = F
             max(window.width, window.height) > MAX_SPREAD * max(extent.width, extent.height)
         ):
             raise InputError(
-                f"{inputs.region.path}: the region reaches far beyond the imagery ({window.width:,} x "
+                f"{region.path}: the region reaches far beyond the imagery ({window.width:,} x "
                 f"{window.height:,} pixels against {extent.width:,} x {extent.height:,}). Look for a stray "
                 "vertex or a wrong CRS, or add scenes."
             )
@@ -48,36 +51,36 @@ def choose_grid(inputs: Inputs, sources: list[Grid], *, within_sources: bool = F
     return base.crop(window)
 
 
-def _cover(inputs: Inputs, grid: Grid) -> float:
-    if inputs.region is None:
+def _cover(region: Region | None, grid: Grid) -> float:
+    if region is None:
         pixel = central_pixel(grid)
         return float(
             f"{grid.width * grid.height * pixel.width * pixel.height:.2g}"
         )  # near ties go to the first
     import shapely
 
-    west, south, east, north = inputs.outline.bounds
+    west, south, east, north = region.outline.bounds
     points = np.array(np.meshgrid(np.linspace(west, east, 40), np.linspace(south, north, 40))).reshape(2, -1)
-    inside = points[:, shapely.contains_xy(inputs.outline, *points)]
-    return float(grid.holds(*grid.pixels(inside[0], inside[1], inputs.region.crs.to_wkt())).sum())
+    inside = points[:, shapely.contains_xy(region.outline, *points)]
+    return float(grid.holds(*grid.pixels(inside[0], inside[1], region.crs)).sum())
 
 
-def _as_asked(grid: Grid, inputs: Inputs) -> Grid:
+def _as_asked(grid: Grid, options: GridOptions) -> Grid:
     """A grid on the lattice that --crs and --resolution ask for."""
-    settings, size = inputs.settings, inputs.settings.resolution
-    crs = resolve_crs(settings.crs or grid.crs, "--crs", settings.datum_shift)
+    size = options.resolution
+    crs = resolve_crs(options.crs or grid.crs, "--crs", options.datum_shift)
     if size and crs.is_geographic and size >= 1:
         raise InputError(
             f"--resolution {size:g}: the output CRS is in degrees. Set a projected --crs, or give degrees."
         )
-    if not settings.crs or same_crs(crs.to_wkt(), grid.crs):
+    if not options.crs or same_crs(crs.to_wkt(), grid.crs):
         corner = grid.transform
         return Grid(grid.crs, Affine(size, 0, corner.c, 0, -size, corner.f), 1, 1) if size else grid
     unit_m = DEGREE_M if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
     size = size or float(f"{pixel_m(grid) / unit_m:.2g}")
     west, north = grid.world(0, 0, crs.to_wkt())
     if not np.isfinite(west + north):
-        raise InputError(f"--crs {settings.crs}: the imagery lies outside this CRS. Choose one for its area.")
+        raise InputError(f"--crs {options.crs}: the imagery lies outside this CRS. Choose one for its area.")
     return Grid(crs.to_wkt(), Affine(size, 0, west // size * size, 0, -size, north // size * size), 1, 1)
 
 

@@ -1,23 +1,23 @@
 """The region, the forest mask, the zones and the strata, on the output grid."""
 
-import logging
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
 from forestmass.field.vectors import Polygons
-from forestmass.mapping.inputs import Inputs
-from forestmass.options.groups import Settings, split
+from forestmass.mapping.boundaries import Boundaries, ClassFile, MaskFile
+from forestmass.notices import assume
+from forestmass.options.marks import split
 from forestmass.reasons import Reason
-from forestmass_tiles.classes import Classes, PolygonClasses, RasterClasses
+from forestmass_tiles.classes import Classes, ClassWindow, PolygonClasses, RasterClasses
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.mosaic import Mosaic
 from forestmass_tiles.shapes import Shapes, in_pixels
 
-log = logging.getLogger(__name__)
 MAX_TYPES = 40  # past this, a mask's values are a range of cover and not forest types
 
 
@@ -35,14 +35,17 @@ class Mask:
         """The classes that zones are broken down by."""
         return self.codes if 1 < len(self.codes) <= MAX_TYPES and not self.ranges else ()
 
-    def is_forest(self, values: Array) -> Array:
-        """For values from `classes`."""
+    def is_forest(self, found: ClassWindow) -> Array:
+        """For a window of `classes`."""
+        values = found.codes
         if self.codes or self.ranges:
-            forest: Array = np.isin(values, np.array(self.codes, np.float32))
-            for low, high in np.array(self.ranges, np.float32):
+            kind = values.dtype if values.dtype.kind == "f" else float  # 0.3 as a float32 file holds it
+            forest: Array = np.isin(values, np.array(self.codes, kind))
+            for low, high in np.array(self.ranges, kind):
                 forest |= (low <= values) & (values <= high)
+            forest &= found.known
             return forest
-        forest = np.abs(values) > 0
+        forest = np.asarray(found.known & (values != 0))
         if forest.any() and np.ptp(present := values[forest]):
             self.refuse_several(present)
         return forest
@@ -58,48 +61,63 @@ class Mask:
 
 
 @dataclass(frozen=True)
-class Land:
-    """`zones` are cut to the region."""
+class Ground:
+    """The boundaries and classes of a site, in pixels. Polygon zones are cut to the region."""
 
     region: Shapes | None = None
-    mask: Mask | None = None
-    zones: Shapes | None = None
+    masks: tuple[Mask, ...] = ()
+    zones: Shapes | RasterClasses | None = None
     strata: Classes | None = None
 
     @classmethod
-    def on(cls, grid: Grid, inputs: Inputs) -> "Land":
-        """The inputs' boundaries and classes in pixels."""
-        outline = zones = None
-        if inputs.region:
-            outline = _in_pixels(np.array([inputs.outline]), inputs.region, grid)
-        if inputs.zones:
-            zones = _in_pixels(inputs.zones.geometry, inputs.zones, grid)
-            zones = zones if outline is None else _clipped(zones, outline[0])
+    def on(cls, grid: Grid, boundaries: Boundaries) -> "Ground":
+        """The boundaries on a grid."""
+        region, source, outline = boundaries.region, boundaries.zones, None
+        if region:
+            outline = _in_pixels(np.array([region.outline]), region.crs, region.path, grid)
+        zones: Shapes | RasterClasses | None = (
+            RasterClasses(source, grid) if isinstance(source, Mosaic) else None
+        )
+        if isinstance(source, Polygons):
+            placed = _in_pixels(source.geometry, source.crs.to_wkt(), source.path, grid)
+            zones = Shapes.of(placed if outline is None else _clipped(placed, outline[0]))
         return cls(
             None if outline is None else Shapes.of(outline),
-            _mask(inputs.mask, grid, inputs.settings) if inputs.mask else None,
-            None if zones is None else Shapes.of(zones),
-            _classes(inputs.strata, grid) if inputs.strata else None,
+            tuple(_mask(file, grid) for file in boundaries.masks),
+            zones,
+            _classes(boundaries.strata, grid) if boundaries.strata else None,
         )
 
-    def reasons(self, window: Window, *, anywhere: bool = False) -> tuple[Array, Array | None]:
-        """MAPPED for forest in the region (or `anywhere`), why not elsewhere; and the mask's classes."""
+    @property
+    def mask(self) -> Mask | None:
+        """The first mask, whose classes are the forest types."""
+        return self.masks[0] if self.masks else None
+
+    def reasons(self, window: Window, *, anywhere: bool = False) -> tuple[Array, ClassWindow | None]:
+        """MAPPED for forest in the region (or `anywhere`), why not elsewhere; and the forest types."""
         reason = np.zeros((window.height, window.width), np.uint8)
         if self.region and not anywhere:
             reason = ~self.region.inside(window) * np.uint8(Reason.OUTSIDE_REGION)
-        if self.mask is None or reason.all():
+        if not self.masks or reason.all():
             return reason, None
-        values = self.mask.classes.read(window)
-        return np.maximum(reason, ~self.mask.is_forest(values) * np.uint8(Reason.NOT_FOREST)), values
+        types = self.masks[0].classes.read(window)
+        forest = self.masks[0].is_forest(types)
+        for mask in self.masks[1:]:  # ground that only a later mask calls forest has that mask's type
+            more = mask.is_forest(later := mask.classes.read(window)) & ~forest
+            types, forest = (
+                ClassWindow(np.where(more, later.codes, types.codes), types.known | more),
+                forest | more,
+            )
+        return np.maximum(reason, ~forest * np.uint8(Reason.NOT_FOREST)), types
 
 
-def _in_pixels(geometry: Array, source: Polygons, grid: Grid) -> Array:
+def _in_pixels(geometry: Array, crs: str, path: Path, grid: Grid) -> Array:
     import shapely
 
-    placed = in_pixels(geometry, source.crs.to_wkt(), grid)
+    placed = in_pixels(geometry, crs, grid)
     if np.isinf(shapely.bounds(placed)).any():
         raise InputError(
-            f"{source.path}: it has points that lie nowhere near the imagery. Look for a stray vertex or a wrong CRS."
+            f"{path}: it has points that lie nowhere near the imagery. Look for a stray vertex or a wrong CRS."
         )
     return placed
 
@@ -115,22 +133,26 @@ def _clipped(zones: Array, outline: object) -> Array:
     return zones
 
 
-def _classes(source: Polygons | Mosaic, grid: Grid) -> Classes:
+def _classes(source: ClassFile, grid: Grid) -> Classes:
     if isinstance(source, Mosaic):
         return RasterClasses(source, grid)
-    return PolygonClasses.of(Shapes.of(_in_pixels(source.geometry, source, grid)), source.labels)
+    return PolygonClasses.of(
+        Shapes.of(_in_pixels(source.geometry, source.crs.to_wkt(), source.path, grid)), source.labels
+    )
 
 
-def _mask(source: Polygons | Mosaic, grid: Grid, settings: Settings) -> Mask:
-    name, wanted = str(settings.mask), split(settings.mask_values)
+def _mask(file: MaskFile, grid: Grid) -> Mask:
+    name, source, wanted = file.address, file.source, split(file.options.mask_values)
     if isinstance(source, Mosaic):
         return _raster_mask(name, RasterClasses(source, grid), wanted)
-    if wanted and not settings.mask_field:
+    if wanted and not file.options.mask_field:
         raise InputError(f"{name}: --mask-values needs --mask-field, to name the column that holds them.")
-    if not settings.mask_field:
-        log.info("%s: every polygon is taken as forest (--mask-field)", source.path.name)
-    labels = source.labels if settings.mask_field else ["forest"] * len(source.labels)
-    classes = PolygonClasses.of(Shapes.of(_in_pixels(source.geometry, source, grid)), labels)
+    if not file.options.mask_field:
+        assume("mapping.every_polygon", file=source.path.name)
+    labels = source.labels if file.options.mask_field else ["forest"] * len(source.labels)
+    classes = PolygonClasses.of(
+        Shapes.of(_in_pixels(source.geometry, source.crs.to_wkt(), source.path, grid)), labels
+    )
     if unknown := [value for value in wanted if value not in classes.names]:
         raise InputError(
             f"{name}: no polygon has the class {unknown[0]}. Set --mask-values from {', '.join(classes.names[:20])}."

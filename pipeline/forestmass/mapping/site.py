@@ -1,97 +1,100 @@
 """A run's ground: its grid, predictors and boundaries, planned before any tile is read."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-from rasterio.windows import Window
-
 from forestmass.errors import Problems
-from forestmass.imagery.illumination import Gradient, share_correction, with_correction
-from forestmass.imagery.scene import Scene
+from forestmass.field.region import read_region
+from forestmass.imagery.finding import Seasons, find_seasons
 from forestmass.imagery.selection import say_what_is_masked
+from forestmass.imagery.sources.opener import Opener
+from forestmass.mapping.boundaries import Boundaries, open_boundaries
 from forestmass.mapping.grid import choose_grid
-from forestmass.mapping.ground import Land
-from forestmass.mapping.inputs import Inputs
-from forestmass.options.groups import Settings
-from forestmass.predictors.dem import Dem
-from forestmass.predictors.stack import Predictors
+from forestmass.mapping.ground import Ground
+from forestmass.options.commands import SiteOptions
+from forestmass.predictors.correction import with_corrections
+from forestmass.predictors.opening import PredictorFiles, open_predictors
+from forestmass.predictors.stack import Stack
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.runner import on_threads, raster_work
-
-log = logging.getLogger(__name__)
-_PATCH, _PATCHES = 128, 64  # of a scene, for fitting its topographic correction
+from forestmass_tiles.runner import raster_work
 
 
 @dataclass(frozen=True)
 class Site:
-    """`sources` are the grids of the rasters whose footprint stands in for a region."""
+    """The predictors and the ground on one grid."""
 
-    inputs: Inputs
-    predictors: Predictors
-    land: Land
-    sources: list[Grid]
+    stack: Stack
+    ground: Ground
+    boundaries: Boundaries
+    sources: list[Grid]  # of the rasters whose footprint stands in for a region
+    workers: int | None
+    is_whole: bool = True  # false if a raster of predictors could not be opened
 
     @property
     def grid(self) -> Grid:
         """The output grid."""
-        return self.predictors.grid
+        return self.stack.grid
 
-    @property
-    def is_whole(self) -> bool:
-        """Whether every raster of predictors could be opened."""
-        settings, opened = self.inputs.settings, self.predictors
-        asked = bool(settings.imagery), bool(settings.dem), len(settings.layer)
-        return asked == (bool(opened.scenes), bool(opened.dem), len(opened.layers))
 
-    @classmethod
-    def of(cls, inputs: Inputs, scenes: list[Scene], *, footprint_only: bool = False) -> "Site":
-        """With `footprint_only`, the part of the region beyond the scenes is left out of it."""
-        return cls.planned(inputs, scenes, footprint_only=footprint_only).corrected()
+@dataclass(frozen=True)
+class SiteFiles:
+    """All of a site but its scenes, opened and not yet on a grid."""
+
+    options: SiteOptions
+    opener: Opener
+    predictors: PredictorFiles
+    boundaries: Boundaries
 
     @classmethod
-    def planned(cls, inputs: Inputs, scenes: list[Scene], *, footprint_only: bool = False) -> "Site":
-        """As `of`, but from the files' headers alone: the scenes are not yet corrected."""
-        if scenes:
-            sources = [scene.grid for scene in scenes]
-            say_what_is_masked(scenes)
-        else:
-            first = inputs.layers[0] if inputs.layers else inputs.dem
-            sources = [raster.grid for raster in first.mosaic.rasters] if first else []
-        grid = choose_grid(inputs, sources, within_sources=footprint_only)
-        bounded = inputs.region is not None and not footprint_only
-        predictors = Predictors(grid, tuple(scenes), inputs.dem, inputs.layers, bounded)
-        return cls(inputs, predictors, Land.on(grid, inputs), sources)
-
-    def corrected(self) -> "Site":
-        """The site with a topographic correction fitted to each scene, if that is asked for."""
-        dem, settings = self.inputs.dem, self.inputs.settings
-        if not (dem and settings.topographic_correction):
-            return self
-        each = on_threads(lambda scene: _corrected(scene, dem), self.predictors.scenes, settings.workers)
-        for scene in (scenes := share_correction(each)):
-            if scene.correction and not any(scene.correction):
-                log.warning(
-                    "%s: its clear slopes show no shading to fit, so it is left uncorrected", scene.name
-                )
-        return replace(self, predictors=replace(self.predictors, scenes=tuple(scenes)))
-
-
-def open_site(settings: Settings, scratch: Path, problems: Problems) -> Site | None:
-    """What cannot be opened is noted in `problems` and left out. None if that leaves no ground to check."""
-    inputs, scenes, site = Inputs.open(settings, problems), [], None
-    with problems.gather():
-        scenes = inputs.scenes(scratch)
-    has_footprint = scenes or (not settings.imagery and len(inputs.layers) == len(settings.layer))
-    has_bounds = inputs.region if settings.region else has_footprint
-    if has_bounds and (scenes or inputs.layers or inputs.dem):
+    def open(cls, options: SiteOptions, problems: Problems) -> "SiteFiles":
+        """What is wrong goes to `problems`, and that input is left out."""
+        region = None
         with problems.gather():
-            site = Site.planned(inputs, scenes)
-            site = site.corrected()
+            region = read_region(options) if options.region else None
+        opener = Opener(options, options.datum_shift, region)
+        return cls(
+            options,
+            opener,
+            open_predictors(options, opener, problems),
+            open_boundaries(options, opener, problems),
+        )
+
+    def site(self, seasons: Seasons, *, footprint_only: bool = False) -> Site:
+        """The site of some scenes, from the files' headers alone: the scenes are not yet corrected.
+
+        With `footprint_only`, the part of the region beyond the scenes is left out of it.
+        """
+        scenes, region = [scene for scenes in seasons.values() for scene in scenes], self.boundaries.region
+        say_what_is_masked(scenes)
+        sources = [scene.grid for scene in scenes] or self.predictors.footprint
+        grid = choose_grid(region, self.options, sources, within_sources=footprint_only)
+        stack = self.predictors.stack(grid, seasons, bounded=region is not None and not footprint_only)
+        is_whole = self.predictors.whole and bool(scenes) == bool(self.options.imagery)
+        return Site(
+            stack, Ground.on(grid, self.boundaries), self.boundaries, sources, self.options.workers, is_whole
+        )
+
+    def corrected(self, site: Site) -> Site:
+        """The site with a topographic correction fitted to each scene, if that is asked for."""
+        if not self.options.topographic_correction:
+            return site
+        return replace(site, stack=with_corrections(site.stack, site.workers))
+
+
+def open_site(options: SiteOptions, scratch: Path, problems: Problems) -> Site | None:
+    """What cannot be opened is noted in `problems` and left out. None if that leaves no ground to check."""
+    files, seasons, site = SiteFiles.open(options, problems), {}, None
+    with problems.gather():
+        seasons = find_seasons(files.opener, scratch)
+    has_footprint = seasons or (not options.imagery and files.predictors.whole)
+    has_bounds = files.boundaries.region if options.region else has_footprint
+    if has_bounds and (seasons or files.predictors.footprint):
+        with problems.gather():
+            site = files.site(seasons)
+            site = files.corrected(site)
     return site
 
 
@@ -100,18 +103,3 @@ def scratch_folder() -> Iterator[Path]:
     """Raster work with a temporary folder for unpacked bundles, for commands that cannot resume."""
     with TemporaryDirectory(prefix="forestmass-") as folder, raster_work():
         yield Path(folder)
-
-
-def _corrected(scene: Scene, dem: Dem) -> Scene:
-    def gradient(grid: Grid, window: Window) -> Gradient:
-        terrain = dem.terrain(grid, window)
-        return terrain.east, terrain.north
-
-    grid = scene.grid.north_up()
-    windows = grid.tiles(_PATCH)
-    cols, rows = np.array([(w.col_off + w.width / 2, w.row_off + w.height / 2) for w in windows]).T
-    covered = np.flatnonzero(dem.mosaic.covers(*grid.world(cols, rows), grid.crs))
-    chosen = np.sort(
-        np.random.default_rng(0).permutation(covered if len(covered) else len(windows))[:_PATCHES]
-    )
-    return with_correction(scene, [windows[index] for index in chosen], gradient)

@@ -1,88 +1,109 @@
 """Adding up the tiles' records, in float64 and in the tiles' order."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from rasterio.windows import Window
 
 from forestmass.estimate.ledger import CODES, Ledger
-from forestmass.estimate.region import MapSums
+from forestmass.estimate.sums import Domains, MapSums, MapTotals, ratio
 from forestmass.mapping.grid import pixel_m
-from forestmass.mapping.tile import Plan
+from forestmass.mapping.tile import AREA_FIELDS, MapJob
+from forestmass.reasons import Reason
 from forestmass.tables.writing import Column
-from forestmass_tiles.grid import LONLAT, Array
+from forestmass_tiles.classes import Classes
+from forestmass_tiles.grid import LONLAT, Array, Grid
 from forestmass_tiles.ground import positions_m
+from forestmass_tiles.shapes import Shapes
+
+Records = list[dict[str, Array]]
+_NOISE_HA = 1e-7  # what rounding leaves of an area that is really zero
 
 
-@dataclass(frozen=True)
-class Totals:
-    """The records of a finished map."""
+def add_up(job: MapJob, records: Records, zone_names: list[str]) -> MapTotals:
+    """The sums of a whole map. `zone_names` are those of polygon zones."""
+    grid, ground, outputs = job.stack.grid, job.ground, len(job.surface.outputs)
 
-    plan: Plan
-    windows: list[Window]
-    records: list[dict[str, Array]]
+    def summed(name: str, *shape: int) -> Array:
+        return sum((record[name] for record in records if name in record), np.zeros(shape))
 
-    def sum(self, name: str, size: int) -> Array:
-        """One record, over all tiles."""
-        return sum((record[name] for record in self.records if name in record), np.zeros(size))
-
-    def by_zone(self, name: str, fields: int, zones: int) -> Array:
-        """(field, zone) for a record that each tile keeps for the zones near it."""
-        result = np.zeros((fields, zones))
-        for record in self.records:
-            if name in record:
-                result[:, record["zones"]] += record[name]
+    def by_domain(kind: str, name: str, codes: Array, fields: int) -> Array:
+        result = np.zeros((fields, len(codes)))
+        order = np.argsort(codes)
+        for record in records:
+            if fields and f"{kind}_{name}" in record:
+                kept = np.isin(record[f"{kind}_codes"], codes) if kind == "types" else np.s_[:]
+                at = order[np.searchsorted(codes, record[f"{kind}_codes"][kept], sorter=order)]
+                result[:, at] += record[f"{kind}_{name}"][:, kept]
         return result
 
-    @property
-    def ledger(self) -> Ledger:
-        """The region's area by reason."""
-        return Ledger(self.sum("area_ha", CODES))
+    def as_sums(fields: Array, features: Array, positions: Array) -> MapSums:
+        fields = np.where(np.abs(fields) < _NOISE_HA, 0, fields)
+        mapped, unseen, area, unlike = fields[outputs:]
+        return MapSums(fields[:outputs], mapped, unseen, area, unlike, features, positions)
 
-    def map_sums(self) -> MapSums:
-        """What an estimate needs of the map."""
-        plan, ledger, grid = self.plan, self.ledger, self.plan.predictors.grid
-        places = np.vstack(
-            [np.empty((0, 2)), *(record["places"] for record in self.records if "places" in record)]
-        )
-        rows, cols = np.unique(places, axis=0).T  # sorted, so that the tiling does not show
-        return MapSums(
-            total=float(self.sum("total", 2)[0]),
-            mapped_ha=ledger.mapped,
-            unseen_ha=ledger.no_data,
-            pixel_ha=pixel_m(grid) ** 2 / 1e4,
-            stratum_ha=self.sum("stratum_ha", len(plan.strata))
-            if plan.strata
-            else np.array([ledger.mapped + ledger.no_data]),
-            mean_features=mean_features(self.sum("feature_sums", 1 + len(plan.model.features))),
-            ground_m=positions_m(*grid.world(cols + 0.5, rows + 0.5, LONLAT)),
+    def domains(kind: str, codes: Array, names: list[str]) -> Domains:
+        sizes = {
+            "sums": outputs + AREA_FIELDS,
+            "features": features,
+            "positions": 3 * job.detailed * (kind == "zones"),
+        }
+        return Domains(
+            codes, names, as_sums(*(by_domain(kind, name, codes, size) for name, size in sizes.items()))
         )
 
-    def tile_table(self) -> dict[str, Column]:
-        """tiles.csv."""
-        cols, rows, widths, heights = np.array([window.flatten() for window in self.windows]).T
-        west, north = self.plan.predictors.grid.world(cols, rows)
-        areas = [Ledger(record.get("area_ha", np.zeros(CODES))).areas() for record in self.records]
-        hectares = {
-            f"{name}_ha": np.array([area[name] for area in areas])
-            for name in ("mapped", "masked_out", "no_data")
-        }
-        total = np.array([record["total"][0] if record else 0.0 for record in self.records])
-        return {
-            "tile": np.arange(len(total)),
-            **{"row": rows, "col": cols, "height": heights, "width": widths, "west": west, "north": north},
-            **hectares,
-            "mean": ratio(total, hectares["mapped_ha"]),
-            "total": total if self.plan.model.per_hectare else total * np.nan,
-        }
+    def of_classes(kind: str, classes: Classes, codes: Array | None = None) -> Domains:
+        if codes is None:
+            codes = np.unique(
+                np.concatenate(
+                    [np.empty(0, int), *(r.get(f"{kind}_codes", np.empty(0, int)) for r in records)]
+                )
+            )
+        return domains(kind, codes, [classes.name(code) for code in codes.tolist()])
+
+    features = (1 + len(job.surface.features)) * job.detailed
+    ledger, (total, unlike_total) = Ledger(summed("area_ha", CODES)), summed("total", 2, outputs)
+    areas = (
+        ledger.mapped,
+        ledger.no_data,
+        ledger.areas()["region"],
+        ledger.hectares[Reason.OUTSIDE_APPLICABILITY],
+    )
+    region = as_sums(
+        np.r_[total, areas][:, None], summed("feature_sums", features)[:, None], np.empty((0, 1))
+    )
+    mask, types, zones, by_type = ground.mask, None, None, []
+    if mask and mask.types:
+        types = of_classes("types", mask.classes, np.array(mask.types))
+    if isinstance(ground.zones, Shapes):
+        zones = domains("zones", np.arange(len(zone_names)), zone_names)
+    elif ground.zones:
+        zones = of_classes("zones", ground.zones)
+    if zones and types:
+        each = by_domain("zones", "types", zones.codes, len(types.codes) * (outputs + AREA_FIELDS))
+        by_type = [as_sums(fields, fields[:0], fields[:0]) for fields in np.split(each, len(types.codes))]
+    strata = of_classes("strata", ground.strata) if ground.strata and job.detailed else None
+    places = np.vstack([np.empty((0, 2)), *(record["places"] for record in records if "places" in record)])
+    rows, cols = np.unique(places, axis=0).T  # sorted, so that the tiling does not show
+    ground_m = positions_m(*grid.world(cols + 0.5, rows + 0.5, LONLAT))
+    return MapTotals(
+        ledger, region, unlike_total, strata, types, zones, by_type, pixel_m(grid) ** 2 / 1e4, ground_m
+    )
 
 
-def ratio(top: Array, bottom: Array) -> Array:
-    """NaN where there is nothing to divide by."""
-    result: Array = top / np.where(bottom > 0, bottom, np.nan)
-    return result
-
-
-def mean_features(sums: Array) -> Array:
-    """From the sampled area and the sums of area x feature; features run along the last axis."""
-    return ratio(sums[1:], np.where(sums[0] > 1e-9, sums[0], 0)).T
+def tile_table(
+    grid: Grid, windows: list[Window], records: Records, *, per_hectare: bool
+) -> dict[str, Column]:
+    """tiles.csv, for the first output."""
+    cols, rows, widths, heights = np.array([window.flatten() for window in windows]).T
+    west, north = grid.world(cols, rows)
+    areas = [Ledger(record.get("area_ha", np.zeros(CODES))).areas() for record in records]
+    hectares = {
+        f"{name}_ha": np.array([area[name] for area in areas]) for name in ("mapped", "masked_out", "no_data")
+    }
+    total = np.array([record["total"][0, 0] if record else 0.0 for record in records])
+    return {
+        "tile": np.arange(len(total)),
+        **{"row": rows, "col": cols, "height": heights, "width": widths, "west": west, "north": north},
+        **hectares,
+        "mean": ratio(total, hectares["mapped_ha"]),
+        "total": total if per_hectare else total * np.nan,
+    }

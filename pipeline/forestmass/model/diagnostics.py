@@ -11,6 +11,7 @@ from forestmass.network.accuracy import score
 from forestmass.network.folds import spatial_blocks
 from forestmass.network.recipes import Fit
 from forestmass.network.validation import baselines, permutation_importance
+from forestmass.notices import warn
 
 log = logging.getLogger(__name__)
 USEFUL = 0.98  # of the mean's RMSE: a smaller gain comes by chance
@@ -50,8 +51,4 @@ def announce_accuracy(model: Model) -> None:
                 *(scheme, figures["n"], figures["r2"], figures["rmse"], model.unit, figures["bias"]),
             )
     if not found["better_than_mean"]:
-        log.warning(
-            "The model does no better than the mean of the plots (held-out RMSE %.3g against %.3g): "
-            "the map's pattern cannot be trusted",
-            *(accuracy["rmse"], found["baselines"]["mean"]["rmse"]),
-        )
+        warn("mapping.useless_model", rmse=accuracy["rmse"], of_mean=found["baselines"]["mean"]["rmse"])

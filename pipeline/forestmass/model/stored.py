@@ -57,6 +57,11 @@ class Model:
     imagery: dict[str, Any] | None = None
     pixel_m: float | None = None
     training: dict[str, Any] = field(default_factory=dict)
+    quantity: str | None = None  # "biomass", "carbon" or "co2e"; None for anything else, such as a volume
+    design: str = "purposive"  # how its plots were placed
+    region_box: tuple[float, float, float, float] | None = (
+        None  # the region that they sampled: west to north, degrees
+    )
 
     @property
     def per_hectare(self) -> bool:
@@ -90,4 +95,5 @@ def _from_dict(body: dict[str, Any]) -> Model:
         network=network,
         calibration=Calibration.from_dict(body["calibration"]),
         **{key: body[key] for key in ("target", "unit", "imagery", "pixel_m", "training")},
+        **{key: body[key] for key in ("quantity", "design", "region_box") if key in body},
     )

@@ -9,11 +9,10 @@ import numpy as np
 from forestmass.errors import InputError, Problems
 from forestmass.field.plots.reading import read_clusters
 from forestmass.field.plots.target import biomass_columns, read_target
-from forestmass.mapping.inputs import RESERVED
 from forestmass.model.imagery_column import recorded_imagery
 from forestmass.model.training import TrainingSet, model_features
-from forestmass.options.groups import split
-from forestmass.predictors.stack import STANDARD
+from forestmass.options.marks import split
+from forestmass.predictors.stack import RESERVED, STANDARD
 from forestmass.predictors.terrain import CIRCULAR, circular
 from forestmass.tables import Table, units
 from forestmass_tiles.grid import Array

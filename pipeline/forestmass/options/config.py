@@ -1,88 +1,92 @@
-"""Settings from a TOML file and from flags, checked once."""
+"""A command's options from a TOML file and from flags, validated once."""
 
 import logging
 import os
 import re
 import tomllib
-from dataclasses import fields
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, get_origin
 
+from annotated_types import Interval
 from pydantic import TypeAdapter, ValidationError
 
 from forestmass.errors import InputError, Problems
-from forestmass.options.groups import ADDRESS, CONFIG, Settings
+from forestmass.options.commands import CONFIG_COMMANDS
+from forestmass.options.common import CONFIG
+from forestmass.options.marks import JoinedBy, Mark, Needs, Option, flag, options_of
 from forestmass.tables.sources import read_text
 from forestmass_tiles.addresses import is_remote
 
 log = logging.getLogger(__name__)
-HINTS = get_type_hints(Settings, include_extras=True)
-LIMITS = {
-    "workers": (1, 1024),
-    "tile_size": (1, 8192),
-    "seed": (0, 2**63),
-    "carbon_fraction": (0.01, 1),
-    "scale": (1e-12, 1e6),
-    "offset": (-1e6, 1e6),
-    "resolution": (1e-9, 1e6),
-    "sun_elevation": (0.1, 90),
-    "sun_azimuth": (-180, 360),
-}
-NEEDS = {
-    "offset": "scale",
-    "sun_elevation": "sun_azimuth",
-    "sun_azimuth": "sun_elevation",
-    "topographic_correction": "dem",
-    "mask_values": "mask",
-    "mask_field": "mask",
-    "zone_field": "zones",
-    "region_crs": "region",
-    "trees": "equation",
-    "equation": "trees",
-}
+Options = TypeVar("Options")
+# Either side answers one question, so a flag for one overrules the config's other.
+_RIVALS = {"mask": ("all_land",), "all_land": ("mask", "mask_values", "mask_field")}
 
 
-def flag(key: str) -> str:
-    """A key as it is typed on the command line."""
-    return "--" + key.replace("_", "-")
-
-
-def load_settings(
-    config: str | Path | None, options: dict[str, Any], *required: str, unknown: Problems | None = None
-) -> Settings:
-    """The config's settings, with `options` in place of any that both give.
+def load_options(group: type[Options], given: Mapping[str, Any], unknown: Problems | None = None) -> Options:
+    """The options of `given["config"]`, with `given` in place of any that both have.
 
     With `unknown`, a config key that is no setting is noted there, so that other checks can go on.
     """
-    problems, values = Problems(), {}
-    given = {key: value for key, value in options.items() if value is not None}
-    names_inputs = config is not None or given.keys() & {"plots", "imagery", "dem", "layer"}
-    if "plots" in required and not names_inputs and Path(CONFIG).is_file():
-        config = CONFIG
-        log.info("Reading %s in the working folder", config)
-    if config is not None:
-        for key, value in _read(Path(config)).items():
-            key = key.lower().replace("-", "_")
-            with (problems if key in HINTS else unknown or problems).gather():
-                values[key] = _checked(key, value, f"{config}: {key}", Path(config).parent)
-    # Either of these two answers one question, so a flag for one overrules the config's other.
-    for key, rivals in (("mask", ["all_land"]), ("all_land", ["mask", "mask_values", "mask_field"])):
+    known, problems = options_of(group), Problems()
+    given = {key: value for key, value in given.items() if value is not None}
+    if known.keys() & {"config", "table"}:  # one set of keywords, like one config, may serve several commands
+        for key in sorted(given.keys() & _config_keys().keys() - known.keys() - {"config"}):
+            log.info("%s has no use here, and is passed over", flag(key))
+            del given[key]
+    values = _from_config(_config(known, given), known, problems, unknown or problems)
+    for key, rivals in _RIVALS.items():
         if given.get(key):
             values = {name: value for name, value in values.items() if name not in rivals}
     for key, value in given.items():
         with problems.gather():
-            values[key] = _checked(key, value, flag(key), Path())
+            values[key] = _validated(_option(known, key, value, flag(key)), value, flag(key), Path())
     problems.raise_any()
-    present = {key for key, value in values.items() if value is not False and value not in ([], "")}
-    problems.messages += [f"{flag(key)} is needed." for key in required if key not in present]
-    problems.messages += [
-        f"{flag(key)} needs {flag(other)} too."
-        for key, other in NEEDS.items()
-        if key in present and other not in present
-    ]
+    values = {key: value for key, value in values.items() if not _is_unset(value)}
+    for name, option in known.items():
+        if name not in values and (Mark.REQUIRED in option.marks or (option.positional and name != "config")):
+            problems.messages.append(f"{flag(name)} is needed.")
+        for other in (mark.other for mark in option.marks if isinstance(mark, Needs)):
+            if name in values and other not in values:
+                problems.messages.append(f"{flag(name)} needs {flag(other)} too.")
     problems.raise_any()
-    return Settings(**{key: values[key] for key in present})
+    return group(**values)
+
+
+def _config_keys() -> dict[str, Option]:
+    return {name: option for group in CONFIG_COMMANDS for name, option in options_of(group).items()}
+
+
+def _is_unset(value: Any) -> bool:
+    return value is False or (isinstance(value, list | str) and not value)
+
+
+def _config(known: Mapping[str, Option], given: Mapping[str, Any]) -> Path | None:
+    if "config" in given:
+        return Path(given["config"])
+    names_inputs = given.keys() & {"plots", "imagery", "dem", "layer"}
+    if known.keys() >= {"config", "plots", "imagery"} and not names_inputs and Path(CONFIG).is_file():
+        log.info("Reading %s in the working folder", CONFIG)
+        return Path(CONFIG)
+    return None
+
+
+def _from_config(
+    path: Path | None, known: Mapping[str, Option], problems: Problems, unknown: Problems
+) -> dict[str, Any]:
+    if path is None:
+        return {}
+    keys = _config_keys() | {**known}
+    values: dict[str, Any] = {"config": path}
+    for key, value in _read(path).items():
+        key = key.lower().replace("-", "_")
+        with (problems if key in keys else unknown).gather():
+            option = _option(keys, key, value, f"{path}: {key}")
+            if key in known and Mark.PYTHON_ONLY not in option.marks:
+                values[key] = _validated(option, value, f"{path}: {key}", path.parent)
+    return values
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -95,48 +99,64 @@ def _read(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def _checked(key: str, value: Any, where: str, folder: Path) -> Any:
-    if key not in HINTS:
-        nearest = get_close_matches(key, HINTS, n=1, cutoff=0.3)
-        hint = f"Did you mean {nearest[0]}?" if nearest else "`forestmass init` writes them all out."
-        raise InputError(
-            f"{where}: there is no such setting. {'Keys need no [section].' if isinstance(value, dict) else hint}"
-        )
+def _option(known: Mapping[str, Option], key: str, value: Any, where: str) -> Option:
+    if key in known:
+        return known[key]
+    nearest = get_close_matches(key, known, n=1, cutoff=0.3)
+    hint = f"Did you mean {nearest[0]}?" if nearest else "`forestmass init` writes them all out."
+    raise InputError(
+        f"{where}: there is no such setting. {'Keys need no [section].' if isinstance(value, dict) else hint}"
+    )
+
+
+def _validated(option: Option, value: Any, where: str, folder: Path) -> Any:
     if isinstance(value, str) and not value:  # as the commented keys of a new config are
         return value
-    kind, _, *marks = get_args(HINTS[key])
-    several = isinstance(value, list | tuple)
-    if get_origin(kind) is list:
-        value = [str(item) for item in (value if several else [value])]
-    elif kind == str | None and not isinstance(value, bool | dict):
-        value = ("x" if key == "plot_size" else "/" if key == "dates" else ",").join(
-            map(str, value if several else [value])
-        )
+    if Mark.MODEL in option.marks and not isinstance(value, str | Path):
+        return value
+    limits = next((mark for mark in option.marks if isinstance(mark, Interval)), Interval())
+    kind: Any = Annotated[option.kind, limits]
     try:
-        if (
-            type(value) is not kind
-            and type(value) not in get_args(kind)
-            and not (value and value in get_args(kind))
-        ):
-            value = TypeAdapter(kind).validate_python(value)
+        value = TypeAdapter(kind).validate_python(_as_text(option, value))
     except ValidationError as error:
-        raise InputError(f"{where}: {value!r} will not do. {error.errors()[0]['msg']}.") from error
-    if key in LIMITS and not LIMITS[key][0] <= value <= LIMITS[key][1]:
-        raise InputError(f"{where}: {value} is out of range. Give {LIMITS[key][0]:g} to {LIMITS[key][1]:g}.")
+        first = error.errors()[0]
+        if "than" in first["type"]:
+            raise InputError(
+                f"{where}: {value} is out of range. Give {limits.ge:g} to {limits.le:g}."
+            ) from error
+        raise InputError(f"{where}: {value!r} will not do. {first['msg']}.") from error
     if isinstance(value, Path):
-        return Path(_located(key, str(value), where, folder))
-    if ADDRESS in marks and isinstance(value, list):
-        return [_located(key, item, where, folder) for item in value]
-    return _located(key, value, where, folder) if ADDRESS in marks and value else value
+        return Path(_located(str(value), where, folder))
+    if Mark.ADDRESS not in option.marks:
+        return value
+    if isinstance(value, list):
+        return [_address(option, item, where, folder) for item in value]
+    return _address(option, value, where, folder)
 
 
-def _located(key: str, text: str, where: str, folder: Path) -> str:
+def _as_text(option: Option, value: Any) -> Any:
+    """A text option may be given as a number, a date or a list; a repeated one as a single item."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if get_origin(option.kind) is list:
+        return [str(item) for item in items]
+    if option.kind == str | None and not isinstance(value, bool | dict):
+        separator = next((mark.separator for mark in option.marks if isinstance(mark, JoinedBy)), ",")
+        return separator.join(map(str, items))
+    return value
+
+
+def _address(option: Option, text: str, where: str, folder: Path) -> str:
+    if option.name == "equation" and split_name(text.replace(" ", ""))[0]:
+        return text
+    name, rest = split_name(text) if "layer" in option.name else (None, text)
+    return (f"{name}=" if name else "") + _located(rest, where, folder)
+
+
+def _located(text: str, where: str, folder: Path) -> str:
     """A path as seen from the working folder."""
     if re.search(r"[\x00-\x1f]", text):
         raise InputError(f"{where}: a backslash in {text!r} was read as an escape. Use single quotes.")
-    if key == "layer" and (named := split_name(text))[0]:
-        return f"{named[0]}={_located('', named[1], where, folder)}"
-    if is_remote(text) or (key == "equation" and split_name(text.replace(" ", ""))[0]):
+    if is_remote(text) or text.startswith("stac:"):
         return text
     path = folder / os.path.expanduser(text)  # noqa: PTH111 (it leaves an unknown ~name as it is)
     return str(path if path.exists() or "\\" not in text else folder / text.replace("\\", "/"))
@@ -150,28 +170,3 @@ def split_name(text: str) -> tuple[str | None, str]:
     """
     found = re.fullmatch(r"(\w+)=(.+)", text)
     return (found[1], found[2]) if found and not Path(text).exists() else (None, text)
-
-
-def input_paths(settings: Settings) -> list[str | Path]:
-    """Every file or folder that the settings name, except the output."""
-    paths: list[str | Path] = []
-    for key in (field.name for field in fields(settings) if field.name != "out"):
-        value = getattr(settings, key)
-        if isinstance(value, Path):
-            paths.append(value)
-        elif value and ADDRESS in get_args(HINTS[key])[2:]:
-            paths += [split_name(item)[1] for item in (value if isinstance(value, list) else [value])]
-    return paths
-
-
-def shareable(settings: Settings) -> dict[str, Any]:
-    """The settings that were set, with only the last part of each path: folders and URLs may be private."""
-    paths = {str(path): Path(str(path).partition("?")[0]).name for path in input_paths(settings)}
-
-    def short(value: Any) -> Any:
-        if isinstance(value, list):
-            return [short(item) for item in value]
-        return paths.get(split_name(str(value))[1], value)
-
-    defaults = vars(Settings()) | {"out": settings.out, "scheduler": settings.scheduler}
-    return {key: short(value) for key, value in vars(settings).items() if value != defaults[key]}

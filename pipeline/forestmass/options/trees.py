@@ -1,7 +1,10 @@
 """The options of weighed trees, and those of tree lists, which `run` shares with `allometry plots`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
+
+from forestmass.options.common import CommandOptions
+from forestmass.options.marks import NEEDED, Address, File, JoinedBy, Mark
 
 Pool = Literal["above-ground", "whole-tree"]
 
@@ -57,3 +60,30 @@ class TreeOptions(SizeOptions):
     general_equation: Annotated[bool, "Give species with no equation the one fitted to all trees."] = False
     skip_unmeasured: Annotated[bool, "Leave out trees with no DBH, instead of stopping."] = False
     skip_other_plots: Annotated[bool, "Leave out trees of plots not in --plots, instead of stopping."] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllometryFitOptions(WeighedOptions, CommandOptions):
+    """Fit m·D^n, m·D^n·H^r and m·(D²H)^n, and choose the best by held-out error."""
+
+    command = "allometry fit"
+    trees: Annotated[File, "A table of weighed trees.", Mark.IN_MEMORY] = field(kw_only=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlotBiomassOptions(TreeOptions, CommandOptions):
+    """Plot biomass in t/ha, from a tree list or from stand means."""
+
+    command = "allometry plots"
+    trees: Annotated[File, "A tree list, or a table of stand means.", Mark.IN_MEMORY] = field(kw_only=False)
+    equation: Annotated[
+        Address,
+        "A fitted model, weighed trees, a table of m, n and r, or m=..,n=..,r=..",
+        Mark.ADDRESS,
+        Mark.REQUIRED,
+    ] = NEEDED
+    plots: Annotated[File, "All the plots. Those with no trees get 0.", Mark.IN_MEMORY] = None
+    plot_id: Annotated[str | None, "The column of plot ids in --plots."] = None
+    plot_size: Annotated[str | None, "The plots' sides in metres, as 20x30.", JoinedBy("x")] = None
+    sheet: Annotated[str | None, "The sheet of an Excel file of plots."] = None
+    out: Annotated[File, "The .csv or .xlsx file to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED

@@ -1,6 +1,6 @@
 """The one function that turns a window into features, for plots and for pixels alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,8 +9,8 @@ from rasterio.windows import Window
 
 from forestmass.errors import InputError
 from forestmass.imagery.composite import composite
-from forestmass.imagery.scene import Scene, View
-from forestmass.imagery.sources.products import BANDS
+from forestmass.imagery.scene import BANDS, Scene
+from forestmass.imagery.view import View
 from forestmass.predictors.dem import Dem
 from forestmass.predictors.indices import INDICES
 from forestmass.predictors.layers import ExtraLayer
@@ -19,6 +19,7 @@ from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
 
 STANDARD = (*BANDS, "dvi", "rvi", "savi", "ndvi", "arvi", "elevation", "slope", "aspect")
+RESERVED = ("plot_id", "lon", "lat", "cluster", "observed", "predicted", "fold", "in_region", "excluded")
 OUTSIDE = Reason.OUTSIDE_REGION.value
 
 
@@ -33,14 +34,20 @@ class Pixels:
 
 
 @dataclass(frozen=True)
-class Predictors:
+class Stack:
     """The rasters on the output grid. Unless `bounded` by a region, ground beyond the imagery is outside."""
 
     grid: Grid
-    scenes: tuple[Scene, ...]
+    seasons: Mapping[str, tuple[Scene, ...]]
     dem: Dem | None
     layers: tuple[ExtraLayer, ...]
+    extra: tuple[str, ...]
     bounded: bool
+
+    @property
+    def scenes(self) -> tuple[Scene, ...]:
+        """Those of all seasons."""
+        return tuple(scene for scenes in self.seasons.values() for scene in scenes)
 
     @property
     def available(self) -> list[str]:
@@ -48,10 +55,10 @@ class Predictors:
         spectral = [*BANDS, *INDICES] if self.scenes else []
         return [*spectral, *(TERRAIN if self.dem else ()), *(name for x in self.layers for name in x.names)]
 
-    def usual(self, extra: Sequence[str]) -> list[str]:
+    def usual(self) -> list[str]:
         """The study's fourteen as far as the inputs go, then the extras and the layers."""
-        self.require(extra, "--extra")
-        names = [*STANDARD, *extra, *(name for layer in self.layers for name in layer.names)]
+        self.require(self.extra, "--extra")
+        names = [*STANDARD, *self.extra, *(name for layer in self.layers for name in layer.names)]
         return [name for name in dict.fromkeys(names) if name in self.available]
 
     def require(self, names: Sequence[str], who: str) -> None:

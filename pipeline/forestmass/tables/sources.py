@@ -5,7 +5,8 @@ import io
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 
@@ -25,6 +26,17 @@ WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".et"}
 _DELIMITERS = "\t;|,，"
 _SPACES = " "
 _SAMPLE_ROWS = 60
+stated_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
+
+
+@contextmanager
+def reading_as(encoding: str | None) -> Iterator[None]:
+    """The `--encoding` of the text files that the block reads."""
+    token = stated_encoding.set(encoding)
+    try:
+        yield
+    finally:
+        stated_encoding.reset(token)
 
 
 def read_rows(path: Path, sheet: str | None) -> list[Row]:

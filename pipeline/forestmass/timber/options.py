@@ -1,7 +1,13 @@
 """The options of the `timber` commands. Nothing heavy is imported here: `--help` reads this module."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
+
+from forestmass.options.common import CommandOptions, Seed
+from forestmass.options.marks import NEEDED, File, Mark
+
+ModelFile = Annotated[File, "The model.json of `timber fit`, or its folder."]
+StandsFile = Annotated[File, "A table of stands: dbh, height, density, volume.", Mark.IN_MEMORY]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,22 +24,42 @@ class StandOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TimberFitOptions(StandOptions):
-    """How the outturn model is fitted."""
+class TimberFitOptions(StandOptions, CommandOptions):
+    """Fit the outturn rates of felled stands."""
 
+    command = "timber fit"
+    stands: StandsFile = field(kw_only=False)
+    assortments: Annotated[
+        str | None, "The columns of outturn, such as large,medium,small.", Mark.REQUIRED
+    ] = NEEDED
     outturn: Annotated[
         Literal["rate", "percent", "volume"] | None,
         "What the assortments' columns hold, where that is unclear.",
     ] = None
     skip_comparisons: Annotated[bool, "Leave out the timber study's four comparisons."] = False
-    seed: Annotated[int, "Seed of the folds and of the starting weights."] = 0
+    seed: Seed = 0
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassOptions:
-    """The classes of an outturn table."""
+class TimberTableOptions(CommandOptions):
+    """Write an outturn table by DBH and height class."""
 
+    command = "timber table"
+    model: ModelFile = field(kw_only=False)
+    out: Annotated[
+        File, "The .csv or .xlsx file to write, or a folder for both.", Mark.OUTPUT, Mark.REQUIRED
+    ] = NEEDED
     dbh_step: Annotated[float, "Width of a DBH class, in cm."] = 2.0
     height_step: Annotated[float, "Width of a height class, in m."] = 2.0
     density: Annotated[float | None, "Stems/ha in every class. Default: what is usual at its size."] = None
     volume: Annotated[float | None, "m³/ha in every class. Default: what is usual at its size."] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimberPredictOptions(StandOptions, CommandOptions):
+    """Add each assortment's rate and volume to new stands."""
+
+    command = "timber predict"
+    model: ModelFile = field(kw_only=False)
+    stands: StandsFile = field(kw_only=False)
+    out: Annotated[File, "The .csv or .xlsx file to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED

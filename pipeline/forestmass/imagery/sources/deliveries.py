@@ -14,20 +14,22 @@ import rasterio
 from rasterio.errors import RasterioError
 
 from forestmass.errors import InputError
-from forestmass.imagery.scene import Band, Scene
+from forestmass.imagery.scene import BANDS, Asset, Scene
 from forestmass.imagery.sources import stacks
 from forestmass.imagery.sources.files import BUNDLE_SUFFIXES, MTL, File, list_files, members
 from forestmass.imagery.sources.mtl import Mtl
 from forestmass.imagery.sources.products import (
-    BANDS,
     OLD_BQA,
     QUALITY_LABELS,
+    RADSAT,
     SENSORS,
     Product,
     dates_of,
     product_of,
+    quality_rule,
     satellite_of,
 )
+from forestmass.imagery.sources.stacks import Band
 from forestmass_tiles.addresses import RASTER_SUFFIXES
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.raster import Raster, open_raster
@@ -217,6 +219,9 @@ def _scene(
     quality = {label: band(at) for label, at in stacks.quality_bands(labels).items()}
     if "BQA" in quality and product and not product.collection:
         quality[OLD_BQA] = quality.pop("BQA")
+    rules = tuple(
+        (Asset(*quality[label]), quality_rule(label, sensor)) for label in sorted(quality, key=RADSAT.__eq__)
+    )
     _verify([raster for raster, _ in (*bands, *quality.values())])
     level2 = stacks.is_level2(labels) or bool(product and product.level.startswith("L2"))
     if mtl and level2 and not mtl.is_surface:
@@ -226,7 +231,7 @@ def _scene(
         scale, offset = zip(*map(mtl.factors, sensor.numbers), strict=True)
         kind: str | None = "surface" if mtl.is_surface else "toa"
     else:
-        sample = stacks.look_at(bands, quality)
+        sample = stacks.look_at(bands, rules)
         if known is None:
             stacks.confirm_order(name, len(labels), sample)
         stated = _stated_scale(name, bands, hints)
@@ -240,12 +245,13 @@ def _scene(
     dates = dates_of(product.id if product else name)
     return Scene(
         name=name,
-        bands=bands,
-        scale=tuple(scale),
-        offset=tuple(offset),
-        quality=quality,
+        grid=bands[0][0].grid,
+        bands={
+            key: Asset(*band, *rest) for key, band, *rest in zip(BANDS, bands, scale, offset, strict=True)
+        },
+        quality=rules,
         kind=kind,
-        sensor=sensor,
+        sensor=sensor.name if sensor else None,
         dates=dates,
         overpass=f"{satellite} {dates[0]}" if satellite and dates else _export(name, bands[0][0]),
         sun=mtl.sun if mtl else hints.sun,

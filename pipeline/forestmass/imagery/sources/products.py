@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from forestmass.imagery.scene import QualityRule
 from forestmass.reasons import Reason
 
-BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")
 LEVEL2_SCALE, LEVEL2_OFFSET = 2.75e-5, -0.2
 
 
@@ -61,6 +61,17 @@ QUALITY: dict[str, Rules] = {
 }
 RADSAT = "QA_RADSAT"
 QUALITY_LABELS = ("QA_PIXEL", "BQA", RADSAT)
+
+
+def quality_rule(label: str, sensor: Sensor | None) -> QualityRule:
+    """The rule of a Landsat quality band. No product's flags are zero, which exports write as fill."""
+    if label == RADSAT:
+        bits = [1 << bit for bit in range(16) if (sensor.radsat if sensor else 0xFFFF) >> bit & 1]
+        return QualityRule(label, tuple((Reason.SATURATED, bit, bit) for bit in bits))
+    return QualityRule(
+        label, ((Reason.NO_SCENE, 0xFFFF, 0), *((why, bits, bits) for why, bits in QUALITY[label]))
+    )
+
 
 _PRODUCT_ID = re.compile(
     r"L[COTEM]0(?P<satellite>\d)_(?P<level>L[12][A-Z]{2})_\d{6}_(?P<date>\d{8})_\d{8}_(?P<collection>\d\d)_\w\w",

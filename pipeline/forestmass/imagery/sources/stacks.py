@@ -8,9 +8,8 @@ from itertools import chain
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.imagery.scene import Band, is_clear
+from forestmass.imagery.scene import BANDS, Asset, QualityRule
 from forestmass.imagery.sources.products import (
-    BANDS,
     ETM,
     LEVEL2_OFFSET,
     LEVEL2_SCALE,
@@ -19,9 +18,12 @@ from forestmass.imagery.sources.products import (
     TM,
     Sensor,
 )
+from forestmass.reasons import MAPPED
 from forestmass_tiles.grid import Array
+from forestmass_tiles.raster import Raster
 
 log = logging.getLogger(__name__)
+Band = tuple[Raster, int]
 _ALIASES = {"nir08": "nir", "nearinfrared": "nir", "swir16": "swir1", "swir22": "swir2"}
 _REDUCER = re.compile(r"_(median|mean|min|max|mode|first|last|p\d+)$")  # Earth Engine adds these to names
 _NUMBERED = re.compile(r"(sr)?b(\d+)")
@@ -87,7 +89,7 @@ def _sensor_of(numbers: set[int], plain: list[str]) -> Sensor | None:
     return None
 
 
-def look_at(bands: Sequence[Band], quality: dict[str, Band]) -> Array:
+def look_at(bands: Sequence[Band], quality: Sequence[tuple[Asset, QualityRule]]) -> Array:
     """(band, pixel): a sample of the stored values of clear pixels. Empty where there are none."""
     first = bands[0][0]
     found: list[Array] = [np.empty((len(bands), 0))]
@@ -95,7 +97,10 @@ def look_at(bands: Sequence[Band], quality: dict[str, Band]) -> Array:
     for index, window in enumerate(chain(patches, first.grid.tiles(512))):
         if index >= len(patches) and sum(part.shape[1] for part in found) >= _ENOUGH:
             break
-        if (clear := is_clear(quality, window)).any():
+        clear = np.ones((window.height, window.width), bool)
+        for asset, rule in quality:
+            clear &= rule.reasons(asset.raster.read(window, [asset.band])[0]) == MAPPED
+        if clear.any():
             values = np.array([raster.read(window, [band])[0][clear] for raster, band in bands], float)
             fill = (np.abs(values) > 1e30) | np.isnan(values) | (values <= -9999) | (values == first.nodata)
             glare = np.isin(values, _BRIGHT_FILLS).all(axis=0)

@@ -19,7 +19,7 @@ FIRST_HIDDEN = 15
 HIDDEN_SIZES = range(5, 16)
 
 
-class Design(NamedTuple):
+class Candidate(NamedTuple):
     """One network to train. Runs of the same number start from the same weights, whatever the trainer."""
 
     trainer: str
@@ -28,7 +28,7 @@ class Design(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A trained design, and its predictions for the check plots."""
+    """A trained candidate, and its predictions for the check plots."""
 
     training: Training
     predicted: Array
@@ -42,19 +42,19 @@ class Search:
     so that its score, unlike that of `chosen`, owes nothing to the choice.
     """
 
-    trials: dict[Design, Trial]
-    chosen: Design
+    trials: dict[Candidate, Trial]
+    chosen: Candidate
     unaided: Array
 
 
-def repeats(trainer: str) -> list[Design]:
+def repeats(trainer: str) -> list[Candidate]:
     """The runs on which trainers are compared."""
-    return [Design(trainer, FIRST_HIDDEN, run) for run in range(1, RUNS + 1)]
+    return [Candidate(trainer, FIRST_HIDDEN, run) for run in range(1, RUNS + 1)]
 
 
-def sizes(trainer: str) -> list[Design]:
+def sizes(trainer: str) -> list[Candidate]:
     """The networks on which sizes are compared."""
-    return [Design(trainer, hidden, 1) for hidden in HIDDEN_SIZES]
+    return [Candidate(trainer, hidden, 1) for hidden in HIDDEN_SIZES]
 
 
 def search(
@@ -69,31 +69,31 @@ def search(
     workers: int | None = None,
 ) -> Search:
     """Choose the trainer by its mean RMSE on the check plots (`fold` 0), and then the size by its RMSE."""
-    fitting, trials = fold == NEVER, dict[Design, Trial]()
+    fitting, trials = fold == NEVER, dict[Candidate, Trial]()
     labels = group_labels(len(y), groups)[~fitting]
     # Who has a say: first all check plots, then all but one plot (or cluster) in turn.
     juries = [np.ones(len(labels), bool), *(labels != label for label in np.unique(labels))]
 
-    def train(designs: Iterable[Design]) -> None:
-        new = [design for design in dict.fromkeys(designs) if design not in trials]
+    def train(candidates: Iterable[Candidate]) -> None:
+        new = [candidate for candidate in dict.fromkeys(candidates) if candidate not in trials]
         trainings = Parallel(workers or -1)(
             delayed(train_network)(
                 x[fitting], y[fitting], trainer=trainer, hidden=hidden, epochs=epochs, seed=seed * RUNS + run
             )
             for trainer, hidden, run in new
         )
-        for design, training in zip(new, trainings, strict=True):
+        for candidate, training in zip(new, trainings, strict=True):
             predicted = Ensemble((training.network,), floor=floor).predict(x[~fitting])
-            trials[design] = Trial(training, predicted[:, 0])
+            trials[candidate] = Trial(training, predicted[:, 0])
 
-    def rmse(design: Design, jury: NDArray[np.bool_]) -> float:
-        return float(np.sqrt(np.mean((trials[design].predicted - y[~fitting])[jury] ** 2)))
+    def rmse(candidate: Candidate, jury: NDArray[np.bool_]) -> float:
+        return float(np.sqrt(np.mean((trials[candidate].predicted - y[~fitting])[jury] ** 2)))
 
-    train(design for trainer in ALGORITHMS for design in repeats(trainer))
+    train(candidate for trainer in ALGORITHMS for candidate in repeats(trainer))
     winners = [min(ALGORITHMS, key=lambda t: sum(rmse(d, jury) for d in repeats(t))) for jury in juries]
-    train(design for trainer in winners for design in sizes(trainer))
+    train(candidate for trainer in winners for candidate in sizes(trainer))
     choices = [min(sizes(t), key=lambda d: rmse(d, jury)) for t, jury in zip(winners, juries, strict=True)]
     unaided = np.empty(len(labels))
-    for design, jury in zip(choices[1:], juries[1:], strict=True):
-        unaided[~jury] = trials[design].predicted[~jury]
+    for candidate, jury in zip(choices[1:], juries[1:], strict=True):
+        unaided[~jury] = trials[candidate].predicted[~jury]
     return Search(trials, choices[0], unaided)

@@ -1,0 +1,81 @@
+"""What the tiles of a map add up to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from forestmass.estimate.ledger import Ledger
+from forestmass_tiles.grid import Array
+
+
+@dataclass(frozen=True)
+class MapSums:
+    """Sums over some domains: the region, strata, forest types or zones. The last axis runs over the domains.
+
+    The last two sums are gathered only for a map with intervals, and have no rows otherwise.
+    """
+
+    total: Array  # (output, domain): area x value, over mapped ground
+    mapped_ha: Array
+    unseen_ha: Array  # forest with no value
+    area_ha: Array  # masked ground too
+    unlike_ha: Array  # mapped, but outside the area of applicability
+    features: Array  # (1 + feature, domain): area, then area x feature, over a lattice of mapped pixels
+    positions: Array  # (3, domain), for zones: mapped area x column, x row and x (column² + row²)
+
+    def __add__(self, other: "MapSums") -> "MapSums":
+        return MapSums(*(ours + theirs for ours, theirs in zip(self._parts, other._parts, strict=True)))
+
+    def take(self, domains: Array) -> "MapSums":
+        """Some of the domains."""
+        return MapSums(*(part[..., domains] for part in self._parts))
+
+    @property
+    def _parts(self) -> list[Array]:
+        return list(vars(self).values())
+
+    @property
+    def forest_ha(self) -> Array:
+        """The ground that is estimated, seen or not."""
+        result: Array = self.mapped_ha + self.unseen_ha
+        return result
+
+    @property
+    def mean(self) -> Array:
+        """(output, domain): the map's mean; NaN where nothing is mapped."""
+        return ratio(self.total, self.mapped_ha)
+
+    @property
+    def mean_features(self) -> Array:
+        """(domain, feature); NaN for a domain that the lattice misses."""
+        return ratio(self.features[1:], np.where(self.features[0] > 1e-9, self.features[0], 0)).T
+
+
+@dataclass(frozen=True)
+class Domains:
+    """The sums of named domains. `codes` are their classes; for polygons, their places in the file."""
+
+    codes: Array
+    names: list[str]
+    sums: MapSums
+
+
+@dataclass(frozen=True)
+class MapTotals:
+    """All the sums of a finished map."""
+
+    ledger: Ledger
+    region: MapSums  # one domain
+    unlike_total: Array  # for each output, the part of the total that lies outside the area of applicability
+    strata: Domains | None
+    types: Domains | None
+    zones: Domains | None
+    zones_by_type: list[MapSums]  # for each of `types`
+    pixel_ha: float
+    ground_m: Array  # Earth-centred positions of a sample of the mapped pixels
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """NaN where there is nothing to divide by."""
+    result: Array = top / np.where(bottom > 0, bottom, np.nan)
+    return result

@@ -1,0 +1,60 @@
+"""The files of the region, the mask, the zones and the strata, opened and not yet on a grid."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from forestmass.errors import Problems
+from forestmass.field.region import Region
+from forestmass.field.vectors import Polygons, is_vector, read_polygons
+from forestmass.imagery.sources.opener import Opener
+from forestmass.options.estimate import DesignOptions
+from forestmass.options.ground import MaskOptions, ZoneOptions
+from forestmass_tiles.addresses import is_remote
+from forestmass_tiles.mosaic import Mosaic
+
+ClassFile = Polygons | Mosaic
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    """A mask, and the options that say which of its classes are forest."""
+
+    address: str
+    source: ClassFile
+    options: MaskOptions
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    """Ground is forest where any of `masks` says so."""
+
+    region: Region | None
+    masks: tuple[MaskFile, ...]
+    zones: ClassFile | None
+    strata: ClassFile | None
+
+
+def open_boundaries(options: MaskOptions, opener: Opener, problems: Problems) -> Boundaries:
+    """Those that a command's options have. What is wrong goes to `problems`, and that input is left out."""
+
+    def opened(address: str | None, crs: str | None, crs_flag: str, field: str | None) -> Any:
+        with problems.gather():
+            if address and (
+                is_remote(address) or address.startswith("stac:") or not is_vector(Path(address))
+            ):
+                return opener.single_band([address])
+            if address:
+                return read_polygons(
+                    address, crs=crs, crs_flag=crs_flag, field=field, datum_shift=opener.datum_shift
+                )
+        return None
+
+    masks = {mask: opened(mask, options.mask_crs, "--mask-crs", options.mask_field) for mask in options.masks}
+    zones = strata = None
+    if isinstance(options, ZoneOptions):
+        zones = opened(options.zones, options.zones_crs, "--zones-crs", options.zone_field)
+    if isinstance(options, DesignOptions):
+        strata = opened(options.strata, options.strata_crs, "--strata-crs", options.stratum_field)
+    files = tuple(MaskFile(address, source, options) for address, source in masks.items() if source)
+    return Boundaries(opener.region, files, zones, strata)

@@ -1,0 +1,65 @@
+"""The third stage of a run: fitting the model to the plots."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from forestmass.mapping.design import Evidence
+from forestmass.mapping.grid import pixel_m
+from forestmass.mapping.plot_set import PlotSet
+from forestmass.model.diagnostics import announce_accuracy, diagnose
+from forestmass.model.imagery_column import imagery_column
+from forestmass.model.stored import Model
+from forestmass.network.recipes import Fit
+from forestmass.options.fit import FitOptions
+from forestmass.tables.writing import Column
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model, what its plots say of it, and the table of plots.csv."""
+
+    model: Model
+    evidence: Evidence
+    table: dict[str, Column]
+
+
+def fit_model(plots: PlotSet, options: FitOptions, *, full_diagnostics: bool) -> Fitted:
+    """Fit by the chosen recipe, and say how accurate the model is on plots held out."""
+    fit = plots.training.fit(options.recipe, options.seed)
+    model, features = _model(plots, fit, options, full_diagnostics), plots.features
+    announce_accuracy(model)
+    held_out, fold = np.full(len(features.reason), np.nan), np.full(len(features.reason), None, object)
+    held_out[features.usable] = fit.held_out[:, 0]
+    fold[features.usable] = np.where(np.isfinite(fit.held_out[:, 0]), fit.fold, np.array(None))
+    table: dict[str, Column] = {
+        **features.columns(),
+        "observed": features.survey.plots.observed,
+        "predicted": held_out,
+        "fold": fold,
+        "in_region": features.in_region.astype(int),
+        "excluded": features.excluded(),
+        **imagery_column(plots.site.stack.scenes, len(fold)),
+    }
+    return Fitted(model, Evidence(plots.design, held_out), table)
+
+
+def _model(plots: PlotSet, fit: Fit, options: FitOptions, full_diagnostics: bool) -> Model:
+    survey, training = plots.features.survey, plots.training
+    notes: dict[str, Any] = {
+        "diagnostics": diagnose(training, fit, options.recipe, options.seed, full=full_diagnostics)
+    }
+    if survey.trees:
+        notes["trees"] = survey.trees.description
+    if (years := survey.plots.years) is not None and np.isfinite(years).any():
+        notes["survey_years"] = [float(np.nanmin(years)), float(np.nanmax(years))]
+    equation_se = survey.trees.relative_se if survey.trees else None
+    return training.model(
+        fit,
+        options.recipe,
+        options.seed,
+        equation_se=equation_se,
+        notes=notes,
+        pixel_m=pixel_m(plots.site.grid),
+    )

@@ -1,0 +1,88 @@
+"""From a site and a surface to the stored tiles of a map, and their sums."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dask.tokenize import tokenize
+
+from forestmass import __version__
+from forestmass.errors import InputError
+from forestmass.estimate.sums import MapTotals
+from forestmass.field.vectors import Polygons
+from forestmass.mapping.site import Site
+from forestmass.mapping.surface import ModelSurface
+from forestmass.mapping.tile import MapJob, map_tile
+from forestmass.mapping.totals import Records, add_up
+from forestmass.model.stored import Model
+from forestmass.options.common import CommandOptions
+from forestmass.options.engine import EngineOptions
+from forestmass.options.outputs import output_folder
+from forestmass_tiles.blocks import legal_tile_size
+from forestmass_tiles.publish import PRIVATE
+from forestmass_tiles.runner import fill_store, raster_work
+from forestmass_tiles.store import TileStore
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where a map is made. Tiles stay there after a failure, so that the next run can go on from them."""
+
+    stage: Path
+    tiles: Path
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A finished map, not yet published. `reused` counts the tiles that an earlier run left."""
+
+    job: MapJob
+    store: TileStore
+    records: Records
+    totals: MapTotals
+    reused: int
+
+
+@contextmanager
+def workspace(options: CommandOptions, names: Iterable[str], out: Path | None = None) -> Iterator[Workspace]:
+    """Lock the output folder. What the block writes to the stage, among `names`, appears there if it ends well."""
+    private = (out or options.out).absolute() / PRIVATE
+    with output_folder(options, names, out, done_with=[private / "tiles"]) as stage:
+        try:
+            with raster_work():
+                yield Workspace(stage, private / "tiles", private / "unpacked")
+        finally:
+            shutil.rmtree(private / "unpacked", ignore_errors=True)
+
+
+def model_job(site: Site, model: Model, *, map_only: bool) -> MapJob:
+    """The job of mapping a model. Without a calibration, as for another library's regressor, there is only a map."""
+    detailed = not map_only and model.calibration is not None
+    return MapJob(site.stack, site.ground, ModelSurface(replace(model, training={}), detailed), detailed)
+
+
+def fingerprint(*parts: object) -> str:
+    """A digest of these values, down to the stamps of their files, and of this release."""
+    return tokenize(__version__, *parts)
+
+
+def make_map(
+    work: Workspace, site: Site, job: MapJob, engine: EngineOptions, *, may_be_empty: bool = False
+) -> Mapped:
+    """Compute the tiles that are missing, and add them all up."""
+    store = TileStore(work.tiles, fingerprint(job), site.grid, legal_tile_size(engine.tile_size), job.rasters)
+    shared = site.stack.share_blocks(store.tile_size)
+    reused = fill_store(
+        map_tile, job, store, workers=engine.workers, scheduler=engine.scheduler, shared_blocks=shared
+    )
+    records, zones = store.records(), site.boundaries.zones
+    totals = add_up(job, records, zones.labels if isinstance(zones, Polygons) else [])
+    if not (totals.ledger.mapped or may_be_empty):
+        raise InputError(
+            f"No pixel of the region's forest has a clear view and every input (ha: {totals.ledger.listed()}). "
+            "Add scenes, or check --mask and --region."
+        )
+    return Mapped(job, store, records, totals, reused)

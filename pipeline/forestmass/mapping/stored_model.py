@@ -1,0 +1,43 @@
+"""A model of an earlier run, checked against the inputs that it is now used on."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from forestmass.errors import InputError
+from forestmass.imagery.selection import compare, describe
+from forestmass.mapping.grid import pixel_m
+from forestmass.mapping.site import Site
+from forestmass.model.stored import Model, load_model
+from forestmass.notices import warn
+from forestmass.options.commands import BatchOptions
+from forestmass.options.marks import split
+
+Options = TypeVar("Options", bound=BatchOptions)
+
+
+def open_model(options: Options) -> tuple[Model, Options]:
+    """The model, and options that repeat its topographic correction."""
+    model = load_model(options.model, split(options.features), options.unit)
+    if model.calibration:  # a stored model knows these itself
+        options = replace(options, features=None, unit=None)
+    if not model.imagery:
+        return model, options
+    corrected = model.imagery["topographic_correction"]
+    if options.topographic_correction and not corrected:
+        raise InputError(
+            "The model learnt from uncorrected imagery. Leave out --topographic-correction, or train again with it."
+        )
+    return model, replace(options, topographic_correction=corrected)
+
+
+def check_fit(site: Site, model: Model) -> None:
+    """Refuse inputs that the model cannot be used on, and warn of those that it did not learn from."""
+    site.stack.require(model.features, "The model")
+    if model.imagery and site.stack.scenes:
+        if model.imagery["topographic_correction"] and not site.stack.dem:
+            raise InputError("The model learnt from topographically corrected imagery, and that needs --dem.")
+        compare(model.imagery, describe(site.stack.scenes))
+    elif site.stack.scenes:
+        warn("mapping.imagery_not_recorded")
+    if model.pixel_m and not 0.75 < pixel_m(site.grid) / model.pixel_m < 1.33:
+        warn("mapping.other_pixel_size", learnt=model.pixel_m, given=pixel_m(site.grid))

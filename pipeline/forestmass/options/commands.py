@@ -1,0 +1,108 @@
+"""The groups of options that each mapping command takes. Flags are listed from the last group to the first."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar
+
+from forestmass.options.common import CONFIG_HELP, CommandOptions
+from forestmass.options.engine import EngineOptions
+from forestmass.options.estimate import DesignOptions, EstimateOptions
+from forestmass.options.fit import FitOptions
+from forestmass.options.ground import GridOptions, MaskOptions, ZoneOptions
+from forestmass.options.imagery import ImageryOptions
+from forestmass.options.marks import NEEDED, File, Mark
+from forestmass.options.plots import PlotOptions, TargetOptions
+from forestmass.options.predictors import PredictorOptions
+from forestmass.options.report import ReportOptions
+
+Config = Annotated[File, CONFIG_HELP, Mark.PRIVATE]
+ModelFile = Annotated[File, "A model.json, or its folder.", Mark.MODEL]
+MapOnly = Annotated[bool, "Write no uncertainty, flags, interval or report."]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteOptions(EngineOptions, MaskOptions, GridOptions, PredictorOptions, ImageryOptions, CommandOptions):
+    """The rasters, and the ground that they are read on."""
+
+    config: Config = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResultOptions(ReportOptions, EstimateOptions, ZoneOptions):
+    """What is reported of a map."""
+
+    map_only: MapOnly = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(ResultOptions, DesignOptions, FitOptions, PlotOptions, SiteOptions):
+    """Train on the plots, map the region and estimate its total."""
+
+    command = "run"
+    config: Config = field(default=None, kw_only=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions(RunOptions):
+    """Check all inputs of a run, in seconds."""
+
+    command = "check"
+    out: Annotated[File, "As for run; nothing is written.", Mark.OUTPUT] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeaturesOptions(SiteOptions):
+    """Write the predictors as the named bands of a GeoTIFF."""
+
+    command = "features"
+    out: Annotated[File, "The GeoTIFF to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleOptions(PlotOptions, SiteOptions):
+    """Write the predictors at the plots."""
+
+    command = "sample"
+    out: Annotated[File, "The .csv or .xlsx file to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(FitOptions, TargetOptions, CommandOptions):
+    """Fit a model to any table."""
+
+    command = "train"
+    table: Annotated[File, "A table with the target and the features.", Mark.IN_MEMORY] = field(kw_only=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchOptions(ResultOptions, SiteOptions):
+    """Map each scene on its own, and list them in scenes.csv. Exits with 1 if any failed."""
+
+    command = "batch"
+    model: ModelFile = field(kw_only=False)
+    features: Annotated[str | None, "A regressor's inputs, in order.", Mark.PYTHON_ONLY] = None
+    unit: Annotated[str | None, "The unit of a regressor's predictions.", Mark.PYTHON_ONLY] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(BatchOptions):
+    """Map a model and estimate its total, or add its predictions to a table."""
+
+    command = "predict"
+    out: Annotated[File, "The folder for a map, or the file for a table.", Mark.OUTPUT, Mark.REQUIRED] = (
+        NEEDED
+    )
+    table: Annotated[File, "A table of features, in place of rasters.", Mark.IN_MEMORY] = None
+    sheet: Annotated[str | None, "The sheet of an Excel table.", Mark.PRIVATE] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitOptions:
+    """Write a commented config."""
+
+    command: ClassVar[str] = "init"
+    folder: Annotated[File, "The folder to write it in.", Mark.OUTPUT] = field(kw_only=False)
+    sample: Annotated[bool, "Add the synthetic sample data."] = False
+
+
+# A config may hold the keys of any of these. A command passes over those that it does not take.
+CONFIG_COMMANDS: tuple[type, ...] = (RunOptions,)

@@ -1,0 +1,28 @@
+"""The options of every command."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+from annotated_types import Interval
+
+from forestmass.options.marks import NEEDED, File, Mark
+
+CONFIG = "forestmass.toml"
+CONFIG_HELP = "A TOML file whose keys are the flags. Flags win."
+RecipeName = Literal["robust", "paper"]
+Seed = Annotated[int, "Seed of the folds and the starting weights.", Interval(ge=0, le=2**63)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandOptions:
+    """The base of each command's options. A subclass's docstring is the command's help."""
+
+    command: ClassVar[str]  # as it is typed, such as "heights fit"
+
+    out: Annotated[File, "The folder to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED
+    overwrite: Annotated[
+        bool, "Replace files that this command did not write, or that have changed.", Mark.PRIVATE
+    ] = False
+    encoding: Annotated[str | None, "Encoding of text files that are not UTF-8, such as gbk or cp1252."] = (
+        None
+    )

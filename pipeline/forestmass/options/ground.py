@@ -1,0 +1,57 @@
+"""The options of the ground: its region, grid, mask and zones."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Interval
+
+from forestmass.options.marks import Address, File, Mark, Needs
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridOptions:
+    """The region, and the grid that spans it."""
+
+    region: Annotated[
+        File, "The boundary. Without it, the region is the scenes' footprint.", Mark.IN_MEMORY
+    ] = None
+    region_crs: Annotated[str | None, "CRS of the boundary, where its file has none.", Needs("region")] = None
+    crs: Annotated[str | None, "CRS of the outputs. Default: that of the main scene."] = None
+    resolution: Annotated[
+        float | None, "Pixel size of the outputs, in the units of their CRS.", Interval(ge=1e-9, le=1e6)
+    ] = None
+    datum_shift: Annotated[
+        str | None, "For Xian 1980 or Beijing 1954: dx,dy,dz[,rx,ry,rz,ppm] to WGS 84, or none."
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskOptions:
+    """Which ground is forest."""
+
+    mask: Annotated[Address, "The forest: a raster or polygons.", Mark.ADDRESS, Mark.IN_MEMORY] = None
+    all_land: Annotated[bool, "Map without a mask: the plots stand for all land in the region."] = False
+    mask_values: Annotated[str | None, "The mask's classes that are forest, such as 1,2.", Needs("mask")] = (
+        None
+    )
+    mask_field: Annotated[str | None, "The column of classes in a polygon mask.", Needs("mask")] = None
+    mask_crs: Annotated[str | None, "CRS of a polygon mask, where its file has none."] = None
+
+    @property
+    def masks(self) -> list[str]:
+        """The addresses of all masks."""
+        return [self.mask] if self.mask else []
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZoneOptions:
+    """The parts of the region that are reported on."""
+
+    zones: Annotated[
+        Address,
+        "Polygons, or a raster of classes, to report on: counties or compartments.",
+        Mark.ADDRESS,
+        Mark.IN_MEMORY,
+    ] = None
+    zone_field: Annotated[str | None, "The column that names the zones.", Needs("zones")] = None
+    zones_crs: Annotated[str | None, "CRS of the zones, where their file has none."] = None

@@ -1,0 +1,43 @@
+"""The options of the field plots."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from forestmass.options.marks import NEEDED, Address, File, JoinedBy, Mark, Needs
+from forestmass.options.trees import TreeOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetOptions:
+    """The measured values."""
+
+    target: Annotated[str | None, "The column to map. Biomass is found unasked."] = None
+    unit: Annotated[str | None, "Unit of the target, where its header does not say: t/ha, kg/ha, m..."] = None
+    cluster: Annotated[str | None, "The column that groups subplots into clusters."] = None
+    sheet: Annotated[str | None, "The sheet of an Excel file of plots."] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlotOptions(TreeOptions, TargetOptions):
+    """The field plots."""
+
+    plots: Annotated[File, "The field plots: CSV, Excel or a vector file.", Mark.REQUIRED, Mark.IN_MEMORY] = (
+        NEEDED
+    )
+    easting: Annotated[str | None, "The column of eastings or longitudes."] = None
+    northing: Annotated[str | None, "The column of northings or latitudes."] = None
+    plots_crs: Annotated[str | None, "CRS of the plots. Longitude and latitude need none."] = None
+    plot_size: Annotated[
+        str | None, "Metres east-west x north-south, as 20x30. Default: one pixel.", JoinedBy("x")
+    ] = None
+    plot_id: Annotated[str | None, "The column of plot ids."] = None
+    survey_date: Annotated[str | None, "The column of survey dates or years."] = None
+    trees: Annotated[
+        File, "A tree list or stand means, in place of a biomass column.", Needs("equation"), Mark.IN_MEMORY
+    ] = None
+    equation: Annotated[
+        Address,
+        "For --trees: a fitted equation, a table of weighed trees, or m=..,n=..,r=..",
+        Mark.ADDRESS,
+        Needs("trees"),
+    ] = None

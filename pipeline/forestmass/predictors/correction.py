@@ -1,0 +1,47 @@
+"""Fits the topographic correction of a stack's scenes."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+from rasterio.windows import Window
+
+from forestmass.imagery.illumination import Gradient, share_correction, with_correction
+from forestmass.imagery.scene import Scene
+from forestmass.predictors.dem import Dem
+from forestmass.predictors.stack import Stack
+from forestmass_tiles.grid import Grid
+from forestmass_tiles.runner import on_threads
+
+log = logging.getLogger(__name__)
+_PATCH, _PATCHES = 128, 64  # of a scene, for fitting its correction
+
+
+def with_corrections(stack: Stack, workers: int | None) -> Stack:
+    """The stack with a correction fitted to each scene. Without a DEM it is left as it is."""
+    if not (dem := stack.dem):
+        return stack
+    seasons = {
+        name: tuple(share_correction(on_threads(lambda scene: _corrected(scene, dem), scenes, workers)))
+        for name, scenes in stack.seasons.items()
+    }
+    stack = replace(stack, seasons=seasons)
+    for scene in stack.scenes:
+        if scene.correction and not any(scene.correction):
+            log.warning("%s: its clear slopes show no shading to fit, so it is left uncorrected", scene.name)
+    return stack
+
+
+def _corrected(scene: Scene, dem: Dem) -> Scene:
+    def gradient(grid: Grid, window: Window) -> Gradient:
+        terrain = dem.terrain(grid, window)
+        return terrain.east, terrain.north
+
+    grid = scene.grid.north_up()
+    windows = grid.tiles(_PATCH)
+    cols, rows = np.array([(w.col_off + w.width / 2, w.row_off + w.height / 2) for w in windows]).T
+    covered = np.flatnonzero(dem.mosaic.covers(*grid.world(cols, rows), grid.crs))
+    chosen = np.sort(
+        np.random.default_rng(0).permutation(covered if len(covered) else len(windows))[:_PATCHES]
+    )
+    return with_correction(scene, [windows[index] for index in chosen], gradient)

@@ -1,0 +1,17 @@
+"""The options of `study`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Interval
+
+from forestmass.options.commands import TrainOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyOptions(TrainOptions):
+    """Run the Pu'er study's comparisons on your plots."""
+
+    command = "study"
+    epochs: Annotated[int, "The epoch limit of the compared networks.", Interval(ge=1, le=10**9)] = 15_000
+    workers: Annotated[int | None, "Processes. Default: all cores.", Interval(ge=1, le=1024)] = None
