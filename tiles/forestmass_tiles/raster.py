@@ -1,9 +1,10 @@
 """A raster file as a picklable value, read by windows that may reach past its edge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
@@ -11,10 +12,12 @@ from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from forestmass_tiles.addresses import is_remote, stamp
+from forestmass_tiles.addresses import is_remote
+from forestmass_tiles.addresses import stamp as stamp_of
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.grid import Array, Grid, overlap, within
 from forestmass_tiles.handles import borrow
+from forestmass_tiles.web import Access
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,19 @@ class Raster:
                 "Download or copy it again."
             ) from error
 
-    def read(self, window: Window, bands: Sequence[int] = (1,), out: Array | None = None) -> Array:
+    def read_valid(self, window: Window, bands: Sequence[int] = (1,)) -> tuple[Array, Array]:
+        """Stored values in the file's own type, and where each is valid, both as (band, row, column)."""
+        stored = self.read(window, bands)
+        valid = ~np.isnan(self._read(window, bands, np.empty(stored.shape, np.float32), np.nan))
+        return stored, valid if self.nodata is None else valid & (stored != self.nodata)
+
+    def read(
+        self,
+        window: Window,
+        bands: Sequence[int] = (1,),
+        out: Array | None = None,
+        wanted: Array | None = None,
+    ) -> Array:
         """Stored values as (band, row, column); zero beyond the edge and under the file's own mask."""
         if out is None:
             out = np.empty((len(bands), window.height, window.width), self.dtype)
@@ -98,12 +113,30 @@ class Raster:
         return [Window(col, row, size, size) for row in rows for col in cols]
 
 
-def open_raster(path: str, known_stamp: str | None = None) -> Raster:
+class Want(NamedTuple):
+    """The arguments of a read that is to come."""
+
+    raster: Raster
+    bands: Sequence[int]
+    window: Window
+    wanted: Array | None = None
+
+
+def fetch_ahead(wants: Iterable[Want]) -> None:
+    """Fetch what these reads need of remote files, all at once."""
+
+
+def open_ahead(addresses: Iterable[tuple[str, Access | None]]) -> None:
+    """Start fetching the headers of remote files, all at once. `open_raster` reports what fails."""
+
+
+def open_raster(address: str, stamp: str | None = None, access: Access | None = None) -> Raster:
     """Read a raster's header. A member of an archive takes the archive's stamp."""
+    path, known_stamp = address, stamp
     if not is_remote(path) and not Path(path).exists():
         raise InputError(f"{path}: no such file. Check the path.")
     path = path if is_remote(path) else str(Path(path).absolute())
-    version = known_stamp or stamp(path)
+    version = known_stamp or stamp_of(path)
     try:
         with borrow(path, version) as dataset:
             if not dataset.crs or dataset.transform.is_identity or not dataset.count:
@@ -117,7 +150,7 @@ def open_raster(path: str, known_stamp: str | None = None) -> Raster:
             count = dataset.count - (dataset.colorinterp[-1] == ColorInterp.alpha)
             return Raster(
                 path=path,
-                stamp=" ".join([version, *map(stamp, others)]),
+                stamp=" ".join([version, *map(stamp_of, others)]),
                 grid=Grid(dataset.crs.to_wkt(version="WKT2_2019"), dataset.transform, *dataset.shape[::-1]),
                 dtype=dataset.dtypes[0],
                 nodata=dataset.nodata,

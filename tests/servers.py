@@ -1,0 +1,155 @@
+"""A file server on loopback that behaves, and misbehaves, as an object store does."""
+
+import json
+import re
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from secrets import token_hex
+from urllib.parse import parse_qs, unquote, urlsplit
+
+
+@dataclass
+class Files:
+    """The server's settings, which a test may change while it runs, and its counts.
+
+    Faults meet only the paths that match `only`. With `token_uses`, files need the query that `/token/ANY` gives, as
+    on Planetary Computer, and get 403 once that token has served so many requests.
+    """
+
+    folder: Path
+    url: str = ""
+    delay: float = 0  # seconds before each answer
+    fail_every: int = 0  # one request in so many gets the next of `statuses`
+    statuses: tuple = (429, 500, 503)
+    stall_every: int = 0  # ... is never answered
+    drop_every: int = 0  # ... is cut off halfway
+    only: str = ""
+    ranges: bool = True
+    validators: bool = True  # whether answers have an ETag
+    token_uses: int = 0
+    token_seconds: float = 3600  # the life that a token declares
+    requests: int = 0
+    bytes: int = 0
+    most_at_once: int = 0
+    log: list = field(default_factory=list)  # (method, path, status, first byte, count of bytes)
+    tokens: dict = field(default_factory=dict)  # how often each was used
+
+    @property
+    def token_url(self):
+        return f"{self.url}/token/collection"
+
+    def reset(self):
+        self.requests = self.bytes = self.most_at_once = 0
+        self.log.clear()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def do_GET(self):
+        files, server, url = self.server.files, self.server, urlsplit(self.path)
+        with server.lock:
+            files.requests += 1
+            server.waiting += 1
+            files.most_at_once = max(files.most_at_once, server.waiting)
+            server.exposed += (exposed := bool(re.search(files.only, url.path)))
+            turn = server.exposed
+        time.sleep(files.delay)
+        with server.lock:
+            server.waiting -= 1
+        fail, stall, drop = (
+            exposed and every and turn % every == 0
+            for every in (files.fail_every, files.stall_every, files.drop_every)
+        )
+        path = files.folder / unquote(url.path).lstrip("/")
+        if stall:
+            server.closing.wait()
+            self.close_connection = True
+        elif fail:
+            self.answer(files.statuses[turn // files.fail_every % len(files.statuses)])
+        elif url.path.startswith("/token/"):
+            self.answer(200, self.new_token())
+        elif files.token_uses and not self.spend(parse_qs(url.query).get("sig", [""])[0]):
+            self.answer(403)
+        elif not path.is_file():
+            self.answer(404)
+        else:
+            self.send_file(path, drop)
+
+    do_HEAD = do_GET
+
+    def new_token(self):
+        files, secret = self.server.files, f"SECRET{token_hex(8)}"
+        files.tokens[secret] = 0
+        expiry = f"{datetime.now(UTC) + timedelta(seconds=files.token_seconds):%Y-%m-%dT%H:%M:%SZ}"
+        return json.dumps({"msft:expiry": expiry, "token": f"sp=rl&sig={secret}"}).encode()
+
+    def spend(self, secret):
+        files = self.server.files
+        with self.server.lock:
+            if valid := files.tokens.get(secret, files.token_uses) < files.token_uses:
+                files.tokens[secret] += 1
+        return valid
+
+    def send_file(self, path, drop):
+        files, status = self.server.files, path.stat()
+        headers = {"ETag": f'"{status.st_mtime_ns}"'} if files.validators else {}
+        span = files.ranges and re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        start, last = (int(span[1]), int(span[2] or status.st_size)) if span else (0, status.st_size)
+        with path.open("rb") as file:
+            file.seek(start)
+            body = file.read(last - start + 1)
+        if span:
+            headers["Content-Range"] = f"bytes {start}-{start + len(body) - 1}/{status.st_size}"
+        if files.ranges:
+            headers["Accept-Ranges"] = "bytes"
+        self.answer((206 if body else 416) if span else 200, body, headers, start, drop)
+
+    def answer(self, status, body=b"", headers=None, start=0, drop=False):
+        files = self.server.files
+        sent = b"" if self.command == "HEAD" else body[: len(body) // 2] if drop else body
+        with self.server.lock:
+            files.bytes += len(sent)
+            files.log.append((self.command, urlsplit(self.path).path, status, start, len(sent)))
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(sent)
+        self.close_connection |= bool(drop)
+
+    def log_message(self, *_):
+        pass
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, files):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.files, self.lock, self.closing = files, threading.Lock(), threading.Event()
+        self.waiting = self.exposed = 0
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # clients may hang up
+            super().handle_error(request, client_address)
+
+
+@contextmanager
+def serving(folder, **settings):
+    """Serves a folder at `.url`. The settings are the fields of `Files`."""
+    files = Files(Path(folder), **settings)
+    with _Server(files) as server:
+        files.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield files
+        finally:
+            server.closing.set()
+            server.shutdown()
