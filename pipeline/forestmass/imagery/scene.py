@@ -4,14 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
+from typing import Any
 
 import numpy as np
+from rasterio.windows import Window
 
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.raster import Raster
 
-BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")  # every scene has these, and may have more
+BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")  # a scene may have more
+# Where no quality band marks cloud, a pixel is cloud if its blue, red and NIR all exceed CLOUD_BRIGHT
+# and its red is under CLOUD_WHITE times its blue. Sand and soil are as bright, but redder.
+CLOUD_BRIGHT, CLOUD_WHITE = 0.25, 1.3
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,28 @@ def reason_table(rule: QualityRule) -> Array:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """The ground that imagery was meant to show, as coarse cells. Fill inside it is unseen ground."""
+
+    grid: Grid
+    cells: bytes  # one a cell, row by row: 1 inside and 0 outside
+
+    def covers(self, grid: Grid, window: Window) -> Array:
+        """Whether each pixel of a window lies inside."""
+        rows, cols = np.indices((window.height, window.width)) + 0.5
+        cols, rows = self.grid.pixels(*grid.crop(window).world(cols, rows), grid.crs)
+        inside = self.grid.holds(cols, rows)
+        cells = np.frombuffer(self.cells, bool).reshape(self.grid.height, self.grid.width)
+        inside[inside] = cells[rows[inside].astype(int), cols[inside].astype(int)]
+        return inside
+
+
+@dataclass(frozen=True)
 class Scene:
-    """Bands of one date, with whatever is known of them. `grid` is the one that it is best mapped on."""
+    """Bands of one date, with whatever is known of them. `grid` is the one that it is best mapped on.
+
+    `bands` holds all of BANDS, except that the `features` command may be given a scene without SWIR.
+    """
 
     name: str
     grid: Grid
@@ -69,6 +94,9 @@ class Scene:
     terrain_corrected: bool = False  # by its maker, so that it needs no correction of ours
     correction: tuple[float | None, ...] | None = None  # SCS+C's C per band
     shading: tuple[float, ...] = ()  # the sums that C is fitted from
+    season: str = ""  # the name of the composite that it goes into
+    footprint: Footprint | None = None
+    item: Mapping[str, Any] | None = None  # the STAC Item that it came from, unsigned
 
     @property
     def rasters(self) -> list[Raster]:
@@ -80,3 +108,8 @@ class Scene:
     def masks(self) -> set[Reason]:
         """What its quality bands can tell."""
         return {reason for _, rule in self.quality for reason, _, _ in rule.tests}
+
+    @property
+    def finds_cloud_by_brightness(self) -> bool:
+        """Whether CLOUD_BRIGHT and CLOUD_WHITE stand in for a quality band."""
+        return Reason.CLOUD not in self.masks

@@ -1,52 +1,46 @@
-"""Which scenes may be blended, and what is known of them together."""
+"""Which scenes may be blended or compared, and what is known of them together."""
 
 import logging
 from collections.abc import Sequence
-from datetime import date
 from typing import Any
 
 from forestmass.errors import InputError
+from forestmass.imagery.periods import Period
 from forestmass.imagery.scene import BANDS, Scene
+from forestmass.imagery.sources.known import families_of
+from forestmass.notices import Phrase, assume, phrase, warn
 from forestmass.reasons import Reason
 
 log = logging.getLogger(__name__)
-Period = tuple[date, date]
 MASKABLE = (Reason.CLOUD, Reason.SHADOW, Reason.SNOW, Reason.WATER, Reason.SATURATED)
-_KINDS = {"surface": "surface reflectance", "toa": "top-of-atmosphere reflectance", None: "of no stated kind"}
+ITEMS_FILE = "items.json"
 
 
-def parse_period(text: str) -> Period:
-    """FROM/TO, each a day or a year.
-
-    >>> parse_period("2015/2016-03-31")
-    (datetime.date(2015, 1, 1), datetime.date(2016, 3, 31))
-    """
-    try:
-        first, last = (
-            date.fromisoformat(part + rest if len(part) == 4 else part)
-            for part, rest in zip(map(str.strip, text.split("/")), ("-01-01", "-12-31"), strict=True)
-        )
-        if first <= last:
-            return first, last
-    except ValueError:
-        pass
-    raise InputError(f"--dates {text}: write the first and the last day, as in 2015-01-01/2015-03-31.")
+def some_of(names: Sequence[str]) -> str | Phrase:
+    """The first of some scenes' names, and how many more there are."""
+    return phrase("imagery.and_more", first=names[0], count=len(names) - 1) if names[1:] else names[0]
 
 
-def in_period(dates: Period | None, period: Period | None) -> bool:
-    """False only for imagery that is known to lie outside the period."""
-    return not (dates and period and (dates[1] < period[0] or dates[0] > period[1]))
+def _kind(kind: str | None) -> Phrase:
+    return phrase(f"imagery.{kind or 'no_kind'}")
 
 
-def refuse_mixtures(scenes: Sequence[Scene], period: Period | None) -> None:
-    """Stop at imagery of two kinds, or of years that the user has not asked to blend."""
+def refuse_mixtures(scenes: Sequence[Scene], period: Period | None, *, blend_sensors: bool = False) -> None:
+    """Stop at imagery of two kinds, or of sensors or years that the user has not asked to blend."""
     kinds = {scene.kind: scene.name for scene in scenes}
     if len(kinds) > 1:
-        which = "; ".join(f"{name} is {_KINDS[kind]}" for kind, name in kinds.items())
+        which = "; ".join(f"{name} is {_kind(kind).text()}" for kind, name in kinds.items())
         fix = "Set --reflectance if they are alike." if None in kinds else "Use one kind: Level 2 is better."
         raise InputError(f"The imagery cannot be mixed in one composite: {which}. {fix}")
+    families = {family: scene.name for scene in scenes for family in families_of([scene.sensor])}
+    if len(families) > 1 and not blend_sensors:
+        which = "; ".join(f"{name} is {family}" for family, name in families.items())
+        raise InputError(
+            f"The imagery is of different sensors, whose bands differ: {which}. Use one of them, or HLS, "
+            "which is harmonised; or set --blend-sensors."
+        )
     if period and (undated := [scene.name for scene in scenes if not scene.dates]):
-        log.warning("%s: its name gives no date, so it is used whatever --dates says", ", ".join(undated))
+        warn("imagery.undated", scenes=undated)
     dated = [scene.dates for scene in scenes if scene.dates]
     if (
         dated
@@ -63,53 +57,87 @@ def refuse_mixtures(scenes: Sequence[Scene], period: Period | None) -> None:
 def describe(scenes: Sequence[Scene]) -> dict[str, Any]:
     """For the model and the summary."""
     dated = [scene.dates for scene in scenes if scene.dates]
+    by_season: dict[str, list[Scene]] = {}
+    for scene in scenes:
+        by_season.setdefault(scene.season, []).append(scene)
+    seasons = {name: {"months": _months(own)} for name, own in by_season.items() if name}
     return {
         "kind": scenes[0].kind,
         "sensors": sorted({scene.sensor for scene in scenes if scene.sensor}),
         "dates": [str(min(dated)[0]), str(max(last for _, last in dated))] if dated else None,
-        "months": sorted({first.month for first, last in dated if first == last}),
-        "topographic_correction": scenes[0].correction is not None,
+        "months": _months(scenes),
+        **({"seasons": seasons} if seasons else {}),
+        "topographic_correction": any(scene.correction is not None for scene in scenes),
         "not_masked": [why.name.lower() for why in MASKABLE if any(why not in s.masks for s in scenes)],
         "scenes": [
-            {"name": s.name, "c": s.correction and dict(zip(BANDS, s.correction, strict=True))}
+            {"name": s.name, "c": s.correction and dict(zip(BANDS, s.correction, strict=False))}
             for s in scenes
         ],
     }
 
 
+def _months(scenes: Sequence[Scene]) -> list[int]:
+    return sorted({s.dates[0].month for s in scenes if s.dates and s.dates[0] == s.dates[1]})
+
+
+def items_used(scenes: Sequence[Scene]) -> dict[str, Any] | None:
+    """The content of ITEMS_FILE: the STAC Items of the scenes, if they came from any."""
+    items = {scene.item["id"]: scene.item for scene in scenes if scene.item}
+    return {"type": "FeatureCollection", "features": list(items.values())} if items else None
+
+
 def say_what_is_masked(scenes: Sequence[Scene]) -> None:
-    """Log, for each set of scenes with the same quality bands, what they can and cannot mask."""
+    """Say, for each set of scenes with the same quality bands, what they can and cannot mask."""
     groups: dict[frozenset[Reason], list[str]] = {}
     for scene in scenes:
         groups.setdefault(frozenset(scene.masks), []).append(scene.name)
     for masks, names in groups.items():
-        which = names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
-        log.info(
-            "%s: masking %s", which, ", ".join(["fill", *(w.name.lower() for w in MASKABLE if w in masks)])
-        )
-        if lacking := [why.name.lower() for why in MASKABLE if why not in masks]:
-            log.warning(
-                "%s: no QA band for %s pixels, so these could not be masked", which, ", ".join(lacking)
-            )
+        masked = ["fill", *(why.name.lower() for why in MASKABLE if why in masks)]
+        log.info("%s%s: masking %s", names[0], " and others" * (len(names) > 1), ", ".join(masked))
+        if lacking := [phrase(f"imagery.{why.name.lower()}") for why in MASKABLE if why not in masks]:
+            warn("imagery.not_masked", scenes=some_of(names), classes=lacking)
+        if Reason.CLOUD not in masks:
+            assume("imagery.bright_is_cloud", scenes=some_of(names))
 
 
 def compare(trained: dict[str, Any], given: dict[str, Any]) -> None:
-    """Refuse imagery of another kind than a model learnt from; warn of another sensor or season."""
-    if trained["kind"] != given["kind"]:
-        message = f"The model learnt from imagery that is {_KINDS[trained['kind']]}; this is {_KINDS[given['kind']]}."
-        if trained["kind"] and given["kind"]:
-            raise InputError(f"{message} Use imagery of the model's kind, or train on this kind.")
-        log.warning("%s Make sure that they are alike.", message)
-    if trained["sensors"] and (others := sorted(set(given["sensors"]) - set(trained["sensors"]))):
-        log.warning(
-            "The model learnt from the sensor %s, and this is %s: their bands differ, which can bias the map",
-            ", ".join(trained["sensors"]),
-            ", ".join(others),
+    """Refuse imagery of another kind or family than a model learnt from; warn of another sensor or season."""
+    if unlike := _unlike(trained, given):
+        raise InputError(
+            f"The model learnt from imagery that is {unlike[0]}; this is {unlike[1]}. "
+            "Use imagery of the model's kind and sensor, or train on this imagery."
         )
-    known = trained["months"]
-    if known and any(min(min((m - k) % 12, (k - m) % 12) for k in known) > 1 for m in given["months"]):
-        log.warning(
-            "The model learnt from another season (months %s, and this is %s), which can bias the map",
-            known,
-            given["months"],
+    _warn_of_differences("model", trained, given)
+
+
+def compare_dates(before: Sequence[Scene], after: Sequence[Scene]) -> None:
+    """Refuse two dates of different kinds or families; warn of another sensor or season."""
+    first, second = describe(before), describe(after)
+    if unlike := _unlike(first, second):
+        raise InputError(
+            f"The imagery of --before is {unlike[0]}, and that of --after is {unlike[1]}: the difference "
+            "would be taken for change. Use one kind and sensor for both dates."
         )
+    _warn_of_differences("dates", first, second)
+
+
+def _unlike(first: dict[str, Any], second: dict[str, Any]) -> tuple[str, ...]:
+    """What each is, if one model cannot serve both."""
+    if first["kind"] and second["kind"] and first["kind"] != second["kind"]:
+        return _kind(first["kind"]).text(), _kind(second["kind"]).text()
+    families = families_of(first["sensors"]), families_of(second["sensors"])
+    if all(families) and families[0] != families[1]:
+        return tuple(f"from the sensor {' and '.join(names)}" for names in families)
+    return ()
+
+
+def _warn_of_differences(what: str, first: dict[str, Any], second: dict[str, Any]) -> None:
+    if first["kind"] != second["kind"]:
+        warn(f"imagery.{what}_kind", first=_kind(first["kind"]), second=_kind(second["kind"]))
+    if first["sensors"] and (others := sorted(set(second["sensors"]) - set(first["sensors"]))):
+        warn(f"imagery.{what}_sensor", first=first["sensors"], second=others)
+    seasons = first.get("seasons") or {}, second.get("seasons") or {}
+    pairs = [(seasons[0][name], seasons[1][name]) for name in seasons[0] if name in seasons[1]]
+    for known, given in ((a["months"], b["months"]) for a, b in pairs or [(first, second)]):
+        if known and any(min(min((m - k) % 12, (k - m) % 12) for k in known) > 1 for m in given):
+            warn(f"imagery.{what}_season", first=known, second=given)

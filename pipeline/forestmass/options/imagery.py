@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval
 
-from forestmass.options.marks import Addresses, JoinedBy, Mark, Needs
+from forestmass.options.marks import Addresses, JoinedBy, Mark, Needs, Texts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +14,8 @@ class ImageryOptions:
 
     imagery: Annotated[
         Addresses,
-        "A scene folder, a folder of scenes, a tar bundle or a multi-band raster. Repeats.",
+        "stac:landsat, stac:sentinel-2 or stac:hls to search a catalogue; or a product's folder or bundle, "
+        "a folder of them, a STAC items.json or a multi-band raster. Repeats.",
         Mark.ADDRESS,
     ] = field(default_factory=list)
     bands: Annotated[str | None, "A stack's bands in order, such as blue,green,red,nir,swir1,swir2."] = None
@@ -28,6 +29,18 @@ class ImageryOptions:
     dates: Annotated[
         str | None, "Use only scenes of these dates, as 2015-01-01/2015-03-31.", JoinedBy("/")
     ] = None
+    season: Annotated[
+        Texts, "NAME=FROM/TO: a composite of its own, with features such as NAME_nir. Repeats."
+    ] = field(default_factory=list)
+    catalog: Annotated[
+        str | None,
+        "Where stac: searches: planetary-computer (the default), earth-search, or a STAC API's URL.",
+    ] = None
+    max_cloud: Annotated[
+        float | None, "Leave out STAC Items with more than this percentage of cloud.", Interval(ge=0, le=100)
+    ] = None
+    requester_pays: Annotated[bool, "Read files whose transfer is charged to your AWS account."] = False
+    blend_sensors: Annotated[bool, "Allow Landsat, Sentinel-2 and HLS in one composite."] = False
     sun_elevation: Annotated[
         float | None,
         "Degrees, for correcting imagery that has no MTL.",

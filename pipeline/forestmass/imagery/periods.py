@@ -1,0 +1,71 @@
+"""Spans of days, as users write them and as names give them."""
+
+import re
+from calendar import monthrange
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+
+from forestmass.errors import InputError
+
+Period = tuple[date, date]
+_WRITTEN = re.compile(r"(\d{4})(?:[-.]?(\d\d?)(?:[-.]?(\d\d?))?)?")
+_DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?!\d)")
+_YEAR = re.compile(r"(?<![a-zA-Z\d])(19[89]\d|20[0-4]\d)(?![a-zA-Z\d])")
+
+
+def parse_period(text: str, flag: str = "--dates") -> Period:
+    """FROM/TO, each a day, a month or a year; or one of them alone.
+
+    >>> parse_period("2015/2016-03-31")
+    (datetime.date(2015, 1, 1), datetime.date(2016, 3, 31))
+    >>> parse_period("2016-02")
+    (datetime.date(2016, 2, 1), datetime.date(2016, 2, 29))
+    """
+    with suppress(ValueError):
+        spans = [_span(part.strip()) for part in text.split("/")]
+        if len(spans) <= 2 and spans[0][0] <= spans[-1][1]:
+            return spans[0][0], spans[-1][1]
+    raise InputError(f"{flag} {text}: write the first and the last day, as in 2015-01-01/2015-03-31.")
+
+
+def _span(text: str) -> Period:
+    if not (found := _WRITTEN.fullmatch(text)):
+        raise ValueError(text)
+    year, month, day = found.groups()
+    first, last_month = date(int(year), int(month or 1), int(day or 1)), int(month or 12)
+    return first, date(first.year, last_month, int(day or monthrange(first.year, last_month)[1]))
+
+
+def parse_seasons(texts: Sequence[str]) -> dict[str, Period]:
+    """The periods of `--season NAME=FROM/TO`, in the order of their names."""
+    seasons = {}
+    for text in texts:
+        name, _, period = (part.strip() for part in text.partition("="))
+        if not (period and re.fullmatch(r"\w+", name)):
+            raise InputError(
+                f"--season {text}: write one word and its days, as in dry=2024-01-01/2024-04-30."
+            )
+        if name.lower() in map(str.lower, seasons):
+            raise InputError(f"--season {text}: the name {name} is given twice. Give each season its own.")
+        seasons[name] = parse_period(period, f"--season {name}:")
+    return dict(sorted(seasons.items()))
+
+
+def in_period(dates: Period | None, period: Period | None) -> bool:
+    """False only for imagery that is known to lie outside the period."""
+    return not (dates and period and (dates[1] < period[0] or dates[0] > period[1]))
+
+
+def dates_in(name: str) -> Period | None:
+    """The first and last day that a name allows: its days, or else its years.
+
+    >>> dates_in("composite_2008.tif")
+    (datetime.date(2008, 1, 1), datetime.date(2008, 12, 31))
+    """
+    if found := _DAY.search(name):
+        with suppress(ValueError):
+            day = date(*map(int, found.groups()))
+            return day, day
+    years = [int(year) for year in _YEAR.findall(name)]
+    return (date(min(years), 1, 1), date(max(years), 12, 31)) if years else None
