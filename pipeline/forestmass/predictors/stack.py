@@ -23,6 +23,11 @@ RESERVED = ("plot_id", "lon", "lat", "cluster", "observed", "predicted", "fold",
 OUTSIDE = Reason.OUTSIDE_REGION.value
 
 
+def in_season(season: str, name: str) -> str:
+    """A season's name for a band or an index."""
+    return f"{season}_{name}" if season else name
+
+
 @dataclass(frozen=True)
 class Pixels:
     """`rows` is (feature, pixel), for just the pixels where `valid` is true."""
@@ -52,13 +57,16 @@ class Stack:
     @property
     def available(self) -> list[str]:
         """Every feature that these inputs can give."""
-        spectral = [*BANDS, *INDICES] if self.scenes else []
+        spectral = [in_season(season, name) for season in self.seasons for name in (*BANDS, *INDICES)]
         return [*spectral, *(TERRAIN if self.dem else ()), *(name for x in self.layers for name in x.names)]
 
     def usual(self) -> list[str]:
         """The study's fourteen as far as the inputs go, then the extras and the layers."""
-        self.require(self.extra, "--extra")
-        names = [*STANDARD, *self.extra, *(name for layer in self.layers for name in layer.names)]
+        self.require([x for x in self.extra if x not in INDICES or not self.scenes], "--extra")
+        names = [
+            in_season(season, name) for name in (*STANDARD, *self.extra) for season in (*self.seasons, "")
+        ]
+        names += [name for layer in self.layers for name in layer.names]
         return [name for name in dict.fromkeys(names) if name in self.available]
 
     def require(self, names: Sequence[str], who: str) -> None:
@@ -96,11 +104,15 @@ class Stack:
             return self.dem.terrain(self.grid, window)
 
         layer = cache(lambda index: self.layers[index].read(self.grid, window))
-        views = None
+        views, seen = None, {}
         if self.scenes:
-            view, views = composite(
-                self.scenes, self.grid, window, wanted, lambda: (terrain().east, terrain().north)
-            )
+            asked = [s for s in self.seasons if any(in_season(s, n) in names for n in (*BANDS, *INDICES))]
+            for season in asked or self.seasons:
+                seen[season], count = composite(
+                    self.seasons[season], self.grid, window, wanted, lambda: (terrain().east, terrain().north)
+                )
+                views = count if views is None else np.minimum(views, count)
+            view = View(np.max([each.reason for each in seen.values()], axis=0))
         else:
             first = np.fmax.reduce(layer(0)) if self.layers else terrain().bordered[1:-1, 1:-1]
             view = View(np.isnan(first) * np.uint8(Reason.NO_SCENE))
@@ -124,7 +136,15 @@ class Stack:
                     for name, band in zip(extra.names, layer(index), strict=True)
                     if name in names
                 }
-            _fill(dict(zip(names, rows, strict=True)), found, view, valid)
+            by_name = dict(zip(names, rows, strict=True))
+            for season, each in seen.items():
+                own = {
+                    n: by_name.pop(in_season(season, n))
+                    for n in (*BANDS, *INDICES)
+                    if in_season(season, n) in names
+                }
+                _fill(own, {}, each, valid)
+            _fill(by_name, found, view, valid)
         return Pixels(reason, valid, rows, views)
 
 
