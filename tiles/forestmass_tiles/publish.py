@@ -1,70 +1,61 @@
-"""Outputs that appear whole or not at all, and never in place of an input."""
+"""Outputs that appear whole or not at all, and in place of nothing that is the user's."""
 
+import logging
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
+from forestmass_tiles.claim import Claim, State, Writer, files_below
 from forestmass_tiles.errors import InputError
+from forestmass_tiles.written import PRIVATE as PRIVATE
+from forestmass_tiles.written import RECORD, SIDECARS, TIMES, Written, checksum, read_record, write_record
 
-Inputs = Iterable[Path | str | None]
-PRIVATE = ".forestmass"
+log = logging.getLogger(__name__)
 
-
-def refuse_overwriting(outputs: Iterable[Path], inputs: Inputs) -> None:
-    """Stop if an output would replace an input or a folder."""
-    sources = [Path(path) for path in inputs if path is not None and Path(path).exists()]
-    for output in outputs:
-        if output.is_dir():
-            raise InputError(f"{output}: this is a folder, where a file must be written. Set another --out.")
-        if output.exists() and any(output.samefile(source) for source in sources):
-            raise InputError(
-                f"{output}: this is an input, and the output would replace it. Set another --out."
-            )
-
-
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError) as error:
-        raise InputError(f"{folder}: a file is in the way of this folder. Set another --out.") from error
+# While files move, MOVING holds the new ones, the old ones and the next record. That record moves last, so
+# as long as it is there, the move is unfinished and can be undone.
+MOVING = f"{PRIVATE}/moving"
+_NEW, _OLD, _NEXT_RECORD = f"{MOVING}/new", f"{MOVING}/old", f"{MOVING}/written.json"
+KEPT = f"{PRIVATE}/replaced"
 
 
 @contextmanager
-def staged_file(out: Path, inputs: Inputs = ()) -> Iterator[Path]:
+def staged_file(out: Path, writer: Writer) -> Iterator[Path]:
     """A path to write to, in a scratch folder. The file becomes `out` if the block ends well."""
-    refuse_overwriting([out], inputs)
+    claim = _claim(out.parent, [out.name], writer, single=True)
     _make_folder(out.parent)
     with TemporaryDirectory(dir=out.parent, prefix=f"{PRIVATE}-") as scratch:
         yield Path(scratch, out.name)
-        _replace(Path(scratch, out.name), out)
+        _publish(Path(scratch), [out.name], claim)
 
 
 @contextmanager
-def staged_folder(out: Path, inputs: Inputs = (), *, done_with: Iterable[Path] = ()) -> Iterator[Path]:
-    """An empty folder to write to. Its files move into `out` if the block ends well.
+def staged_folder(
+    out: Path, names: Iterable[str], writer: Writer, *, done_with: Iterable[Path] = ()
+) -> Iterator[Path]:
+    """An empty folder to write to. Its files move into `out`, which is locked meanwhile, if the block ends well.
 
-    `out` is locked meanwhile. Files of an earlier run that this one did not write are removed, so that
-    an old report never stands beside a new map; files that the user put there, or has changed, stay.
+    `names` are the files that may be written, so that a refusal comes before the work. The writer's earlier
+    outputs that it does not write again are removed: an old report never stands beside a new map.
     The folders `done_with` are removed on success only.
     """
-    inputs = list(inputs)
-    private = out / PRIVATE
-    _make_folder(private)
-    lock = FileLock(private / "lock", timeout=0)
+    claim = _claim(out, names, writer, single=False)
+    _make_folder(out / PRIVATE)
+    lock = FileLock(out / PRIVATE / "lock", timeout=0)
     try:
         lock.acquire()
     except Timeout as error:
         raise InputError(f"{out}: another run is writing here. Wait for it, or set another --out.") from error
-    stage = private / "stage"
+    stage = out / PRIVATE / "stage"
     try:
         shutil.rmtree(stage, ignore_errors=True)
         stage.mkdir()
         yield stage
-        _move_in(stage, out, inputs)
+        _publish(stage, _names_in(stage), claim)
         for folder in done_with:
             shutil.rmtree(folder, ignore_errors=True)
     finally:
@@ -72,49 +63,86 @@ def staged_folder(out: Path, inputs: Inputs = (), *, done_with: Iterable[Path] =
         lock.release()
 
 
-def _move_in(stage: Path, out: Path, inputs: Inputs) -> None:
-    names = sorted(path.relative_to(stage).as_posix() for path in stage.rglob("*") if path.is_file())
-    refuse_overwriting([out / name for name in names], inputs)
-    (stage / PRIVATE).write_text("".join(f"{_mark(stage, name)}\n" for name in names), "utf-8")
-    replaced = {*names, *(name for line in _listing(out) if (name := _unchanged(out, line, inputs)))}
-    aside = stage / f"{PRIVATE}-old"
-    # The old files go aside first, so that all can be undone if one cannot move, as when Windows holds it open.
-    moves = [(out / name, aside / name) for name in sorted(replaced) if (out / name).exists()]
-    with ExitStack() as undo:
-        for source, target in [*moves, *((stage / name, out / name) for name in names)]:
-            _make_folder(target.parent)
-            _replace(source, target)
-            undo.callback(target.replace, source)
-        undo.pop_all()
-    (stage / PRIVATE).replace(out / PRIVATE / "written")
-
-
 def is_intact(out: Path) -> bool:
-    """Whether all that the last run wrote to a folder is there, unchanged."""
-    return bool(lines := _listing(out)) and all(_unchanged(out, line, ()) for line in lines)
+    """Whether all that was written to a folder as a whole is there, unchanged."""
+    record = {name: entry for name, entry in read_record(out / RECORD).items() if not entry.single}
+    return bool(record) and all(entry.matches(out / name) for name, entry in record.items())
 
 
-def _listing(out: Path) -> list[str]:
-    path = out / PRIVATE / "written"
-    return path.read_text("utf-8").splitlines() if path.exists() else []
+def _claim(out: Path, names: Iterable[str], writer: Writer, *, single: bool) -> Claim:
+    claim = Claim(out, writer, single)
+    if not (out / PRIVATE).is_dir():
+        claim.check(names)
+        return claim
+    with _settled(out):
+        claim.check(names)
+    return claim
 
 
-def _mark(folder: Path, name: str) -> str:
-    return f"{(folder / name).stat().st_mtime_ns} {name}"
+@contextmanager
+def _settled(out: Path) -> Iterator[None]:
+    """Keep others from moving files in `out`. A move that was killed earlier, or fails in the block, is undone."""
+    _make_folder(out / PRIVATE)
+    with FileLock(out / f"{MOVING}.lock"):
+        _settle(out)
+        try:
+            yield
+        finally:
+            _settle(out)
 
 
-def _unchanged(out: Path, line: str, inputs: Inputs) -> str | None:
-    """The name in a line of the listing, if that file is as we wrote it and is no input of this run."""
-    name = line.partition(" ")[2]
-    with suppress(OSError, InputError):
-        refuse_overwriting([out / name], inputs)
-        if _mark(out, name) == line and ".." not in Path(name).parts and not Path(name).is_absolute():
-            return name
-    return None
+def _publish(stage: Path, names: list[str], claim: Claim) -> None:
+    out, command = claim.folder, claim.writer.command
+    new = {name: Written(command, claim.single, checksum(stage / name)) for name in names}
+    with _settled(out):
+        states, record = claim.check(names), read_record(out / RECORD)
+        old = [name for name in states if name in new or states[name] in (State.OURS, State.PROBABLY_OURS)]
+        # GIS programs would show the old file's statistics and overviews with the new one.
+        differing = [name for name in dict.fromkeys([*old, *names]) if record.get(name) != new.get(name)]
+        sidecars = [name + end for name in differing for end in SIDECARS if (out / (name + end)).is_file()]
+        unproven = [name for name in old if states[name] is State.PROBABLY_OURS]
+        others = {name: entry for name, entry in record.items() if name not in old and (out / name).exists()}
+        _move(names, stage, out / _NEW)
+        _make_folder(out / MOVING)
+        write_record(out / _NEXT_RECORD, others | new)
+        # The old files go aside first, so that all can be undone if one cannot, as when Windows holds it open.
+        _move([*old, *sidecars], out, out / _OLD)
+        _move(names, out / _NEW, out)
+        for name in [*unproven, *sidecars]:
+            _make_folder((out / KEPT / name).parent)
+            shutil.copyfile(out / _OLD / name, out / KEPT / name)
+        (out / _NEXT_RECORD).replace(out / RECORD)
+        if claim.times:
+            (out / TIMES).unlink(missing_ok=True)
+    if unproven:
+        log.info("The earlier files had no checksums to show them unchanged. They are kept in %s", out / KEPT)
 
 
-def _replace(new: Path, target: Path) -> None:
-    # GIS programs would show the old file's statistics and overviews with the new one.
-    for suffix in (".aux.xml", ".ovr"):
-        target.with_name(target.name + suffix).unlink(missing_ok=True)
-    new.replace(target)
+def _settle(out: Path) -> None:
+    """Undo an unfinished move, and clear up. What the user has put in an old file's place since stays."""
+    if (out / _NEXT_RECORD).exists():
+        before = read_record(out / RECORD)
+        for name, entry in read_record(out / _NEXT_RECORD).items():
+            if entry != before.get(name) and not (out / _NEW / name).exists() and entry.matches(out / name):
+                _move([name], out, out / _NEW)
+        for name in _names_in(out / _OLD):
+            _move([name], out / _OLD, out / KEPT if (out / name).exists() else out)
+        (out / _NEXT_RECORD).unlink()
+    shutil.rmtree(out / MOVING, ignore_errors=True)
+
+
+def _names_in(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in files_below(folder)]
+
+
+def _move(names: Iterable[str], source: Path, target: Path) -> None:
+    for name in names:
+        _make_folder((target / name).parent)
+        (source / name).replace(target / name)
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError) as error:
+        raise InputError(f"{folder}: a file is in the way of this folder. Set another --out.") from error

@@ -1,29 +1,79 @@
 """A command's `--out`, guarded by what its options say."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from forestmass.errors import InputError
 from forestmass.options.common import CommandOptions
 from forestmass.options.record import input_paths
-from forestmass_tiles.publish import refuse_overwriting, staged_file, staged_folder
+from forestmass.tables import read_table
+from forestmass_tiles.claim import Writer
+from forestmass_tiles.publish import staged_file, staged_folder
+
+# The first release recorded no command. The first of these files that a folder lists tells which it was.
+_TELLING_FILE = {
+    "equations.csv": ("allometry fit",),
+    "candidates.csv": ("heights fit",),
+    "held_out.csv": ("timber fit",),
+    "algorithms.csv": ("study",),
+    "scenes.csv": ("batch",),
+    "plots.csv": ("run",),
+    "biomass.tif": ("predict", "batch"),
+    "model.json": ("train",),
+}
+# It kept no record at all of single files. A table's last column tells those.
+_LAST_COLUMN = {
+    "sample": ("excluded", "sampled_from"),
+    "predict": ("predicted",),
+    "allometry plots": ("beyond_range_rows",),
+    "timber predict": ("outside_in",),
+    "timber table": ("remainder_volume",),
+    "heights convert": ("outside_km",),
+}
 
 
 def output_file(options: CommandOptions, out: Path | None = None) -> AbstractContextManager[Path]:
     """A path to write to. It becomes `out`, or else the options' own, if the block ends well."""
-    return staged_file((out or options.out).absolute(), _inputs(options))
+    resembles = partial(_ends_in, _LAST_COLUMN.get(options.command, ()))
+    return staged_file((out or options.out).absolute(), replace(_writer(options), resembles=resembles))
 
 
 def output_folder(
     options: CommandOptions, names: Iterable[str], out: Path | None = None, *, done_with: Iterable[Path] = ()
 ) -> AbstractContextManager[Path]:
     """A folder to write to, likewise. `names` are the files that may be written, to refuse before any work."""
-    out = out or options.out
-    refuse_overwriting([out / name for name in names], _inputs(options))
-    return staged_folder(out, _inputs(options), done_with=done_with)
+    listed = partial(_is_folder_of, options.command)
+    writer = replace(_writer(options), listed=listed, resembles=_is_our_plot_table)
+    return staged_folder(out or options.out, names, writer, done_with=done_with)
 
 
-def _inputs(options: CommandOptions) -> list[str | Path]:
-    """A model may be named by its folder."""
+def _writer(options: CommandOptions) -> Writer:
+    """A model may be named by its folder, or an equation by the table beside it."""
     paths = input_paths(options)
-    return [*paths, *(Path(path, "model.json") for path in paths)]
+    folders = [Path(path).parent if Path(path).name == "equations.csv" else Path(path) for path in paths]
+    addresses = [path for path in paths if isinstance(path, str)]
+    models = [folder / "model.json" for folder in folders]
+    return Writer(options.command, [*paths, *models], addresses, options.overwrite)
+
+
+def _is_folder_of(command: str, names: Collection[str]) -> bool:
+    return command in next((commands for name, commands in _TELLING_FILE.items() if name in names), ())
+
+
+def _is_our_plot_table(path: Path) -> bool | None:
+    """Of all the names in a folder, this is the one that users have too."""
+    return "excluded" in _headers(path) if path.name == "plots.csv" else None
+
+
+def _ends_in(columns: Collection[str], path: Path) -> bool:
+    return bool(columns) and any(header in columns for header in _headers(path)[-1:])
+
+
+def _headers(path: Path) -> list[str]:
+    try:
+        return read_table(path).headers
+    except InputError:
+        return []
