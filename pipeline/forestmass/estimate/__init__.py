@@ -1,1 +1,1 @@
-"""Totals, intervals, zones and applicability."""
+"""Totals and their intervals, from a map's sums and a sample of plots."""

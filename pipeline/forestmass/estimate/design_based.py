@@ -1,59 +1,162 @@
-"""Means from plots that were placed by chance. They hold whatever the model's faults.
+"""Means and totals from plots that were placed by chance. They hold whatever the model's faults.
 
-Given the residuals e, this is the correction of the difference estimator, T = Σ a·m + A·mean(e).
+Given the residuals e, they are the correction of the difference estimator, T = Σ a·m + A·mean(e). Each is linear in
+the plots, so it carries a score for each plot: its share of the error. The design turns scores into a variance.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from forestmass.estimate.interval import Mean
+from forestmass.errors import InputError
+from forestmass.estimate.interval import Figure
+from forestmass.estimate.sample import Layout, Sample
+from forestmass.estimate.sums import MapTotals
 from forestmass_tiles.grid import Array
+
+MIN_PAIRS = 8  # clusters measured twice, under which the correlation of the dates is too unsure to use
 
 
 @dataclass(frozen=True)
-class PlotSample:
-    """The plots of an estimate. Within a stratum, `weight` goes with the ground that a plot stands for."""
+class Scored:
+    """A value for each date, and the (plot, date) scores of the `plots` behind it."""
 
-    observed: Array
-    residual: Array
-    weight: Array
-    cluster: Array
-    stratum: Array
+    value: Array
+    plots: Array
+    scores: Array
+    df: float
 
-    def take(self, which: Array) -> "PlotSample":
-        """Some of the plots."""
-        return PlotSample(*(column[which] for column in vars(self).values()))
+    def times(self, factor: float) -> "Scored":
+        """In another unit."""
+        return replace(self, value=self.value * factor, scores=self.scores * factor)
+
+    def __add__(self, other: "Scored") -> "Scored":
+        plots, scores = np.r_[self.plots, other.plots], np.vstack([self.scores, other.scores])
+        return Scored(self.value + other.value, plots, scores, self.df)
+
+    def figure(self, layout: Layout, contrast: Array) -> Figure:
+        """The variance is the sum of the clusters' squared scores, or that of a balanced design."""
+        scores = self.scores @ contrast
+        sums = np.bincount(np.unique(layout.cluster[self.plots], return_inverse=True)[1], scores)
+        variance = plain = float(sums @ sums)
+        if layout.spread_in is not None:
+            variance = _local_variance(layout, np.bincount(self.plots, scores, len(layout.cluster)))
+            variance *= self.df / (self.df + 1)  # differences need no allowance for an estimated mean
+        third = float((sums**3).sum()) * (variance / plain) ** 1.5 if plain else 0.0
+        return Figure(float(self.value @ contrast), variance, self.df, third)
 
 
-def cluster_mean(values: Array, weight: Array, cluster: Array) -> Mean:
-    """Σwy / Σw, with variance k/(k - 1)·Σ(Σw(y - mean))² / (Σw)² over k clusters. For single plots, s²/n.
+def _local_variance(layout: Layout, scores: Array) -> float:
+    """Σ (a plot's score - its nearest plot's)² / 2 (Grafström and Schelin 2014)."""
+    spread, nearest = layout.neighbours
+    return float(((scores[spread] - scores[nearest]) ** 2).sum() / 2 + (np.delete(scores, spread) ** 2).sum())
 
-    >>> cluster_mean(np.array([1.0, 2, 6]), np.ones(3), np.arange(3))
-    Mean(value=3.0, variance=2.33333..., df=2)
+
+def plot_mean(layout: Layout, values: Array, weight: Array, plots: Array) -> Scored:
+    """The weighted mean of some plots' (plot, date) values. For single plots its variance is s²/n.
+
+    Where some were measured at one of two dates, the means are those of generalised least squares, with the
+    covariance of the plots measured at both (sampling with partial replacement). Each date needs two clusters.
     """
-    mean = float(np.average(values, weights=weight))
-    sums = np.bincount(np.unique(cluster, return_inverse=True)[1], weight * (values - mean) / weight.sum())
-    return Mean(mean, float(sums @ sums) * len(sums) / (len(sums) - 1), len(sums) - 1)
+    values, weight, known = values[plots], weight[plots], np.isfinite(values[plots])
+    counts = np.array([layout.clusters_among(plots[date]) for date in known.T])
+    clusters, paired = np.where(known, counts, np.inf).min(axis=1), known.all(axis=1)
+    precision, df = known[:, None] * np.eye(len(counts)), counts.min() - 1
+    if not paired.all() and (pairs := layout.clusters_among(plots[paired])) >= MIN_PAIRS:
+        covariance = np.cov(values[paired].T)
+        covariance += np.eye(2) * (1e-6 * covariance.trace() or 1)
+        precision = np.where(
+            paired[:, None, None], np.linalg.inv(covariance), precision / covariance.diagonal()
+        )
+        clusters[paired], df = pairs, pairs - 1
+    precision = precision * weight[:, None, None]
+    shares, values = np.linalg.inv(precision.sum(axis=0)) @ precision, np.nan_to_num(values)
+    mean = np.einsum("pij,pj->i", shares, values)
+    scores = np.einsum("pij,pj->pi", shares, values - mean) * np.sqrt(clusters / (clusters - 1))[:, None]
+    return Scored(mean, plots, scores, float(df))
 
 
-def stratified_mean(values: Array, sample: PlotSample, stratum_ha: Array) -> Mean:
-    """Stratum means weighted by area, their variances added, with Satterthwaite's degrees of freedom."""
-    strata = np.flatnonzero(stratum_ha)
-    means = [
-        cluster_mean(values[here], sample.weight[here], sample.cluster[here])
-        for here in sample.stratum == strata[:, None]
-    ]
-    value, variance, df = np.array([(mean.value, mean.variance, mean.df) for mean in means]).T
-    share = stratum_ha[strata] / stratum_ha.sum()
-    parts = share**2 * variance
-    effective = parts.sum() ** 2 / (parts**2 / df).sum() if parts.any() else df.sum()
-    return Mean(float(share @ value), float(parts.sum()), float(effective))
+def supports_a_mean(layout: Layout, values: Array, plots: Array, least: int) -> bool:
+    """Whether some plots have `least` clusters at each date."""
+    return all(layout.clusters_among(plots[date]) >= least for date in np.isfinite(values[plots]).T)
 
 
-def ground_per_plot(sample: PlotSample, stratum_ha: Array) -> Array:
-    """The hectares that each plot stands for."""
-    result: Array = sample.weight * (
-        stratum_ha[sample.stratum] / np.bincount(sample.stratum, sample.weight)[sample.stratum]
-    )
-    return result
+@dataclass(frozen=True)
+class Strata:
+    """The region's ground and a sample of it, by stratum. Without strata there is one, with the code 0."""
+
+    sample: Sample
+    forest_ha: Mapping[float, float]  # of the strata with plots on the mask
+    area_ha: Mapping[float, float]  # of all strata, masked ground too
+
+    @classmethod
+    def of(cls, totals: MapTotals, sample: Sample) -> "Strata":
+        """The strata of a map."""
+        layout, found = sample.layout, totals.strata
+        codes, sums = (found.codes.tolist(), found.sums) if found else ([0], totals.region)
+        sampled = set(layout.stratum[layout.on_mask & sample.measured].tolist())
+        forest = {code: ha for code, ha in zip(codes, sums.forest_ha, strict=True) if code in sampled and ha}
+        return cls(sample, forest, dict(zip(codes, sums.area_ha, strict=True)))
+
+    @property
+    def ground_ha(self) -> Array:
+        """The hectares that each plot on the mask stands for."""
+        result = np.zeros(len(self.sample.weight))
+        for code, hectares in self.forest_ha.items():
+            weight = self.sample.weight * self._on_mask(code)
+            result += weight * hectares / weight.sum()
+        return result
+
+    def _on_mask(self, code: float) -> Array:
+        result: Array = self.sample.layout.on_mask & (self.sample.layout.stratum == code)
+        return result
+
+    def within(self, values: Array, weight: Array) -> dict[float, Scored]:
+        """Each stratum's total over the mask."""
+        layout, totals = self.sample.layout, {}
+        for code, hectares in self.forest_ha.items():
+            plots = np.flatnonzero(self._on_mask(code) & np.isfinite(values).any(axis=1))
+            if not supports_a_mean(layout, values, plots, 2):
+                raise InputError(
+                    "The region or a stratum has under two plots with a held-out prediction at each date. "
+                    "Merge the stratum with a similar one; or, after --recipe paper, use --recipe robust."
+                )
+            totals[code] = plot_mean(layout, values, weight, plots).times(hectares)
+        return totals
+
+    def beyond(self, values: Array) -> dict[float, Scored]:
+        """Each stratum's total off the mask: k·Σy, with k = A/n from the plots on the mask.
+
+        So it does not matter whether the table lists the treeless plots. In a stratum with no forest, the plots
+        share its whole area. Plots in no stratum, under the code NaN, take the region's k.
+        """
+        layout, known, totals = self.sample.layout, np.isfinite(values), {}
+        off = layout.off_mask & known.any(axis=1)
+        for code in np.unique(layout.stratum[off]).tolist():
+            here = off & (layout.stratum == code)
+            if code in self.forest_ha:
+                counted, hectares = self._on_mask(code), self.forest_ha[code]
+            elif code in self.area_ha:
+                counted, hectares = here, self.area_ha[code]
+            else:
+                here = off & np.isclose(layout.stratum, code, 0, 0, equal_nan=True)
+                counted, hectares = layout.on_mask, sum(self.forest_ha.values())
+            count = np.maximum(known[counted].sum(axis=0), 1)
+            amounts = np.nan_to_num(values[here]) * hectares / count
+            total, plots = amounts.sum(axis=0), np.r_[np.flatnonzero(here), np.flatnonzero(counted)]
+            scores = np.vstack([amounts, known[counted] * -total / count])
+            totals[code] = Scored(total, plots, scores, max(layout.clusters_among(counted) - 1, 1))
+        return totals
+
+    def figures(self, *parts: Mapping[float, Scored]) -> dict[float, Figure]:
+        """The sum of some totals, for each stratum."""
+        added: dict[float, Scored] = {}
+        for part in parts:
+            for code, total in part.items():
+                added[code] = added[code] + total if code in added else total
+        return {code: total.figure(self.sample.layout, self.sample.contrast) for code, total in added.items()}
+
+    def total(self, *parts: Mapping[float, Scored]) -> Figure:
+        """The sum of some totals over all strata."""
+        return Figure.sum(list(self.figures(*parts).values()))

@@ -1,34 +1,93 @@
-"""An estimate with its standard error."""
+"""A figure with its error, and the interval that follows from them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
-
-from forestmass_tiles.grid import Array
 
 LEVEL = 0.95
-
-
-def margin(se: ArrayLike, df: ArrayLike) -> Array:
-    """Half the width of Student's interval."""
-    from scipy.special import stdtrit
-
-    distinct, which = np.unique(df, return_inverse=True)
-    result: Array = stdtrit(distinct, (1 + LEVEL) / 2)[which].reshape(np.shape(df)) * np.asarray(se)
-    return result
+MAX_SKEW = 0.35  # near 0.5, Hall's cubic is flat and its inverse runs away
+Number: TypeAlias = Any  # a float, or an array with an entry for each domain
 
 
 @dataclass(frozen=True)
-class Mean:
-    """A mean per hectare, its variance, and the degrees of freedom of that."""
+class Figure:
+    """An estimated mean or total, with its variance, degrees of freedom and third central moment."""
 
-    value: float
-    variance: float
-    df: float
+    value: Number
+    variance: Number
+    df: Number
+    third: Number = 0.0
+
+    @classmethod
+    def sum(cls, parts: Sequence["Figure"]) -> "Figure":
+        """Of independent parts, with Satterthwaite's degrees of freedom."""
+        value, variance, df, third = np.array([list(vars(part).values()) for part in parts], float).T
+        effective = variance.sum() ** 2 / (variance**2 / df).sum() if variance.any() else df.sum()
+        return cls(float(value.sum()), float(variance.sum()), float(effective), float(third.sum()))
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        """The interval."""
-        half = float(margin(self.variance**0.5, self.df))
-        return self.value - half, self.value + half
+    def se(self) -> Number:
+        """The standard error."""
+        return self.variance**0.5
+
+    def times(self, factor: Number) -> "Figure":
+        """In another unit."""
+        return Figure(self.value * factor, self.variance * factor**2, self.df, self.third * factor**3)
+
+    def plus(self, value: Number = 0.0, variance: Number = 0.0) -> "Figure":
+        """With a known amount, or an independent error, added."""
+        return replace(self, value=self.value + value, variance=self.variance + variance)
+
+    def bounds(self, level: float = LEVEL) -> tuple[Number, Number]:
+        """Student's interval, shifted for skew by Hall's (1992) transformation.
+
+        With γ the figure's skewness, t + γt²/3 + γ²t³/27 + γ/6 is taken to follow Student's distribution.
+
+        >>> [round(float(end), 2) for end in Figure(10, 1, 44).bounds()]
+        [7.98, 12.02]
+        """
+        from scipy.special import stdtrit
+
+        distinct, which = np.unique(self.df, return_inverse=True)
+        quantile = stdtrit(distinct, (1 + level) / 2)[which].reshape(np.shape(self.df))
+        skew = np.clip(self.third / np.maximum(self.se**3, 1e-300), -MAX_SKEW, MAX_SKEW)
+
+        def end(t: Number) -> Number:
+            root = np.cbrt(1 + skew * (t - skew / 6))  # 3(root - 1)/γ, written so that γ may be zero
+            return self.value - self.se * 3 * (t - skew / 6) / (root**2 + root + 1)
+
+        return end(quantile), end(-quantile)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What is estimated, and how it is reported. `kind` is "biomass", "carbon", "co2e" or None."""
+
+    unit: str
+    kind: str | None = None
+    floor: float | None = None
+    level: float = LEVEL
+    carbon_fraction: float = 0.47
+    root_shoot: float | None = None
+
+    @property
+    def per_hectare(self) -> bool:
+        """Whether values add up to a total over an area. Heights do not."""
+        return self.unit.endswith("/ha")
+
+    def interval(self, mean: Figure, area_ha: Number) -> dict[str, Number]:
+        """The figures that are reported of a mean over an area. None of them lies below the floor.
+
+        `se`, `low` and `high` are those of the total, or of the mean where there is no total.
+        """
+        floor, size = -np.inf if self.floor is None else self.floor, area_ha if self.per_hectare else 1
+        value, low, high = (np.maximum(end, floor) for end in (mean.value, *mean.bounds(self.level)))
+        return {
+            "total": value * size if self.per_hectare else None,
+            "mean": value,
+            "se": mean.se * size,
+            "low": low * size,
+            "high": high * size,
+        }

@@ -10,12 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.estimate.correlation import Correlation, distances, thinned
+from forestmass.estimate.sample import PURPOSIVE, Layout, Sample
+from forestmass.estimate.sums import MapTotals
 from forestmass_tiles.grid import Array
+
+# Allowances for what no plot can show. Each is a standard error of the mean.
+UNSEEN_SE = 0.5  # of the plots' standard deviation: for ground that is unseen, or unlike every plot
+CHOICE_SE = 0.3  # of the residuals' standard deviation: for plots that people chose
+ELSEWHERE_SE = 0.5  # likewise: for plots that all lie outside the region
 
 
 @dataclass(frozen=True)
 class ErrorModel:
-    """All in the target's unit, squared."""
+    """How large a model's errors are, and how they are correlated. Variances are in the target's unit, squared."""
 
     centre: Array
     covariance: Array
@@ -32,12 +39,15 @@ class ErrorModel:
         fitted: Array,
         cluster: Array,
         positions_m: Array | None,
+        penalty: float = 1.0,
     ) -> "ErrorModel":
-        """From plots with held-out residuals, and the values that the whole model `fitted` to them."""
+        """From plots with held-out residuals, and the values that the whole model `fitted` to them.
+
+        `penalty` is that of a ridge regression on the standardised features.
+        """
         centre, spread = x.mean(axis=0), x.std(axis=0)
         spread[spread == 0] = np.inf
         left, singular, right = np.linalg.svd((x - centre) / spread, full_matrices=False)
-        penalty = _penalty(left, singular, observed - observed.mean())
         directions = right / spread / (singular**2 + penalty)[:, None]
         influence = np.column_stack([np.full(len(x), 1 / len(x)), left * singular @ directions])
         _, cluster = np.unique(cluster, return_inverse=True)
@@ -82,18 +92,58 @@ class ErrorModel:
         return result
 
 
+@dataclass(frozen=True)
+class MapErrors:
+    """All that is known of a map's errors apart from the plots themselves."""
+
+    model: ErrorModel
+    observed_sd: float
+    equation_se: float | None = None  # the tree equation's relative standard error
+    growth: float = 0.0  # errors go with 1 + growth x the map's value
+    design: str = PURPOSIVE  # of the plots behind the model
+    elsewhere: float = 0.0  # from 0, where those plots sample the mapped ground, to 1
+
+    def of_equation(self, mean: Array | float) -> Array | float:
+        """One error in the tree equation's coefficients moves every plot, and so the mean, together."""
+        return (mean * (self.equation_se or 0)) ** 2
+
+    def shared(self, totals: MapTotals, sample: Sample | None) -> dict[str, float]:
+        """The variances, by source, that every model-based mean of a map has."""
+        model, mapped_ha = self.model, float(totals.region.mapped_ha[0])
+        places, cluster, share = None, np.empty(0), 1.0 if self.design == PURPOSIVE else self.elsewhere
+        if sample and (checked := sample.layout.seen & (sample.weight > 0)).any():
+            places, cluster, share = sample.layout.positions_m[checked], sample.layout.cluster[checked], 1.0
+        placement = model.of_placement(places, cluster, totals.ground_m, mapped_ha, totals.pixel_ha)
+        sources = {"correlated_error": share * placement}
+        if self.design == PURPOSIVE:
+            sources["plot_selection"] = CHOICE_SE**2 * model.residual_variance
+        if self.elsewhere:
+            sources["plots_elsewhere"] = (self.elsewhere * ELSEWHERE_SE) ** 2 * model.residual_variance
+        return sources
+
+    def of_unknown(self, share: Array | float) -> Array | float:
+        """The variance from a share of the ground that the map says nothing sure about."""
+        return (share * UNSEEN_SE * self.observed_sd) ** 2
+
+
+def mostly(share: float) -> float:
+    """Zero up to a half, and from there rising to one.
+
+    >>> mostly(0.4), mostly(0.75)
+    (0.0, 0.5)
+    """
+    return max(2 * share - 1, 0.0)
+
+
+def share_elsewhere(layout: Layout, used: Array) -> float:
+    """How far the plots behind a model lie outside the region, from 0 to 1."""
+    return mostly(1 - float(layout.in_region[used].mean()))
+
+
 def _degrees_of_freedom(squares: Array) -> float:
-    """Satterthwaite's, with one for each cluster's square: few where a few large errors make the variance.
+    """Satterthwaite's, giving each cluster's squared score one. They are few if a few errors dominate.
 
     >>> _degrees_of_freedom(np.array([1.0] * 9 + [3]))
     8.0
     """
     return float(np.clip(squares.sum() ** 2 / (squares @ squares or 1), 4, max(len(squares) - 1, 1)))
-
-
-def _penalty(left: Array, singular: Array, centred: Array) -> float:
-    """The ridge penalty with the least leave-one-out error."""
-    penalties = np.geomspace(1, 10 * len(centred), 20)
-    kept = singular**2 / (singular**2 + penalties[:, None])
-    errors = (centred - kept * (centred @ left) @ left.T) / (1 - 1 / len(centred) - kept @ (left**2).T)
-    return float(penalties[(errors**2).sum(axis=1).argmin()])

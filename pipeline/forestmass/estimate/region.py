@@ -1,90 +1,150 @@
-"""The estimate for the whole region."""
+"""The estimate for a whole region, from a map's sums, what is known of its errors and, if there is one, a sample."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from forestmass.estimate.design_based import PlotSample, stratified_mean
-from forestmass.estimate.interval import Mean
-from forestmass_tiles.grid import Array
+from forestmass.errors import InputError
+from forestmass.estimate.design_based import Strata, supports_a_mean
+from forestmass.estimate.domains import DESIGN_BASED, MODEL_BASED, DomainEstimates, DomainEstimator
+from forestmass.estimate.interval import Figure, Quantity
+from forestmass.estimate.mask import MaskAccuracy
+from forestmass.estimate.model_based import CHOICE_SE, MapErrors
+from forestmass.estimate.sample import Sample
+from forestmass.estimate.sums import MapTotals
 
-# With no sample of it, unseen ground's mean is put at the map's, give or take this many of the plots'
-# standard deviations: the interval then allows it to lie about one standard deviation off.
-UNSEEN_SE = 0.5
-
-
-@dataclass(frozen=True)
-class RegionSums:
-    """What the tiles add up to."""
-
-    total: float
-    mapped_ha: float
-    unseen_ha: float
-    pixel_ha: float
-    stratum_ha: Array  # mapped and unseen; one stratum unless the design has more
-    mean_features: Array
-    ground_m: Array  # a sample of the mapped pixels' positions
-
-    @property
-    def mean(self) -> float:
-        """The map's mean, which also stands for unseen ground."""
-        return self.total / self.mapped_ha
-
-    @property
-    def area_ha(self) -> float:
-        """The ground that is estimated."""
-        return self.mapped_ha + self.unseen_ha
+MAX_UNSAMPLED = 0.005  # of the area: slivers between strata
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Where the plots that checked the model lie."""
+class PlotsAlone:
+    """What the plots would give with no map, and how many more would make up for it."""
 
-    positions_m: Array
-    cluster: Array
+    mean: Figure
+    count: int
+    more_plots: int | None
 
 
 @dataclass(frozen=True)
-class Estimator:
-    """Design-based with a `sample` of the region; else model-based."""
+class BeyondMask:
+    """What the plots found off the mask, and whether it is part of the estimate."""
 
-    sums: RegionSums
-    calibration: Any
-    sample: PlotSample | None = None
-    placement: Placement | None = None
+    mean: Figure
+    plots: int
+    counted: bool
 
-    def estimate(self) -> Mean:
-        """The mean over mapped and unseen ground."""
-        if self.sample is not None:
-            correction = stratified_mean(self.sample.residual, self.sample, self.sums.stratum_ha)
-            mean, variance, df = self.sums.mean + correction.value, correction.variance, correction.df
-        else:
-            errors, seen = self.calibration.errors, self.sums.mapped_ha / self.sums.area_ha
-            variance = float(errors.of_fit(self.sums.mean_features)[0]) + self.placement_variance
-            variance += ((1 - seen) * UNSEEN_SE * self.calibration.observed_sd) ** 2
-            mean, df = self.sums.mean, errors.df
-        return Mean(mean, variance + self.equation_variance(mean), df)
 
-    def plots_alone(self, sample: PlotSample) -> Mean:
-        """The mean that the plots would give with no map."""
-        mean = stratified_mean(sample.observed, sample, self.sums.stratum_ha if self.sample else np.ones(1))
-        return Mean(mean.value, mean.variance + self.equation_variance(mean.value), mean.df)
+@dataclass(frozen=True)
+class Estimate:
+    """A region's mean with its error. Every mean in it is a total divided by `area_ha`, the mask's forest."""
 
-    def equation_variance(self, mean: float) -> float:
-        """One error in the tree equation's coefficients moves every plot, and so the mean, together."""
-        return (mean * (self.calibration.equation_se or 0)) ** 2
+    quantity: Quantity
+    mean: Figure
+    area_ha: float
+    design: str
+    method: str
+    sources: dict[str, float]  # the variance of the mean, by its source
+    within_mask: Figure
+    beyond_mask: BeyondMask | None = None
+    mask: MaskAccuracy | None = None
+    plots_alone: PlotsAlone | None = None
+    domains: dict[str, DomainEstimates] = field(default_factory=dict)  # "zones", "types" and "strata"
+    unlike_features: dict[str, float] = field(
+        default_factory=dict
+    )  # the plots' excess, in standard deviations
 
-    @cached_property
-    def placement_variance(self) -> float:
-        """From correlated error that the plots do not sample."""
-        places, cluster = (
-            (self.placement.positions_m, self.placement.cluster) if self.placement else (None, np.empty(0))
-        )
-        sums = self.sums
-        return float(
-            self.calibration.errors.of_placement(
-                places, cluster, sums.ground_m, sums.mapped_ha, sums.pixel_ha
+
+def estimate_total(
+    totals: MapTotals, quantity: Quantity, errors: MapErrors, sample: Sample | None
+) -> Estimate:
+    """Of the map's first output: design-based with a probability sample, and else model-based."""
+    area, mapped = float(totals.region.forest_ha[0]), float(totals.region.mean[0, 0])
+    strata = Strata.of(totals, sample) if sample and _has_a_mean(sample) else None
+    beyond = strata.beyond(strata.sample.observed) if strata and quantity.per_hectare else {}
+    counted = beyond if sample and sample.layout.counts_beyond else {}
+    if strata and strata.sample.layout.by_chance:
+        if (unsampled := 1 - sum(strata.forest_ha.values()) / area) > MAX_UNSAMPLED:
+            raise InputError(
+                f"--strata: {unsampled:.1%} of the region's forest lies in no stratum, or in one with no plots. "
+                "Merge such strata with similar ones, or leave them out of --region."
             )
+        corrections = strata.within(strata.sample.residual, strata.sample.weight)
+        within, whole = (
+            strata.total(corrections, more).times(1 / sum(strata.forest_ha.values())).plus(mapped)
+            for more in ({}, counted)
         )
+        sources = {"sampling": whole.variance} | (
+            {"unseen_ground": 0.0} if totals.region.unseen_ha[0] else {}
+        )
+        method, of_strata = f"{DESIGN_BASED} ({errors.design})", strata.figures(corrections, counted)
+    else:
+        method, of_strata, sources = MODEL_BASED, {}, _model_based(totals, errors, sample)
+        within = whole = Figure(mapped, sum(sources.values()), errors.model.df)
+        if strata and counted:
+            extra = strata.total(counted).times(1 / area)
+            sources["beyond_mask"], whole = extra.variance, within.plus(extra.value, extra.variance)
+    if errors.equation_se is not None:
+        sources["equation_coefficients"] = float(errors.of_equation(whole.value))
+    estimator = DomainEstimator(totals, errors, sample, of_strata)
+    kinds = {"zones": totals.zones, "types": totals.types, "strata": totals.strata}
+    estimate = Estimate(
+        quantity,
+        _with_equation(whole, errors),
+        area,
+        errors.design,
+        method,
+        sources,
+        _with_equation(within, errors),
+        domains={kind: estimator.estimate(kind, domains) for kind, domains in kinds.items() if domains},
+    )
+    if not strata:
+        return estimate
+    layout = strata.sample.layout
+    if beyond:
+        off = _with_equation(strata.total(beyond).times(1 / area), errors)
+        count = int((layout.off_mask & strata.sample.measured).sum())
+        mask = MaskAccuracy.of(strata) if layout.by_chance else None
+        estimate = replace(estimate, beyond_mask=BeyondMask(off, count, bool(counted)), mask=mask)
+    return replace(estimate, plots_alone=_plots_alone(strata, errors, estimate))
+
+
+def _has_a_mean(sample: Sample) -> bool:
+    return supports_a_mean(sample.layout, sample.observed, np.flatnonzero(sample.layout.on_mask), 2)
+
+
+def _with_equation(mean: Figure, errors: MapErrors) -> Figure:
+    return mean.plus(variance=errors.of_equation(mean.value))
+
+
+def _model_based(totals: MapTotals, errors: MapErrors, sample: Sample | None) -> dict[str, float]:
+    """The variance of the map's mean, by its source."""
+    region = totals.region
+    sources = {"model_fit": float(errors.model.of_fit(region.mean_features)[0])} | errors.shared(
+        totals, sample
+    )
+    unseen, unlike = (float(part[0] / region.forest_ha[0]) for part in (region.unseen_ha, region.unlike_ha))
+    if unseen:
+        sources["unseen_ground"] = float(errors.of_unknown(unseen))
+    if unlike:
+        sources["outside_applicability"] = float(
+            errors.of_unknown(unseen + unlike) - errors.of_unknown(unseen)
+        )
+    return sources
+
+
+def _plots_alone(strata: Strata, errors: MapErrors, estimate: Estimate) -> PlotsAlone:
+    sample, layout = strata.sample, strata.sample.layout
+    counted = estimate.beyond_mask and estimate.beyond_mask.counted
+    within = strata.within(sample.observed, np.ones(len(sample.observed)))
+    mean = strata.total(within, strata.beyond(sample.observed) if counted else {})
+    mean, count = (
+        mean.times(1 / sum(strata.forest_ha.values())),
+        int((layout.on_mask & sample.measured).sum()),
+    )
+    # More plots do nothing for the tree equation's error, nor for the allowance for their choice.
+    with_map = sum(
+        v for name, v in estimate.sources.items() if name not in ("equation_coefficients", "plot_selection")
+    )
+    more = round(count * (mean.variance / with_map - 1)) if with_map > 0 else None
+    choice = 0 if layout.by_chance else (CHOICE_SE * errors.observed_sd) ** 2
+    return PlotsAlone(_with_equation(mean.plus(variance=choice), errors), count, more)

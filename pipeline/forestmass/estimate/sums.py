@@ -1,6 +1,6 @@
 """What the tiles of a map add up to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,11 @@ class MapSums:
     def take(self, domains: Array) -> "MapSums":
         """Some of the domains."""
         return MapSums(*(part[..., domains] for part in self._parts))
+
+    def recast(self, weights: Array, offset: float) -> "MapSums":
+        """Of the one map offset + weights·outputs. Its single feature is that map."""
+        total = weights @ self.total[: len(weights)] + offset * self.mapped_ha
+        return replace(self, total=total[None], features=np.array([self.mapped_ha, total]))
 
     @property
     def _parts(self) -> list[Array]:
@@ -73,6 +78,20 @@ class MapTotals:
     zones_by_type: list[MapSums]  # for each of `types`
     pixel_ha: float
     ground_m: Array  # Earth-centred positions of a sample of the mapped pixels
+
+    def recast(self, weights: Array, offset: float = 0.0) -> "MapTotals":
+        """The sums of the one map offset + weights·outputs, such as a difference of two dates."""
+
+        def domains(each: Domains | None) -> Domains | None:
+            return each and replace(each, sums=each.sums.recast(weights, offset))
+
+        return replace(
+            self,
+            region=self.region.recast(weights, offset),
+            strata=domains(self.strata),
+            types=domains(self.types),
+            zones=domains(self.zones),
+        )
 
 
 def ratio(top: Array, bottom: Array) -> Array:

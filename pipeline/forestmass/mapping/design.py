@@ -1,25 +1,26 @@
 """The plots as a sample of the region."""
 
-import logging
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
+import shapely
+from rasterio.windows import Window
 
 from forestmass.errors import InputError
-from forestmass.estimate.design_based import PlotSample
-from forestmass.estimate.ledger import is_unseen
-from forestmass.estimate.region import Placement, RegionSums
+from forestmass.estimate.sample import MIN_SAMPLE, PURPOSIVE, Layout
+from forestmass.field.vectors import Polygons
 from forestmass.mapping.at_plots import PlotFeatures
 from forestmass.mapping.site import Site
 from forestmass.network.folds import group_labels
+from forestmass.notices import assume, warn
 from forestmass.options.estimate import DesignOptions
-from forestmass.reasons import MAPPED
-from forestmass_tiles.grid import Array
+from forestmass_tiles.classes import ClassWindow, RasterClasses
+from forestmass_tiles.grid import LONLAT, Array, reproject
 from forestmass_tiles.ground import positions_m
 
-log = logging.getLogger(__name__)
-MIN_SAMPLE = 5  # plots or clusters in the region
-MAX_UNSAMPLED = 0.005  # of the area: slivers between strata
+MAX_OFF_MASK = 0.2  # of the biomass of the plots in the region
+_CELL = 256  # plots within one such square of pixels are read together
 
 
 def check_design_choice(options: DesignOptions) -> None:
@@ -32,78 +33,128 @@ def check_design_choice(options: DesignOptions) -> None:
 
 @dataclass(frozen=True)
 class Design:
-    """`members` are the measured forest plots in the region, whether or not the imagery sees them."""
+    """Plots that can support their design, and where they lie."""
 
-    name: str
     sampled: PlotFeatures
-    members: Array
-    strata: tuple[float, ...]
+    layout: Layout
+
+    @property
+    def name(self) -> str:
+        """As --design gives it."""
+        return self.layout.design
 
     @classmethod
-    def of(cls, site: Site, sampled: PlotFeatures, options: DesignOptions) -> "Design":
-        """Check that the plots can support the stated design."""
-        plots = sampled.survey.plots
-        forest = sampled.in_region & ((sampled.reason == MAPPED) | is_unseen(sampled.reason))
-        members = np.flatnonzero(forest & np.isfinite(plots.observed))
-        clusters = group_labels(len(plots.ids), plots.clusters)[members]
-        if options.design != "purposive" and (count := len(np.unique(clusters))) < MIN_SAMPLE:
-            raise InputError(
-                f"{plots.path}: only {count} plots or clusters lie in the region's forest, too few for a "
-                f"{options.design} sample of it. Set --design purposive to rest on the model."
-            )
-        if options.design != "purposive" and (missing := int(forest.sum()) - len(members)):
-            log.warning(
-                "%d plots in the region have no measured value: the estimate assumes that they are like the rest",
-                missing,
-            )
-        strata = sampled.stratum[members]
-        if classes := site.ground.strata:
-            if np.isnan(strata).any():
-                raise InputError(
-                    f"{options.strata}: plot {plots.ids[members[np.isnan(strata).argmax()]]} "
-                    "lies in no stratum. Extend the strata."
-                )
-            if thin := [
-                classes.name(code) for code in np.unique(strata) if len(set(clusters[strata == code])) < 2
-            ]:
-                raise InputError(
-                    f"{options.strata}: stratum {', '.join(thin[:10])} has one plot or cluster, "
-                    "and a variance needs two. Merge it with a similar one."
-                )
-        return cls(options.design, sampled, members, tuple(np.unique(strata).tolist()) if classes else ())
-
-    def sample(self, held_out: Array, sums: RegionSums) -> tuple[Array, PlotSample]:
-        """The plots that have a residual, and their sample. Unseen plots are set against the map's mean."""
-        plots, members = self.sampled.survey.plots, self.members
-        unseen = is_unseen(self.sampled.reason[members])
-        residual = plots.observed[members] - np.where(unseen, sums.mean, held_out[members])
-        stratum = (
-            np.searchsorted(self.strata, self.sampled.stratum[members])
-            if self.strata
-            else np.zeros(len(members), int)
+    def of(
+        cls, site: Site, sampled: PlotFeatures, options: DesignOptions, observed: Array | None = None
+    ) -> "Design":
+        """Check the plots against the design and the mask. `observed` is (plot, date) if there are two dates."""
+        survey, plots, name = sampled.survey, sampled.survey.plots, options.design or PURPOSIVE
+        values = (plots.observed if observed is None else observed).reshape(len(plots.ids), -1)
+        layout = Layout(
+            name,
+            sampled.reason,
+            sampled.in_region,
+            group_labels(len(plots.ids), plots.clusters),
+            sampled.stratum if site.ground.strata else np.zeros(len(plots.ids)),
+            positions_m(survey.lon, survey.lat),
+            np.column_stack([sampled.cols, sampled.rows]),
+            options.beyond_mask == "count" or (name != PURPOSIVE and not options.beyond_mask),
         )
-        known = np.isfinite(residual)
-        # Where only check plots have residuals, each also stands for those that fitted the model.
-        seen, checked = (
-            np.bincount(stratum, which, len(sums.stratum_ha)) for which in (~unseen, ~unseen & known)
-        )
-        weight = np.where(unseen, 1, (seen / np.maximum(checked, 1))[stratum])
-        clusters = group_labels(len(plots.ids), plots.clusters)[members]
-        sample = PlotSample(plots.observed[members], residual, weight, clusters, stratum)
-        if self.name != "purposive":
-            self._check(sample.take(known), sums)
-        return members, sample
+        design, measured = cls(sampled, layout), np.isfinite(values).any(axis=1)
+        design._check_mask(np.nansum(values.clip(0), axis=1), measured, options)
+        if layout.by_chance or layout.counts_beyond:
+            design._check_sample(site, measured, options)
+        return design
 
-    def _check(self, sample: PlotSample, sums: RegionSums) -> None:
-        if (unsampled := 1 - sums.stratum_ha.sum() / sums.area_ha) > MAX_UNSAMPLED:
+    def _check_mask(self, amount: Array, measured: Array, options: DesignOptions) -> None:
+        layout, plots = self.layout, self.sampled.survey.plots
+        if not (count := int((layout.off_mask & (amount > 0)).sum())):
+            return
+        share = float(amount[layout.off_mask].sum() / amount[layout.in_region].sum())
+        if (
+            share > MAX_OFF_MASK
+            and not options.beyond_mask
+            and (layout.in_region & measured).sum() >= MIN_SAMPLE
+        ):
             raise InputError(
-                f"--strata: {unsampled:.1%} of the region's forest lies in no stratum, or in one with no plots. "
-                "Merge such strata with similar ones, or leave them out of --region."
+                f"{plots.path}: {count} plots, with {share:.0%} of the biomass measured in the region, lie off the "
+                "forest mask. If the mask has a gap, mend --mask or --mask-values, or set --beyond-mask count to "
+                "estimate what it misses from the plots. If it is meant to hold one type of forest only, set "
+                "--beyond-mask ignore."
             )
-        if any(len(set(sample.cluster[sample.stratum == k])) < 2 for k in range(len(sums.stratum_ha))):
+        if not plots.unit.endswith("/ha"):
+            return
+        if layout.counts_beyond:
+            assume(
+                "estimate.beyond_counted" + ("" if layout.by_chance else "_purposive"),
+                count=count,
+                share=share,
+            )
+        else:
+            (assume if options.beyond_mask else warn)("estimate.beyond_ignored", count=count, share=share)
+
+    def _check_sample(self, site: Site, measured: Array, options: DesignOptions) -> None:
+        layout, plots = self.layout, self.sampled.survey.plots
+        members = layout.on_mask & measured
+        if (count := layout.clusters_among(members)) < MIN_SAMPLE:
             raise InputError(
-                "--recipe paper leaves under two check plots in the region or a stratum. Use --recipe robust."
+                f"{plots.path}: only {count} plots or clusters lie in the region's forest, too few "
+                + (
+                    f"for a {self.name} sample of it. Set --design purposive to rest on the model."
+                    if layout.by_chance
+                    else "to tell what lies beyond the mask. Set --beyond-mask ignore."
+                )
             )
+        if missing := int((layout.on_mask & ~measured).sum()):
+            warn("estimate.not_measured", count=missing)
+        if lost := int(np.isnan(plots.easting + plots.northing).sum()):
+            warn("estimate.no_position", count=lost, share=lost / (lost + int(layout.in_region.sum())))
+        if not (classes := site.ground.strata):
+            return
+        if (outside := members & np.isnan(layout.stratum)).any():
+            raise InputError(
+                f"{options.strata}: plot {plots.ids[outside.argmax()]} lies in no stratum. Extend the strata."
+            )
+        codes = np.unique(layout.stratum[members])
+        if thin := [
+            classes.name(c) for c in codes if layout.clusters_among(members & (layout.stratum == c)) < 2
+        ]:
+            raise InputError(
+                f"{options.strata}: stratum {', '.join(thin[:10])} has one plot or cluster, "
+                "and a variance needs two. Merge it with a similar one."
+            )
+
+    def located(self, site: Site) -> Layout:
+        """The layout, with the plots of each zone and forest type."""
+        ground, zones, survey, domains = site.ground, site.boundaries.zones, self.sampled.survey, {}
+        plots = np.flatnonzero(self.layout.on_mask)
+        if isinstance(zones, Polygons):
+            points = shapely.points(
+                *reproject(LONLAT, zones.crs.to_wkt(), survey.lon[plots], survey.lat[plots])
+            )
+            zone, plot = shapely.STRtree(points).query(zones.geometry, "intersects")
+            domains["zones"] = _grouped(zone, plots[plot])
+        elif isinstance(ground.zones, RasterClasses):
+            domains["zones"] = self._by_class(ground.zones.read, plots)
+        if ground.mask and ground.mask.types:
+            domains["types"] = self._by_class(lambda window: ground.reasons(window, anywhere=True)[1], plots)
+        return replace(self.layout, domains=domains)
+
+    def _by_class(self, read: Callable[[Window], ClassWindow | None], plots: Array) -> dict[float, Array]:
+        pixels, codes = (self.layout.pixels[plots] // 1).astype(int), np.full(len(plots), np.nan)
+        cells = np.unique(pixels // _CELL, axis=0, return_inverse=True)[1].ravel()
+        for group in _grouped(cells, np.arange(len(plots))).values():
+            corner = pixels[group].min(axis=0)
+            if found := read(Window(*corner.tolist(), *(np.ptp(pixels[group], axis=0) + 1).tolist())):
+                cols, rows = (pixels[group] - corner).T
+                codes[group] = np.where(found.known[rows, cols], found.codes[rows, cols], np.nan)
+        return _grouped(codes[np.isfinite(codes)], plots[np.isfinite(codes)])
+
+
+def _grouped(keys: Array, values: Array) -> dict[float, Array]:
+    order = np.argsort(keys, kind="stable")
+    distinct, first = np.unique(keys[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(values[order], first[1:]), strict=False))
 
 
 @dataclass(frozen=True)
@@ -112,10 +163,3 @@ class Evidence:
 
     design: Design
     held_out: Array
-
-    @property
-    def placement(self) -> Placement:
-        """Where the plots that checked the model lie."""
-        survey, checked = self.design.sampled.survey, np.isfinite(self.held_out)
-        clusters = group_labels(len(checked), survey.plots.clusters)
-        return Placement(positions_m(survey.lon[checked], survey.lat[checked]), clusters[checked])

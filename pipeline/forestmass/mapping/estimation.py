@@ -1,76 +1,44 @@
-"""The fifth stage of a run: from a map's sums and the plots to estimates."""
+"""The fifth stage of a run: from a map's sums and the plots to an estimate."""
 
-from dataclasses import dataclass, replace
-
-import numpy as np
-import shapely
-
-from forestmass.estimate.design_based import PlotSample
-from forestmass.estimate.region import Estimator, RegionSums
-from forestmass.estimate.zones import ZoneSums, estimate_zones
-from forestmass.field.vectors import Polygons
+from forestmass.errors import InputError
+from forestmass.estimate.interval import Quantity
+from forestmass.estimate.model_based import share_elsewhere
+from forestmass.estimate.region import Estimate, estimate_total
+from forestmass.estimate.sample import Sample
 from forestmass.mapping.design import Evidence
 from forestmass.mapping.maps import Mapped
 from forestmass.mapping.site import Site
 from forestmass.model.stored import Model
 from forestmass.options.estimate import EstimateOptions
-from forestmass_tiles.grid import LONLAT, Array, reproject
+
+Estimates = Estimate
 
 
-@dataclass(frozen=True)
-class Estimates:
-    """The estimates of one map."""
+def quantity_of(unit: str, kind: str | None, floor: float | None, options: EstimateOptions) -> Quantity:
+    """What is estimated, with the options that say how to report it."""
+    if not 0.5 <= options.confidence < 1:
+        raise InputError(f"--level {options.level:g}: give a level from 50% to 99.9%, as 0.9 or 90.")
+    return Quantity(unit, kind, floor, options.confidence, options.carbon_fraction, options.root_shoot)
 
-    estimator: Estimator
-    design: str
-    plots: PlotSample | None
-    zones: dict[str, Array] | None
-    carbon_fraction: float
+
+def model_quantity(model: Model, options: EstimateOptions) -> Quantity:
+    """What a model maps. One that does not say so is known by its unit and its target's name."""
+    kind = model.quantity
+    if kind is None and model.unit == "t/ha":
+        kind = "carbon" if any(word in model.target.lower() for word in ("carbon", "碳")) else "biomass"
+    return quantity_of(model.unit, kind, model.network.floor, options)
 
 
 def estimate_map(
     site: Site, mapped: Mapped, model: Model, evidence: Evidence | None, options: EstimateOptions
-) -> Estimates | None:
+) -> Estimate | None:
     """None for a bare or an empty map. Without `evidence`, the model was fitted in an earlier run."""
-    totals, region = mapped.totals, mapped.totals.region
+    totals, sample = mapped.totals, None
     if not (mapped.job.detailed and totals.ledger.mapped and model.calibration):
         return None
-    stratum_ha = region.forest_ha
-    if evidence and totals.strata:
-        areas = dict(zip(totals.strata.codes.tolist(), totals.strata.sums.forest_ha, strict=True))
-        stratum_ha = np.array([areas.get(code, 0.0) for code in evidence.design.strata])
-    sums = RegionSums(
-        float(region.total[0, 0]),
-        totals.ledger.mapped,
-        totals.ledger.no_data,
-        totals.pixel_ha,
-        stratum_ha,
-        region.mean_features[0],
-        totals.ground_m,
-    )
-    estimator, plots, design, inside = Estimator(sums, model.calibration), None, "purposive", {}
+    errors = model.calibration.map_errors(model.design)
     if evidence:
-        design, survey = evidence.design.name, evidence.design.sampled.survey
-        members, plots = evidence.design.sample(evidence.held_out, sums)
-        known = np.isfinite(plots.residual)
-        sample = None if design == "purposive" else plots.take(known)
-        estimator = replace(estimator, sample=sample, placement=evidence.placement)
-        if isinstance(site.boundaries.zones, Polygons):
-            inside = _plots_by_zone(
-                site.boundaries.zones, survey.lon[members[known]], survey.lat[members[known]]
-            )
-    zones = None
-    if totals.zones:
-        parts = totals.zones.sums
-        zones = estimate_zones(
-            estimator, ZoneSums(parts.total[0], parts.mapped_ha, parts.unseen_ha, parts.mean_features), inside
-        )
-        zones["plots"] = np.array([len(inside.get(zone, ())) for zone in range(len(parts.mapped_ha))])
-    return Estimates(estimator, design, plots, zones, options.carbon_fraction)
-
-
-def _plots_by_zone(zones: Polygons, lon: Array, lat: Array) -> dict[int, Array]:
-    points = shapely.points(*reproject(LONLAT, zones.crs.to_wkt(), lon, lat))
-    zone, plot = shapely.STRtree(points).query(zones.geometry, "intersects")
-    distinct, first = np.unique(zone, return_index=True)
-    return dict(zip(distinct.tolist(), np.split(plot, first[1:]), strict=False))
+        layout, sampled = evidence.design.located(site), evidence.design.sampled
+        sample = Sample.of(layout, sampled.survey.plots.observed, evidence.held_out, totals.region.mean[0, 0])
+        errors = model.calibration.map_errors(layout.design, share_elsewhere(layout, sampled.usable))
+    return estimate_total(totals, model_quantity(model, options), errors, sample)

@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 
 from forestmass.estimate.correlation import Correlation
-from forestmass.estimate.model_based import ErrorModel
+from forestmass.estimate.model_based import ErrorModel, MapErrors
 from forestmass.model.applicability import Applicability
 from forestmass.model.pixels import PixelInterval
 from forestmass.network.recipes import Fit
+from forestmass.network.ridge import left_out_errors
 from forestmass_tiles.grid import Array
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """It holds no plot's position. `equation_se` is the tree equation's relative standard error."""
+    """The errors and the range of a model's plots, without their positions.
+
+    `equation_se` is the tree equation's relative standard error.
+    """
 
     errors: ErrorModel
     applicability: Applicability
@@ -38,15 +42,21 @@ class Calibration:
         checked, residual = np.isfinite(predicted), observed - predicted
         places = None if positions_m is None else positions_m[checked]
         fitted = fit.network.predict(x[checked])[:, 0]
+        penalty = _penalty(x[checked], observed[checked])
         return cls(
             ErrorModel.fit(
-                x[checked], observed[checked], residual[checked], fitted, cluster[checked], places
+                x[checked], observed[checked], residual[checked], fitted, cluster[checked], places, penalty
             ),
             Applicability.fit(x, fit.fold),
             PixelInterval.fit(predicted, residual, fit.network.floor) if checked.all() else None,
             float(observed.std(ddof=1)),
             equation_se,
         )
+
+    def map_errors(self, design: str, elsewhere: float = 0.0) -> MapErrors:
+        """What it says of a map's errors, given how its plots were placed."""
+        growth = self.pixels.growth / self.pixels.base if self.pixels else 0.0
+        return MapErrors(self.errors, self.observed_sd, self.equation_se, growth, design, elsewhere)
 
     @classmethod
     def from_dict(cls, body: dict[str, Any]) -> "Calibration":
@@ -61,6 +71,18 @@ class Calibration:
             body["observed_sd"],
             body["equation_se"],
         )
+
+
+def _penalty(x: Array, observed: Array) -> float:
+    """The ridge penalty, on standardised features, with the least leave-one-out error."""
+    spread = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    frame, singular, _ = np.linalg.svd((x - x.mean(axis=0)) / spread, full_matrices=False)
+
+    def squared_error(penalty: float) -> float:
+        hat = frame * singular**2 / (singular**2 + penalty)
+        return float((left_out_errors(observed - observed.mean(), hat, frame, np.arange(len(x))) ** 2).sum())
+
+    return min(np.geomspace(1, 10 * len(x), 20).tolist(), key=squared_error)
 
 
 def _arrays(body: dict[str, Any]) -> dict[str, Any]:

@@ -1,79 +1,126 @@
 """The estimates in summary.json."""
 
+from dataclasses import replace
 from typing import Any
 
-from forestmass.estimate.interval import LEVEL, Mean
-from forestmass.estimate.region import Estimator
-from forestmass.mapping.estimation import Estimates
-from forestmass.model.stored import Model
+from forestmass.estimate.change import ChangeEstimate
+from forestmass.estimate.interval import Figure, Quantity
+from forestmass.estimate.region import Estimate
 
 Summary = dict[str, Any]
 CO2_PER_CARBON = 44 / 12
 
 
-def estimate_summary(estimates: Estimates, model: Model) -> Summary:
-    """The estimate, what the plots alone would give, and the carbon."""
-    estimator, design, plots, carbon = (
-        estimates.estimator,
-        estimates.design,
-        estimates.plots,
-        estimates.carbon_fraction,
-    )
-    area, mean = estimator.sums.area_ha, estimator.estimate()
-    method = "model-based" if estimator.sample is None else f"design-based ({design})"
-    estimate: Summary = _interval(mean, area, model) | {"level": LEVEL, "area_ha": area, "method": method}
-    summary: Summary = {
-        "estimate": estimate,
-        "design": design,
-        "error_sources": _error_sources(estimator, model),
+def estimate_summary(estimate: Estimate, _model: object = None) -> Summary:
+    """The `estimate`, and beside it its parts, its sources of error and its carbon."""
+    return {"estimate": _headline(estimate), "design": estimate.design} | _details(estimate)
+
+
+def change_summary(found: ChangeEstimate) -> Summary:
+    """`change`, `before` and `after`: each is shaped like `estimate` and holds its own details, or is null."""
+    named = {"change": found.change, "before": found.before, "after": found.after}
+    summary: Summary = {name: each and _headline(each) | _details(each) for name, each in named.items()}
+    if change := found.change:
+        per_year = found.per_year and _interval(change.quantity, found.per_year, change.area_ha)
+        summary["change"] |= {
+            "differs_from_zero": found.differs_from_zero,
+            "years": found.years,
+            "per_year": per_year,
+        }
+    design = next((each.design for each in named.values() if each), None)
+    return summary | {"design": design, "visits": {"paired": found.paired, "once": found.once}}
+
+
+def _interval(quantity: Quantity, mean: Figure, area_ha: float) -> Summary:
+    figures = quantity.interval(mean, area_ha) | {"df": mean.df}
+    return {key: None if value is None else float(value) for key, value in figures.items()}
+
+
+def _headline(estimate: Estimate) -> Summary:
+    return _interval(estimate.quantity, estimate.mean, estimate.area_ha) | {
+        "level": estimate.quantity.level,
+        "area_ha": estimate.area_ha,
+        "method": estimate.method,
     }
-    if plots is not None and len(set(plots.cluster)) > 1:
-        alone, count = estimator.plots_alone(plots), len(plots.observed)
-        # More plots do nothing for the tree equation's share of the error.
-        sampling = [m.variance - estimator.equation_variance(m.value) for m in (alone, mean)]
-        more = round(count * (sampling[0] / sampling[1] - 1)) if sampling[1] > 0 else None
-        summary["plots_alone"] = _interval(alone, area, model) | {
-            "n": count,
-            "more_plots_for_same_precision": more,
+
+
+def _details(estimate: Estimate) -> Summary:
+    quantity, area = estimate.quantity, estimate.area_ha
+    summary: Summary = {
+        "within_mask": _interval(quantity, estimate.within_mask, area),
+        "error_sources": _error_sources(estimate),
+    }
+    if beyond := estimate.beyond_mask:
+        summary["beyond_mask"] = _interval(quantity, beyond.mean, area) | {
+            "mean": None,  # its area is not the mask's
+            "plots": beyond.plots,
+            "counted": beyond.counted,
         }
-    if model.unit == "t/ha" and not any(word in model.target.lower() for word in ("carbon", "碳")):
-        summary["carbon"] = {"fraction": carbon} | {
-            name: {key: estimate[key] * factor for key in ("total", "low", "high")}
-            for name, factor in (("carbon_t", carbon), ("co2e_t", carbon * CO2_PER_CARBON))
+    if mask := estimate.mask:
+        hectares = _interval(replace(quantity, unit="ha/ha", floor=0), mask.forest_ha, 1)
+        summary["mask_accuracy"] = {"overall": mask.overall, "users": mask.users, "producers": mask.producers}
+        summary["forest_area"] = {"area_ha": hectares["total"]} | {
+            k: hectares[k] for k in ("se", "low", "high")
         }
+    if choice := estimate.sources.get("plot_selection"):
+        without = _interval(quantity, estimate.mean.plus(variance=-choice), area)
+        summary["choice_allowance"] = {
+            "se": summary["error_sources"]["se"]["plot_selection"],
+            "without": without,
+            "random_design_saves": float(1 - (1 - choice / estimate.mean.variance) ** 0.5),
+        }
+    if alone := estimate.plots_alone:
+        summary["plots_alone"] = _interval(quantity, alone.mean, area) | {
+            "n": alone.count,
+            "more_plots_for_same_precision": alone.more_plots,
+        }
+    if estimate.unlike_features:
+        summary["plots_unlike_region"] = estimate.unlike_features
+    return summary | _masses(estimate)
+
+
+def _masses(estimate: Estimate) -> Summary:
+    """Carbon and CO2e, converted once from what was measured; and with a root-to-shoot ratio, the roots."""
+    quantity = estimate.quantity
+    if quantity.unit != "t/ha" or not quantity.kind:
+        return {}
+    figures = _interval(quantity, estimate.mean, estimate.area_ha)
+    fraction = quantity.carbon_fraction if quantity.kind == "biomass" else None
+    carbon = fraction or (1 if quantity.kind == "carbon" else 1 / CO2_PER_CARBON)
+    factors = {"carbon_t": carbon, "co2e_t": carbon * CO2_PER_CARBON}
+
+    def scaled(factors: dict[str, float], share: float) -> Summary:
+        return {
+            name: {key: figures[key] * factor * share for key in ("total", "low", "high")}
+            for name, factor in factors.items()
+        }
+
+    summary: Summary = {"carbon": {"fraction": fraction} | scaled(factors, 1)}
+    if roots := quantity.root_shoot:
+        factors = ({"biomass_t": 1.0} if fraction else {}) | factors
+        summary["below_ground"] = {"root_shoot": roots} | scaled(factors, roots)
+        summary["whole_tree"] = scaled(factors, 1 + roots)
     return summary
 
 
-def _interval(mean: Mean, area_ha: float, model: Model) -> Summary:
-    size, floor = area_ha if model.per_hectare else 1, model.network.floor
-    value, low, high = (v if floor is None else max(v, floor) for v in (mean.value, *mean.bounds))
-    total = value * size if model.per_hectare else None
-    return {
-        "total": total,
-        "mean": value,
-        "se": mean.variance**0.5 * size,
-        "low": low * size,
-        "high": high * size,
-        "df": mean.df,
+def _error_sources(estimate: Estimate) -> Summary:
+    quantity, sources = estimate.quantity, estimate.sources
+    counted = estimate.beyond_mask and estimate.beyond_mask.counted
+    left_out = {
+        "equation_coefficients": quantity.per_hectare and "equation_coefficients" not in sources,
+        "equation_choice": quantity.per_hectare,
+        "measurement_bias": True,
+        "forest_area": not counted,
+        "change_since_survey": True,
+        "carbon_fraction": quantity.unit == "t/ha" and quantity.kind == "biomass",
+        "root_shoot": bool(quantity.root_shoot),
     }
-
-
-def _error_sources(estimator: Estimator, model: Model) -> Summary:
-    sampled, fitted = estimator.sample is not None, estimator.calibration.equation_se is not None
-    sources = {
-        "sampling": sampled or None,
-        "model_fit": None if sampled else True,
-        "correlated_error": None if sampled else True,
-        "unseen_ground": estimator.sums.unseen_ha > 0 or None,
-        "equation_coefficients": fitted if model.per_hectare else None,
-        "plot_selection": None if sampled else False,
-        "equation_choice": False if model.per_hectare else None,
-        "measurement_bias": False,
-        "forest_area": False,
-        "change_since_survey": False,
-        "carbon_fraction": False if model.unit == "t/ha" else None,
-    }
+    size = estimate.area_ha if quantity.per_hectare else 1
     return {
-        "included": [name for name, included in sources.items() if included],
-        "not_included": [name for name, included in sources.items() if included is False],
+        "included": [
+            *(name for name in sources if name != "beyond_mask"),
+            *(["forest_area"] if counted else []),
+        ],
+        "not_included": [name for name, applies in left_out.items() if applies],
+        "se": {name: float(variance**0.5 * size) for name, variance in sources.items() if variance > 0},
     }

@@ -1,70 +1,85 @@
-"""zones.csv, zones.gpkg and zones_by_type.csv."""
+"""The tables of zones, forest types and strata."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from forestmass.estimate.sums import MapTotals, ratio
+from forestmass.estimate.change import DATES, ChangeEstimate
+from forestmass.estimate.interval import Quantity
+from forestmass.estimate.region import Estimate
+from forestmass.estimate.sums import MapSums, MapTotals
 from forestmass.field.vectors import Polygons, write_polygons
-from forestmass.mapping.estimation import Estimates
 from forestmass.mapping.site import Site
-from forestmass.model.stored import Model
 from forestmass.tables import write_table
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array
 
 Tables = dict[str, dict[str, Column]]
-DOMAIN_FILES = ("zones.csv", "zones.gpkg", "zones_by_type.csv")
+DOMAIN_FILES = ("zones.csv", "zones.gpkg", "zones_by_type.csv", "types.csv", "strata.csv")
+_FIRST_COLUMN = {"zones": "zone", "types": "forest_type", "strata": "stratum"}
 
 
 def write_domain_tables(
-    folder: Path, site: Site, totals: MapTotals, model: Model, estimates: Estimates | None
+    folder: Path, site: Site, totals: MapTotals, quantity: Quantity, found: Estimate | ChangeEstimate | None
 ) -> Tables:
-    """Write the tables of the map's domains, and return them by name."""
-    if not totals.zones:
-        return {}
-    sums, per_area = totals.zones.sums, 1 if model.per_hectare else np.nan
-    table: dict[str, Column] = {
-        "zone": totals.zones.names,
-        "area_ha": sums.area_ha,
-        "mapped_ha": sums.mapped_ha,
-        "masked_out_ha": (sums.area_ha - sums.mapped_ha - sums.unseen_ha).round(6).clip(0),
-        "no_data_ha": sums.unseen_ha,
-        "map_mean": sums.mean[0],
-        "map_total": sums.total[0] * per_area,
-    }
-    if estimates and (found := estimates.zones):
-        mean, size = found["mean"], sums.forest_ha if model.per_hectare else np.ones(len(sums.forest_ha))
-        floor = -np.inf if model.network.floor is None else model.network.floor
+    """Write the tables of the map's domains, and return them by name.
 
-        def scaled(values: Array) -> Array:
-            return np.where(size > 0, values * size, 0)
-
-        table |= {
-            "mean": np.maximum(mean, floor),
-            "total": scaled(np.maximum(mean, floor)) * per_area,
-            "se": scaled(found["se"]),
-            "low": scaled(np.maximum(mean - found["margin"], floor)),
-            "high": scaled(np.maximum(mean + found["margin"], floor)),
-            "method": found["method"].tolist(),
-            "plots": found["plots"],
-            "outside_applicability_ha": sums.unlike_ha,
+    For a change, the plain columns are those of the map's last output, and each date adds its own.
+    """
+    estimates: Mapping[str, Estimate | None]
+    if isinstance(found, ChangeEstimate):
+        estimates = {"": found.change} | {f"{date}_": getattr(found, date) for date in DATES}
+    else:
+        estimates = {"": found}
+    tables: Tables = {}
+    for kind, domains in {"zones": totals.zones, "types": totals.types, "strata": totals.strata}.items():
+        if not domains:
+            continue
+        sums = domains.sums
+        table: dict[str, Column] = {
+            _FIRST_COLUMN[kind]: domains.names,
+            "area_ha": sums.area_ha,
+            "mapped_ha": sums.mapped_ha,
+            "masked_out_ha": (sums.area_ha - sums.forest_ha).round(6).clip(0),
+            **_map_columns(sums, quantity),
         }
-    write_table(folder / "zones.csv", table)
+        for prefix, estimate in estimates.items():
+            if estimate:
+                table |= {prefix + name: column for name, column in _estimated(estimate, kind, sums).items()}
+        if estimates[""]:
+            table["outside_applicability_ha"] = sums.unlike_ha
+        write_table(folder / f"{kind}.csv", table)
+        tables[kind] = table
     if isinstance(site.boundaries.zones, Polygons):
-        write_polygons(folder / "zones.gpkg", site.boundaries.zones, table)
-    if totals.types:
-        total, mapped, unseen = np.array(
-            [(s.total[0], s.mapped_ha, s.unseen_ha) for s in totals.zones_by_type]
-        ).transpose(1, 2, 0)
-        zone, kind = np.nonzero(mapped + unseen)
+        write_polygons(folder / "zones.gpkg", site.boundaries.zones, tables["zones"])
+    if totals.zones and totals.types:
+        each = [_map_columns(sums, quantity) for sums in totals.zones_by_type]
+        zone, of_type = np.nonzero(np.transpose([sums.forest_ha for sums in totals.zones_by_type]))
         by_type: dict[str, Column] = {
             "zone": [totals.zones.names[index] for index in zone],
-            "forest_type": [totals.types.names[index] for index in kind],
-            "mapped_ha": mapped[zone, kind],
-            "no_data_ha": unseen[zone, kind],
-            "map_mean": ratio(total, mapped)[zone, kind],
-            "map_total": total[zone, kind] * per_area,
+            "forest_type": [totals.types.names[index] for index in of_type],
+            **{name: np.array([columns[name] for columns in each])[of_type, zone] for name in each[0]},
         }
         write_table(folder / "zones_by_type.csv", by_type)
-    return {"zones": table}
+    return tables
+
+
+def _map_columns(sums: MapSums, quantity: Quantity) -> dict[str, Array]:
+    return {
+        "mapped_ha": sums.mapped_ha,
+        "no_data_ha": sums.unseen_ha,
+        "map_mean": sums.mean[-1],
+        "map_total": sums.total[-1] * (1 if quantity.per_hectare else np.nan),
+    }
+
+
+def _estimated(estimate: Estimate, kind: str, sums: MapSums) -> dict[str, Column]:
+    """A domain with no forest has no mean, and a total of zero."""
+    found, area = estimate.domains[kind], sums.forest_ha
+    figures = estimate.quantity.interval(found.mean, area)
+    columns: dict[str, Column] = {"mean": figures.pop("mean")}
+    for name, values in figures.items():
+        empty = 0 if estimate.quantity.per_hectare else np.nan
+        columns[name] = area * np.nan if values is None else np.where(area > 0, values, empty)
+    return columns | {"method": found.method, "plots": found.plots}

@@ -1,0 +1,136 @@
+"""Estimates for zones, forest types and strata. Their map totals add up to the region's; their estimates need not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from forestmass.estimate.design_based import Strata, plot_mean, supports_a_mean
+from forestmass.estimate.interval import Figure
+from forestmass.estimate.kriging import krige
+from forestmass.estimate.model_based import MapErrors
+from forestmass.estimate.sample import MIN_SAMPLE, Sample
+from forestmass.estimate.sums import Domains, MapSums, MapTotals, ratio
+from forestmass_tiles.grid import Array
+
+DESIGN_BASED, MODEL_BASED = "design-based", "model-based"
+# Plots or clusters for a domain's own estimate. Kriging serves a zone with fewer; nothing does as well for a type.
+MIN_PLOTS = {"zones": 10, "types": 5}
+TYPE_SE = 0.5  # of the residuals' standard deviation: how far a model may be off for a whole forest type
+
+
+@dataclass(frozen=True)
+class DomainEstimates:
+    """An entry for each domain: the mean over its forest, NaN if it has none; the method; and its plots."""
+
+    mean: Figure
+    method: list[str]
+    plots: Array
+
+
+@dataclass(frozen=True)
+class DomainEstimator:
+    """Design-based for a domain with enough plots of a probability sample, and else model-based."""
+
+    totals: MapTotals
+    errors: MapErrors
+    sample: Sample | None
+    of_strata: Mapping[float, Figure]  # the design-based corrections to the strata's totals
+
+    def estimate(self, kind: str, domains: Domains) -> DomainEstimates:
+        """For "zones", "types" or "strata"."""
+        sums, members = domains.sums, self._members(kind, domains)
+        mapped = ratio(sums.total[0] + sums.unseen_ha * self.totals.region.mean[0, 0], sums.forest_ha)
+        error, variance = self._of_zones(sums, mapped) if kind == "zones" else self._of_classes(sums, members)
+        seen = ratio(sums.mapped_ha, sums.forest_ha)
+        variance += self.errors.of_unknown(2 * (1 - seen) + ratio(sums.unlike_ha, sums.forest_ha))
+        table = np.array(np.broadcast_arrays(mapped + error, variance, self.errors.model.df, 0.0))
+        method, plots = np.where(sums.forest_ha > 0, MODEL_BASED, "").astype(object), np.zeros(len(seen), int)
+        for at, rows in members.items():
+            plots[at] = len(rows)
+            if sums.forest_ha[at] and (own := self._own(kind, domains.codes[at], rows, sums.forest_ha[at])):
+                table[:, at], method[at] = list(vars(own.plus(mapped[at])).values()), DESIGN_BASED
+        mean = Figure(*table)
+        return DomainEstimates(
+            mean.plus(variance=self.errors.of_equation(mean.value)), method.tolist(), plots
+        )
+
+    def _members(self, kind: str, domains: Domains) -> dict[int, Array]:
+        """The plots with a residual, by the domain's position."""
+        if not self.sample:
+            return {}
+        layout, codes = self.sample.layout, domains.codes.tolist()
+        useful, inside = layout.on_mask & (self.sample.weight > 0), layout.domains.get(kind, {})
+        if kind == "strata":
+            inside = {code: np.flatnonzero(layout.stratum == code) for code in codes}
+        return {at: inside[code][useful[inside[code]]] for at, code in enumerate(codes) if code in inside}
+
+    def _own(self, kind: str, code: float, plots: Array, forest_ha: float) -> Figure | None:
+        """The correction of a domain's mean from its own plots."""
+        if not (sample := self.sample) or not sample.layout.by_chance:
+            return None
+        if kind == "strata":
+            return self.of_strata[code].times(1 / forest_ha) if code in self.of_strata else None
+        if len(plots) < (least := MIN_PLOTS[kind]) or not supports_a_mean(
+            sample.layout, sample.residual, plots, least
+        ):
+            return None
+        return plot_mean(sample.layout, sample.residual, self._ground_ha, plots).figure(
+            sample.layout, sample.contrast
+        )
+
+    @cached_property
+    def _ground_ha(self) -> Array:
+        assert self.sample
+        return Strata.of(self.totals, self.sample).ground_ha
+
+    @cached_property
+    def _shared(self) -> dict[str, float]:
+        return self.errors.shared(self.totals, self.sample)
+
+    def _of_zones(self, sums: MapSums, mapped: Array) -> tuple[Array, Array]:
+        """The map's error over each zone, and its variance."""
+        model, totals, growth = self.errors.model, self.totals, self.errors.growth
+        # Errors are larger in zones with more biomass than the region.
+        size = ratio(sums.mapped_ha, sums.forest_ha) * np.maximum(
+            (1 + growth * mapped) / (1 + growth * totals.region.mean[0, 0]), 1
+        )
+        about_region = model.of_zones(sums.mapped_ha, totals.region.mapped_ha[0], totals.pixel_ha)
+        variance = (
+            model.of_fit(sums.mean_features) + self._shared["correlated_error"] + size**2 * about_region
+        )
+        error, some = np.zeros(len(mapped)), sums.mapped_ha > 0
+        if self.sample and some.any() and (known := np.isfinite(self.sample.errors)).sum() >= MIN_SAMPLE:
+            pixel_m, moments = 100 * totals.pixel_ha**0.5, sums.positions[:, some] / sums.mapped_ha[some]
+            found = krige(
+                model.correlation,
+                self.sample.layout.pixels[known] * pixel_m,
+                self.sample.errors[known],
+                moments[:2].T * pixel_m,
+                np.maximum(moments[2] - (moments[:2] ** 2).sum(axis=0), 0) * pixel_m**2,
+            )
+            left = model.correlation.within(sums.mapped_ha[some], totals.pixel_ha) - found.explained
+            error[some] = found.error * sums.mapped_ha[some] / sums.forest_ha[some]
+            variance[some] = np.maximum(
+                model.residual_variance * (np.maximum(left, 0) + found.of_mean),
+                variance[some] - model.residual_variance * found.explained / 2,
+            )
+        return error, variance + sum(self._shared.values()) - self._shared["correlated_error"]
+
+    def _of_classes(self, sums: MapSums, members: Mapping[int, Array]) -> tuple[Array, Array]:
+        """As for zones. A class's mean residual is shrunk towards zero, the more so the fewer its plots."""
+        error, clusters, model = (
+            np.zeros(len(sums.mapped_ha)),
+            np.zeros(len(sums.mapped_ha)),
+            self.errors.model,
+        )
+        for at, plots in members.items():
+            if self.sample and len(plots := plots[np.isfinite(self.sample.errors[plots])]):
+                error[at], clusters[at] = (
+                    self.sample.errors[plots].mean(),
+                    self.sample.layout.clusters_among(plots),
+                )
+        trust = clusters / (clusters + TYPE_SE**-2)
+        variance = model.of_fit(sums.mean_features) + sum(self._shared.values())
+        return trust * error, variance + (1 - trust) * TYPE_SE**2 * model.residual_variance

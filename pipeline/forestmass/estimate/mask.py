@@ -1,0 +1,34 @@
+"""What a probability sample says of the forest mask. A plot is forest if anything was measured on it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from forestmass.estimate.design_based import Strata
+from forestmass.estimate.interval import Figure
+
+
+@dataclass(frozen=True)
+class MaskAccuracy:
+    """The forest's true area, and the shares of the region, of the mask and of the forest that the mask has right."""
+
+    forest_ha: Figure
+    overall: float
+    users: float
+    producers: float
+
+    @classmethod
+    def of(cls, strata: Strata) -> "MaskAccuracy":
+        """From areas, as Olofsson et al. (2014) advise, so treeless plots off the mask need not be listed."""
+        sample = strata.sample
+        wooded = np.where(sample.measured, (sample.observed > 0).any(axis=1), np.nan)[:, None]
+        strata = replace(strata, sample=replace(sample, contrast=np.ones(1)))
+        within, beyond = strata.within(wooded, np.ones(len(wooded))), strata.beyond(wooded)
+        forest, hit, masked = (
+            strata.total(within, beyond),
+            strata.total(within).value,
+            sum(strata.forest_ha.values()),
+        )
+        wrong = masked - hit + forest.value - hit
+        overall = max(1 - wrong / sum(strata.area_ha.values()), 0)
+        return cls(forest, overall, hit / masked, hit / (forest.value or 1))
