@@ -46,9 +46,13 @@ def _headline(estimate: Estimate) -> Summary:
 
 def _details(estimate: Estimate) -> Summary:
     quantity, area = estimate.quantity, estimate.area_ha
+    size = area if quantity.per_hectare else 1
     summary: Summary = {
         "within_mask": _interval(quantity, estimate.within_mask, area),
         "error_sources": _error_sources(estimate),
+        "se_by_source": {
+            name: float(part**0.5 * size) for name, part in estimate.sources.items() if part > 0
+        },
     }
     if beyond := estimate.beyond_mask:
         summary["beyond_mask"] = _interval(quantity, beyond.mean, area) | {
@@ -65,7 +69,7 @@ def _details(estimate: Estimate) -> Summary:
     if choice := estimate.sources.get("plot_selection"):
         without = _interval(quantity, estimate.mean.plus(variance=-choice), area)
         summary["choice_allowance"] = {
-            "se": summary["error_sources"]["se"]["plot_selection"],
+            "se": summary["se_by_source"]["plot_selection"],
             "without": without,
             "random_design_saves": float(1 - (1 - choice / estimate.mean.variance) ** 0.5),
         }
@@ -115,12 +119,10 @@ def _error_sources(estimate: Estimate) -> Summary:
         "carbon_fraction": quantity.unit == "t/ha" and quantity.kind == "biomass",
         "root_shoot": bool(quantity.root_shoot),
     }
-    size = estimate.area_ha if quantity.per_hectare else 1
     return {
         "included": [
             *(name for name in sources if name != "beyond_mask"),
             *(["forest_area"] if counted else []),
         ],
         "not_included": [name for name, applies in left_out.items() if applies],
-        "se": {name: float(variance**0.5 * size) for name, variance in sources.items() if variance > 0},
     }
