@@ -117,11 +117,14 @@ def _error_sources(estimate: Estimate) -> Summary:
         "forest_area": not counted,
         "change_since_survey": True,
         "carbon_fraction": quantity.unit == "t/ha" and quantity.kind == "biomass",
-        "root_shoot": bool(quantity.root_shoot),
     }
     return {
         "included": [
-            *(name for name in sources if name != "beyond_mask"),
+            *(
+                name
+                for name in sources
+                if name not in ("beyond_mask", "outside_applicability", "plots_elsewhere")
+            ),
             *(["forest_area"] if counted else []),
         ],
         "not_included": [name for name, applies in left_out.items() if applies],
