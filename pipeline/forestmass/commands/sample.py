@@ -3,14 +3,14 @@
 import logging
 
 from forestmass.errors import Problems
-from forestmass.field.survey import read_survey
+from forestmass.field.survey import Survey, read_survey
 from forestmass.mapping.at_plots import sample_plots
 from forestmass.mapping.site import open_site, scratch_folder
-from forestmass.model.imagery_column import imagery_column
+from forestmass.model.provenance import provenance_column
 from forestmass.options.commands import SampleOptions
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
-from forestmass.tables import write_table
+from forestmass.tables import units, write_table
 from forestmass.tables.writing import Column
 
 log = logging.getLogger(__name__)
@@ -26,19 +26,15 @@ def sample(options: SampleOptions) -> dict[str, Column]:
         site = open_site(options, scratch, problems)
         problems.raise_any()
         assert site
-        sampled, plots = (
-            sample_plots(site, survey, site.stack.usual()),
-            survey.plots,
+        sampled, plots = sample_plots(site, survey, site.stack.usual()), survey.plots
+        measured = _measured(survey, options.unit)
+        converted = [header for header, values in measured.items() if values is plots.observed]
+        columns = survey.in_file_order(
+            sampled.columns()
+            | measured
+            | {"excluded": sampled.excluded()}
+            | provenance_column(site.stack.scenes, sampled.features, plots, converted)
         )
-        columns = sampled.columns()
-        if plots.target:
-            # `train` reads a unit from the header, so one that states another than ours is not kept on it.
-            stated = None if survey.trees else plots.table.unit(plots.target)
-            as_read = stated and stated.name != plots.unit and not options.unit
-            columns[plots.target] = plots.table.numbers(plots.target) if as_read else plots.observed
-            columns["observed"] = plots.observed
-        columns["excluded"] = sampled.excluded()
-        columns |= imagery_column(site.stack.scenes, len(plots.ids))
         write_table(path, columns)
     log.info(
         "%s: %d plots%s",
@@ -47,3 +43,18 @@ def sample(options: SampleOptions) -> dict[str, Column]:
         f"; excluded: {sampled.tally()}" if sampled.tally() else "",
     )
     return columns
+
+
+def _measured(survey: Survey, stated: str | None) -> dict[str, Column]:
+    """The target as `observed`, and under its own header as long as the unit in that stays true."""
+    plots = survey.plots
+    if not plots.target:
+        return {}
+    own = None if survey.trees else plots.table.unit(plots.target)
+    header, values = plots.target, plots.observed
+    if own and own.name != plots.unit and own.name != "ha":
+        if stated or own.kind == "mass per plot":
+            header = f"{units.split_header(header).name} ({plots.unit})"
+        else:
+            values = plots.table.numbers(header)
+    return {header: values, "observed": plots.observed}

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from pyproj import CRS, Proj, Transformer
 
 from forestmass.field.datum import unbound
+from forestmass.tables.numeric import Floats
 
-Floats = NDArray[np.float64]
 Bounds = tuple[float, float, float, float]
 PREFIX = 1_000_000
 _FALSE_EASTING = 500_000
@@ -143,6 +143,18 @@ def inside(easting: Floats, northing: Floats, crs: CRS, bounds: Bounds, bounds_c
 def look_packed(degrees: Floats) -> bool:
     """Whether values look like 22.4712 for 22°47′12″: no "minutes" or "seconds" ever reach 60."""
     digits = np.unique(np.floor(np.abs(degrees[np.isfinite(degrees)]) * 1e4 + 1e-6))
-    # By chance, 25 true decimals all pass with a probability under 0.6 ** 25, or 3 in a million.
-    enough = len(np.unique(digits % 100)) >= 25
+    # By chance, 15 true decimals all pass with a probability under 0.6 ** 15, or 1 in 2,000.
+    enough = len(np.unique(digits % 100)) >= 15
     return bool(enough and (digits % 100 < 60).all() and (digits // 100 % 100 < 60).all())
+
+
+def unpack(packed: Floats) -> Floats:
+    """Decimal degrees from DD.MMSS; NaN where the minutes or seconds reach 60.
+
+    >>> unpack(np.array([-22.4715, 22.61])).tolist()
+    [-22.7875, nan]
+    """
+    degrees, rest = np.divmod(np.round(np.abs(packed) * 1e4, 6), 1e4)
+    minutes, seconds = np.divmod(rest, 100)
+    decimal = np.sign(packed) * (degrees + minutes / 60 + seconds / 3600)
+    return np.where((minutes < 60) & (seconds < 60), decimal, np.nan)

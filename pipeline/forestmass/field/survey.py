@@ -1,24 +1,31 @@
 """The field data of a run: plots, their size, and their measured or computed values."""
 
-import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import shapely
 
 from forestmass.errors import InputError
+from forestmass.field.plots.groups import with_tight_groups
+from forestmass.field.plots.order import content_order
 from forestmass.field.plots.reading import Plots, read_plots
+from forestmass.field.plots.sizes import Extent, parse_size, polygon_areas_ha
+from forestmass.field.plots.target import Target
 from forestmass.field.trees.biomass import PlotBiomass, biomass_at_plots
 from forestmass.options.plots import PlotOptions
+from forestmass.tables.writing import Column
 from forestmass_tiles.grid import LONLAT, Array, reproject
-from forestmass_tiles.ground import ELLIPSOID
+from forestmass_tiles.ground import positions_m
 
-MAX_PLOT_M = 2000
+__all__ = ["Survey", "parse_size", "read_survey"]
+
+MAX_PLOTS = 100_000
+PLACE_DECIMALS = 7  # of a degree, in the tables that we write: a centimetre
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`trees` is set where the plots' values come from a tree list."""
+    """Plots in the order of their content. `trees` is set where their values come from a tree list."""
 
     plots: Plots
     size_m: tuple[float, float] | None
@@ -26,51 +33,67 @@ class Survey:
     lat: Array
     trees: PlotBiomass | None
 
+    def in_file_order(self, columns: Mapping[str, Column]) -> dict[str, Column]:
+        """Columns with an entry a plot, in the order of the user's rows."""
+        rows = sorted(range(len(self.lon)), key=self.plots.table.row_number)
+        return {
+            name: column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows]
+            for name, column in columns.items()
+        }
+
 
 def read_survey(options: PlotOptions, datum_shift: str | None, *, need_target: bool = True) -> Survey:
     """Read the plots and, with --trees, work out their biomass."""
-    s, size = options, parse_size(options.plot_size) if options.plot_size else None
-    if s.trees and (s.target or s.unit):
+    plots, trees = open_plots(options, datum_shift, need_target=None if options.trees else need_target), None
+    if options.trees:
+        area_ha = extent_of(options, plots).drawn_ha(len(plots.ids))
+        trees = biomass_at_plots(options.trees, options.equation, plots.table, plots.ids, area_ha, options)
+        plots = plots.measuring(Target("biomass", trees.t_ha, "t/ha", "biomass"))
+    return arrange(plots, options, trees)[0]
+
+
+def open_plots(
+    options: PlotOptions, datum_shift: str | None, *, need_target: bool | None, repeats: bool = False
+) -> Plots:
+    """The rows of the plots' file, if they are not too many."""
+    if options.trees and (options.target or options.unit or options.quantity not in (None, "biomass")):
         raise InputError(
-            "--trees gives the plots' biomass in t/ha. Leave out --target and --unit, or --trees."
+            "--trees gives the plots' biomass in t/ha. Leave out --target, --unit and --quantity, or --trees."
         )
+    same = ("target", "easting", "northing", "unit", "quantity", "degrees", "plot_id", "cluster", "sheet")
     plots = read_plots(
-        s.plots,
-        **{
-            key: getattr(s, key)
-            for key in ("target", "easting", "northing", "unit", "plot_id", "cluster", "sheet")
-        },
+        options.plots,
+        **{key: getattr(options, key) for key in same},
         datum_shift=datum_shift,
-        crs=s.plots_crs,
-        date=s.survey_date,
-        need_target=need_target and not s.trees,
+        crs=options.plots_crs,
+        date=options.survey_date,
+        need_target=need_target,
+        extent=extent_of(options),
+        repeats=repeats,
     )
-    trees = None
-    if s.trees and s.equation:
-        area = _polygon_areas(plots) if plots.polygons is not None else size and size[0] * size[1] / 1e4
-        trees = biomass_at_plots(s.trees, s.equation, plots.table, plots.ids, area, s)
-        plots = replace(plots, observed=trees.t_ha, target="biomass", unit="t/ha")
-    return Survey(plots, size, *reproject(plots.crs.to_wkt(), LONLAT, plots.easting, plots.northing), trees)
+    if len(plots.ids) > MAX_PLOTS * (1 + repeats):
+        raise InputError(
+            f"{plots.path}: {len(plots.ids):,} rows: too many plots. Give a sample of {MAX_PLOTS:,} at most."
+        )
+    return plots
 
 
-def parse_size(text: str) -> tuple[float, float]:
-    """Metres east-west and north-south. One number is a square's side.
-
-    >>> parse_size("20x30"), parse_size("20 m × 30 m"), parse_size("25.8")
-    ((20.0, 30.0), (20.0, 30.0), (25.8, 25.8))
-    """
-    side = r"\s*(\d+(?:\.\d+)?)\s*(?:m|米)?\s*"
-    if found := re.fullmatch(rf"{side}(?:[x×*]{side})?", text.lower()):
-        size = float(found[1]), float(found[2] or found[1])
-        if 1 <= min(size) <= max(size) <= (MAX_PLOT_M if found[2] else 200):  # 600 alone would be an area
-            return size
-    raise InputError(f"--plot-size {text}: give both sides in metres, as in 20x30, from 1 to {MAX_PLOT_M}.")
+def extent_of(options: PlotOptions, plots: Plots | None = None) -> Extent:
+    """What the options, and the plots' outlines, say of their size."""
+    size_m = parse_size(options.plot_size) if options.plot_size else None
+    outlines = polygon_areas_ha(plots.polygons, plots.crs) if plots and plots.polygons is not None else None
+    return Extent(size_m, outlines, options.plot_area, options.plot_area_unit)
 
 
-def _polygon_areas(plots: Plots) -> Array:
-    crs = plots.crs.to_wkt()
-    shapes = shapely.transform(plots.polygons, lambda xy: np.column_stack(reproject(crs, LONLAT, *xy.T)))
-    areas = [
-        ELLIPSOID.geometry_area_perimeter(s)[0] if s else np.nan for s in shapely.orient_polygons(shapes)
-    ]
-    return np.abs(areas) / 1e4
+def arrange(
+    plots: Plots, options: PlotOptions, trees: PlotBiomass | None, more: Sequence[Array] = ()
+) -> tuple[Survey, list[int]]:
+    """The plots by place, then value, then the columns `more`, with their clusters; and the row of each."""
+    lon, lat = reproject(plots.crs.to_wkt(), LONLAT, plots.easting, plots.northing)
+    places = lon.round(PLACE_DECIMALS), lat.round(PLACE_DECIMALS)
+    rows = content_order([*places, plots.observed.astype(np.float32), *more], plots.clusters)
+    plots, lon, lat = plots.take(rows), lon[rows], lat[rows]
+    if options.cluster is None:
+        found = with_tight_groups(plots.clusters, positions_m(lon, lat), plots.path.name)
+        plots = replace(plots, clusters=found)
+    return Survey(plots, extent_of(options).size_m, lon, lat, trees), rows

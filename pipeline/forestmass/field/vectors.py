@@ -14,6 +14,7 @@ from pyproj import CRS
 from forestmass.errors import InputError
 from forestmass.field import coordinates
 from forestmass.field.datum import parse_crs, resolve_crs
+from forestmass.notices import warn
 from forestmass.tables import Role, Table
 from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.table import attribute_table
@@ -63,9 +64,7 @@ def read_polygons(
     if not kept.any():
         raise InputError(f"{path}: it holds points or lines, and no polygons. Give a file of polygons.")
     if not kept.all():
-        log.warning(
-            "%s: %d of %d features have no area and are left out", path.name, (~kept).sum(), len(kept)
-        )
+        warn("tables.no_area", file=path.name, count=int((~kept).sum()), features=len(kept))
     labels = np.array(_labels(attribute_table(path, layer), field, kept), dtype=object)
     return Polygons(path, geometry[kept], system, labels[kept].tolist())
 
@@ -84,7 +83,7 @@ def read_shapes(
         raise InputError(f"{path}: the file does not say what CRS its coordinates are in. {hint}")
     system = resolve_crs(given if crs is None else parse_crs(crs, crs_flag), str(path), datum_shift)
     if crs and layer.crs and not parse_crs(crs, crs_flag).equals(layer.crs, ignore_axis_order=True):
-        log.warning("%s: read as %s, as %s says, and not in its own CRS", path.name, system.name, crs_flag)
+        warn("tables.other_crs", file=path.name, crs=system.name, flag=crs_flag)
     if not coordinates.fits(x, y, system):
         first = np.flatnonzero(np.isfinite(x))[0]
         hint = (

@@ -1,6 +1,5 @@
 """From features and measured values to a model, with its held-out accuracy."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from forestmass.errors import InputError, Problems
+from forestmass.field.plots.target import quantity_of
+from forestmass.field.survey import MAX_PLOTS
 from forestmass.model.calibration import Calibration
 from forestmass.model.stored import Model
 from forestmass.network.accuracy import score
 from forestmass.network.folds import group_labels
 from forestmass.network.recipes import RECIPES, Fit
+from forestmass.predictors.stack import STANDARD
 from forestmass.predictors.terrain import CIRCULAR
+from forestmass.tables import units
 from forestmass_tiles.grid import Array
 
-log = logging.getLogger(__name__)
-MIN_PLOTS, MIN_CLUSTERS, MAX_PLOTS, MAX_FEATURES = 10, 5, 100_000, 500
+MIN_PLOTS, MIN_CLUSTERS, MAX_FEATURES = 10, 5, 500
 
 
 def model_features(names: Sequence[str], recipe: str) -> list[str]:
@@ -26,6 +28,12 @@ def model_features(names: Sequence[str], recipe: str) -> list[str]:
     if recipe == "paper":
         return list(dict.fromkeys(names))
     return list(dict.fromkeys(part for name in names for part in (CIRCULAR if name == "aspect" else [name])))
+
+
+def in_fixed_order(names: Sequence[str]) -> list[str]:
+    """Features in an order of our own, so that moving a column or a file does not change the seeded fit."""
+    usual = {name: place for place, name in enumerate(STANDARD)}
+    return sorted(names, key=lambda name: (usual.get(units.key(name), len(usual)), units.key(name), name))
 
 
 @dataclass(frozen=True)
@@ -41,12 +49,20 @@ class TrainingSet:
     positions_m: Array | None = None
     rows: Array | None = None
     imagery: dict[str, Any] | None = None
+    quantity: str | None = None
 
     @classmethod
     def checked(
         cls, source: Path, features: Mapping[str, Array], y: Array, *, left_out: str = "", **rest: Any
     ) -> "TrainingSet":
         """Refuse plots that nothing can be learnt from. `left_out` says what became of the others."""
+        # As `sample` writes them, so that a model from its table is the model of `run`.
+        features = {
+            name: np.asarray(values, np.float32).astype(float)
+            for name, values in features.items()
+            if "=" not in name or values.any() or not len(y)  # a class that no plot has
+        }
+        rest.setdefault("quantity", quantity_of(rest["target"], rest["unit"]))
         training = cls(list(features), np.column_stack(list(features.values())), y, **rest)
         if not MIN_PLOTS <= len(y) <= MAX_PLOTS:
             raise InputError(
@@ -60,7 +76,8 @@ class TrainingSet:
             )
         if training.groups.max() + 1 < MIN_CLUSTERS:
             problems.messages.append(
-                f"{source}: the plots lie in under {MIN_CLUSTERS} clusters, too few to check a model on. Add clusters."
+                f"{source}: the plots lie in under {MIN_CLUSTERS} clusters, too few to check a model on. "
+                "Add clusters, or set --cluster none if each plot was placed on its own."
             )
         if not np.ptp(y):
             problems.messages.append(
@@ -129,5 +146,6 @@ class TrainingSet:
             calibration,
             self.imagery,
             training=record | dict(notes),
+            quantity=self.quantity,
             **rest,
         )

@@ -8,8 +8,15 @@ NEVER = -1  # the fold of a plot that every model was fitted to
 
 
 def group_labels(count: int, groups: ArrayLike | None) -> Labels:
-    """Groups numbered from 0. Without groups, each plot is its own."""
-    return np.arange(count) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+    """Groups numbered from 0 as they first appear, whatever their names. Without groups, each plot is its own.
+
+    >>> group_labels(4, ["z", "a", "z", "b"]).tolist()
+    [0, 1, 0, 2]
+    """
+    if groups is None:
+        return np.arange(count)
+    _, first, labels = np.unique(np.asarray(groups), return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[labels]
 
 
 def inner_groups(labels: Labels) -> Labels:

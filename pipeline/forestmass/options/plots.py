@@ -1,7 +1,7 @@
 """The options of the field plots."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from forestmass.options.marks import NEEDED, Address, File, JoinedBy, Mark, Needs
 from forestmass.options.trees import TreeOptions
@@ -12,8 +12,16 @@ class TargetOptions:
     """The measured values."""
 
     target: Annotated[str | None, "The column to map. Biomass is found unasked."] = None
-    unit: Annotated[str | None, "Unit of the target, where its header does not say: t/ha, kg/ha, m..."] = None
-    cluster: Annotated[str | None, "The column that groups subplots into clusters."] = None
+    unit: Annotated[str | None, "Unit of the target, where its header does not say: t/ha, t/plot, m..."] = (
+        None
+    )
+    quantity: Annotated[
+        Literal["biomass", "carbon", "co2e"] | None, "What the target weighs, where its header does not say."
+    ] = None
+    cluster: Annotated[
+        str | None,
+        "The column that groups subplots into clusters, or none. Default: plots that lie together.",
+    ] = None
     sheet: Annotated[str | None, "The sheet of an Excel file of plots."] = None
 
 
@@ -27,10 +35,13 @@ class PlotOptions(TreeOptions, TargetOptions):
     easting: Annotated[str | None, "The column of eastings or longitudes."] = None
     northing: Annotated[str | None, "The column of northings or latitudes."] = None
     plots_crs: Annotated[str | None, "CRS of the plots. Longitude and latitude need none."] = None
+    degrees: Annotated[
+        Literal["decimal", "dms"] | None, "Whether 22.4712 is decimal degrees, or 22 degrees 47 min 12 s."
+    ] = None
     plot_size: Annotated[
         str | None, "Metres east-west x north-south, as 20x30. Default: one pixel.", JoinedBy("x")
     ] = None
-    plot_id: Annotated[str | None, "The column of plot ids."] = None
+    plot_id: Annotated[str | None, "The column of plot ids, or several, as site,plot."] = None
     survey_date: Annotated[str | None, "The column of survey dates or years."] = None
     trees: Annotated[
         File, "A tree list or stand means, in place of a biomass column.", Needs("equation"), Mark.IN_MEMORY
@@ -41,3 +52,13 @@ class PlotOptions(TreeOptions, TargetOptions):
         Mark.ADDRESS,
         Needs("trees"),
     ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class VisitOptions(PlotOptions):
+    """Field plots at two dates."""
+
+    target_before: Annotated[str | None, "The column of the earlier values.", Needs("target_after")] = None
+    target_after: Annotated[str | None, "The column of the later values.", Needs("target_before")] = None
+    date_before: Annotated[str | None, "The column of the earlier visit's dates or years."] = None
+    date_after: Annotated[str | None, "The column of the later visit's dates or years."] = None

@@ -1,13 +1,11 @@
 """Columns on their way into a fitted model, and out beside its results."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from forestmass.notices import warn
 from forestmass.tables import Table
 from forestmass.tables.writing import Column
-
-log = logging.getLogger(__name__)
 
 
 def named_or_as_fitted(
@@ -27,7 +25,7 @@ def with_results(table: Table, results: Mapping[str, Column]) -> dict[str, Colum
         while name.casefold() in taken or (name != header and name in table.headers):
             name += "_input"
         if name != header:
-            log.warning("%s: its own column '%s' is kept as '%s'", table.path.name, header, name)
+            warn("tables.own_column", file=table.path.name, column=header, name=name)
         columns[name] = cells
     return columns | dict(results)
 

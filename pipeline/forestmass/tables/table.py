@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from forestmass.errors import InputError
+from forestmass.notices import warn
 from forestmass.tables import units
 from forestmass.tables.cells import decimal_marks, is_blank, is_number, readings, tidy, unescape
 from forestmass.tables.layers import Layer, is_vector, read_layer
@@ -63,6 +64,13 @@ class Table:
 
     def __len__(self) -> int:
         return len(self._row_numbers)
+
+    def take(self, rows: Sequence[int]) -> "Table":
+        """These rows, in this order. Each keeps its number."""
+        cells = {header: [column[row] for row in rows] for header, column in self._cells.items()}
+        taken = Table(self.path, cells, [self._row_numbers[row] for row in rows], self._notes)
+        taken._marks = self._marks
+        return taken
 
     def row_number(self, index: int) -> int:
         """The number that a spreadsheet shows for the row at `index` (in a vector file, the feature's)."""
@@ -175,25 +183,34 @@ class Table:
         if given is None or (given.name == "ha" and wanted.name.endswith("/ha")):
             self.check_assumed_unit(header, unit)
             return self.numbers(header)
-        if given.kind != wanted.kind:
+        of_carbon = given.substance in ("carbon", "co2e")
+        if given.kind != wanted.kind or of_carbon:
+            spelled = f"{given.name} of {given.substance}" if of_carbon else given.name
             raise InputError(
-                f"{self.path}: column '{header}' is in {given.name}, which cannot be converted to {unit}. "
+                f"{self.path}: column '{header}' is in {spelled}, which cannot be converted to {unit}. "
                 "Choose another column, or correct the unit."
             )
-        if given != wanted:
+        if given.name != wanted.name:
             log.info("%s: column '%s' is converted from %s to %s", self.path.name, header, given.name, unit)
         return self.numbers(header) * (given.size / wanted.size)
 
     def check_assumed_unit(self, header: str, unit: str) -> None:
         """Stop if a column with no unit is taken per hectare while a title, note or column of units differs."""
         assumed = units.parse(unit)
-        cells = {cell for name in self.candidates(_UNITS) for cell in self._cells[name]}
-        for other in units.ratios_in("\n".join([self._notes, *sorted(cells)])):
-            if other.kind == assumed.kind and other != assumed:
+        for other in self.mentioned_units():
+            if (
+                other.kind in (assumed.kind, assumed.kind.replace("area", "plot"))
+                and other.name != assumed.name
+            ):
                 raise InputError(
                     f"{self.path}: column '{header}' states no unit, and the table mentions {other.name}. "
                     f"Put the unit in the header, as in '{header} ({other.name})', or set --unit for a target."
                 )
+
+    def mentioned_units(self) -> list[units.Unit]:
+        """The units such as t/mu in the title, the notes and a column of units."""
+        cells = {cell for name in self.candidates(_UNITS) for cell in self._cells[name]}
+        return units.ratios_in("\n".join([self._notes, *sorted(cells)]))
 
     def given_unit(self, header: str, stated: str | None = None) -> units.Unit | None:
         """The unit `stated` by a flag, or else by the header. One that is there but unknown is an error."""
@@ -202,10 +219,8 @@ class Table:
             return units.parse("fraction")  # as `numbers` reads 35%
         if stated is not None:
             unit = units.parse(stated)
-            if heading.unit not in (None, unit):
-                log.warning(
-                    "%s: column '%s' is read as %s, against its header", self.path.name, header, stated
-                )
+            if heading.unit and heading.unit.name not in (unit.name, *unit.name.split("/")):
+                warn("tables.against_header", file=self.path.name, column=header, stated=stated)
             return unit
         if heading.unit is None and units.looks_like_unit(heading.remark):
             raise InputError(

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from forestmass.errors import InputError
@@ -10,11 +10,15 @@ from forestmass.errors import InputError
 
 @dataclass(frozen=True)
 class Unit:
-    """A unit's usual name, what it measures, and its size among the units of that kind."""
+    """A unit's usual name, what it measures, and its size among the units of that kind.
+
+    `substance` is "biomass", "carbon" or "co2e" where the spelling says what is weighed, as "t C/ha" does.
+    """
 
     name: str
     kind: str
     size: float
+    substance: str | None = None
 
 
 # kind: {usual name: (size, other spellings)}. Case is ignored, so Mg is here as mg.
@@ -31,7 +35,8 @@ _SIMPLE: dict[str, dict[str, tuple[float, str]]] = {
     "mass": {
         "g": (0.001, "克"),
         "kg": (1, "千克 公斤"),
-        "t": (1000, "mg tonne tonnes tdm mgdm 吨"),
+        "t": (1000, "mg tonne tonnes ton tons metricton metrictons 吨"),
+        "short ton": (907.18474, "shortton shorttons"),
         "lb": (0.45359237, "lbs"),
     },
     "area": {
@@ -53,21 +58,29 @@ _SIMPLE: dict[str, dict[str, tuple[float, str]]] = {
     "share": {"%": (0.01, "pct percent"), "fraction": (1, "")},
     "angle": {"degrees": (1, "° deg degree dd 度")},
 }
+_PLOT = dict.fromkeys(("plot", "subplot", "quadrat", "样地", "样方"), Unit("plot", "plot", 1))
 _RATIOS = {
     "mass per area": ("mass", "area"),
+    "mass per plot": ("mass", "plot"),
     "volume per area": ("volume", "area"),
     "stems per area": ("stems", "area"),
     "area per area": ("area", "area"),
     "wood density": ("mass", "volume"),
 }
-_IDIOMS = {"kgh": "kgha", "tph": "stemsha", "sph": "stemsha", "tpa": "stemsacre", "tonsha": "tha"}
+_IDIOMS = {"kgh": "kgha", "tph": "stemsha", "sph": "stemsha", "tpa": "stemsacre"}
+_SUBSTANCES = {
+    "co2e": r"co2(?:equivalents?|eq|e|当量)?|二氧化碳(?:当量)?",
+    "carbon": r"carbon|c|碳",
+    "biomass": r"drymatter|dm|dw|干重|干物质",
+}
 _TOKEN = re.compile(r"[a-z0-9]+|[%°]|[^\W_]")
 _BRACKETS = re.compile(r"[(\[【]([^()\[\]【】]*)[)\]】]")
 _LOOSE_MASS = re.compile(r"(?<=[\W_])(kg|lb|t(?= ?/))[\W_].*|(千克|公斤|吨).*", re.IGNORECASE)
 _PER_AREA_PREFIX = re.compile(r"每(亩|公顷)|(亩|公顷)均?(?=[^\W_])")
 
 
-def _tokens(text: str) -> list[str]:
+def words(text: str) -> list[str]:
+    """The words of a header in lower case. Each Chinese character is one."""
     return _TOKEN.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text)).casefold())
 
 
@@ -77,7 +90,7 @@ def key(text: str) -> str:
     >>> key(" Plot_ＩＤ ")
     'plotid'
     """
-    return "".join(_tokens(text))
+    return "".join(words(text))
 
 
 @cache
@@ -92,20 +105,35 @@ def _units() -> dict[str, Unit]:
         spelling: Unit(f"{top.name}/{bottom.name}", kind, top.size / bottom.size)
         for kind, kinds in _RATIOS.items()
         for above, top in simple.items()
-        for below, bottom in simple.items()
+        for below, bottom in (simple | _PLOT).items()
         if (top.kind, bottom.kind) == kinds
+        # A ton an acre is short in the United States, and metric elsewhere.
+        and not (above in ("ton", "tons") and bottom.name in ("acre", "ft2"))
         for spelling in (above + below, f"{above}{below}1", f"{above}per{below}", f"{above}每{below}")
     }
     return ratios | simple | {idiom: ratios[spelling] for idiom, spelling in _IDIOMS.items()}
 
 
+def _spelled(spelling: str) -> Unit | None:
+    """The unit of a key. What is weighed may follow the mass, or the whole of a mass per area."""
+    if unit := _units().get(spelling):
+        return unit
+    for substance, pattern in _SUBSTANCES.items():
+        for word in re.finditer(rf"(?:of)?(?:{pattern})", spelling):
+            before, after = spelling[: word.start()], spelling[word.end() :]
+            lead, unit = _units().get(before), _units().get(before + after)
+            if lead and unit and lead.kind.startswith("mass") and unit.kind.startswith("mass"):
+                return replace(unit, substance=substance)
+    return None
+
+
 def lookup(text: str) -> Unit | None:
     """The unit that `text` spells, if any.
 
-    >>> lookup("Mg·hm⁻²").name
-    't/ha'
+    >>> lookup("Mg·hm⁻²").name, lookup("t CO₂e/ha").substance
+    ('t/ha', 'co2e')
     """
-    return _units().get(key(text))
+    return _spelled(key(text))
 
 
 def parse(text: str) -> Unit:
@@ -146,7 +174,8 @@ def split_header(header: str) -> Heading:
         unit = None
         remarks.append(mass[0])
     if prefix and (unit or "株" in name):
-        unit = lookup((unit.name if unit else "株") + (prefix[1] or prefix[2])) or unit
+        per_area = lookup((unit.name if unit else "株") + (prefix[1] or prefix[2]))
+        unit = replace(per_area, substance=unit and unit.substance) if per_area else unit
     elif prefix:
         unit = lookup(prefix[1] or prefix[2])
     return Heading(name, unit, ", ".join(remarks))
@@ -154,12 +183,12 @@ def split_header(header: str) -> Heading:
 
 def _split_suffix(text: str) -> tuple[str, Unit | None]:
     """The name and the longest unit that ends a header, or else stands plainly within it (agb_kg_ha_dry)."""
-    tokens = _tokens(text)
+    tokens = words(text)
     for end in range(len(tokens), 0, -1):
         rest = "".join(tokens[end:])
         for start in range(end):
             name, spelling = "".join(tokens[:start]), "".join(tokens[start:end])
-            if (unit := _units().get(spelling)) and _is_meant(unit, name, spelling, rest):
+            if (unit := _spelled(spelling)) and _is_meant(unit, name, spelling, rest):
                 return name.removesuffix("per") + rest or spelling, unit
     return "".join(tokens), None
 
@@ -168,7 +197,7 @@ def _is_meant(unit: Unit, name: str, spelling: str, rest: str) -> bool:
     if "/" in unit.name:
         return True
     # A lone "t" is a name, and so is a word that happens to end in 度 or 株 (经度, 单株).
-    if not name or spelling in ("度", "株", "n"):
+    if not name or spelling in ("度", "株", "n", "tc", "gc"):
         return False
     return not rest or spelling in ("mm", "cm", "ft") or bool(re.fullmatch(r"(19|20)\d\d", rest))
 
@@ -177,15 +206,15 @@ def ratios_in(text: str) -> list[Unit]:
     """The units such as t/亩 that a text mentions."""
     found = []
     for above, below in re.findall(r"([^\W_]+) ?[/·] ?(?=([^\W_]+))", unicodedata.normalize("NFKC", text)):
-        tops, bottoms = _tokens(above), _tokens(below)
+        tops, bottoms = words(above), words(below)
         spellings = ("".join(tops[-i:] + bottoms[:j]) for i in (3, 2, 1) for j in (3, 2, 1))
-        found += [unit for spelling in spellings if (unit := _units().get(spelling)) and "/" in unit.name][:1]
+        found += [unit for spelling in spellings if (unit := _spelled(spelling)) and "/" in unit.name][:1]
     return found
 
 
 def looks_like_unit(remark: str) -> bool:
-    """Whether a header's remark is meant as a unit, as "t C/ha" and "0.1 m" are and "dry" is not."""
-    tokens = _tokens(remark)
+    """Whether a header's remark is meant as a unit, as "t/0.06 ha" and "0.1 m" are and "dry" is not."""
+    tokens = words(remark)
     return (
         "/" in remark
         or "斤" in remark

@@ -1,6 +1,7 @@
 """Where a table's rows lie: its two coordinate columns and their CRS."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,12 @@ from pyproj import CRS
 
 from forestmass.errors import InputError, Problems
 from forestmass.field import coordinates
-from forestmass.field.coordinates import Floats
 from forestmass.field.datum import WGS84, parse_crs, resolve_crs
 from forestmass.field.vectors import Shapes
+from forestmass.notices import assume
 from forestmass.tables import Role, Table
+from forestmass.tables.cells import is_number
+from forestmass.tables.numeric import Floats
 from forestmass.tables.table import quoted
 
 log = logging.getLogger(__name__)
@@ -54,9 +57,17 @@ class Positions:
 
 
 def read_positions(
-    table: Table, easting: str | None, northing: str | None, crs: str | CRS | None, datum_shift: str | None
+    table: Table,
+    easting: str | None,
+    northing: str | None,
+    crs: str | CRS | None,
+    datum_shift: str | None,
+    degrees: str | None = None,
 ) -> Positions:
-    """Read the columns that are named, or else those whose headers suit `crs` (by default, WGS 84)."""
+    """Read the columns that are named, or else those whose headers suit `crs` (by default, WGS 84).
+
+    `degrees` is "decimal" or "dms", for plain numbers that could be either.
+    """
     given = None if crs is None else parse_crs(crs, CRS_FLAG)
     columns = _columns(table, easting, northing, given)
     problems = Problems()
@@ -66,12 +77,22 @@ def read_positions(
         x, y = _values(table, columns)
         unasked = easting is None and northing is None and _XY[0].matches(columns[0])
         if unasked and given and coordinates.GaussKrueger.of(given) and _x_is_northing(x, y, given):
-            log.info("%s: column '%s' is the northing, as in Gauss-Krüger", table.path.name, columns[0])
+            assume("plots.x_is_northing", file=table.path.name, column=columns[0])
             x, y, columns = y, x, (columns[1], columns[0])
-        x, y = _checked(table, columns, x, y, given)
+        x, y = _checked(table, columns, x, y, given, degrees)
     problems.raise_any()
     log.info("%s: the coordinates are columns '%s' and '%s', in %s", table.path.name, *columns, system.name)
     return Positions(x, y, system, columns)
+
+
+def degrees_if_any(table: Table) -> tuple[Floats, ...]:
+    """The longitudes and latitudes of a table that needs none, or nothing."""
+    found = [table.candidates(role) for role in _DEGREES]
+    if all(len(headers) == 1 for headers in found):
+        with suppress(InputError):
+            lon, lat = _values(table, (found[0][0], found[1][0]))
+            return (lon, lat) if coordinates.could_be_degrees(lon, lat) else ()
+    return ()
 
 
 def _columns(table: Table, easting: str | None, northing: str | None, crs: CRS | None) -> tuple[str, str]:
@@ -119,7 +140,7 @@ def _x_is_northing(x: Floats, y: Floats, crs: CRS) -> bool:
 
 
 def _checked(
-    table: Table, columns: tuple[str, str], x: Floats, y: Floats, given: CRS | None
+    table: Table, columns: tuple[str, str], x: Floats, y: Floats, given: CRS | None, degrees: str | None
 ) -> tuple[Floats, Floats]:
     crs = given or WGS84
     if not coordinates.fits(x, y, crs):
@@ -127,13 +148,31 @@ def _checked(
     if crs.is_geographic:
         table.refuse(columns[1], np.abs(y) > 90, "is not a latitude. Are this row's coordinates swapped?")
         table.refuse(columns[0], np.abs(x) > 360, "is not a longitude. Correct it.")
-        if coordinates.look_packed(np.concatenate([x, y])):
-            log.warning(
-                "%s: no coordinate has decimals from 60 to 99. If 22.4712 means 22°47′12″, write it so: "
-                "it is read as decimal degrees",
-                table.path.name,
-            )
+        x, y = _as_decimal(table, columns, x, y, degrees)
     return coordinates.as_in(x, y, crs)
+
+
+def _as_decimal(
+    table: Table, columns: tuple[str, str], x: Floats, y: Floats, degrees: str | None
+) -> tuple[Floats, Floats]:
+    """Total stations and calculators write 22°47′12″ as 22.4712."""
+    if degrees == "decimal" or not (degrees or coordinates.look_packed(np.concatenate([x, y]))):
+        return x, y
+    if degrees is None:
+        raise InputError(
+            f"{table.path}: no coordinate in {quoted(columns)} has decimals from 60 to 99, so 22.4712 may "
+            "mean 22°47′12″. Set --degrees dms if so, or else --degrees decimal."
+        )
+    unpacked = []
+    for header, values in zip(columns, (x, y), strict=True):
+        plain = np.array([is_number(cell) for cell in table.text(header)])
+        unpacked.append(np.where(plain, coordinates.unpack(values), values))
+        table.refuse(
+            header,
+            np.isnan(unpacked[-1]) & ~np.isnan(values),
+            "has 60 or more minutes or seconds. Correct it, or leave out --degrees dms.",
+        )
+    return unpacked[0], unpacked[1]
 
 
 def _misfit(columns: tuple[str, str], x: Floats, y: Floats, given: CRS | None) -> str:

@@ -1,8 +1,7 @@
 """Field plots: their ids, places and measured values, from a table or a vector file."""
 
-import logging
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,38 +10,21 @@ from pyproj import CRS, Transformer
 
 from forestmass.errors import InputError, Problems
 from forestmass.field import coordinates
-from forestmass.field.coordinates import Bounds, Floats
+from forestmass.field.coordinates import Bounds
 from forestmass.field.datum import WGS84
 from forestmass.field.plots.dates import read_years
+from forestmass.field.plots.keys import read_clusters, read_key
 from forestmass.field.plots.positions import CRS_FLAG, Positions, read_positions, swap_advice
-from forestmass.field.plots.target import biomass_columns, read_target
+from forestmass.field.plots.sizes import Extent, polygon_areas_ha
+from forestmass.field.plots.target import Target, read_target, target_columns
 from forestmass.field.vectors import Shapes, polygonal, read_shapes
+from forestmass.notices import warn
 from forestmass.tables import Role, Table, read_table
 from forestmass.tables.layers import Layer, is_vector, read_layer
+from forestmass.tables.numeric import Floats
 from forestmass.tables.table import attribute_table
 
-log = logging.getLogger(__name__)
-
-# In order of preference: a sheet often has a running number beside the plot's own.
-_ID_NAMES = (
-    (
-        "plot no",
-        "plot number",
-        "plot code",
-        "plt_cn",
-        "样地号",
-        "样地编号",
-        "样方号",
-        "样方编号",
-        "标准地号",
-        "样地id",
-    ),
-    ("plot", "plot name", "样地", "样方", "样地名称", "样点号", "样点编号"),
-    ("id", "stand id", "site id", "sample id", "point id", "编号", "点号"),
-    ("name", "名称"),
-)
-_CLUSTER = Role("cluster", "--cluster", ("cluster id", "cluster no", "群号", "样地群", "群团号"))
-_DATE = Role(
+DATE = Role(
     "survey date",
     "--survey-date",
     (
@@ -62,7 +44,10 @@ _DATE = Role(
 
 @dataclass(frozen=True)
 class Plots:
-    """One entry for each row of the file. A blank coordinate or value is NaN; `years` are survey dates."""
+    """One entry for each row of `table`. A blank coordinate or value is NaN; `years` are survey dates.
+
+    `quantity` is "biomass", "carbon" or "co2e", or None for other things. An id joins the cells of `key`.
+    """
 
     path: Path
     table: Table
@@ -77,6 +62,21 @@ class Plots:
     clusters: list[str] | None
     years: Floats | None
     coordinate_columns: tuple[str, str] | None
+    quantity: str | None = None
+    key: tuple[str, ...] = ()
+
+    def take(self, rows: Sequence[int]) -> "Plots":
+        """These plots, in this order."""
+        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        clusters = self.clusters and [self.clusters[row] for row in rows]
+        ids = [self.ids[row] for row in rows]
+        return replace(self, table=self.table.take(rows), ids=ids, clusters=clusters, **arrays)
+
+    def measuring(self, target: Target) -> "Plots":
+        """The same plots with these values."""
+        return replace(
+            self, observed=target.values, target=target.header, unit=target.unit, quantity=target.quantity
+        )
 
 
 def read_plots(
@@ -92,37 +92,49 @@ def read_plots(
     date: str | None = None,
     sheet: str | None = None,
     datum_shift: str | None = None,
-    need_target: bool = True,
+    need_target: bool | None = True,
+    quantity: str | None = None,
+    degrees: str | None = None,
+    extent: Extent | None = None,
+    repeats: bool = False,
 ) -> Plots:
-    """Read plots, and report all that is wrong with them at once. Columns not named are found by header."""
+    """Read plots, and report all that is wrong with them at once. Columns not named are found by header.
+
+    If `need_target` is false the values are read where there are any, and if it is None never. `extent` gives
+    the area for values per plot. With `repeats`, a plot may have a row for each visit.
+    """
     path = Path(path)
     layer = read_layer(path, sheet) if is_vector(path) else None
     table = attribute_table(path, layer) if layer else read_table(path, sheet=sheet)
-    problems, clusters = Problems(), None
+    problems, clusters, extent = Problems(), None, extent or Extent()
     with problems.gather():
         if layer and any(layer.wkb) and easting is None and northing is None:
             at = _shape_positions(path, layer, crs, datum_shift)
         else:
-            at = read_positions(table, easting, northing, crs, datum_shift)
-    header, observed, target_unit = "", np.full(len(table), np.nan), "t/ha"
+            at = read_positions(table, easting, northing, crs, datum_shift, degrees)
+        if at.polygons is not None:
+            extent = replace(extent, outlines_ha=polygon_areas_ha(at.polygons, at.crs))
+    measured = Target("", np.full(len(table), np.nan), "t/ha", None)
     with problems.gather():
-        if need_target or target is not None or _has_biomass(table):
-            header, observed, target_unit = read_target(table, target, unit)
+        if need_target or (need_target is not None and (target is not None or _has_target(table))):
+            measured = read_target(table, target, unit, quantity, extent)
     with problems.gather():
         clusters = read_clusters(table, cluster)
     with problems.gather():
-        ids = _ids(table, plot_id, cluster, clusters)
+        key, ids = read_key(table, plot_id, cluster, repeats=repeats)
     with problems.gather():
         years = _years(table, date)
     problems.raise_any()
     return Plots(
         *(path, table, ids, at.easting, at.northing, at.crs, at.polygons),
-        *(observed, header, target_unit, clusters, years, at.columns),
+        *(measured.values, measured.header, measured.unit, clusters, years, at.columns),
+        quantity=measured.quantity,
+        key=key,
     )
 
 
-def _has_biomass(table: Table) -> bool:
-    found = biomass_columns(table)
+def _has_target(table: Table) -> bool:
+    found = target_columns(table)
     return len(found) == 1 and table.is_numeric(found[0])
 
 
@@ -142,51 +154,14 @@ def _shape_positions(path: Path, layer: Layer, crs: str | CRS | None, datum_shif
     return Positions(x, y, system, polygons=shapes if areas else None)
 
 
-def read_clusters(table: Table, chosen: str | None) -> list[str] | None:
-    """Each row's cluster, if the table has such a column."""
-    header = table.find(_CLUSTER, chosen, required=False)
-    if header is None:
-        return None
-    clusters = table.text(header)
-    table.refuse(header, [not cluster for cluster in clusters], "is empty. Give every plot its cluster.")
-    return clusters
-
-
-def _id_column(table: Table, chosen: str | None, taken: str | None) -> str | None:
-    if chosen is not None:
-        return table.column(chosen)
-    for names in _ID_NAMES:
-        role = Role("plot id", "--plot-id", names)
-        if found := [header for header in table.candidates(role) if header != taken]:
-            return found[0] if len(found) == 1 else table.find(role)
-    return None
-
-
-def _ids(table: Table, chosen: str | None, cluster: str | None, clusters: list[str] | None) -> list[str]:
-    header = _id_column(table, chosen, table.column(cluster) if cluster and clusters else None)
-    if header is None:
-        return [str(table.row_number(index)) for index in range(len(table))]
-    log.info("%s: the plot id is column '%s'", table.path.name, header)
-    ids = [text or f"row {table.row_number(index)}" for index, text in enumerate(table.text(header))]
-    if clusters and len(set(ids)) < len(ids):  # subplots, numbered anew in each cluster
-        ids = [f"{group}-{name}" for group, name in zip(clusters, ids, strict=True)]
-    counts = Counter(ids)
-    table.refuse(
-        header,
-        [counts[name] > 1 for name in ids],
-        "is a repeated plot id. Keep one row for each plot, or set --plot-id (or --cluster, for subplots).",
-    )
-    return ids
-
-
 def _years(table: Table, chosen: str | None) -> Floats | None:
     try:
-        header = table.find(_DATE, chosen, required=False)
+        header = table.find(DATE, chosen, required=False)
         return None if header is None else read_years(table, header)
     except InputError as error:
         if chosen is not None:
             raise
-        log.warning("The survey dates are not used. %s", error)
+        warn("plots.dates_unused", cause=str(error))
         return None
 
 

@@ -1,0 +1,92 @@
+"""The column in which a table of plots says what it was sampled from, so that `train` knows what it holds."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from forestmass.errors import InputError
+from forestmass.field.plots.reading import Plots
+from forestmass.imagery.scene import Scene
+from forestmass.imagery.selection import describe
+from forestmass.tables import Table, units
+from forestmass.tables.cells import is_blank
+
+HEADER = "sampled_from"
+
+
+class _Imagery(BaseModel):
+    kind: Literal["surface", "toa"] | None = None
+    topographic_correction: bool = False
+    sensors: list[str] = []
+    months: list[int] = []
+
+
+class _Record(_Imagery):
+    features: list[str] | None = None
+    units: dict[str, str] = {}
+    quantity: Literal["biomass", "carbon", "co2e"] | None = None
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What `sample` wrote: the features (None if unrecorded), and the unit of each column of the target."""
+
+    imagery: dict[str, Any] | None = None
+    features: list[str] | None = None
+    units: dict[str, str] = field(default_factory=dict)  # by the key of the header
+    quantity: str | None = None
+
+
+def provenance_column(
+    scenes: Sequence[Scene], features: Iterable[str], plots: Plots, headers: Sequence[str] = ("observed",)
+) -> dict[str, list[str]]:
+    """Every row holds the record, so that it survives sorting, filtering and joining.
+
+    `headers` are the columns that hold the plots' values.
+    """
+    record = _Imagery(**describe(scenes)).model_dump() if scenes else {}
+    record["features"] = list(features)
+    if plots.target:
+        record |= {"units": dict.fromkeys(headers, plots.unit), "quantity": plots.quantity}
+    return {HEADER: [json.dumps(record)] * len(plots.ids)}
+
+
+def read_provenance(table: Table) -> Provenance:
+    """What the rows say. Imagery of two kinds, or targets of two, cannot train one model."""
+    headers = [header for header in table.headers if units.key(header) == units.key(HEADER)]
+    cells = sorted({cell for header in headers for cell in table.text(header) if not is_blank(cell)})
+    try:
+        records = [_Record.model_validate_json(" ".join(cell.split())) for cell in cells]
+    except ValidationError as error:
+        raise InputError(
+            f"{table.path}: column '{HEADER}' was changed. Sample again, or delete it."
+        ) from error
+    imaged = [record for record in records if "kind" in record.model_fields_set]
+    if len({(record.kind, record.topographic_correction) for record in imaged}) > 1:
+        raise InputError(
+            f"{table.path}: its rows differ in their kind of reflectance or topographic correction "
+            f"(column '{HEADER}'). Sample them all alike."
+        )
+    measured = {(unit, record.quantity) for record in records for unit in record.units.values()}
+    if len(measured) > 1:
+        raise InputError(
+            f"{table.path}: its rows differ in the target's unit or quantity (column '{HEADER}'). "
+            "Sample them all alike."
+        )
+    listed = [record.features for record in records if record.features is not None]
+    return Provenance(
+        _merged(imaged) if imaged else None,
+        list(dict.fromkeys(name for names in listed for name in names)) if listed else None,
+        {units.key(header): unit for record in records for header, unit in record.units.items()},
+        measured.pop()[1] if measured else None,
+    )
+
+
+def _merged(records: Sequence[_Imagery]) -> dict[str, Any]:
+    return records[0].model_dump(include=set(_Imagery.model_fields)) | {
+        key: sorted({item for record in records for item in getattr(record, key)})
+        for key in ("sensors", "months")
+    }
