@@ -137,7 +137,8 @@ def table_inputs(
         rows=rows,
         imagery=provenance.imagery,
     )
-    copies = np.abs(np.corrcoef(training.y, training.x.T)[0, 1:]) > 1 - 1e-9
+    with np.errstate(invalid="ignore"):  # a class that every plot has
+        copies = np.abs(np.corrcoef(training.y, training.x.T)[0, 1:]) > 1 - 1e-9
     if copies.any() and not chosen:
         raise InputError(
             f"{table.path}: column '{training.names[copies.argmax()]}' is the target in another form. "

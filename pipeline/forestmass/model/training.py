@@ -84,7 +84,9 @@ class TrainingSet:
                 f"{source}: '{training.target}' is constant over the plots. Check --target."
             )
         if constant := [
-            name for name, values in features.items() if np.ptp(values) <= 1e-9 * np.abs(values).max()
+            name
+            for name, values in features.items()
+            if "=" not in name and np.ptp(values) <= 1e-9 * np.abs(values).max()
         ]:
             problems.messages.append(
                 f"{source}: the feature {', '.join(constant)} is constant over the plots, so nothing can be learnt "

@@ -42,6 +42,7 @@ _PER_BIOMASS = {"carbon": 0.47, "co2e": 0.47 * 44 / 12}  # only to judge sizes
 _MAX_MEDIAN, _MAX_VALUE = 1500, 6000
 # Values with no unit could be in any that gives them a median and a 95th percentile under these.
 _USUAL_MEDIAN, _USUAL_HIGH = 400, 1000
+_FEWEST_TO_JUDGE = 4
 
 
 @dataclass(frozen=True)
@@ -243,7 +244,8 @@ def _check_size(table: Table, target: Target, stated: str | None) -> None:
 def _check_alternatives(table: Table, target: Target, extent: Extent) -> None:
     """Stop if values that state no unit would be a usual forest in another one."""
     values, top = _as_biomass(target), target.unit.removesuffix("/ha")
-    if target.unit not in ("t/ha", "m3/ha") or not len(values) or table.unit(target.header):
+    noted = table.unit(target.header) or any(unit.name == target.unit for unit in table.mentioned_units())
+    if target.unit not in ("t/ha", "m3/ha") or len(values) < _FEWEST_TO_JUDGE or noted:
         return
     factors = {f"{top}/mu": 15.0}
     if target.quantity:
