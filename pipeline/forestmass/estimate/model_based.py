@@ -114,7 +114,11 @@ class MapErrors:
         if sample and (checked := sample.layout.seen & (sample.weight > 0)).any():
             places, cluster, share = sample.layout.positions_m[checked], sample.layout.cluster[checked], 1.0
         placement = model.of_placement(places, cluster, totals.ground_m, mapped_ha, totals.pixel_ha)
-        sources = {"correlated_error": share * placement}
+        # Plots of a probability sample are spread over their region, which this ground may be a part of.
+        as_part = max(
+            float(model.correlation.within(mapped_ha, totals.pixel_ha)) - model.correlation.among_plots, 0
+        )
+        sources = {"correlated_error": share * placement + (1 - share) * as_part * model.residual_variance}
         if self.design == PURPOSIVE:
             sources["plot_selection"] = CHOICE_SE**2 * model.residual_variance
         if self.elsewhere:

@@ -12,6 +12,7 @@ from forestmass.estimate.mask import MaskAccuracy
 from forestmass.estimate.model_based import CHOICE_SE, MapErrors
 from forestmass.estimate.sample import Sample
 from forestmass.estimate.sums import MapTotals
+from forestmass.notices import assume, warn
 
 MAX_UNSAMPLED = 0.005  # of the area: slivers between strata
 
@@ -79,10 +80,16 @@ def estimate_total(
         method, of_strata = f"{DESIGN_BASED} ({errors.design})", strata.figures(corrections, counted)
     else:
         method, of_strata, sources = MODEL_BASED, {}, _model_based(totals, errors, sample)
+        if "plot_selection" in sources:
+            assume("estimate.chosen")
+        if "plots_elsewhere" in sources:
+            warn("estimate.elsewhere")
         within = whole = Figure(mapped, sum(sources.values()), errors.model.df)
         if strata and counted:
             extra = strata.total(counted).times(1 / area)
             sources["beyond_mask"], whole = extra.variance, within.plus(extra.value, extra.variance)
+    if quantity.root_shoot:
+        assume("estimate.above_ground", ratio=quantity.root_shoot)
     if errors.equation_se is not None:
         sources["equation_coefficients"] = float(errors.of_equation(whole.value))
     estimator = DomainEstimator(totals, errors, sample, of_strata)

@@ -10,7 +10,7 @@ from forestmass.estimate.ledger import is_unseen
 from forestmass.reasons import MAPPED, MASKED_OUT
 from forestmass_tiles.grid import Array
 
-PURPOSIVE = "purposive"
+PURPOSIVE, BALANCED = "purposive", "balanced"
 MIN_SAMPLE = 5  # plots or clusters
 
 

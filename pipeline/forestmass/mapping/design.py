@@ -8,13 +8,15 @@ import shapely
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
-from forestmass.estimate.sample import MIN_SAMPLE, PURPOSIVE, Layout
+from forestmass.estimate.sample import BALANCED, MIN_SAMPLE, PURPOSIVE, Layout
+from forestmass.estimate.spreading import spreading_space
+from forestmass.field.planned import MAX_DISTURBED, Planned, read_planned
 from forestmass.field.vectors import Polygons
 from forestmass.mapping.at_plots import PlotFeatures
 from forestmass.mapping.site import Site
 from forestmass.network.folds import group_labels
 from forestmass.notices import assume, warn
-from forestmass.options.estimate import DesignOptions
+from forestmass.options.estimate import DesignOptions, EstimateOptions, check_estimate_options
 from forestmass_tiles.classes import ClassWindow, RasterClasses
 from forestmass_tiles.grid import LONLAT, Array, reproject
 from forestmass_tiles.ground import positions_m
@@ -48,8 +50,18 @@ class Design:
         cls, site: Site, sampled: PlotFeatures, options: DesignOptions, observed: Array | None = None
     ) -> "Design":
         """Check the plots against the design and the mask. `observed` is (plot, date) if there are two dates."""
-        survey, plots, name = sampled.survey, sampled.survey.plots, options.design or PURPOSIVE
+        survey, plots, planned = sampled.survey, sampled.survey.plots, None
         values = (plots.observed if observed is None else observed).reshape(len(plots.ids), -1)
+        if isinstance(options, EstimateOptions):
+            check_estimate_options(options, plots.unit, survey.trees.description if survey.trees else None)
+        if options.design != PURPOSIVE:
+            planned = read_planned(survey)
+        if planned and not options.design:
+            assume("estimate.from_plan", file=plots.path.name)
+        name, measured = (
+            options.design or (BALANCED if planned else PURPOSIVE),
+            np.isfinite(values).any(axis=1),
+        )
         layout = Layout(
             name,
             sampled.reason,
@@ -60,10 +72,14 @@ class Design:
             np.column_stack([sampled.cols, sampled.rows]),
             options.beyond_mask == "count" or (name != PURPOSIVE and not options.beyond_mask),
         )
-        design, measured = cls(sampled, layout), np.isfinite(values).any(axis=1)
+        if name == BALANCED:
+            layout = _as_planned(layout, sampled, planned, measured)
+        design = cls(sampled, layout)
         design._check_mask(np.nansum(values.clip(0), axis=1), measured, options)
         if layout.by_chance or layout.counts_beyond:
-            design._check_sample(site, measured, options)
+            design._check_sample(measured)
+            design._check_strata(site, measured, options)
+            design._tell_non_response(measured, planned)
         return design
 
     def _check_mask(self, amount: Array, measured: Array, options: DesignOptions) -> None:
@@ -93,7 +109,7 @@ class Design:
         else:
             (assume if options.beyond_mask else warn)("estimate.beyond_ignored", count=count, share=share)
 
-    def _check_sample(self, site: Site, measured: Array, options: DesignOptions) -> None:
+    def _check_sample(self, measured: Array) -> None:
         layout, plots = self.layout, self.sampled.survey.plots
         members = layout.on_mask & measured
         if (count := layout.clusters_among(members)) < MIN_SAMPLE:
@@ -105,10 +121,17 @@ class Design:
                     else "to tell what lies beyond the mask. Set --beyond-mask ignore."
                 )
             )
-        if missing := int((layout.on_mask & ~measured).sum()):
+
+    def _tell_non_response(self, measured: Array, planned: Planned | None) -> None:
+        layout, survey = self.layout, self.sampled.survey
+        blank = layout.on_mask & ~(measured | (planned.unused if planned else False))
+        if missing := int(blank.sum()) + (planned.deleted if planned else 0):
             warn("estimate.not_measured", count=missing)
-        if lost := int(np.isnan(plots.easting + plots.northing).sum()):
+        if lost := int(np.isnan(survey.lon + survey.lat).sum()):
             warn("estimate.no_position", count=lost, share=lost / (lost + int(layout.in_region.sum())))
+
+    def _check_strata(self, site: Site, measured: Array, options: DesignOptions) -> None:
+        layout, plots, members = self.layout, self.sampled.survey.plots, self.layout.on_mask & measured
         if not (classes := site.ground.strata):
             return
         if (outside := members & np.isnan(layout.stratum)).any():
@@ -149,6 +172,26 @@ class Design:
                 cols, rows = (pixels[group] - corner).T
                 codes[group] = np.where(found.known[rows, cols], found.codes[rows, cols], np.nan)
         return _grouped(codes[np.isfinite(codes)], plots[np.isfinite(codes)])
+
+
+def _as_planned(layout: Layout, sampled: PlotFeatures, planned: Planned | None, measured: Array) -> Layout:
+    """The variance of a balanced design is too small for any plots but those that `plan` drew."""
+    if not planned:
+        warn("estimate.no_plan", file=sampled.survey.plots.path.name)
+        return layout
+    if added := int((planned.added & measured & layout.in_region).sum()):
+        warn("estimate.not_in_plan", count=added)
+        layout = replace(layout, in_region=layout.in_region & ~planned.added)
+    members = layout.on_mask & measured
+    if not planned.is_intact:
+        warn("estimate.plan_disturbed", count=planned.disturbed, of=planned.count)
+    elif layout.clusters_among(members) >= max((1 - MAX_DISTURBED) * members.sum(), MIN_SAMPLE):
+        features = np.column_stack([values for name, values in sampled.features.items() if name != "aspect"])
+        space = spreading_space(features[members], layout.positions_m[members])
+        spread_in = np.full((len(members), space.shape[1]), np.nan)
+        spread_in[members] = space
+        return replace(layout, spread_in=spread_in)
+    return layout
 
 
 def _grouped(keys: Array, values: Array) -> dict[float, Array]:

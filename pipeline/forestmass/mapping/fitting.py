@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from forestmass.estimate.model_based import share_elsewhere
+from forestmass.estimate.region_box import region_box
 from forestmass.mapping.design import Evidence
 from forestmass.mapping.grid import pixel_m
 from forestmass.mapping.plot_set import PlotSet
 from forestmass.model.diagnostics import announce_accuracy, diagnose
-from forestmass.model.imagery_column import imagery_column
+from forestmass.model.provenance import provenance_column
 from forestmass.model.stored import Model
 from forestmass.network.recipes import Fit
 from forestmass.options.fit import FitOptions
@@ -40,9 +42,9 @@ def fit_model(plots: PlotSet, options: FitOptions, *, full_diagnostics: bool) ->
         "fold": fold,
         "in_region": features.in_region.astype(int),
         "excluded": features.excluded(),
-        **imagery_column(plots.site.stack.scenes, len(fold)),
+        **provenance_column(plots.site.stack.scenes, features.features, features.survey.plots),
     }
-    return Fitted(model, Evidence(plots.design, held_out), table)
+    return Fitted(model, Evidence(plots.design, held_out), features.survey.in_file_order(table))
 
 
 def _model(plots: PlotSet, fit: Fit, options: FitOptions, full_diagnostics: bool) -> Model:
@@ -54,6 +56,8 @@ def _model(plots: PlotSet, fit: Fit, options: FitOptions, full_diagnostics: bool
         notes["trees"] = survey.trees.description
     if (years := survey.plots.years) is not None and np.isfinite(years).any():
         notes["survey_years"] = [float(np.nanmin(years)), float(np.nanmax(years))]
+    if elsewhere := share_elsewhere(plots.design.layout, plots.features.usable):
+        notes["plots_elsewhere"] = elsewhere
     equation_se = survey.trees.relative_se if survey.trees else None
     return training.model(
         fit,
@@ -62,4 +66,6 @@ def _model(plots: PlotSet, fit: Fit, options: FitOptions, full_diagnostics: bool
         equation_se=equation_se,
         notes=notes,
         pixel_m=pixel_m(plots.site.grid),
+        design=plots.design.name,
+        region_box=region_box(plots.site.grid),
     )

@@ -60,17 +60,57 @@ class Calibration:
 
     @classmethod
     def from_dict(cls, body: dict[str, Any]) -> "Calibration":
-        """The inverse of `dataclasses.asdict`."""
+        """The inverse of `dataclasses.asdict`. Raises ValueError for parts that do not fit together."""
         errors: dict[str, Any] = _arrays(body["errors"]) | {
             "correlation": Correlation(**_arrays(body["errors"]["correlation"]))
         }
-        return cls(
+        found = cls(
             ErrorModel(**errors),
             Applicability(**_arrays(body["applicability"])),
             body["pixels"] and PixelInterval(**body["pixels"]),
             body["observed_sd"],
             body["equation_se"],
         )
+        found._validate()
+        return found
+
+    @property
+    def feature_count(self) -> int:
+        """How many features it was made for."""
+        return len(self.errors.centre)
+
+    def _validate(self) -> None:
+        errors, area, rho, pixels = self.errors, self.applicability, self.errors.correlation, self.pixels
+        count, ranges, plots = (
+            np.shape(part)[:1] or (0,) for part in (errors.centre, rho.ranges_m, area.plots)
+        )
+        # For each part: its value, its shape, and the least that it may be.
+        parts: dict[str, tuple[Any, tuple[int, ...], float]] = {
+            "centre": (errors.centre, count, -np.inf),
+            "covariance": (errors.covariance, (count[0] + 1,) * 2, -np.inf),
+            "residual_variance": (errors.residual_variance, (), 0),
+            "df": (errors.df, (), 1),
+            "ranges_m": (rho.ranges_m, ranges, 1),
+            "shares": (rho.shares, ranges, 0),
+            "among_plots": (rho.among_plots, (), 0),
+            "applicability centre": (area.centre, count, -np.inf),
+            "scale": (area.scale, count, 0),
+            "plots": (area.plots, plots + count, -np.inf),
+            "radius": (area.radius, (), 0),
+            "observed_sd": (self.observed_sd, (), 1e-300),
+            "equation_se": (0 if self.equation_se is None else self.equation_se, (), 0),
+        }
+        if pixels:
+            parts["pixel base"], parts["pixel growth"] = (pixels.base, (), 1e-300), (pixels.growth, (), 0)
+            parts["pixel floor"] = (0 if pixels.floor is None else pixels.floor, (), -np.inf)
+        for name, (value, shape, least) in parts.items():
+            numbers = np.asarray(value)
+            sound = numbers.dtype.kind in "fi" and numbers.shape == shape and numbers.size
+            if not (sound and np.isfinite(numbers).all() and numbers.min() >= least):
+                raise ValueError(f"the calibration's {name} is damaged")
+        spectrum = np.linalg.eigvalsh(errors.covariance)
+        if rho.shares.sum() > 1 or spectrum[0] < -1e-9 * spectrum[-1]:
+            raise ValueError("the calibration's errors have no valid covariance")
 
 
 def _penalty(x: Array, observed: Array) -> float:

@@ -1,10 +1,12 @@
 """The options of the estimate."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Interval
 
+from forestmass.errors import InputError
 from forestmass.options.marks import Address, Mark
 
 DesignName = Literal["purposive", "random", "systematic", "stratified", "balanced"]
@@ -43,3 +45,17 @@ class EstimateOptions:
     def confidence(self) -> float:
         """The level as a share."""
         return self.level / 100 if self.level >= 1 else self.level
+
+
+def check_estimate_options(options: EstimateOptions, unit: str, trees: Mapping[str, Any] | None) -> None:
+    """Refuse what cannot be worked out of values in this unit. `trees` describes their tree equation, if any."""
+    if options.confidence < 0.5:
+        raise InputError(f"--level {options.level:g}: give a level from 50% to 99.9%, as 0.9 or 90.")
+    if options.root_shoot and unit != "t/ha":
+        raise InputError(
+            f"--root-shoot is for biomass or carbon in t/ha, and this is in {unit}. Leave it out."
+        )
+    if options.root_shoot and trees and trees.get("pool") == "whole-tree":
+        raise InputError(
+            "The tree equation weighs whole trees, so their roots are in already. Leave out --root-shoot."
+        )
