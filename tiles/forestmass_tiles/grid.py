@@ -127,6 +127,12 @@ class Grid:
         ]
 
 
+@lru_cache(maxsize=1024)
+def offset_of(grid: Grid, other: Grid) -> tuple[int, int] | None:
+    """`Grid.offset_in`, remembered for the next tile."""
+    return grid.offset_in(other)
+
+
 def on_any(grids: list[Grid], easting: Array, northing: Array, crs: str) -> Array:
     """Whether each place lies on one of the grids."""
     return np.asarray(np.any([grid.holds(*grid.pixels(easting, northing, crs)) for grid in grids], axis=0))
@@ -137,6 +143,18 @@ def around(cols: Array, rows: Array) -> Window:
     left, top = math.floor(cols.min() + _SNAP), math.floor(rows.min() + _SNAP)
     right, bottom = math.ceil(cols.max() - _SNAP), math.ceil(rows.max() - _SNAP)
     return Window(left, top, max(right - left, 1), max(bottom - top, 1))
+
+
+def scattered(part: Window, size: int, most: int) -> list[Window]:
+    """Squares spread evenly over a window, corners included, about `most` of them. A small one is covered."""
+    across, down = -(-part.width // size), -(-part.height // size)
+    columns = min(across, most, max(round((most * across / down) ** 0.5), 2))
+    width, height = min(size, part.width), min(size, part.height)
+    lefts = np.linspace(0, part.width - width, columns).round().astype(int).tolist()
+    tops = (
+        np.linspace(0, part.height - height, min(down, max(most // columns, 2))).round().astype(int).tolist()
+    )
+    return [Window(part.col_off + left, part.row_off + top, width, height) for top in tops for left in lefts]
 
 
 def shifted(window: Window, cols: int, rows: int) -> Window:

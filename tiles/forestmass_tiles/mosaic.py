@@ -7,11 +7,24 @@ from functools import cached_property, partial
 import numpy as np
 from rasterio.windows import Window, union
 
-from forestmass_tiles.grid import Array, Grid, on_any, overlap, shifted, within
+from forestmass_tiles.grid import (
+    LONLAT,
+    Array,
+    Grid,
+    is_geographic,
+    offset_of,
+    on_any,
+    overlap,
+    shifted,
+    within,
+)
+from forestmass_tiles.ground import central_pixel
 from forestmass_tiles.raster import Raster
 from forestmass_tiles.resample import nearest, reaches, smooth
 
-Values = Callable[[Raster, Window], Array]
+Values = Callable[[Raster, Window], Array]  # float32, NaN where there is none
+Masked = tuple[Array, Array]  # values of any type, and where they are valid
+MaskedValues = Callable[[Raster, Window], Masked]
 
 
 @dataclass(frozen=True)
@@ -21,23 +34,66 @@ class _Sheet:
     grid: Grid
     parts: tuple[tuple[Raster, Window], ...]
 
+    def _pieces(self, window: Window) -> list[tuple[Raster, Window, Window]]:
+        """Each file that a window meets, the pixels that they share, and those in the file's own terms."""
+        return [
+            (raster, shared, shifted(shared, -place.col_off, -place.row_off))
+            for raster, place in self.parts
+            if (shared := overlap(place, window))
+        ]
+
     def read(self, values: Values, window: Window) -> Array:
         if len(self.parts) == 1:
             return values(self.parts[0][0], window)
         result = np.full((len(self.parts[0][0].names), window.height, window.width), np.nan, np.float32)
-        for raster, place in self.parts:
-            if shared := overlap(place, window):
-                target = result[within(shared, window)]
-                found = values(raster, shifted(shared, -place.col_off, -place.row_off))
-                np.copyto(target, found, where=np.isnan(target))
+        for raster, shared, own in self._pieces(window):
+            target = result[within(shared, window)]
+            np.copyto(target, values(raster, own), where=np.isnan(target))
         return result
+
+    def read_masked(self, values: MaskedValues, dtype: np.dtype, window: Window) -> Masked:
+        if len(self.parts) == 1:
+            return values(self.parts[0][0], window)
+        result = _blank(self.parts[0][0], dtype, window)
+        for raster, shared, own in self._pieces(window):
+            at = within(shared, window)
+            _fill_gaps((result[0][at], result[1][at]), values(raster, own))
+        return result
+
+    def centred_on(self, grid: Grid) -> "_Sheet":
+        """A sheet that goes round the world, cut opposite a grid: its own edge may run through that grid."""
+        step = self.grid.transform.a
+        if not is_geographic(self.grid.crs) or self.grid.width * abs(step) < 350:
+            return self
+        turn = round(360 / abs(step))
+        middle = self.grid.pixels(*grid.world(grid.width / 2, grid.height / 2), grid.crs)[0]
+        left = int(np.nan_to_num(middle)) - turn // 2
+        parts = [(r, shifted(at, lap - left, 0)) for r, at in self.parts for lap in (0, -turn, turn)]
+        return _Sheet(self.grid.crop(Window(left, 0, turn, self.grid.height)), tuple(parts))
+
+
+def _blank(raster: Raster, dtype: np.dtype, window: Window) -> Masked:
+    shape = len(raster.names), window.height, window.width
+    return np.zeros(shape, dtype), np.zeros(shape, bool)
+
+
+def _fill_gaps(target: Masked, found: Masked) -> None:
+    np.copyto(target[0], found[0], where=~target[1])
+    np.logical_or(target[1], found[1], out=target[1])
 
 
 @dataclass(frozen=True)
 class Mosaic:
-    """Files on one lattice are joined before resampling, so no seam shows. In overlaps the first wins."""
+    """Files on one lattice are joined before resampling, so no seam shows.
+
+    Where files overlap the finer wins, and of equals the one further north, then west: never their order.
+    """
 
     rasters: tuple[Raster, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.rasters) > 1:
+            object.__setattr__(self, "rasters", tuple(sorted(self.rasters, key=_precedence)))
 
     @cached_property
     def _sheets(self) -> list[_Sheet]:
@@ -51,25 +107,52 @@ class Mosaic:
                 groups.append([(raster, raster.grid.window)])
         return [_join(group) for group in groups]
 
-    def read(self, values: Values, grid: Grid, window: Window, *, classes: bool = False) -> Array:
-        """What `values` reads from the files, as (band, row, column) on `grid`; NaN where there is none."""
+    def _near(self, grid: Grid, window: Window) -> list[_Sheet]:
+        sheets = (sheet.centred_on(grid) for sheet in self._sheets)
+        return [sheet for sheet in sheets if reaches(sheet.grid, grid, window)]
+
+    def read(self, values: Values, grid: Grid, window: Window) -> Array:
+        """What `values` reads from the files, interpolated to (band, row, column) on `grid`; else NaN."""
         result = None
-        for sheet in self._sheets:
-            if reaches(sheet.grid, grid, window):
-                read = partial(sheet.read, values)
-                found = (
-                    nearest(sheet.grid, grid, window)(read)
-                    if classes
-                    else smooth(read, sheet.grid, grid, window)
-                )
-                result = found if result is None else np.where(np.isnan(result), found, result)
+        for sheet in self._near(grid, window):
+            found = smooth(partial(sheet.read, values), sheet.grid, grid, window)
+            result = found if result is None else np.where(np.isnan(result), found, result)
         if result is None:
             return np.full((len(self.rasters[0].names), window.height, window.width), np.nan, np.float32)
         return result
 
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """The type that holds the stored values of every file."""
+        return np.result_type(*{raster.dtype for raster in self.rasters})
+
+    def pick(self, values: MaskedValues, dtype: np.dtype, grid: Grid, window: Window) -> Masked:
+        """What `values` reads at the centre of each pixel, as (band, row, column) of `dtype`, and where valid."""
+        result = None
+        for sheet in self._near(grid, window):
+            found = _nearest_masked(partial(sheet.read_masked, values, dtype), sheet.grid, grid, window)
+            if result is None:
+                result = found[0].astype(dtype, copy=False), found[1]
+            else:
+                _fill_gaps(result, found)
+        return result or _blank(self.rasters[0], dtype, window)
+
     def covers(self, easting: Array, northing: Array, crs: str) -> Array:
         """Whether each place lies within some file."""
         return on_any([raster.grid for raster in self.rasters], easting, northing, crs)
+
+
+def _nearest_masked(read: Callable[[Window], Masked], source: Grid, grid: Grid, window: Window) -> Masked:
+    if (offset := offset_of(grid, source)) is not None:
+        return read(shifted(window, *offset))
+    values, valid = np.split(nearest(source, grid, window)(lambda part: np.concatenate(read(part))), 2)
+    return values, valid != 0
+
+
+def _precedence(raster: Raster) -> tuple[float, float, float, str, str]:
+    lon, lat = raster.grid.world(raster.grid.width / 2, raster.grid.height / 2, LONLAT)
+    height_m = float(f"{central_pixel(raster.grid).height:.2g}")  # tiles of one product tie at any latitude
+    return height_m, -float(lat), float(lon), raster.name, raster.path
 
 
 def _join(group: list[tuple[Raster, Window]]) -> _Sheet:

@@ -14,11 +14,29 @@ from rasterio.windows import Window
 from forestmass_tiles.grid import Array, Grid, is_geographic
 
 
+def unwrapped(geometry: Array, crs: str) -> Array:
+    """The geometries, with longitudes past 180° for those that lie across the antimeridian."""
+    import shapely
+
+    west, _, east, _ = shapely.bounds(geometry).T
+    if not is_geographic(crs) or not len(wide := np.flatnonzero(east - west > 180)):
+        return geometry
+    moved = shapely.transform(geometry[wide], lambda xy: xy + (xy < 0) * [360, 0])
+    west, _, east, _ = shapely.bounds(moved).T
+    narrow = (east - west > 0) & (east - west < 180)
+    geometry = geometry.copy()
+    geometry[wide[narrow]] = shapely.make_valid(moved[narrow], method="structure", keep_collapsed=False)
+    return geometry
+
+
 def in_pixels(geometry: Array, crs: str, grid: Grid) -> Array:
     """Shapely geometries with columns and rows as their coordinates."""
     import shapely
 
-    dense = shapely.segmentize(geometry, 0.01 if is_geographic(crs) else 1000)  # straight edges bend
+    dense, step = unwrapped(geometry, crs).copy(), 0.01 if is_geographic(crs) else 1000
+    west, south, east, north = shapely.bounds(dense).T
+    large = np.hypot(east - west, north - south) > step
+    dense[large] = shapely.segmentize(dense[large], step)  # long straight edges bend in another CRS
     result: Array = shapely.transform(dense, lambda xy: np.column_stack(grid.pixels(xy[:, 0], xy[:, 1], crs)))
     return result
 

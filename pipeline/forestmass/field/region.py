@@ -9,12 +9,16 @@ import shapely
 
 from forestmass.field.vectors import read_polygons
 from forestmass.options.ground import GridOptions
-from forestmass_tiles.grid import Grid
+from forestmass_tiles.grid import Grid, is_geographic
+from forestmass_tiles.shapes import unwrapped
 
 
 @dataclass(frozen=True)
 class Region:
-    """A boundary file's polygons as one Shapely geometry, in the file's own CRS (as WKT)."""
+    """A boundary file's polygons as one Shapely geometry, in the file's own CRS (as WKT).
+
+    Across the antimeridian its longitudes run on past 180°.
+    """
 
     path: Path
     outline: Any
@@ -23,7 +27,12 @@ class Region:
     def touches(self, grid: Grid) -> bool:
         """Whether a raster reaches into it."""
         edge = np.column_stack(grid.outline(self.crs))
-        return bool(np.isfinite(edge).all() and self.outline.intersects(shapely.Polygon(edge).convex_hull))
+        if not np.isfinite(edge).all():
+            return False
+        laps = [0]
+        if is_geographic(self.crs):  # either may have longitudes past 180°
+            edge[:, 0], laps = np.unwrap(edge[:, 0], period=360), [0, 360, -360]
+        return any(self.outline.intersects(shapely.Polygon(edge + [lap, 0]).convex_hull) for lap in laps)
 
 
 def read_region(options: GridOptions) -> Region:
@@ -31,6 +40,8 @@ def read_region(options: GridOptions) -> Region:
     polygons = read_polygons(
         options.region, crs=options.region_crs, crs_flag="--region-crs", datum_shift=options.datum_shift
     )
-    outline = polygons.geometry[0] if len(polygons.geometry) == 1 else shapely.union_all(polygons.geometry)
+    crs = polygons.crs.to_wkt()
+    parts = unwrapped(polygons.geometry, crs)
+    (outline,) = parts if len(parts) == 1 else unwrapped(np.array([shapely.union_all(parts)]), crs)
     shapely.prepare(outline)
-    return Region(polygons.path, outline, polygons.crs.to_wkt())
+    return Region(polygons.path, outline, crs)

@@ -19,7 +19,8 @@ def choose_grid(
     region: Region | None, options: GridOptions, sources: list[Grid], *, within_sources: bool = False
 ) -> Grid:
     """The lattice of the source that covers most of the region, over the region or else over all sources."""
-    base = _as_asked(max(sources, key=lambda grid: _cover(region, grid)).north_up(), options)
+    main = max(dict.fromkeys(sources), key=lambda grid: (_cover(region, grid), *_tie_break(grid)))
+    base = _as_asked(main.north_up(), options)
     cols, rows = base.pixels(*np.hstack([source.outline(base.crs) for source in sources]))
     if not np.isfinite(cols + rows).all():
         raise InputError(
@@ -51,12 +52,15 @@ def choose_grid(
     return base.crop(window)
 
 
+def _tie_break(grid: Grid) -> tuple[float, tuple[float, ...], int, int, str]:
+    """The coarser pixels first, as of Landsat beside Sentinel-2; then anything but the order of the files."""
+    return float(f"{pixel_m(grid):.2g}"), tuple(grid.transform), grid.width, grid.height, grid.crs
+
+
 def _cover(region: Region | None, grid: Grid) -> float:
     if region is None:
         pixel = central_pixel(grid)
-        return float(
-            f"{grid.width * grid.height * pixel.width * pixel.height:.2g}"
-        )  # near ties go to the first
+        return float(f"{grid.width * grid.height * pixel.width * pixel.height:.2g}")
     import shapely
 
     west, south, east, north = region.outline.bounds

@@ -19,6 +19,7 @@ from forestmass_tiles.mosaic import Mosaic
 from forestmass_tiles.shapes import Shapes, in_pixels
 
 MAX_TYPES = 40  # past this, a mask's values are a range of cover and not forest types
+_WORLDCOVER = re.compile(r"^stac:(esa-)?worldcover$|^ESA_WorldCover_10m_.*_Map\.tif$")
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,16 @@ class Mask:
         """For a window of `classes`."""
         values = found.codes
         if self.codes or self.ranges:
-            kind = values.dtype if values.dtype.kind == "f" else float  # 0.3 as a float32 file holds it
-            forest: Array = np.isin(values, np.array(self.codes, kind))
-            for low, high in np.array(self.ranges, kind):
+            forest: Array = np.zeros(values.shape, bool)
+            for code in self.codes:  # Python's numbers take the file's type: 0.3 as float32 holds it
+                forest |= values == code
+            for low, high in self.ranges:
                 forest |= (low <= values) & (values <= high)
             forest &= found.known
             return forest
-        forest = np.asarray(found.known & (values != 0))
-        if forest.any() and np.ptp(present := values[forest]):
-            self.refuse_several(present)
+        forest = found.known & (values != 0)
+        if (forest & (values != values.flat[forest.argmax()])).any():
+            self.refuse_several(values[forest])
         return forest
 
     def refuse_several(self, present: Array) -> None:
@@ -98,7 +100,7 @@ class Ground:
         reason = np.zeros((window.height, window.width), np.uint8)
         if self.region and not anywhere:
             reason = ~self.region.inside(window) * np.uint8(Reason.OUTSIDE_REGION)
-        if not self.masks or reason.all():
+        if not self.masks or (self.region and reason.all()):
             return reason, None
         types = self.masks[0].classes.read(window)
         forest = self.masks[0].is_forest(types)
@@ -144,6 +146,11 @@ def _classes(source: ClassFile, grid: Grid) -> Classes:
 def _mask(file: MaskFile, grid: Grid) -> Mask:
     name, source, wanted = file.address, file.source, split(file.options.mask_values)
     if isinstance(source, Mosaic):
+        if not wanted and all(
+            map(_WORLDCOVER.search, [name] if name.startswith("stac:") else _names(source))
+        ):
+            wanted = ["10", "95"]
+            assume("rasters.worldcover", file=Path(name).name)
         return _raster_mask(name, RasterClasses(source, grid), wanted)
     if wanted and not file.options.mask_field:
         raise InputError(f"{name}: --mask-values needs --mask-field, to name the column that holds them.")
@@ -157,23 +164,26 @@ def _mask(file: MaskFile, grid: Grid) -> Mask:
         raise InputError(
             f"{name}: no polygon has the class {unknown[0]}. Set --mask-values from {', '.join(classes.names[:20])}."
         )
-    mask = Mask(
-        name, classes, tuple(float(classes.names.index(value) + 1) for value in dict.fromkeys(wanted))
-    )
+    mask = Mask(name, classes, tuple(classes.names.index(value) + 1 for value in dict.fromkeys(wanted)))
     if not wanted:
         mask.refuse_several(classes.codes)
     return mask
 
 
+def _names(mosaic: Mosaic) -> list[str]:
+    return [raster.name for raster in mosaic.rasters]
+
+
 def _raster_mask(name: str, classes: RasterClasses, wanted: list[str]) -> Mask:
     """A short range of whole numbers is a list of forest types. Any other is a range of cover."""
-    whole = all("int" in r.dtype and (r.scales[0], r.offsets[0]) == (1, 0) for r in classes.mosaic.rasters)
-    codes, ranges = [], []
+    whole = classes.dtype.kind != "f"
+    codes: list[float] = []
+    ranges = []
     for low, high in map(_span, wanted):
         if low == high:
-            codes.append(low)
+            codes.append(int(low) if low.is_integer() else low)
         elif whole and high - low < MAX_TYPES and low.is_integer():
-            codes += map(float, range(int(low), int(high) + 1))
+            codes += range(int(low), int(high) + 1)
         else:
             ranges.append((low, high))
     return Mask(name, classes, tuple(dict.fromkeys(codes)), tuple(ranges))

@@ -10,10 +10,11 @@ from forestmass.errors import Problems
 from forestmass.field.survey import Survey, read_survey
 from forestmass.imagery.selection import describe
 from forestmass.mapping.at_plots import PlotFeatures, sample_plots
+from forestmass.mapping.class_layers import warn_of_thin_classes, with_plot_classes
 from forestmass.mapping.design import Design, check_design_choice
 from forestmass.mapping.preflight import check_mask_choice, check_site
 from forestmass.mapping.site import Site, open_site
-from forestmass.model.training import TrainingSet, model_features
+from forestmass.model.training import TrainingSet, in_fixed_order, model_features
 from forestmass.options.commands import RunOptions
 from forestmass.options.marks import split
 from forestmass_tiles.ground import positions_m
@@ -49,7 +50,7 @@ def open_inputs(options: RunOptions, scratch: Path, *, thorough: bool = False) -
     with problems.gather():
         survey = read_survey(options, options.datum_shift)
     if site := open_site(options, scratch, problems):
-        check_site(site, problems, thorough=thorough)
+        check_site(site, problems, survey, thorough=thorough)
     return Opened(site, survey, tuple(problems.messages))
 
 
@@ -58,7 +59,8 @@ def sample_survey(opened: Opened, options: RunOptions) -> PlotSet:
     problems, site = Problems(opened.problems), opened.site
     if site and site.is_whole and opened.survey:
         with problems.gather():
-            usual = site.stack.usual()
+            site = with_plot_classes(site, opened.survey)
+            usual = in_fixed_order(site.stack.usual())
             names = model_features(_as_spelled(split(options.features), site) or usual, options.recipe)
             site.stack.require(names, "--features")
             features = sample_plots(site, opened.survey, [*usual, *names])
@@ -70,10 +72,15 @@ def sample_survey(opened: Opened, options: RunOptions) -> PlotSet:
 
 
 def _as_spelled(names: list[str], site: Site) -> list[str]:
-    """The features that a user means, whatever their case."""
+    """The features that a user means, whatever their case. A class layer's name means all its classes."""
     known = site.stack.available
     spellings = {name.lower(): name for name in known}
-    return [name if name in known else spellings.get(name.lower(), name) for name in names]
+    spelled = [name if name in known else spellings.get(name.lower(), name) for name in names]
+    return [
+        feature
+        for name in spelled
+        for feature in [each for each in known if each.lower().startswith(f"{name.lower()}=")] or [name]
+    ]
 
 
 def _training_set(site: Site, sampled: PlotFeatures, names: list[str]) -> TrainingSet:
@@ -86,10 +93,12 @@ def _training_set(site: Site, sampled: PlotFeatures, names: list[str]) -> Traini
         left_out=sampled.tally(),
         target=plots.target,
         unit=plots.unit,
+        quantity=plots.quantity,
         clusters=None if plots.clusters is None else np.array(plots.clusters)[use],
         positions_m=positions_m(survey.lon[use], survey.lat[use]),
         imagery=describe(site.stack.scenes) if site.stack.scenes else None,
     )
+    warn_of_thin_classes(training)
     log.info("Plots: %d used%s", use.sum(), f"; excluded: {sampled.tally()}" if not use.all() else "")
     if beyond := int((use & ~sampled.in_region).sum()):
         log.info(

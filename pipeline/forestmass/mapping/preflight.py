@@ -6,16 +6,17 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.errors import InputError, Problems
+from forestmass.field.survey import Survey
 from forestmass.field.vectors import Polygons
 from forestmass.mapping.ground import Mask
 from forestmass.mapping.site import Site
+from forestmass.mapping.value_checks import check_values, check_whole, sample_classes
 from forestmass.options.ground import MaskOptions
 from forestmass.reasons import Reason
 from forestmass_tiles.classes import RasterClasses
-from forestmass_tiles.grid import Array, around, on_any, overlap, padded
+from forestmass_tiles.grid import Array, on_any
 from forestmass_tiles.mosaic import Mosaic
 from forestmass_tiles.resample import reaches
-from forestmass_tiles.runner import on_threads
 from forestmass_tiles.shapes import Shapes
 
 MAX_MISSED = 0.01  # of the region: less than this beyond a DEM's or a mask's edge is a ragged border
@@ -32,10 +33,16 @@ def check_mask_choice(options: MaskOptions, problems: Problems) -> None:
         )
 
 
-def check_site(site: Site, problems: Problems, *, thorough: bool = False, may_be_empty: bool = False) -> None:
-    """With `thorough`, a scene's worth of the DEM is searched for undeclared fill; else a small sample."""
-    with problems.gather():
-        _check_dem_values(site, thorough)
+def check_site(
+    site: Site,
+    problems: Problems,
+    survey: Survey | None = None,
+    *,
+    thorough: bool = False,
+    may_be_empty: bool = False,
+) -> None:
+    """The rasters' values and their reach. With `thorough`, larger samples of the values are judged."""
+    check_values(site, problems, survey, thorough=thorough)
     with problems.gather():
         _check_dem_reach(site)
     with problems.gather():
@@ -48,32 +55,25 @@ def check_site(site: Site, problems: Problems, *, thorough: bool = False, may_be
         for layer in site.stack.layers
         if not any(reaches(raster.grid, site.grid, site.grid.window) for raster in layer.mosaic.rasters)
     ]
+    for classes, flag in ((site.ground.zones, "--zones"), (site.ground.strata, "--strata")):
+        if isinstance(classes, RasterClasses):
+            with problems.gather():
+                check_whole(site, classes, flag)
+    if not may_be_empty:
+        with problems.gather():
+            _check_some_zone(site)
+
+
+def _check_some_zone(site: Site) -> None:
     zones, file = site.ground.zones, site.boundaries.zones
-    if (
-        isinstance(zones, Shapes)
-        and isinstance(file, Polygons)
-        and not (may_be_empty or len(zones.near(site.grid.window)))
+    if isinstance(zones, Shapes) and isinstance(file, Polygons) and not len(zones.near(site.grid.window)):
+        raise InputError(f"{file.path}: no zone lies in the region. Check --zones-crs.")
+    if isinstance(zones, RasterClasses) and not any(
+        zones.read(at).known.any() for at in site.grid.tiles(512)
     ):
-        problems.messages.append(f"{file.path}: no zone lies in the region. Check --zones-crs.")
-
-
-def _check_dem_values(site: Site, thorough: bool) -> None:
-    if not (dem := site.stack.dem):
-        return
-    looks = []
-    for raster in dem.mosaic.rasters:
-        cols, rows = np.clip(
-            np.nan_to_num(raster.grid.pixels(*site.grid.outline(), site.grid.crs)), -1e9, 1e9
+        raise InputError(
+            f"{zones.mosaic.rasters[0].path}: no zone lies in the region. Check the file and its CRS."
         )
-        if part := overlap(padded(around(cols, rows), 2), raster.grid.window):
-            tiles = [
-                Window(w.col_off + part.col_off, w.row_off + part.row_off, w.width, w.height)
-                for w in raster.grid.crop(part).tiles(256)
-            ]
-            looks += [(raster, tile) for tile in tiles]
-    if len(looks) > (most := 1024 if thorough else 16):
-        looks = [looks[index] for index in np.linspace(0, len(looks) - 1, most).astype(int)]
-    on_threads(lambda look: dem.metres(*look).size, looks, site.workers)
 
 
 def _missed_share(site: Site, mosaic: Mosaic, matters: Callable[[Window], bool]) -> float:
@@ -131,15 +131,15 @@ def _check_mask(site: Site, mask: Mask) -> None:
                 site.stack.read(pixel, (), np.zeros((1, 1), np.uint8)).reason[0, 0] != Reason.OUTSIDE_REGION
             )
 
-        if (share := _missed_share(site, mask.classes.mosaic, is_region)) > MAX_MISSED:
+        is_global = mask.name.startswith("stac:")  # a catalogue has no tiles for the open sea
+        if not is_global and (share := _missed_share(site, mask.classes.mosaic, is_region)) > MAX_MISSED:
             raise InputError(
                 f"{mask.name}: the mask does not reach over about {share:.0%} of the region. "
                 "Use a larger mask, or give a --region that it covers."
             )
         if not (mask.codes or mask.ranges):
-            rasters = mask.classes.mosaic.rasters
-            values = np.concatenate([r.values(window).ravel() for r in rasters for window in r.patches(8)])
-            mask.refuse_several(values[np.abs(values) > 0])
+            codes = sample_classes(site, mask.classes)
+            mask.refuse_several(codes[codes != 0])
 
 
 def _check_some_forest(site: Site, mask: Mask) -> None:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from forestmass.errors import InputError
 from forestmass.imagery.selection import compare, describe
+from forestmass.mapping.class_layers import with_model_classes
 from forestmass.mapping.grid import pixel_m
 from forestmass.mapping.site import Site
 from forestmass.model.stored import Model, load_model
@@ -30,8 +31,14 @@ def open_model(options: Options) -> tuple[Model, Options]:
     return model, replace(options, topographic_correction=corrected)
 
 
-def check_fit(site: Site, model: Model) -> None:
-    """Refuse inputs that the model cannot be used on, and warn of those that it did not learn from."""
+def check_fit(site: Site, model: Model) -> Site:
+    """The site as the model needs it: its class layers with the model's classes.
+
+    Refuses inputs that the model cannot be used on, and warns of those that it did not learn from.
+    """
+    site = with_model_classes(site, model.features)
+    layers = [replace(x, continuous=True) for x in site.stack.layers]  # the model took them as it did
+    site = replace(site, stack=replace(site.stack, layers=tuple(layers)))
     site.stack.require(model.features, "The model")
     if model.imagery and site.stack.scenes:
         if model.imagery["topographic_correction"] and not site.stack.dem:
@@ -41,3 +48,4 @@ def check_fit(site: Site, model: Model) -> None:
         warn("mapping.imagery_not_recorded")
     if model.pixel_m and not 0.75 < pixel_m(site.grid) / model.pixel_m < 1.33:
         warn("mapping.other_pixel_size", learnt=model.pixel_m, given=pixel_m(site.grid))
+    return site

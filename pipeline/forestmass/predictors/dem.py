@@ -1,4 +1,4 @@
-"""Elevation models: tiles in any CRS, with fill that they fail to declare caught."""
+"""Elevation models: tiles in any CRS and unit, as metres."""
 
 import re
 from dataclasses import dataclass
@@ -6,20 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 from rasterio.windows import Window
 
-from forestmass.errors import InputError
 from forestmass.predictors.terrain import Terrain
-from forestmass_tiles.grid import Array, Grid, padded
+from forestmass_tiles.fill import grown, is_value
+from forestmass_tiles.grid import Array, Grid, padded, within
+from forestmass_tiles.ground import central_pixel
 from forestmass_tiles.mosaic import Mosaic
 from forestmass_tiles.raster import Raster
 
 LOWEST_M, HIGHEST_M = -500, 9000
-FOOT_M = 0.3048
-CLIFF_M = 150  # a shore is not this high along most of its length, but the edge of a clipped DEM is
+METRES = {"m": 1, "ft": 0.3048, "dm": 0.1, "cm": 0.01, "mm": 0.001}
+_SPELLINGS = {
+    "ft": "ft|foot|feet",
+    "dm": "^dm|^deci",
+    "cm": "^cm|^centi",
+    "mm": "^mm|^milli",
+    "m": "^m$|^met",
+}
+FEATHER = 8  # pixels: the widest rim of values that were blended with fill
+MIN_WALL_M = 20
 
 
 @dataclass(frozen=True)
 class Dem:
-    """`nodata` and `unit` are the user's word, where the files do not say."""
+    """A DEM's files. `nodata` and `unit` are the user's word, where the files do not say."""
 
     mosaic: Mosaic
     nodata: float | None = None
@@ -29,33 +38,44 @@ class Dem:
         """Elevation and gradients on a window of the output grid."""
         return Terrain.of(self.mosaic.read(self.metres, grid, padded(window, 1))[0], grid, window)
 
+    def unit_of(self, raster: Raster) -> str | None:
+        """The unit that the user or the file states."""
+        stated = (unit for unit, spelling in _SPELLINGS.items() if re.search(spelling, raster.unit.lower()))
+        return self.unit or next(stated, None)
+
     def metres(self, raster: Raster, window: Window) -> Array:
-        """Elevations from one file, NaN where it has none."""
-        values = raster.values(window)
-        if self.nodata is not None:
-            values[np.isclose(values, self.nodata)] = np.nan
-        size = FOOT_M if re.search("ft|foot|feet", (self.unit or raster.unit).lower()) else 1
-        if size != 1:
-            values *= size
-        low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
-        fill = (high if high > HIGHEST_M else low) / size  # as the file has it
-        if low < LOWEST_M or high > HIGHEST_M:
-            raise InputError(
-                f"{raster.path}: the DEM holds {fill:g}, which is no elevation in metres: it looks like fill "
-                f"that is not declared as nodata. Set --dem-nodata {fill:g}, or --dem-unit ft if it is in feet."
-            )
-        if low <= 0 and self.nodata is None and _is_fill(values[0], low):
-            raise InputError(
-                f"{raster.path}: the DEM drops from high ground straight to {fill:g}, which looks like fill that "
-                f"is not declared as nodata. Set --dem-nodata {fill:g}, or --dem-nodata nan if these are sea cliffs."
-            )
+        """Elevations from one file, NaN where it has none or an impossible one."""
+        values = self.as_stated(raster, window)
+        if np.fmin.reduce(values, None) < LOWEST_M or np.fmax.reduce(values, None) > HIGHEST_M:
+            values[(values < LOWEST_M) | (values > HIGHEST_M)] = np.nan
         return values
 
+    def as_stated(self, raster: Raster, window: Window) -> Array:
+        """A file's values in metres, less the fill that the user names and the rim that is blended with it."""
+        size = METRES[self.unit_of(raster) or "m"]
+        if self.nodata is None or np.isnan(self.nodata):
+            values = raster.values(window)
+            return values if size == 1 else values * size
+        wider = padded(window, FEATHER + 1)
+        values = raster.values(wider)
+        fill = self.nodata * raster.scales[0] + raster.offsets[0]
+        values[is_value(values, fill)] = np.nan
+        values *= size
+        trim_feather(values[0], fill * size, raster.grid)
+        return np.ascontiguousarray(values[within(window, wider)])
 
-def _is_fill(plane: Array, value: float) -> bool:
-    """Whether the pixels with this value are walled in by cliffs."""
-    level = plane == value
-    steps = [np.abs(np.diff(plane, axis=axis))[np.diff(level, axis=axis)] for axis in (0, 1)]
-    rim = np.concatenate(steps)
-    rim = rim[np.isfinite(rim)]
-    return len(rim) >= 4 and bool(np.quantile(rim, 0.25) > CLIFF_M)
+
+def trim_feather(metres: Array, fill_m: float, grid: Grid) -> None:
+    """Widen the voids over pixels that fall towards the fill value more steeply than ground can."""
+    wall_m = max(2 * float(central_pixel(grid).height), MIN_WALL_M)
+    void = np.isnan(metres)
+    for _ in range(FEATHER if void.any() else 0):
+        rows, cols = np.nonzero((grown(void) & ~np.isnan(metres))[1:-1, 1:-1])
+        away = np.abs(
+            metres[rows + np.arange(3)[:, None, None], cols + np.arange(3)[:, None]] - np.float64(fill_m)
+        )
+        blended = np.fmax.reduce(away, axis=(0, 1)) - away[1, 1] > wall_m
+        if not blended.any():
+            return
+        void[rows[blended] + 1, cols[blended] + 1] = True
+        metres[void] = np.nan

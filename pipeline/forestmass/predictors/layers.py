@@ -1,29 +1,82 @@
-"""The user's own rasters of predictors: radar, lidar, climate."""
+"""The user's own rasters of predictors: quantities such as radar, lidar and climate, and classes such as soil."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from rasterio.windows import Window
 
+from forestmass_tiles.classes import ClassWindow, RasterClasses
+from forestmass_tiles.fill import is_sure_fill, is_value
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.mosaic import Mosaic
+from forestmass_tiles.mosaic import Masked, Mosaic
 from forestmass_tiles.raster import Raster
-
-FILLS = (-9999, -32767, -32768)
 
 
 @dataclass(frozen=True)
 class ExtraLayer:
-    """A raster, and the feature name of each band."""
+    """A raster of quantities, the feature name of each band, and what the user says of it."""
 
     mosaic: Mosaic
     names: tuple[str, ...]
+    name: str  # of the whole layer, for flags
+    fills: tuple[float, ...] = ()
+    all_real: bool = False  # it has no other fill
+    continuous: bool = False  # it holds no class codes
 
     def read(self, grid: Grid, window: Window) -> Array:
         """(band, row, column), NaN where there is no value."""
-        return self.mosaic.read(_without_fill, grid, window)
+        return self.mosaic.read(self._values, grid, window)
+
+    def stored(self, raster: Raster, window: Window) -> Masked:
+        """One file's stored values, and where they are no fill."""
+        values, valid = raster.read_valid(window, range(1, len(raster.names) + 1))
+        valid = valid & ~is_sure_fill(values)
+        for fill in self.fills:
+            valid &= ~is_value(values, fill)
+        if raster.nodata is None and len(values) >= 3 and not self.all_real:
+            valid &= values.any(axis=0)
+        return values, valid
+
+    def _values(self, raster: Raster, window: Window) -> Array:
+        stored, valid = self.stored(raster, window)
+        with np.errstate(over="ignore"):
+            values = stored.astype(np.float32)
+        values[~valid] = np.nan
+        for plane, scale, offset in zip(values, raster.scales, raster.offsets, strict=False):
+            if (scale, offset) != (1, 0):
+                plane *= scale
+                plane += offset
+        return values
+
+
+@dataclass(frozen=True)
+class ClassLayer(ExtraLayer):
+    """A raster of classes, never interpolated. Its features are 0 or 1 for each of `classes`, or else the codes."""
+
+    classes: tuple[int, ...] = ()
+
+    def with_classes(self, classes: Iterable[int]) -> "ClassLayer":
+        """The layer with a feature NAME=CLASS for each of these."""
+        codes = tuple(sorted(set(classes)))
+        return replace(
+            self, classes=codes, names=tuple(f"{self.name}={code}" for code in codes) or (self.name,)
+        )
+
+    def codes(self, grid: Grid, window: Window) -> ClassWindow:
+        """The class at the centre of each pixel."""
+        found = RasterClasses(self.mosaic, grid).read(window)
+        return (
+            ClassWindow(found.codes, found.known & ~np.isin(found.codes, self.fills)) if self.fills else found
+        )
+
+    def read(self, grid: Grid, window: Window) -> Array:
+        """(feature, row, column), NaN where there is no class."""
+        found = self.codes(grid, window)
+        planes = np.array([found.codes == code for code in self.classes] or [found.codes], np.float32)
+        planes[:, ~found.known] = np.nan
+        return planes
 
 
 def band_names(raster: Raster, stem: str, taken: Collection[str]) -> tuple[str, ...]:
@@ -33,13 +86,3 @@ def band_names(raster: Raster, stem: str, taken: Collection[str]) -> tuple[str, 
     if generic or len(set(own)) < len(own):
         return (stem,) if len(own) == 1 else tuple(f"{stem}_{band}" for band in range(1, len(own) + 1))
     return tuple(f"{stem}_{name}" for name in own) if set(own) & set(taken) else own
-
-
-def _without_fill(raster: Raster, window: Window) -> Array:
-    """Values, less the fill that files often fail to declare."""
-    values = raster.values(window, range(1, len(raster.names) + 1))
-    if np.fmin.reduce(values, None) <= max(FILLS) or np.fmax.reduce(values, None) > 1e30:
-        values[np.isin(values, FILLS) | (np.abs(values) > 1e30)] = np.nan
-    if raster.nodata is None and len(values) >= 3:
-        values[:, ~values.any(axis=0)] = np.nan
-    return values

@@ -1,9 +1,11 @@
 """Opens the rasters of predictors that the options name."""
 
-import logging
+import re
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
+
+import numpy as np
 
 from forestmass.errors import InputError, Problems
 from forestmass.imagery.finding import Seasons
@@ -14,12 +16,13 @@ from forestmass.options.marks import split
 from forestmass.options.predictors import PredictorOptions
 from forestmass.predictors.dem import Dem
 from forestmass.predictors.indices import INDICES
-from forestmass.predictors.layers import ExtraLayer, band_names
+from forestmass.predictors.layers import ClassLayer, ExtraLayer, band_names
 from forestmass.predictors.stack import RESERVED, Stack
 from forestmass.predictors.terrain import CURVATURES, TERRAIN
 from forestmass_tiles.grid import Grid
+from forestmass_tiles.ground import central_pixel
 
-log = logging.getLogger(__name__)
+USUAL_PIXEL_M = 30
 
 
 @dataclass(frozen=True)
@@ -48,39 +51,85 @@ def open_predictors(options: PredictorOptions, opener: Opener, problems: Problem
     dem, before = None, len(problems.messages)
     if options.dem:
         with problems.gather():
-            dem = _dem(options, opener)
-    for address in options.layer:
+            dem = Dem(opener.single_band(options.dem), options.dem_nodata, options.dem_unit)
+    given = [(text, False) for text in options.layer] + [(text, True) for text in options.class_layer]
+    # In order of their names: which layer keeps a band name that two have must not depend on the flags' order.
+    for text, of_classes in sorted(given, key=lambda each: (Path(each[0]).name, each[0])):
         with problems.gather():
-            layers.append(_layer(address, layers, opener))
+            layers.append(_layer(text, layers, opener, of_classes=of_classes))
+    if len(problems.messages) == before:
+        with problems.gather():
+            layers = _as_described(layers, options)
     whole = len(problems.messages) == before
-    if not (opener.options.imagery or options.layer or options.dem):
+    if not (opener.options.imagery or given or options.dem):
         problems.messages.append("There are no predictors. Give --imagery, --layer or --dem.")
     if set(split(options.extra)) & set(CURVATURES) and not find_spec("richdem"):
         problems.messages.append("Curvature needs richdem. Install the `terrain` extra.")
+    if not opener.options.imagery:
+        layers = _main_first(layers)
     return PredictorFiles(dem, tuple(layers), tuple(split(options.extra)), whole)
 
 
-def _dem(options: PredictorOptions, opener: Opener) -> Dem:
-    dem = Dem(opener.single_band(options.dem), options.dem_nodata, options.dem_unit)
-    first = dem.mosaic.rasters[0]
-    if "foot" in first.grid.crs.lower() and not (dem.unit or first.unit):
-        log.warning(
-            "%s: its CRS is in feet, and its elevations are taken as metres. See --dem-unit", first.name
-        )
-    return dem
-
-
-def _layer(text: str, earlier: list[ExtraLayer], opener: Opener) -> ExtraLayer:
+def _layer(text: str, earlier: list[ExtraLayer], opener: Opener, *, of_classes: bool) -> ExtraLayer:
     stem, address = split_name(text)
-    mosaic = opener.mosaic([address])
+    mosaic = opener.single_band([address]) if of_classes else opener.mosaic([address])
     ours = (*BANDS, *INDICES, *TERRAIN, *RESERVED)
     taken = [*ours, *(name for layer in earlier for name in layer.names)]
     first = mosaic.rasters[0]
-    if stem:
+    if stem or of_classes:
         first = replace(first, names=("",) * len(first.names))
-    elif (stem := Path(address.partition("?")[0]).stem) in ours:
+    if not stem and (stem := Path(address.removeprefix("stac:").partition("?")[0]).stem) in ours:
         stem += "_layer"
-    names = band_names(first, stem, taken)
+    stem = stem.replace("=", "_")  # that sign marks a class
+    names = tuple(name.replace("=", "_") for name in band_names(first, stem, taken))
     if clash := set(names) & set(taken):
-        raise InputError(f"{address}: the name {min(clash)} is taken. Choose another: --layer NAME={address}")
-    return ExtraLayer(mosaic, names)
+        flag = "--class-layer" if of_classes else "--layer"
+        raise InputError(f"{address}: the name {min(clash)} is taken. Choose another: {flag} NAME={address}")
+    return (ClassLayer if of_classes else ExtraLayer)(mosaic, names, stem)
+
+
+def _as_described(layers: list[ExtraLayer], options: PredictorOptions) -> list[ExtraLayer]:
+    """The layers with what --layer-nodata and --continuous say of them."""
+
+    def named(name: str | None, flag: str) -> list[int]:
+        found = [at for at, layer in enumerate(layers) if name in (None, layer.name, *layer.names)]
+        if not found:
+            known = ", ".join(layer.name for layer in layers) or "none"
+            raise InputError(f"{flag}: there is no {name or 'such'} layer. The layers are: {known}.")
+        return found
+
+    for name in split(options.continuous):
+        for at in named(name, "--continuous"):
+            layers[at] = replace(layers[at], continuous=True)
+    for text in options.layer_nodata:
+        name, _, listed = text.rpartition("=")
+        words = split(listed.lower())
+        numbers = [word for word in words if word not in ("none", "nan")]
+        if not words or not all(
+            re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", word) for word in numbers
+        ):
+            raise InputError(f"--layer-nodata {text}: give a number or none, as in 255 or chm=255.")
+        for at in named(name or None, "--layer-nodata"):
+            fills, all_real = (
+                (*layers[at].fills, *map(float, numbers)),
+                layers[at].all_real or numbers != words,
+            )
+            layers[at] = replace(layers[at], fills=fills, all_real=all_real)
+    return layers
+
+
+def _main_first(layers: list[ExtraLayer]) -> list[ExtraLayer]:
+    """Without imagery the first layer gives the footprint and the grid.
+
+    It is the one that covers least, as no other ground can be mapped; of those that cover about as
+    little, the one whose pixels are nearest the size of a plot.
+    """
+    sizes = []
+    for layer in layers:
+        grids = [raster.grid for raster in layer.mosaic.rasters]
+        pixel_m2 = [float(central_pixel(grid).width * central_pixel(grid).height) for grid in grids]
+        area = sum(grid.width * grid.height * m2 for grid, m2 in zip(grids, pixel_m2, strict=True))
+        sizes.append((area, round(abs(np.log(pixel_m2[0] / USUAL_PIXEL_M**2)), 1)))
+    least = min((area for area, _ in sizes), default=0)
+    main = sorted((misfit, area, at) for at, (area, misfit) in enumerate(sizes) if area <= 1.5 * least)[:1]
+    return [layers[at] for at in dict.fromkeys([*(at for *_, at in main), *range(len(layers))])]

@@ -1,0 +1,161 @@
+"""What a sample of a layer shows: fill that it does not declare, and class codes that pass for quantities."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from forestmass.errors import InputError
+from forestmass.notices import warn
+from forestmass.predictors.layers import ClassLayer, ExtraLayer
+from forestmass_tiles.fill import USUAL_FILLS, grown
+from forestmass_tiles.grid import Array
+
+MIN_SHARE = 0.002  # of the ground: a smaller patch of one possible value is no sign of fill
+FEW_CLASSES, SOME_CLASSES, MANY_CLASSES = 8, 20, 60
+_QUANTITY = re.compile(r"(?i)(?<![a-z])(age|years?|height|chm|percent|pct)(?![a-z]|.?class)|林龄|树高")
+
+
+@dataclass(frozen=True)
+class BandSample:
+    """Patches of one band's stored values, as (patch, row, column), and those at the plots."""
+
+    values: Array
+    valid: Array
+    forest: Array
+    border: Array  # the outermost pixels of the ground that is mapped
+    at_plots: Array  # NaN where a plot has none
+    observed: Array
+
+    @cached_property
+    def tally(self) -> tuple[Array, Array]:
+        """The distinct values in rising order, and their counts."""
+        values, counts = np.unique(self.values[self.valid], return_counts=True)
+        return values.astype(float), counts
+
+    def neighbours(self) -> tuple[Array, Array]:
+        """The values of valid pixels that lie side by side."""
+        both = self.valid[..., 1:] & self.valid[..., :-1]
+        return self.values[..., 1:][both], self.values[..., :-1][both]
+
+
+def check_layer(layer: ExtraLayer, band: BandSample, source_pixels: float) -> None:
+    """Judge one band. `source_pixels` is how many of the layer's own pixels the grid spans."""
+    path, values = layer.mosaic.rasters[0].path, band.tally[0]
+    if isinstance(layer, ClassLayer):
+        if (values % 1).any():
+            raise InputError(
+                f"{path}: it holds values such as {values[values % 1 > 0][0]:g}, and classes are whole numbers. "
+                "Give a quantity with --layer; make a map of classes again with nearest-neighbour resampling."
+            )
+        return
+    if len(values) < 3:
+        return
+    if not layer.continuous and source_pixels >= 100 and _holds_codes(layer, band):
+        listed = ", ".join(f"{value:.0f}" for value in values[:12]) + ", …" * (len(values) > 12)
+        raise InputError(
+            f"{path}: its values ({listed}) look like codes of classes, which must not be interpolated or ranked. "
+            f"Give it with --class-layer, or set --continuous {layer.name} if they are quantities."
+        )
+    if not layer.all_real and (fills := _apart(*band.tally) or _patches_of_fill(layer, band)):
+        named = ",".join(f"{fill:.10g}" for fill in fills)
+        others = values[~np.isin(values, fills)]
+        raise InputError(
+            f"{path}: {named} looks like fill that is not declared as nodata: the other values run from "
+            f"{others[0]:g} to {others[-1]:g}. Set --layer-nodata {layer.name}={named}, or "
+            f"--layer-nodata {layer.name}=none if it is a real value."
+        )
+
+
+def _apart(values: Array, counts: Array) -> list[float]:
+    """The few whole numbers at either end that stand far from all others. Zero is judged by its patches."""
+    found: list[float] = []
+    for ends, repeats in ((values, counts), (values[::-1], counts[::-1])):
+        for size in range(min(4, len(values) - 2), 0, -1):
+            group, rest = ends[:size], ends[size:]
+            rest = rest[(rest != 0) | (len(rest) < 3)]
+            gap, spread = abs(group[-1] - ends[size]), np.ptp(rest[: len(rest) - 1 * (len(rest) > 20)])
+            if (group % 1).any() or 0 in group:
+                continue
+            if group[0] in USUAL_FILLS and abs(group[0]) > 9:
+                # The tail of a skewed quantity has gaps too, but no value that comes back so often.
+                is_fill = gap > spread or (
+                    gap > spread / 5 and repeats[0] > 5 * repeats[size : size + 5].max()
+                )
+            else:
+                is_fill = (
+                    len(rest) >= 20 and gap > spread and repeats[:size].sum() > MIN_SHARE * counts.sum() + 9
+                )
+            if is_fill:
+                found += sorted(group.tolist())
+                break
+    return found
+
+
+def _patches_of_fill(layer: ExtraLayer, band: BandSample) -> list[float]:
+    """Usual fill values that could be real too, such as 0, and that lie in the forest as fill does."""
+    values, counts = band.tally
+    possible = values[np.isin(values, USUAL_FILLS) & (counts > MIN_SHARE * counts.sum())].tolist()
+    candidates = [value for value in possible if value in (0, values[0], values[-1])]
+    return [value for value in candidates if len(values) > FEW_CLASSES and _is_fill(layer, band, value)]
+
+
+def _is_fill(layer: ExtraLayer, band: BandSample, value: float) -> bool:
+    """Real zeros and ceilings are reached by way of the values near them; fill begins at a cut edge.
+
+    A clear-cut has such an edge too. Plots on it, or the lack of any, settle which it is.
+    """
+    forest, same = band.valid & band.forest, band.valid & (band.values == value)
+    patch, distance = same & forest, np.abs(band.values.astype(np.float32) - value)
+    others, rim = distance[forest & ~same], distance[grown(patch) & forest & ~same]
+    share = patch.sum() / max(forest.sum(), 1)
+    is_solid = (patch & ~grown(band.valid & ~same)).sum() > patch.sum() / 3
+    if share < MIN_SHARE or not is_solid or len(others) < 20:
+        return False
+    nearest, usual, farthest = np.quantile(others, [0.002, 0.25, 0.998])
+    if len(rim) and np.median(rim) < 0.7 * usual:
+        return False
+    plots = np.isfinite(band.at_plots + band.observed)
+    on_it, off_it = (
+        band.observed[plots & (band.at_plots == value)],
+        band.observed[plots & (band.at_plots != value)],
+    )
+    if value == 0 and len(on_it) and len(off_it) and on_it.mean() < off_it.mean() / 2:
+        return False
+    gap = nearest / max(farthest - nearest, 1e-30)
+    is_collar = (patch & band.border).sum() > 0.2 * max((forest & band.border).sum(), 1)
+    is_shunned = not len(on_it) and share * len(off_it) > 3
+    is_belied = len(on_it) > 0 and len(off_it) > 0 and gap > 0.15
+    if gap > 1 or is_collar or is_shunned or is_belied:
+        return True
+    if gap > 0.15:
+        warn(
+            "rasters.maybe_fill",
+            file=layer.mosaic.rasters[0].name,
+            value=value,
+            share=float(share),
+            name=layer.name,
+        )
+    return False
+
+
+def _holds_codes(layer: ExtraLayer, band: BandSample) -> bool:
+    """Whether the values are a few whole numbers in patches, whose neighbours are not the next up or down."""
+    values, first = band.tally[0], layer.mosaic.rasters[0]
+    is_quantity = first.unit or first.scales[0] != 1 or _QUANTITY.search(layer.name)
+    if is_quantity or (values % 1).any() or (len(values) > MANY_CLASSES and values[1] < 1e7):
+        return False
+    left, right = band.neighbours()
+    changes = left != right
+    jumps = np.abs(np.searchsorted(values, left[changes]) - np.searchsorted(values, right[changes]))
+    if not len(jumps):
+        return False
+    in_patches, unordered = changes.mean() < 0.35, (jumps > 1).mean() > 0.25
+    steps = np.diff(values)
+    is_scale = steps.min() == steps.max()  # such as 17, 18, 19 degrees, or ages by fives
+    if len(values) <= FEW_CLASSES:
+        return bool(unordered or (in_patches and not (is_scale and steps[0] == 1 and values[0] > 1)))
+    if len(values) <= SOME_CLASSES:
+        return bool(in_patches and not (is_scale and steps[0] > 1) and (unordered or np.median(steps) > 4))
+    return bool(in_patches and unordered and (np.ptp(values) > 10 * len(values) or values[1] >= 1e7))
