@@ -5,7 +5,9 @@ import logging
 from forestmass.errors import Problems
 from forestmass.field.survey import Survey, read_survey
 from forestmass.mapping.at_plots import sample_plots
+from forestmass.mapping.class_layers import with_plot_classes
 from forestmass.mapping.site import open_site, scratch_folder
+from forestmass.mapping.value_checks import check_values
 from forestmass.model.provenance import provenance_column
 from forestmass.options.commands import SampleOptions
 from forestmass.options.entry import command
@@ -19,13 +21,15 @@ log = logging.getLogger(__name__)
 @command(SampleOptions)
 def sample(options: SampleOptions) -> dict[str, Column]:
     """Write a row for every plot, with its features or why it has none. Returns the columns."""
-    problems = Problems()
+    problems, survey = Problems(), None
     with output_file(options) as path, scratch_folder() as scratch:
         with problems.gather():
             survey = read_survey(options, options.datum_shift, need_target=False)
-        site = open_site(options, scratch, problems)
+        if site := open_site(options, scratch, problems):
+            check_values(site, problems, survey)
         problems.raise_any()
-        assert site
+        assert site and survey
+        site = with_plot_classes(site, survey)
         sampled, plots = sample_plots(site, survey, site.stack.usual()), survey.plots
         measured = _measured(survey, options.unit)
         converted = [header for header, values in measured.items() if values is plots.observed]

@@ -32,7 +32,9 @@ class Region:
         laps = [0]
         if is_geographic(self.crs):  # either may have longitudes past 180°
             edge[:, 0], laps = np.unwrap(edge[:, 0], period=360), [0, 360, -360]
-        return any(self.outline.intersects(shapely.Polygon(edge + [lap, 0]).convex_hull) for lap in laps)
+        return any(
+            self.outline.intersects(shapely.Polygon(np.add(edge, (lap, 0))).convex_hull) for lap in laps
+        )
 
 
 def read_region(options: GridOptions) -> Region:
