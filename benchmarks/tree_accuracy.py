@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.populations import DATA
+from forestmass.field.trees.columns import read_labels
+from forestmass.field.trees.equation import Equation, fit_equation, tree_sizes
 from forestmass.field.trees.height_curve import fill_heights
-from forestmass.field.trees.tree_columns import read_labels
-from forestmass.field.trees.tree_equation import Equation, Floats, fit_equation, tree_sizes
 from forestmass.tables import read_table
+from forestmass.tables.numeric import Floats
 from sample_data.generate_trees import tree_list, true_mass_kg, weighed_trees
 
 CHAVE = Equation("D2H", m=0.0673, n=2 * 0.976, r=0.976, q=0.976)
@@ -34,7 +35,7 @@ def equation_error(weighed: int, draws: int) -> dict[str, float]:
         equation = min(filter(None, fits), key=lambda fit: fit.held_out_log_rmse).equation
         masses = equation.mass_kg(sizes)
         errors[draw] = masses.sum() / truth - 1
-        stated[draw] = equation.variance_of_sum(sizes, masses) ** 0.5 / truth
+        stated[draw] = equation.variance(equation.gradient(sizes, masses)) ** 0.5 / truth
     return {
         "bias": float(errors.mean()),
         "true_se": float(errors.std()),

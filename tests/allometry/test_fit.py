@@ -6,8 +6,8 @@ from pytest import approx
 from typer.testing import CliRunner
 
 from forestmass import InputError, fit_allometry
-from forestmass.cli.allometry import app
-from forestmass.field.trees.tree_equation import fit_equation, tree_sizes
+from forestmass.cli.main import make_app
+from forestmass.field.trees.equation import fit_equation, tree_sizes
 from forestmass.tables import write_table
 from sample_data.generate_trees import weighed_trees
 
@@ -29,7 +29,7 @@ def fit(tmp_path):
 def test_chave_2014_equation_4(real_data, tmp_path, read_rows):
     trees = real_data / "harvest-chave2014" / "Allometry-database-2012m_data.csv"
     flags = ["--wood-density", "Wood.specific.gravity", "--min-dbh", "5", "--out", str(tmp_path)]
-    assert CliRunner().invoke(app, ["fit", str(trees), *flags]).exit_code == 0
+    assert CliRunner().invoke(make_app("allometry"), ["allometry", "fit", str(trees), *flags]).exit_code == 0
     (row,) = (row for row in read_rows(tmp_path / "equations.csv") if row["form"] == "D2H")
     assert (row["trees"], row["pool"]) == ("4004", "above-ground")
     assert [float(row[name]) for name in "rq"] == approx([0.976, 0.976], abs=5e-4)

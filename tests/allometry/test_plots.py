@@ -6,11 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from forestmass.cli.allometry import app
 from pytest import approx
 from typer.testing import CliRunner
 
 from forestmass import InputError, fit_allometry, plot_biomass
+from forestmass.cli.main import make_app
 from forestmass.field.trees.biomass import biomass_at_plots
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import read_table, write_table
@@ -40,7 +40,12 @@ def test_the_command_keeps_the_roster_and_gives_an_empty_plot_zero(write, tmp_pa
         "--out",
         tmp_path / "o.csv",
     ]
-    assert CliRunner().invoke(app, ["plots", *map(str, [write("trees.csv", TREES), *flags])]).exit_code == 0
+    assert (
+        CliRunner()
+        .invoke(make_app("allometry"), ["allometry", "plots", *map(str, [write("trees.csv", TREES), *flags])])
+        .exit_code
+        == 0
+    )
     rows = [
         (r["plot_id"], r["lon"], r["biomass_input"], float(r["biomass"]))
         for r in read_rows(tmp_path / "o.csv")
@@ -104,7 +109,7 @@ def test_hand_calculations(plots, lines, options, expected):
         (TREES, {"plot_size": None, "roster": "plot,area_ha A,0.06 B,"}, "row 3.*is no area"),
         (TREES, {"roster": "plot A C"}, "'B' .1 in all. are not in roster.csv"),
         (TREES, {"roster": "plot X Y", "skip_other_plots": True}, "are not in roster.csv"),
-        (TREES, {"roster": "plot A B A"}, "more than one plot has the id 'A'"),
+        (TREES, {"roster": "plot A B A"}, "'A' is a repeated plot id"),
         (TREES + " a,20,16", {}, "'A', 'a' differ only in case"),
         (TREES + " ,20,16", {}, "row 5.*names no plot"),
         (TREES + " B,,12", {}, "row 5.*--skip-unmeasured"),

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from benchmarks import survey
 from forestmass import InputError, fit_timber, predict_timber, timber_table
-from forestmass.cli.timber import app
+from forestmass.cli.main import make_app
 from forestmass.tables import read_table
 from forestmass.timber.model import close
 from forestmass.timber.outturn import read_shares
@@ -42,7 +42,9 @@ def stands():
 def model(tmp_path_factory):
     out = tmp_path_factory.mktemp("timber")
     arguments = ["fit", str(SAMPLE / "stands.csv"), "--assortments", ",".join(NAMES), "--out", str(out)]
-    assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+    assert (
+        CliRunner().invoke(make_app("timber"), ["timber", *arguments], catch_exceptions=False).exit_code == 0
+    )
     return out
 
 

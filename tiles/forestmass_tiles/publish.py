@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,6 +44,7 @@ def staged_folder(
     The folders `done_with` are removed on success only.
     """
     claim = _claim(out, names, writer, single=False)
+    is_new = not out.exists()
     _make_folder(out / PRIVATE)
     lock = FileLock(out / PRIVATE / "lock", timeout=0)
     try:
@@ -61,6 +62,11 @@ def staged_folder(
     finally:
         shutil.rmtree(stage, ignore_errors=True)
         lock.release()
+        with suppress(OSError):  # a refused run leaves no empty folder
+            if is_new and list((out / PRIVATE).iterdir()) in ([], [Path(lock.lock_file)]):
+                Path(lock.lock_file).unlink(missing_ok=True)
+                (out / PRIVATE).rmdir()
+                out.rmdir()
 
 
 def is_intact(out: Path) -> bool:

@@ -14,7 +14,7 @@ class SizeOptions:
     """What every table of trees has."""
 
     dbh: Annotated[str | None, "The column of diameters at breast height."] = None
-    dbh_unit: Annotated[str | None, "cm, mm, m or in, where the header does not say. Default: cm."] = None
+    dbh_unit: Annotated[str | None, "cm, mm, m or in, where the header does not say."] = None
     height: Annotated[str | None, "The column of tree heights."] = None
     height_unit: Annotated[str | None, "m, dm, cm or ft, where the header does not say. Default: m."] = None
     min_dbh: Annotated[float | None, "Leave out trees under this DBH, in cm."] = None
@@ -36,7 +36,19 @@ class WeighedOptions(SizeOptions):
 class TreeOptions(SizeOptions):
     """How trees become plot biomass. Columns with usual names are found unasked."""
 
-    tree_plot_id: Annotated[str | None, "The column of plot ids in the tree list."] = None
+    tree_plot_id: Annotated[str | None, "The tree list's column of plot ids, or several, as site,plot."] = (
+        None
+    )
+    unique_plot_ids: Annotated[bool, "In the tree list, one plot id is one plot, whatever its site."] = False
+    tree_id: Annotated[str | None, "The columns that tell a plot's stems apart, or none."] = None
+    census_column: Annotated[str | None, "The tree list's column of censuses, years or dates, or none."] = (
+        None
+    )
+    census: Annotated[
+        str | None, "The census to use, as 2018 or last. For change, the two to compare, as 2008,2018."
+    ] = None
+    tree_mass: Annotated[str | None, "A column of each tree's dry mass, in place of --equation."] = None
+    tree_mass_unit: Annotated[str | None, "kg, g, t or lb, where the header does not say."] = None
     tree_sheet: Annotated[str | None, "The sheet of an Excel tree list."] = None
     species: Annotated[str | None, "The column of species, for equations by species."] = None
     wood_density: Annotated[str | None, "A column of wood densities, or one value in g/cm³."] = None
@@ -60,6 +72,10 @@ class TreeOptions(SizeOptions):
     general_equation: Annotated[bool, "Give species with no equation the one fitted to all trees."] = False
     skip_unmeasured: Annotated[bool, "Leave out trees with no DBH, instead of stopping."] = False
     skip_other_plots: Annotated[bool, "Leave out trees of plots not in --plots, instead of stopping."] = False
+    empty_plots: Annotated[bool, "Listed plots that have no row in the tree list have no trees."] = False
+    skip_unvisited: Annotated[bool, "Listed plots that have no row in the tree list were not measured."] = (
+        False
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,10 +96,9 @@ class PlotBiomassOptions(TreeOptions, CommandOptions):
         Address,
         "A fitted model, weighed trees, a table of m, n and r, or m=..,n=..,r=..",
         Mark.ADDRESS,
-        Mark.REQUIRED,
-    ] = NEEDED
+    ] = None
     plots: Annotated[File, "All the plots. Those with no trees get 0.", Mark.IN_MEMORY] = None
-    plot_id: Annotated[str | None, "The column of plot ids in --plots."] = None
+    plot_id: Annotated[str | None, "The column of plot ids in --plots, or several, as site,plot."] = None
     plot_size: Annotated[str | None, "The plots' sides in metres, as 20x30.", JoinedBy("x")] = None
     sheet: Annotated[str | None, "The sheet of an Excel file of plots."] = None
     out: Annotated[File, "The .csv or .xlsx file to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED

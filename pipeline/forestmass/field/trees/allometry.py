@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from forestmass.field.trees.tree_equation import Equation
+from forestmass.field.trees.equation import Equation
 
 KIND = "allometry"
 GENERAL = "*"  # the species of the equation for all trees

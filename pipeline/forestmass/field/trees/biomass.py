@@ -1,7 +1,8 @@
-"""Plot biomass from trees or stand means and an equation."""
+"""Plot biomass from trees or stand means, by an equation or from each tree's own mass."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,198 +10,208 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from forestmass.errors import InputError
-from forestmass.field.trees import tree_columns as columns
-from forestmass.field.trees import tree_plots
+from forestmass.field.trees import filling
 from forestmass.field.trees.allometry import GENERAL, Allometry
+from forestmass.field.trees.censuses import one_census
+from forestmass.field.trees.columns import Rows
+from forestmass.field.trees.equation import Equation, tree_sizes
 from forestmass.field.trees.equation_choice import assign_equations, load_allometry
-from forestmass.field.trees.height_curve import MIN_HEIGHTS, can_fit_heights, fill_heights
-from forestmass.field.trees.tree_columns import Rows
-from forestmass.field.trees.tree_equation import Equation, Floats, tree_sizes
-from forestmass.field.trees.tree_list import TreeList, read_tree_list
+from forestmass.field.trees.inventory import Inventory, TreeList, open_inventory, read_tree_list
+from forestmass.field.trees.keys import Roster
+from forestmass.field.trees.masses import TreeMasses
+from forestmass.notices import phrase, warn
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table, read_table
+from forestmass.tables.numeric import Floats
 from forestmass.tables.table import quoted
 
 log = logging.getLogger(__name__)
 
 Assigned = list[tuple[str, Equation, Rows]]
-MEAN_TREE_BIAS = {
-    "quadratic": "One mean tree stands for each plot, and no interval covers the error of that. In uneven "
-    "stands it gives too little biomass, unless the height is Lorey's (weighted by basal area).",
-    "arithmetic": "The mean DBH is arithmetic, so plot biomass is too low, by a fifth or more in uneven "
-    "stands, and no interval covers this. Give the quadratic mean, or the standard deviation of DBH "
-    "(--dbh-sd).",
-}
+_DECIMALS = 8  # of t/ha: the order of the rows changes a sum only far below this
 
 
 @dataclass(frozen=True)
 class PlotBiomass:
-    """The biomass of every plot on the roster, 0 where there are no trees.
+    """The biomass of every plot on the roster: 0 where there are no trees, and NaN where it was not visited.
 
-    `relative_se` is the standard error that the coefficients give the plots' mean, over that mean; None for
-    the user's own coefficients. `description` is ready for JSON. `details` has more columns, a value a plot.
+    `relative_se` is the standard error that the coefficients give the plots' mean, over that mean; None unless
+    the equation was fitted here. `description` is ready for JSON. `details` has more columns, a value a plot.
+    `gradients` gives each fitted equation, by species, with the slope of the plots' mean in its coefficients.
     """
 
     t_ha: Floats
     relative_se: float | None
     description: dict[str, Any]
     details: dict[str, Any]
+    gradients: dict[str, tuple[Equation, Floats]] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class _Masses:
+    """The mass of each counted row's tree, and how it was found."""
+
+    kg: Floats
+    sizes: Floats
+    assigned: Assigned
+    modelled: Rows
+    beyond: Rows
+    filled_densities: int = 0
 
 
 def biomass_at_plots(
     trees: Path,
-    equation: Path | str,
+    equation: Path | str | None,
     roster: Table,
     plot_ids: list[str],
     plot_area_ha: ArrayLike | None,
     options: TreeOptions,
+    key: Sequence[str] = (),
 ) -> PlotBiomass:
-    """Biomass for `plot_ids`, the ids of the roster's rows. Areas are one for all or one each, or NaN."""
-    allometry = load_allometry(equation)
+    """Biomass for `plot_ids`, which join the roster's columns `key`. Areas are one for all or one each, or NaN."""
+    allometry = allometry_of(equation, options)
     table = read_table(trees, sheet=options.tree_sheet)
-    return sum_plots(
-        table, read_tree_plots(table, options), allometry, roster, plot_ids, plot_area_ha, options
-    )
+    inventory = open_inventory(table, Roster(roster, plot_ids, tuple(key)), options)
+    return sum_plots(inventory, allometry, plot_area_ha, options)
 
 
-def read_tree_plots(table: Table, options: TreeOptions) -> columns.Labels:
-    """The plot of every row of a tree list."""
-    return tree_plots.read_plots(table, table.find(tree_plots.PLOT, options.tree_plot_id))
+def allometry_of(equation: Path | str | None, options: TreeOptions) -> Allometry | None:
+    """What --equation names. Without it, the list must give each tree's mass."""
+    if equation and options.tree_mass:
+        raise InputError("--equation and --tree-mass both give each tree's mass. Give one of them.")
+    if options.empty_plots and options.skip_unvisited:
+        raise InputError("--empty-plots and --skip-unvisited contradict each other. Give one of them.")
+    return load_allometry(equation) if equation else None
 
 
 def sum_plots(
-    table: Table,
-    plots: columns.Labels,
-    allometry: Allometry,
-    roster: Table,
-    ids: list[str],
+    inventory: Inventory, allometry: Allometry | None, plot_area_ha: ArrayLike | None, options: TreeOptions
+) -> PlotBiomass:
+    """The biomass at the list's only census, or at the one that the options choose."""
+    rows = one_census(inventory.table, inventory.plots.labels, inventory.census_headers, options)
+    return sum_census(inventory, rows, allometry, plot_area_ha, options)
+
+
+def sum_census(
+    inventory: Inventory,
+    rows: Rows,
+    allometry: Allometry | None,
     plot_area_ha: ArrayLike | None,
     options: TreeOptions,
 ) -> PlotBiomass:
-    """t/ha = Σ m·Dⁿ·Hʳ·ρ^q × stems per hectare / 1000, over each plot's rows."""
+    """t/ha = Σ kg × stems per hectare / 1000, over each plot's trees among `rows`."""
+    ids = inventory.roster.ids
     areas = None if plot_area_ha is None else np.broadcast_to(np.asarray(plot_area_ha, float), len(ids))
-    trees = read_tree_list(table, plots, roster, ids, areas, options)
-    assigned = assign_equations(
-        trees, allometry, _form(trees, allometry, options), general=options.general_equation
-    )
-    height_m, modelled = _heights(trees, assigned)
-    sizes = tree_sizes(trees.dbh_cm[trees.counted], height_m, _wood_density(trees, assigned, options))
-    t_ha, beyond = trees.stems_ha[trees.counted] / 1000, np.zeros(len(sizes), dtype=bool)
-    for _, equation, rows in assigned:
-        t_ha[rows] *= equation.mass_kg(sizes[rows])
-        beyond[rows] = equation.beyond_range(sizes[rows])
-    relative_se = _relative_se(assigned, sizes, t_ha) if allometry.fitted else None
-    details = _details(trees, modelled, beyond, len(ids))
+    trees = read_tree_list(inventory.take(rows), areas, options, with_masses=allometry is None)
+    unvisited = _unvisited(inventory, rows, options)
+    masses = _by_equation(trees, allometry, options) if allometry else _as_listed(trees)
+    of_rows = masses.kg * trees.stems_ha[trees.counted] / 1000
+    t_ha = np.where(unvisited, np.nan, trees.by_plot(of_rows, len(ids)).round(_DECIMALS))
+    shares, fitted = of_rows / np.sum(~unvisited), bool(allometry and allometry.fitted)
+    gradients = {
+        species: (equation, equation.gradient(masses.sizes[own], shares[own]))
+        for species, equation, own in masses.assigned
+        if fitted
+    }
+    relative_se = round(equation_error(gradients) / (float(shares.sum()) or 1), 12) if fitted else None
+    details = _details(trees, masses, len(ids))
     description = {
-        "method": "mean tree" if trees.mean_dbh else "each tree",
+        "method": "tree masses" if trees.mass else "mean tree" if trees.mean_dbh else "each tree",
+        "mass_column": trees.mass.header if trees.mass else None,
         "mean_dbh": trees.mean_dbh,
-        "fitted": allometry.fitted,
-        "pool": _pool(allometry, options),
-        "form": ", ".join(dict.fromkeys(equation.form for _, equation, _ in assigned)),
-        "equations": [_describe(*each) for each in assigned],
+        "fitted": fitted,
+        "pool": _pool(allometry or trees.mass, options),
+        "form": ", ".join(dict.fromkeys(equation.form for _, equation, _ in masses.assigned)),
+        "equations": [_describe(*each) for each in masses.assigned],
         "relative_se": relative_se,
         "min_dbh_cm": options.min_dbh,
-        "trees": len(sizes),
+        "trees": len(of_rows),
         **trees.left_out,
         "dead_included": int(trees.dead[trees.counted].sum()),
-        "modelled_heights": int(modelled.sum()),
-        "beyond_range": int(beyond.sum()),
-        "beyond_range_share": float(t_ha[beyond].sum() / t_ha.sum()) if beyond.any() else 0.0,
-        "empty_plots": [ids[place] for place in np.flatnonzero(details["trees"] == 0)],
-        "warnings": [MEAN_TREE_BIAS[trees.mean_dbh]] if trees.mean_dbh else [],
+        "modelled_heights": int(masses.modelled.sum()),
+        "filled_wood_densities": masses.filled_densities,
+        "beyond_range": int(masses.beyond.sum()),
+        "beyond_range_share": float(of_rows[masses.beyond].sum() / (of_rows.sum() or 1)),
+        "empty_plots": [ids[place] for place in np.flatnonzero((details["trees"] == 0) & ~unvisited)],
+        "warnings": [phrase(f"trees.mean_tree_{trees.mean_dbh}").text()] if trees.mean_dbh else [],
     }
-    _tell(trees, description, beyond)
-    return PlotBiomass(trees.by_plot(t_ha, len(ids)), relative_se, description, details)
+    _tell(trees, description, masses.beyond)
+    return PlotBiomass(t_ha, relative_se, description, details, gradients)
 
 
-def _details(trees: TreeList, modelled: Rows, beyond: Rows, plots: int) -> dict[str, Any]:
-    return {
-        "trees": trees.by_plot(np.ones(len(beyond)), plots).astype(int),
-        "stems_ha": trees.by_plot(trees.stems_ha[trees.counted], plots).round(1),
-        "basal_area_m2_ha": trees.by_plot(trees.basal_area_m2_ha, plots).round(2),
-        "modelled_heights": trees.by_plot(modelled, plots).astype(int),
-        "beyond_range": trees.by_plot(beyond, plots).astype(int),
-        "beyond_range_rows": _rows_by_plot(trees, beyond, plots),
-    }
+def equation_error(gradients: dict[str, tuple[Equation, Floats]]) -> float:
+    """Species' equations are independent. The general one shares their trees, so its error adds in full."""
+    variances = {species: equation.variance(gradient) for species, (equation, gradient) in gradients.items()}
+    return float(variances.pop(GENERAL, 0.0) ** 0.5 + sum(variances.values()) ** 0.5)
 
 
-def _curve_heights(trees: TreeList) -> Floats:
-    """The counted rows' heights that a curve may learn from: a dead tree has often lost its top."""
-    return np.where(trees.dead, np.nan, trees.height_m)[trees.counted]
-
-
-def _can_have_heights(trees: TreeList) -> bool:
-    complete = not np.isnan(trees.height_m[trees.counted]).any()
-    return complete or can_fit_heights(trees.dbh_cm[trees.counted], _curve_heights(trees))
-
-
-def _form(trees: TreeList, allometry: Allometry, options: TreeOptions) -> str | None:
-    if options.form or _can_have_heights(trees) or not allometry.fitted:
-        return options.form
-    if any(equation.r for equation in allometry.chosen().values()):
-        log.warning(
-            "%s: too few heights were found (see --height), so the equation in DBH alone is used",
-            trees.table.path.name,
+def _unvisited(inventory: Inventory, rows: Rows, options: TreeOptions) -> Rows:
+    """The plots that were not measured. A few plots with no row in the whole list are taken as treeless."""
+    ids = inventory.roster.ids
+    absent, never = (
+        ~np.isin(np.arange(len(ids)), places) for places in (inventory.place[rows], inventory.place)
+    )
+    many = absent.sum() > max(1, len(ids) / 10)
+    if (many or (absent & ~never).any()) and not (options.empty_plots or options.skip_unvisited):
+        names = quoted([ids[place] for place in np.flatnonzero(absent)[:10]])
+        raise InputError(
+            f"{inventory.table.path}: {absent.sum()} of the {len(ids)} plots have no row"
+            f"{'' if rows.all() else ' at one census'}: {names}. Set --empty-plots if they have no trees, or "
+            "--skip-unvisited if they were not measured. A row with only a plot's id marks it as empty."
         )
+    return absent & options.skip_unvisited
+
+
+def _as_listed(trees: TreeList) -> _Masses:
+    assert trees.mass
+    kg = trees.mass.kg[trees.counted]
+    none = np.zeros(len(kg), dtype=bool)
+    return _Masses(kg, tree_sizes(trees.dbh_cm[trees.counted]), [], none, none)
+
+
+def _by_equation(trees: TreeList, allometry: Allometry, options: TreeOptions) -> _Masses:
+    form = options.form or _possible_form(trees, allometry)
+    assigned = assign_equations(trees, allometry, form, general=options.general_equation)
+    dbh_cm = trees.dbh_cm[trees.counted]
+    kg = np.zeros(len(dbh_cm))
+    beyond, with_height, with_density = np.zeros((3, len(kg)), dtype=bool)
+    for _, equation, rows in assigned:
+        with_height[rows], with_density[rows] = bool(equation.r), bool(equation.q)
+    height_m, modelled = filling.heights(trees, with_height)
+    density, filled = filling.wood_densities(trees, with_density, options.wood_density)
+    sizes = tree_sizes(dbh_cm, height_m, density)
+    for _, equation, rows in assigned:
+        kg[rows], beyond[rows] = equation.mass_kg(sizes[rows]), equation.beyond_range(sizes[rows])
+    return _Masses(kg, sizes, assigned, modelled, beyond, filled)
+
+
+def _possible_form(trees: TreeList, allometry: Allometry) -> str | None:
+    if filling.can_have_heights(trees) or not allometry.fitted:
+        return None
+    if any(equation.r for equation in allometry.chosen().values()):
+        warn("trees.too_few_heights", file=trees.table.path.name)
     return "D"
 
 
-def _heights(trees: TreeList, assigned: Assigned) -> tuple[Floats, Rows]:
-    """The counted rows' heights (1 where none is known or needed), and which come from the curve."""
-    measured = trees.height_m[trees.counted]
-    missing = np.isnan(measured) & _need(assigned, "r")
-    if not missing.any():
-        return np.nan_to_num(measured, nan=1.0), missing
-    if not _can_have_heights(trees):
-        raise InputError(
-            f"{trees.table.path}: the equation needs heights, missing in {_name(trees, missing)}, and a "
-            f"height curve needs {MIN_HEIGHTS} measured trees. Add heights, set --height, or use an "
-            "equation in DBH alone."
-        )
-    groupings = [trees.place[trees.counted], trees.species.of_row[trees.counted]]
-    curve, sigma = fill_heights(trees.dbh_cm[trees.counted], _curve_heights(trees), groupings)
-    log.info(
-        "%d heights come from a curve, around which measured ones vary by %.0f%%", missing.sum(), 100 * sigma
-    )
-    return np.where(np.isnan(measured), curve, measured), missing
+def _details(trees: TreeList, masses: _Masses, plots: int) -> dict[str, Any]:
+    beyond_rows: list[list[str]] = [[] for _ in range(plots)]
+    for row in np.flatnonzero(trees.in_table(masses.beyond)).tolist():
+        beyond_rows[trees.place[row]].append(str(trees.table.row_number(row)))
+    return {
+        "trees": trees.by_plot(np.ones(len(masses.kg)), plots).astype(int),
+        "stems_ha": trees.by_plot(trees.stems_ha[trees.counted], plots).round(1),
+        "basal_area_m2_ha": trees.by_plot(trees.basal_area_m2_ha, plots).round(2),
+        "modelled_heights": trees.by_plot(masses.modelled, plots).astype(int),
+        "beyond_range": trees.by_plot(masses.beyond, plots).astype(int),
+        "beyond_range_rows": ["; ".join(numbers) for numbers in beyond_rows],
+    }
 
 
-def _need(assigned: Assigned, exponent: str) -> Rows:
-    """The counted rows whose equation has this exponent."""
-    return np.asarray(np.any([rows for _, equation, rows in assigned if getattr(equation, exponent)], axis=0))
-
-
-def _wood_density(trees: TreeList, assigned: Assigned, options: TreeOptions) -> Floats | None:
-    needed = _need(assigned, "q")
-    if not needed.any():
-        if options.wood_density:
-            log.warning("--wood-density has no effect: the equation has no term for it")
-        return None
-    if options.wood_density and (value := columns.number_in(options.wood_density)) is not None:
-        if not 0.05 <= value <= 1.5:
-            raise InputError(f"--wood-density {value:g}: give it in g/cm³, from 0.05 to 1.5.")
-        return np.full(len(needed), value)
-    header = trees.table.find(columns.WOOD_DENSITY, options.wood_density)
-    density = columns.read_wood_density(trees.table, header)
-    trees.table.refuse(
-        header, _in_table(trees, needed) & np.isnan(density), "is no wood density, which the equation needs."
-    )
-    return np.nan_to_num(density[trees.counted], nan=1.0)
-
-
-def _relative_se(assigned: Assigned, sizes: Floats, t_ha: Floats) -> float:
-    """Species' equations are independent. The general one shares their trees, so its error adds in full."""
-    variances = {name: equation.variance_of_sum(sizes[rows], t_ha[rows]) for name, equation, rows in assigned}
-    se = variances.pop(GENERAL, 0.0) ** 0.5 + sum(variances.values()) ** 0.5
-    return float(se / t_ha.sum()) if se else 0.0
-
-
-def _pool(allometry: Allometry, options: TreeOptions) -> str:
-    if options.pool and allometry.pool not in (None, options.pool):
-        raise InputError(
-            f"--pool {options.pool}: the equation gives {allometry.pool} mass. Leave out --pool."
-        )
-    return options.pool or allometry.pool or "not stated"
+def _pool(source: Allometry | TreeMasses | None, options: TreeOptions) -> str:
+    known = source.pool if source else None
+    if options.pool and known not in (None, options.pool):
+        raise InputError(f"--pool {options.pool}: the trees' masses are {known}. Leave out --pool.")
+    return options.pool or known or "not stated"
 
 
 def _describe(species: str, equation: Equation, rows: Rows) -> dict[str, Any]:
@@ -208,47 +219,22 @@ def _describe(species: str, equation: Equation, rows: Rows) -> dict[str, Any]:
     return {"species": species, **fields, "trees": int(rows.sum())}
 
 
-def _in_table(trees: TreeList, of_counted: Rows) -> Rows:
-    rows = np.zeros_like(trees.counted)
-    rows[trees.counted] = of_counted
-    return rows
-
-
-def _name(trees: TreeList, of_counted: Rows) -> str:
-    return columns.name_rows(trees.table, _in_table(trees, of_counted))
-
-
-def _rows_by_plot(trees: TreeList, of_counted: Rows, plots: int) -> list[str]:
-    numbers: list[list[str]] = [[] for _ in range(plots)]
-    for row in np.flatnonzero(_in_table(trees, of_counted)).tolist():
-        numbers[trees.place[row]].append(str(trees.table.row_number(row)))
-    return ["; ".join(each) for each in numbers]
-
-
 def _tell(trees: TreeList, description: dict[str, Any], beyond: Rows) -> None:
-    name = trees.table.path.name
-    for equation in description["equations"][:10]:
-        log.info(
-            "%s (kg, cm, m; pool: %s) for %d rows",
-            equation["formula"],
-            description["pool"],
-            equation["trees"],
-        )
+    file = trees.table.path.name
+    for each in description["equations"][:10]:
+        log.info("%s (kg, cm, m; pool: %s) for %d rows", each["formula"], description["pool"], each["trees"])
     for reason, count in trees.left_out.items():
-        if count:
-            level = logging.INFO if reason in ("dead", "under_min_dbh") else logging.WARNING
-            log.log(level, "%s: %d left out: %s", name, count, reason.replace("_", " ").replace("dbh", "DBH"))
-    for warning in description["warnings"]:
-        log.warning("%s: %s", name, warning)
+        if count and reason in ("dead", "under_min_dbh"):
+            log.info("%s: %d left out: %s", file, count, reason.replace("_", " ").replace("dbh", "DBH"))
+        elif count:
+            warn("trees.left_out", file=file, count=count, reason=phrase(f"trees.{reason}"))
+    if trees.mean_dbh:
+        warn("trees.in_file", file=file, text=phrase(f"trees.mean_tree_{trees.mean_dbh}"))
     if empty := description["empty_plots"]:
-        log.warning(
-            "%s has no trees for %d plots, which get 0 t/ha: %s", name, len(empty), quoted(empty[:10])
-        )
+        warn("trees.empty_plots", file=file, count=len(empty), plots=quoted(sorted(empty)[:10]))
     if beyond.any():
-        log.warning(
-            "%s: trees beyond the sizes that were weighed: %d, with %.2f%% of the biomass (%s)",
-            *(name, beyond.sum(), 100 * description["beyond_range_share"], _name(trees, beyond)),
-        )
+        share = description["beyond_range_share"]
+        warn("trees.beyond_range", file=file, count=int(beyond.sum()), share=share, rows=trees.name(beyond))
     if description["relative_se"]:
         log.info(
             "The equation gives the mean biomass a standard error of %.1f%%", 100 * description["relative_se"]

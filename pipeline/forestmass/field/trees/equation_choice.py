@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.trees import own_equations, weighed_trees
+from forestmass.field.trees import own_equations, weighed
 from forestmass.field.trees.allometry import GENERAL, KIND, Allometry
-from forestmass.field.trees.tree_columns import Rows
-from forestmass.field.trees.tree_equation import Equation
-from forestmass.field.trees.tree_list import TreeList
+from forestmass.field.trees.columns import Rows
+from forestmass.field.trees.equation import Equation
+from forestmass.field.trees.inventory import TreeList
+from forestmass.notices import warn
+from forestmass.options.trees import WeighedOptions
 from forestmass.stored import read_model
 from forestmass.tables import Table, read_table, units
 from forestmass.tables.table import quoted
@@ -29,8 +31,8 @@ def load_allometry(equation: Path | str) -> Allometry:
     if own_equations.holds_coefficients(table):
         return _with_covariance(table, own_equations.read_coefficients(table))
     try:
-        trees = weighed_trees.read_weighed_trees(table)
-        return weighed_trees.as_allometry(trees, weighed_trees.fit_species(trees))
+        trees = weighed.read_weighed_trees(table, WeighedOptions())
+        return weighed.as_allometry(trees, weighed.fit_species(trees))
     except InputError as error:
         if " --" not in str(error):
             raise
@@ -49,7 +51,7 @@ def _with_covariance(table: Table, own: Allometry) -> Allometry:
         theirs, ours = ({s: e.formula for s, e in source.chosen().items()} for source in (own, fitted))
         if theirs == ours:
             return fitted
-    log.warning("%s: no model.json beside it has these equations, so their error is unknown", table.path.name)
+    warn("trees.no_covariance", file=table.path.name)
     return own
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from forestmass.field.trees.tree_equation import Floats
+from forestmass.tables.numeric import Floats
 
 MIN_HEIGHTS = 5
 LEVELLING_CM = (2.0, 5.0, 10.0, 20.0, 40.0)

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.trees import tree_columns as columns
+from forestmass.field.trees import columns
 from forestmass.field.trees.allometry import GENERAL, Allometry
-from forestmass.field.trees.tree_equation import FORMS, Equation
+from forestmass.field.trees.equation import FORMS, Equation
 from forestmass.tables import Table, units
 
 _INLINE = re.compile(r"\s*(m|n|r|q|form)\s*=", re.IGNORECASE)

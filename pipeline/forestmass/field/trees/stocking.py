@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.trees import tree_columns as columns
-from forestmass.field.trees.tree_columns import Indices, Rows
-from forestmass.field.trees.tree_equation import Floats
+from forestmass.field.trees import columns
+from forestmass.field.trees.columns import Indices, Rows
 from forestmass.tables import Table, units
+from forestmass.tables.numeric import Floats
 
 EXPANSION = columns.role("expansion factor", "--expansion", "expansion expf ef tpa_unadj 扩展因子 扩展系数")
 _COUNT = columns.role(

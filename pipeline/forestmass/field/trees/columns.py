@@ -1,6 +1,6 @@
 """The measurements of trees in a table: found by name, in cm, m, kg and g/cm³, and checked for sense."""
 
-import logging
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forestmass.errors import InputError
-from forestmass.field.trees.tree_equation import Floats
+from forestmass.notices import Phrase, assume, phrase, warn
 from forestmass.tables import Role, Table, units
 from forestmass.tables.cells import is_blank
-
-log = logging.getLogger(__name__)
+from forestmass.tables.numeric import Floats
 
 Indices = NDArray[np.intp]
 Rows = NDArray[np.bool_]
@@ -58,6 +57,20 @@ WOOD_DENSITY = role(
     "wd wsg rho ρ wood_specific_gravity basic_density 木材密度 基本密度 木材基本密度",
     "wood density",
 )
+MASS = role(
+    "dry mass",
+    "--mass",
+    "w mass weight biomass agb dry_weight dry_biomass above_ground above_ground_biomass above_ground_mass "
+    "above_ground_dry_mass dry_total_agb total_biomass total_mass whole_tree whole_tree_biomass tree_biomass "
+    "生物量 生物量w 干重 干质量 地上生物量 地上部分生物量 地上干重 单木生物量 单株生物量 总生物量 "
+    "全株生物量 全树生物量",
+    "mass",
+)
+_POOLS = {
+    "above-ground": "above|agb|drybioag|地上",
+    "whole-tree": "whole|^total(bio|dry)?mass|全株|全树|整株|^总生物量",
+}
+MAX_CODES = 2000
 MAX_DBH_CM, MAX_HEIGHT_M = 1200, 120
 
 
@@ -74,18 +87,47 @@ class Labels:
     def rows_where(self, of_name: Sequence[bool]) -> Rows:
         return np.array(of_name, dtype=bool)[self.of_row]
 
+    def take(self, rows: Rows) -> "Labels":
+        return Labels(self.names, self.of_row[rows])
+
+    def pairs(self, other: "Labels") -> Indices:
+        """For each row, a number that stands for its name together with its name in `other`."""
+        return self.of_row * len(other.names) + other.of_row
+
 
 def read_labels(table: Table, header: str | None, key: Callable[[str], str] = str) -> Labels:
     """A column as labels, one for all spellings with the same `key`. Blanks, or no column, give ""."""
     if header is None:
         return Labels([""], np.zeros(len(table), dtype=np.intp))
-    cells = table.text(header)
+    return as_labels(table.text(header), key)
+
+
+def as_labels(cells: Sequence[str], key: Callable[[str], str] = str) -> Labels:
+    """Cells as labels, likewise."""
     keys = {cell: "" if is_blank(cell) else key(cell) for cell in dict.fromkeys(cells)}
     places = {same: place for place, same in enumerate(dict.fromkeys(keys.values()))}
     spellings = {same: cell if same else "" for cell, same in reversed(keys.items())}
     of_cell = {cell: places[same] for cell, same in keys.items()}
     of_row = np.fromiter(map(of_cell.__getitem__, cells), np.intp, len(cells))
     return Labels([spellings[same] for same in places], of_row)
+
+
+def codes_by_column(table: Table) -> dict[str, set[str]]:
+    """The distinct cells of each column that has few enough to be codes, words or dates."""
+    distinct = ((header, set(table.text(header))) for header in table.headers)
+    return {header: cells for header, cells in distinct if len(cells) <= MAX_CODES}
+
+
+def header_says(header: str, pattern: str) -> bool:
+    """Whether a pattern is found in a header's words, which spaces separate; Chinese stays joined.
+
+    >>> header_says("isDead_2021", "is dead"), header_says("是否枯死", "枯死")
+    (True, True)
+    """
+    return (
+        re.search(pattern, re.sub(r"(?<=[^\x00-\x7f]) (?=[^\x00-\x7f])", "", " ".join(units.words(header))))
+        is not None
+    )
 
 
 def find_optional(table: Table, wanted: Role, chosen: str | None) -> str | None:
@@ -124,11 +166,22 @@ def read_sizes(
         )
     odd = (dbh_cm > 30) & (height_m / dbh_cm < 0.1) | (height_m > 15) & (height_m / dbh_cm > 4)
     if odd.any():
-        log.warning(
-            "%s: DBH and height do not fit together in %s. Is a decimal point misplaced?",
-            *(table.path.name, name_rows(table, odd)),
-        )
+        warn("trees.odd_shape", file=table.path.name, rows=name_rows(table, odd))
+    for header, stated, unit in ((dbh, dbh_unit, "cm"), (height, height_unit, "m")):
+        if header:
+            assume_unit(table, header, stated, unit)
     return dbh_cm, height_m
+
+
+def is_stated(table: Table, header: str, flag: str | None) -> bool:
+    """Whether a flag or the header gives a column's unit."""
+    return bool(flag or table.given_unit(header))
+
+
+def assume_unit(table: Table, header: str, flag: str | None, unit: str) -> None:
+    """Say that a column is taken in `unit`, if nothing states one."""
+    if not is_stated(table, header, flag):
+        assume("trees.unit", file=table.path.name, column=header, unit=unit)
 
 
 def _check_units(
@@ -155,24 +208,36 @@ def _check_units(
 
 
 def read_mass(table: Table, header: str, unit: str | None, dbh_cm: Floats) -> Floats:
-    """Mass in kg, NaN where blank or 0."""
+    """The mass of weighed trees in kg, NaN where blank or 0."""
     mass_kg = _positive(table, header, "kg", unit)
-    # Trees of every kind weigh about 0.1·D^2.4 kg, and their leaves alone some hundredths of that.
-    ratio = median(mass_kg / (0.1 * dbh_cm**2.4))
-    if not unit and (ratio > 20 or ratio < 0.005):
+    ratio = mass_against_usual(mass_kg, dbh_cm)
+    if not unit and (ratio > 20 or ratio < 0.005):  # leaves alone weigh some hundredths of a tree
         raise InputError(
             f"{table.path}: column '{header}' gives a median mass of {median(mass_kg):.4g} kg at a DBH of "
             f"{median(dbh_cm):.4g} cm. Is it in {'g' if ratio > 1 else 't'}? Set --mass-unit (g, t or kg), "
             "and check --dbh-unit."
         )
+    assume_unit(table, header, unit, "kg")
     return mass_kg
+
+
+def mass_against_usual(mass_kg: Floats, dbh_cm: Floats) -> float:
+    """The median ratio of these masses to 0.1·D^2.4 kg, which is roughly what trees of every kind weigh."""
+    return median(mass_kg / (0.1 * dbh_cm**2.4))
+
+
+def pool_of(table: Table, header: str) -> str | None:
+    """What a column of masses weighs, if its header says."""
+    if re.search("fresh|green|wet|鲜", units.key(header)):
+        warn("trees.fresh_mass", file=table.path.name, column=header)
+    return next((pool for pool, words in _POOLS.items() if re.search(words, units.key(header))), None)
 
 
 def read_wood_density(table: Table, header: str) -> Floats:
     """Wood density in g/cm³. No wood is over 1.5 g/cm³ or under 50 kg/m³, so the values tell their unit."""
     density = _positive(table, header, "g/cm3", None)
     if median(density) > 50:
-        log.info("%s: column '%s' is converted from kg/m3 to g/cm3", table.path.name, header)
+        assume("trees.unit", file=table.path.name, column=header, unit="kg/m3")
         density = density / 1000
     table.refuse(header, (density < 0.05) | (density > 1.5), "is no density of wood. Give 0.05 to 1.5 g/cm3.")
     return density
@@ -184,9 +249,10 @@ def _positive(table: Table, header: str, unit: str, stated: str | None) -> Float
     return np.where(values > 0, values, np.nan)
 
 
-def name_rows(table: Table, rows: Rows, limit: int = 10) -> str:
+def name_rows(table: Table, rows: Rows, limit: int = 10) -> Phrase:
     """Rows as a spreadsheet numbers them, for a message."""
     indices = np.flatnonzero(rows)
-    more = f" and {len(indices) - limit:,} more" if len(indices) > limit else ""
-    numbers = ", ".join(str(table.row_number(index)) for index in indices[:limit])
-    return f"row{'s' * (len(indices) > 1)} {numbers}{more}"
+    code = "trees.many_rows" if len(indices) > limit else "trees.rows" if len(indices) > 1 else "trees.row"
+    return phrase(
+        code, rows=[table.row_number(index) for index in indices[:limit]], more=len(indices) - limit
+    )

@@ -1,24 +1,26 @@
 """A tree list, a tally or a table of stand means, read into the rows that count."""
 
-import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.trees import stocking, tree_plots
-from forestmass.field.trees import tree_columns as columns
-from forestmass.field.trees.tree_columns import Indices, Labels, Rows
-from forestmass.field.trees.tree_equation import Floats
-from forestmass.field.trees.tree_status import find_dead
+from forestmass.field.trees import censuses, columns, keys, masses, stocking
+from forestmass.field.trees.columns import Indices, Labels, Rows
+from forestmass.field.trees.keys import Roster, TreePlots
+from forestmass.field.trees.status import STATUS, find_dead
+from forestmass.notices import Phrase, warn
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table, units
+from forestmass.tables.numeric import Floats
 from forestmass.tables.table import quoted
-
-log = logging.getLogger(__name__)
 
 DBH_SD = columns.role("DBH standard deviation", "--dbh-sd", "sd_dbh dbh_sd dbh_std 胸径标准差", "length")
 MAX_BASAL_AREA_M2_HA = 150
+_CM_IN_INCH = 2.54
+_OF_TREES = (
+    r"species|genus|family|taxon|status|dead|live|sub ?plot|\bsubp\b|quadrat|crew|observer|树种|调查员"
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class TreeList:
     dbh_cm: Floats
     height_m: Floats
     stems_ha: Floats
+    mass: masses.TreeMasses | None  # where the list gives them, and no equation does
     mean_dbh: str | None  # None where the rows are trees
     left_out: dict[str, int]
 
@@ -40,49 +43,111 @@ class TreeList:
         """Sums of a value that each counted row has."""
         return np.bincount(self.place[self.counted], values, minlength=plots).astype(float)
 
+    def in_table(self, of_counted: Rows) -> Rows:
+        """Marks on the counted rows, as marks on all."""
+        rows = np.zeros_like(self.counted)
+        rows[self.counted] = of_counted
+        return rows
+
+    def name(self, of_counted: Rows) -> Phrase:
+        """Some of the counted rows, for a message."""
+        return columns.name_rows(self.table, self.in_table(of_counted))
+
     @property
     def basal_area_m2_ha(self) -> Floats:
         """π/4·D² of the trees that each counted row stands for."""
         return (np.pi / 4 * (self.dbh_cm / 100) ** 2 * self.stems_ha)[self.counted]
 
 
+@dataclass(frozen=True)
+class Inventory:
+    """A tree list whose rows are on their plots, with all its censuses. `codes` is of `codes_by_column`."""
+
+    table: Table
+    codes: dict[str, set[str]]
+    plots: TreePlots
+    roster: Roster
+    place: Indices
+    census_headers: list[str]
+
+    def take(self, rows: Rows) -> "Inventory":
+        """These rows alone."""
+        if rows.all():
+            return self
+        table = self.table.take(np.flatnonzero(rows).tolist())
+        plots = replace(self.plots, labels=self.plots.labels.take(rows))
+        return replace(self, table=table, plots=plots, place=self.place[rows])
+
+
+def open_inventory(table: Table, roster: Roster | None, options: TreeOptions) -> Inventory:
+    """Put each row on its plot. With no roster, the plots are those that the list names."""
+    codes, plots = columns.codes_by_column(table), keys.read_plots(table, roster, options)
+    census_headers = [
+        h for h in censuses.census_columns(table, codes, options.census_column) if h not in plots.key
+    ]
+    if not options.unique_plot_ids:
+        known = {*census_headers, *censuses.id_columns(table, options.tree_id), *_described(table, options)}
+        keys.refuse_hidden_sites(table, plots, [header for header in codes if header not in known])
+    roster = roster or keys.own_roster(table, plots)
+    place = keys.place_on_roster(table, plots, roster, options)
+    return Inventory(table, codes, plots, roster, place, census_headers)
+
+
+def _described(table: Table, options: TreeOptions) -> list[str]:
+    """The columns that describe a tree, or a part of a plot."""
+    roles = (columns.DBH_OR_MEAN, columns.HEIGHT, columns.SPECIES, STATUS, stocking.STEMS, stocking.EXPANSION)
+    named = {options.dbh, options.height, options.species, options.status, options.plot_area}
+    return [
+        header
+        for header in table.headers
+        if header in named
+        or table.unit(header)
+        or any(role.matches(header) for role in roles)
+        or columns.header_says(header, _OF_TREES)
+    ]
+
+
 def read_tree_list(
-    table: Table, plots: Labels, roster: Table, ids: list[str], area_ha: Floats | None, options: TreeOptions
+    inventory: Inventory, area_ha: Floats | None, options: TreeOptions, *, with_masses: bool
 ) -> TreeList:
-    """Read the rows, and put each on its plot of the roster."""
-    place = tree_plots.place_on_roster(table, plots, roster, ids, skip=options.skip_other_plots)
-    dbh = table.find(columns.DBH_OR_MEAN, options.dbh)
-    height = columns.find_optional(table, columns.HEIGHT, options.height)
-    dbh_cm, height_m = columns.read_sizes(
-        table, dbh, height, dbh_unit=options.dbh_unit, height_unit=options.height_unit
-    )
+    """Read the rows of one census."""
+    table, plots, place = inventory.table, inventory.plots.labels, inventory.place
+    mass_header = masses.find_mass(table, options) if with_masses else None
+    dbh, dbh_cm, height_m = _sizes(table, options, mass_header)
+    mass = masses.read_masses(table, mass_header, dbh, dbh_cm, options) if mass_header else None
+    needed = mass.kg if mass else dbh_cm
     species = columns.read_labels(table, _species_column(table, options), units.key)
     stems, is_expansion = _stems_column(table, options)
     counts = table.numbers(stems) if stems else np.ones(len(table))
-    single = len(np.unique(plots.of_row * len(species.names) + species.of_row)) == len(table)
-    mean_dbh = _which_mean(table, dbh, options, looks_like_means=bool(stems) and not is_expansion and single)
-    if mean_dbh:
+    single = len(np.unique(plots.pairs(species))) == len(table)
+    looks_like_means = bool(stems) and not is_expansion and single
+    mean_dbh = (
+        _which_mean(table, dbh, options, looks_like_means=looks_like_means) if dbh and not mass else None
+    )
+    if dbh and mean_dbh:
         _check_stand_table(table, stems, options)
         dbh_cm, mean_dbh = _quadratic_mean(table, dbh, dbh_cm, mean_dbh, options)
-    elif len(plots.names) == len(table) >= 5 and not stems and not options.stems:
+    elif len(np.unique(plots.of_row)) == len(table) >= 5 and not stems and not options.stems:
         raise InputError(
             f"{table.path}: every plot has one row. For stand means, set --stems and --mean-dbh; "
             "if each plot has a single tree, set --stems none."
         )
-    dead = find_dead(table, options.status, options.dead_values)
+    dead = find_dead(table, inventory.codes, options.status, options.dead_values)
     alone = np.bincount(plots.of_row)[plots.of_row] == 1
-    no_size = np.isnan(dbh_cm) & np.isnan(height_m) & species.rows_where([not name for name in species.names])
+    no_size = np.isnan(needed) & np.isnan(height_m) & species.rows_where([not name for name in species.names])
     # A plot with no trees has a count of 0 or, in a tree list, only its id. Blank means may be unsurveyed.
     empty = (counts == 0) | (alone & no_size & (np.isnan(counts) if stems else True) & (not mean_dbh))
     reasons = {
         "on_other_plots": place < 0,
         "dead": dead & (not options.include_dead),
         "under_min_dbh": dbh_cm < (options.min_dbh or 0),
-        "without_dbh": np.isnan(dbh_cm) & options.skip_unmeasured,
+        "without_mass" if mass else "without_dbh": np.isnan(needed) & options.skip_unmeasured,
     }
     counted, left_out = _leave_out(~empty, reasons)
     fix = "give a plot with no trees 0 stems" if mean_dbh else "set --skip-unmeasured"
-    table.refuse(dbh, counted & np.isnan(dbh_cm), f"is no DBH. Fill it in, or {fix}.")
+    cause = f"is no {'mass' if mass else 'DBH'}. Fill it in, or {fix}."
+    table.refuse(mass_header or dbh or "", counted & np.isnan(needed), cause)
+    censuses.refuse_repeated_trees(table, inventory.plots, counted, options.tree_id)
     if stems:
         table.refuse(
             stems, counted & ~(counts > 0), "is no number of trees. Give every row one, of 0 or more."
@@ -91,7 +156,7 @@ def read_tree_list(
     if basis == "plot":
         on_ha: Floats | float = stocking.areas_ha(
             table,
-            roster,
+            inventory.roster.table,
             place,
             counted,
             of_plots=area_ha,
@@ -101,9 +166,33 @@ def read_tree_list(
     else:
         on_ha = stocking.hectares_in(basis)
     stems_ha = np.divide(counts, on_ha, out=np.zeros(len(table)), where=counted)
-    trees = TreeList(table, counted, dead, place, species, dbh_cm, height_m, stems_ha, mean_dbh, left_out)
-    _check_basal_area(trees, ids)
+    trees = TreeList(
+        table, counted, dead, place, species, dbh_cm, height_m, stems_ha, mass, mean_dbh, left_out
+    )
+    if dbh and not mass:
+        _check_basal_area(
+            trees, inventory.roster.ids, None if columns.is_stated(table, dbh, options.dbh_unit) else dbh
+        )
     return trees
+
+
+def _sizes(table: Table, options: TreeOptions, mass: str | None) -> tuple[str | None, Floats, Floats]:
+    """The column of DBH, its values and the heights. Beside masses, heights are not read and DBH is optional."""
+    if mass is None:
+        dbh = table.find(columns.DBH_OR_MEAN, options.dbh)
+        height = columns.find_optional(table, columns.HEIGHT, options.height)
+        return dbh, *columns.read_sizes(
+            table, dbh, height, dbh_unit=options.dbh_unit, height_unit=options.height_unit
+        )
+    found = (
+        table.find(columns.DBH, options.dbh)
+        if options.min_dbh
+        else columns.find_optional(table, columns.DBH, options.dbh)
+    )
+    if found is None:
+        return None, np.full(len(table), np.nan), np.full(len(table), np.nan)
+    unit = options.dbh_unit or masses.fia_unit(table, found, mass)
+    return found, *columns.read_sizes(table, found, None, dbh_unit=unit, height_unit=None)
 
 
 def _leave_out(rows: Rows, reasons: dict[str, Rows]) -> tuple[Rows, dict[str, int]]:
@@ -193,23 +282,29 @@ def _quadratic_mean(
     return np.hypot(dbh_cm, spread), "quadratic"
 
 
-def _check_basal_area(trees: TreeList, ids: list[str]) -> None:
-    """Closed forests have 15 to 60 m²/ha, so a wrong area or count shows here."""
+def _check_basal_area(trees: TreeList, ids: list[str], unitless_dbh: str | None) -> None:
+    """Closed forests have 15 to 60 m²/ha, so a wrong area, count or unit shows here."""
     basal_area = trees.by_plot(trees.basal_area_m2_ha, len(ids))
     typical = columns.median(basal_area[basal_area > 0])
-    advice = "Check --stems-per, --dbh-unit and the plots' area."
     if typical > MAX_BASAL_AREA_M2_HA:
         raise InputError(
             f"{trees.table.path}: the plots have a median basal area of {typical:,.0f} m²/ha, more than "
-            "any forest. " + advice
+            "any forest. Check --stems-per, --dbh-unit and the plots' area."
+        )
+    if unitless_dbh and _fits_inches(trees, typical):
+        raise InputError(
+            f"{trees.table.path}: column '{unitless_dbh}' states no unit. In cm the plots have a median basal area "
+            f"of {typical:.1f} m²/ha, and in inches {typical * _CM_IN_INCH**2:.0f}. Set --dbh-unit in or cm."
         )
     if typical < 2:
-        log.warning(
-            "%s: the median basal area is only %.2g m²/ha. %s", trees.table.path.name, typical, advice
-        )
-    if dense := [ids[place] for place in np.flatnonzero(basal_area > MAX_BASAL_AREA_M2_HA)]:
-        log.warning(
-            "The plots %s have over %d m²/ha of basal area: check their trees",
-            quoted(dense),
-            MAX_BASAL_AREA_M2_HA,
-        )
+        warn("trees.low_basal_area", file=trees.table.path.name, basal_area=typical)
+    if dense := sorted(ids[place] for place in np.flatnonzero(basal_area > MAX_BASAL_AREA_M2_HA)):
+        warn("trees.high_basal_area", plots=quoted(dense), most=MAX_BASAL_AREA_M2_HA)
+
+
+def _fits_inches(trees: TreeList, basal_area_m2_ha: float) -> bool:
+    """Whether diameters in inches would give a usual forest, with usual trees and, if known, usual shapes."""
+    dbh_cm = _CM_IN_INCH * trees.dbh_cm[trees.counted]
+    too_stout = columns.median(trees.height_m[trees.counted] / dbh_cm) < 0.5
+    least = 0 if len(dbh_cm) >= 20 else 5  # open woodland has any basal area, but a few trees show nothing
+    return least < basal_area_m2_ha * _CM_IN_INCH**2 < 75 and columns.median(dbh_cm) < 48 and not too_stout

@@ -1,33 +1,22 @@
 """Felled and weighed trees, and the equations fitted to them."""
 
 import logging
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.trees import tree_columns as columns
+from forestmass.field.trees import columns
 from forestmass.field.trees.allometry import GENERAL, Allometry
-from forestmass.field.trees.tree_columns import Labels, Rows
-from forestmass.field.trees.tree_equation import FORMS, EquationFit, Floats, fit_equation, tree_sizes
+from forestmass.field.trees.columns import Labels, Rows
+from forestmass.field.trees.equation import FORMS, EquationFit, fit_equation, tree_sizes
+from forestmass.notices import warn
+from forestmass.options.trees import WeighedOptions
 from forestmass.tables import Table, units
+from forestmass.tables.numeric import Floats
 
 log = logging.getLogger(__name__)
 
-MASS = columns.role(
-    "dry mass",
-    "--mass",
-    "w mass weight biomass agb dry_weight dry_biomass above_ground above_ground_biomass above_ground_mass "
-    "above_ground_dry_mass dry_total_agb total_biomass total_mass whole_tree whole_tree_biomass tree_biomass "
-    "生物量 生物量w 干重 干质量 地上生物量 地上部分生物量 地上干重 单木生物量 单株生物量 总生物量 "
-    "全株生物量 全树生物量",
-    "mass",
-)
-_POOLS = {
-    "above-ground": "above|agb|地上",
-    "whole-tree": "whole|^total(bio|dry)?mass|全株|全树|整株|^总生物量",
-}
 MIN_TREES = 6
 MIN_TREES_OF_SPECIES = 10
 
@@ -50,58 +39,50 @@ class WeighedTrees:
         return self.species.rows_where([name in (GENERAL, other) for other in self.species.names])
 
 
-def read_weighed_trees(
-    table: Table,
-    *,
-    dbh: str | None = None,
-    height: str | None = None,
-    mass: str | None = None,
-    dbh_unit: str | None = None,
-    height_unit: str | None = None,
-    mass_unit: str | None = None,
-    wood_density: str | None = None,
-    species: str | None = None,
-    min_dbh: float | None = None,
-    pool: str | None = None,
-) -> WeighedTrees:
+def read_weighed_trees(table: Table, options: WeighedOptions) -> WeighedTrees:
     """Read the trees. Wood density and species are used only where their columns are named."""
-    dbh, mass = table.find(columns.DBH, dbh), table.find(MASS, mass)
-    height = columns.find_optional(table, columns.HEIGHT, height)
+    dbh, mass = table.find(columns.DBH, options.dbh), table.find(columns.MASS, options.mass)
+    height = columns.find_optional(table, columns.HEIGHT, options.height)
     if len({dbh, height, mass}) < 3:
         raise InputError(f"{table.path}: --dbh, --height and --mass must name three different columns.")
-    dbh_cm, height_m = columns.read_sizes(table, dbh, height, dbh_unit=dbh_unit, height_unit=height_unit)
-    mass_kg = columns.read_mass(table, mass, mass_unit, dbh_cm)
+    dbh_cm, height_m = columns.read_sizes(
+        table, dbh, height, dbh_unit=options.dbh_unit, height_unit=options.height_unit
+    )
+    mass_kg = columns.read_mass(table, mass, options.mass_unit, dbh_cm)
+    if not columns.is_stated(table, dbh, options.dbh_unit):
+        _refuse_inches(table, dbh, dbh_cm, mass_kg)
+    wood_density, species = options.wood_density, options.species
     density = columns.read_wood_density(table, table.column(wood_density)) if wood_density else None
     sizes = tree_sizes(dbh_cm, height_m if height else None, density)
     incomplete = np.isnan(sizes).any(axis=1) | np.isnan(mass_kg)
     if incomplete.any():
-        log.warning(
-            "%s: %d trees with a blank or 0 measurement are left out (%s)",
-            *(table.path.name, incomplete.sum(), columns.name_rows(table, incomplete, 5)),
-        )
-    rows = ~incomplete & (dbh_cm >= (min_dbh or 0))
+        named = columns.name_rows(table, incomplete, 5)
+        warn("trees.incomplete", file=table.path.name, count=int(incomplete.sum()), rows=named)
+    rows = ~incomplete & (dbh_cm >= (options.min_dbh or 0))
     if rows.sum() < MIN_TREES:
         raise InputError(
             f"{table.path}: {rows.sum()} trees are complete and large enough, and an equation needs "
             f"{MIN_TREES}. Add trees, lower --min-dbh, or set --height none to do without heights."
         )
-    named = columns.read_labels(table, table.column(species) if species else None, units.key)
-    labels = Labels(named.names, named.of_row[rows])
+    labels = columns.read_labels(table, table.column(species) if species else None, units.key).take(rows)
     for role, chosen in ((columns.WOOD_DENSITY, wood_density), (columns.SPECIES, species)):
         if chosen is None and (found := table.candidates(role)):
             log.info(
                 "%s: column '%s' is not used; `allometry fit %s` would", table.path.name, found[0], role.flag
             )
-    pool = _pool_of(table, mass) if pool is None else pool
+    pool = options.pool or columns.pool_of(table, mass)
     return WeighedTrees(
         table, rows, sizes[rows], mass_kg[rows], labels, pool, bool(height), bool(wood_density)
     )
 
 
-def _pool_of(table: Table, header: str) -> str | None:
-    if re.search("fresh|green|wet|鲜", units.key(header)):
-        log.warning("%s: column '%s' seems to hold fresh mass, and biomass is dry", table.path.name, header)
-    return next((pool for pool, words in _POOLS.items() if re.search(words, units.key(header))), None)
+def _refuse_inches(table: Table, dbh: str, dbh_cm: Floats, mass_kg: Floats) -> None:
+    """With inches taken for cm, trees seem 2.54^2.4, or 9, times too heavy."""
+    if columns.mass_against_usual(mass_kg, dbh_cm) > 4:
+        raise InputError(
+            f"{table.path}: {columns.median(mass_kg):.4g} kg is very heavy for a DBH of "
+            f"{columns.median(dbh_cm):.4g} cm. Is '{dbh}' in inches? Set --dbh-unit in or cm."
+        )
 
 
 def fit_species(trees: WeighedTrees) -> dict[str, list[EquationFit]]:
@@ -115,10 +96,7 @@ def fit_species(trees: WeighedTrees) -> dict[str, list[EquationFit]]:
         if count >= MIN_TREES_OF_SPECIES and (forms := _fit_forms(trees, trees.of_species(name))):
             fits[name] = forms
     if without := len(species.keys() - fits.keys()):
-        log.warning(
-            "%d species have under %d trees, or trees too much alike, and get no equation of their own",
-            *(without, MIN_TREES_OF_SPECIES),
-        )
+        warn("trees.rare_species", count=without, least=MIN_TREES_OF_SPECIES)
     _warn_of_outliers(trees, fits[GENERAL][0])
     return fits
 
@@ -137,10 +115,7 @@ def _warn_of_outliers(trees: WeighedTrees, fit: EquationFit) -> None:
     far = np.zeros_like(trees.rows)
     far[trees.rows] = errors > max(np.log(3), 7.5 * np.median(errors))
     if far.any():
-        log.warning(
-            "%s: the mass in %s differs over threefold from that of like trees. It is kept: check it.",
-            *(trees.table.path.name, columns.name_rows(trees.table, far)),
-        )
+        warn("trees.odd_mass", file=trees.table.path.name, rows=columns.name_rows(trees.table, far))
 
 
 def as_allometry(trees: WeighedTrees, fits: dict[str, list[EquationFit]]) -> Allometry:

@@ -1,0 +1,80 @@
+"""The heights and wood densities that equations need, filled in where a tree list has none."""
+
+import numpy as np
+
+from forestmass.errors import InputError
+from forestmass.field.trees import columns
+from forestmass.field.trees.columns import Indices, Rows
+from forestmass.field.trees.height_curve import MIN_HEIGHTS, can_fit_heights, fill_heights
+from forestmass.field.trees.inventory import TreeList
+from forestmass.notices import assume, warn
+from forestmass.tables.numeric import Floats
+
+
+def can_have_heights(trees: TreeList) -> bool:
+    """Whether every counted row has a height, or a curve can give it one."""
+    complete = not np.isnan(trees.height_m[trees.counted]).any()
+    return complete or can_fit_heights(trees.dbh_cm[trees.counted], _curve_heights(trees))
+
+
+def _curve_heights(trees: TreeList) -> Floats:
+    """The counted rows' heights that a curve may learn from: a dead tree has often lost its top."""
+    return np.where(trees.dead, np.nan, trees.height_m)[trees.counted]
+
+
+def heights(trees: TreeList, needed: Rows) -> tuple[Floats, Rows]:
+    """The counted rows' heights (1 where none is known or needed), and which come from the curve."""
+    measured = trees.height_m[trees.counted]
+    missing = np.isnan(measured) & needed
+    if not missing.any():
+        return np.nan_to_num(measured, nan=1.0), missing
+    if not can_have_heights(trees):
+        raise InputError(
+            f"{trees.table.path}: the equation needs heights, missing in {trees.name(missing).text()}, and a "
+            f"height curve needs {MIN_HEIGHTS} measured trees. Add heights, set --height, or use an "
+            "equation in DBH alone."
+        )
+    groupings = [trees.place[trees.counted], trees.species.of_row[trees.counted]]
+    curve, sigma = fill_heights(trees.dbh_cm[trees.counted], _curve_heights(trees), groupings)
+    assume(
+        "trees.modelled_heights", file=trees.table.path.name, count=int(missing.sum()), spread=round(sigma, 3)
+    )
+    return np.where(np.isnan(measured), curve, measured), missing
+
+
+def wood_densities(trees: TreeList, needed: Rows, chosen: str | None) -> tuple[Floats | None, int]:
+    """The counted rows' wood densities, and how many were blank. Those take their species' mean, or their plot's."""
+    if not needed.any():
+        if chosen:
+            warn("trees.density_unused")
+        return None, 0
+    if chosen and (value := columns.number_in(chosen)) is not None:
+        if not 0.05 <= value <= 1.5:
+            raise InputError(f"--wood-density {value:g}: give it in g/cm³, from 0.05 to 1.5.")
+        return np.full(len(needed), value), 0
+    table, species = trees.table, trees.species
+    header = table.find(columns.WOOD_DENSITY, chosen)
+    known = columns.read_wood_density(table, header)
+    named = species.rows_where([bool(name) for name in species.names])
+    of_species = _group_means(np.where(named, known, np.nan), species.of_row)
+    density = np.where(np.isnan(known), of_species, known)
+    blank, by_plot = (trees.in_table(needed) & np.isnan(values) for values in (known, density))
+    density = np.where(
+        by_plot, _group_means(np.where(trees.counted, density, np.nan), trees.place + 1), density
+    )
+    cause = (
+        "is no wood density, and neither its species nor its plot has one. Fill it in, or set --wood-density."
+    )
+    table.refuse(header, by_plot & np.isnan(density), cause)
+    if blank.any():
+        counts = {"by_species": int(np.sum(blank & ~by_plot)), "by_plot": int(by_plot.sum())}
+        assume("trees.filled_densities", file=table.path.name, **counts)
+    return np.nan_to_num(density[trees.counted], nan=1.0), int(blank.sum())
+
+
+def _group_means(values: Floats, groups: Indices) -> Floats:
+    """For each row, the mean of what is known in its group; NaN if nothing is."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(
+            np.bincount(groups, np.nan_to_num(values)) / np.bincount(groups, ~np.isnan(values))
+        )[groups]
