@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic_core import to_json
+from pydantic_core import ValidationError, to_json
 
 from forestmass.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 T = TypeVar("T")
 
 
@@ -40,5 +40,9 @@ def read_model(path: Path, kind: str, build: Callable[[dict[str, Any]], T]) -> T
         raise
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a model.json.") from error
-    except (ValueError, LookupError, TypeError) as error:
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+        raise InputError(f"{path}: not a whole forestmass model ({cause}). Fit the model again.") from error
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InputError(f"{path}: not a whole forestmass model ({error!r}). Fit the model again.") from error

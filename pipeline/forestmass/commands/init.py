@@ -45,7 +45,7 @@ def init(options: InitOptions) -> Path:
     data = [
         path.relative_to(source)
         for path in source.rglob("*")
-        if path.is_file() and path.suffix not in (".py", ".pyc", ".toml")
+        if path.is_file() and path.suffix not in (".py", ".pyc") and path.name != CONFIG
     ]
     data = data if sample else []
     if taken := [folder / name for name in (Path(CONFIG), *data) if (folder / name).exists()]:
