@@ -54,7 +54,12 @@ def write_boundaries(folder: Path) -> shapely.Polygon:
 
 
 def write_scenes(
-    folder: Path, rng: np.random.Generator, suns: dict[str, tuple[float, float]], elevation: Image, closure: Image, lake: Image
+    folder: Path,
+    rng: np.random.Generator,
+    suns: dict[str, tuple[float, float]],
+    elevation: Image,
+    closure: Image,
+    lake: Image,
 ) -> None:
     """A scene for each sun, with cloud that favours the ridges."""
     ridge_cloud = landscape.field(rng, SIZE, (16, 48)) + (elevation - 1500) / 400
@@ -63,14 +68,19 @@ def write_scenes(
         shadow = np.roll(cloud, (-7, -6), (0, 1))
         qa = np.select([cloud, shadow, lake], [QA_CLOUD, QA_SHADOW, QA_WATER], QA_CLEAR).astype("uint16")
         light = shading(elevation, sun) * np.where(shadow | lake, 0.35, 1)
-        landscape.write_scene(folder / "scenes", rng, closure, qa, TRANSFORM, scene=scene, sun=sun, light=light)
+        landscape.write_scene(
+            folder / "scenes", rng, closure, qa, TRANSFORM, scene=scene, sun=sun, light=light
+        )
 
 
 def write_truth(folder: Path, truth: Image, **more: Image) -> None:
     """The true biomass of each pixel, its total, and the totals of `more`."""
     landscape.write(folder / "truth.tif", truth, TRANSFORM, nodata=np.nan)
     pixel_ha = 0.09 / Proj(CRS).get_factors(100.97, 22.78).areal_scale
-    totals = {name: round(float(np.nansum(t, dtype=float)) * pixel_ha) for name, t in {"total_t": truth, **more}.items()}
+    totals = {
+        name: round(float(np.nansum(t, dtype=float)) * pixel_ha)
+        for name, t in {"total_t": truth, **more}.items()
+    }
     known = {"synthetic": True, "forest_ha": round(np.isfinite(truth).sum() * pixel_ha, 1), **totals}
     (folder / "truth.json").write_text(json.dumps(known, indent=1) + "\n", "ascii")
 

@@ -29,7 +29,7 @@ def read_model(path: Path, kind: str, build: Callable[[dict[str, Any]], T]) -> T
     path = path / "model.json" if path.is_dir() else path
     try:
         body = json.loads(path.read_bytes())
-        if body["format"] > FORMAT:
+        if not body["format"] <= FORMAT:
             raise InputError(
                 f"{path}: this model has format {body['format']}. Upgrade forestmass to read it."
             )

@@ -41,7 +41,9 @@ def test_a_timber_model(tmp_path):
 
 
 def test_a_height_model(tmp_path):
-    forestmass.convert_heights(FORMAT_1 / "heights", SAMPLE / "heights/new_points.csv", out=tmp_path / "o.csv")
+    forestmass.convert_heights(
+        FORMAT_1 / "heights", SAMPLE / "heights/new_points.csv", out=tmp_path / "o.csv"
+    )
     assert_as_expected(tmp_path / "o.csv", "heights")
 
 

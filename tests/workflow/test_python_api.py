@@ -44,7 +44,9 @@ def test_a_wrong_keyword_names_the_nearest():
 
 def objects():
     plots, region = pd.read_csv(FILES["plots"]), gpd.read_file(FILES["region"])
-    points = gpd.GeoDataFrame(plots[["plot_id", "biomass"]], geometry=shapely.points(plots.lon, plots.lat), crs=4326)
+    points = gpd.GeoDataFrame(
+        plots[["plot_id", "biomass"]], geometry=shapely.points(plots.lon, plots.lat), crs=4326
+    )
     return {
         "frames": {"plots": plots, "region": region, "zones": gpd.read_file(FILES["zones"])},
         "points, and a shape in degrees": {"plots": points, "region": region.geometry[0]},
@@ -75,9 +77,11 @@ def test_a_shape_in_metres_needs_its_crs(tmp_path):
         forestmass.run(**FILES | {"region": shapely.box(7e5, 2.52e6, 7.1e5, 2.53e6)}, out=tmp_path)
 
 
-def test_no_logging_level_hides_a_warning(from_files, tmp_path, caplog):
+def test_no_logging_level_hides_a_warning(tmp_path, caplog):
     caplog.set_level(logging.CRITICAL, "forestmass")
-    assert forestmass.run(**FILES, out=tmp_path)["warnings"] == from_files[0]["warnings"] != []
+    old = pd.read_csv(FILES["plots"]).assign(survey_date=2001)
+    (warning,) = forestmass.run(**FILES | {"plots": old}, out=tmp_path)["warnings"]
+    assert "between the survey and the imagery" in warning
 
 
 def test_predict_records_no_setting_that_it_ignored(tmp_path):

@@ -15,7 +15,7 @@ from forestmass.errors import InputError, Problems
 from forestmass.imagery.finding import chosen_deliveries, scenes_of
 from forestmass.imagery.scene import Scene
 from forestmass.imagery.sources.deliveries import Delivery
-from forestmass.mapping.estimation import estimate_map
+from forestmass.mapping.estimation import estimate_map, model_quantity
 from forestmass.mapping.maps import fingerprint, make_map, model_job, workspace
 from forestmass.mapping.preflight import check_mask_choice, check_site
 from forestmass.mapping.site import SiteFiles
@@ -59,6 +59,7 @@ def batch(options: BatchOptions) -> list[Row]:
     there already, from the same inputs, are not mapped again.
     """
     model, options = open_model(options)
+    model_quantity(model, options)
     problems = Problems()
     check_mask_choice(options, problems)
     files = SiteFiles.open(options, problems)
@@ -121,7 +122,7 @@ class _Batch:
                 self.files.corrected(self.files.site({"": tuple(pieces)}, footprint_only=True)),
                 Problems(),
             )
-            check_fit(site, model)
+            site = check_fit(site, model)
             job = model_job(site, model, map_only=options.map_only)
             reported = {
                 k: v for k, v in shareable(options).items() if k not in ("workers", "tile_size", "imagery")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from forestmass.errors import InputError, Problems
-from forestmass.mapping.estimation import estimate_map
+from forestmass.mapping.estimation import estimate_map, model_quantity
 from forestmass.mapping.maps import make_map, model_job, workspace
 from forestmass.mapping.preflight import check_mask_choice, check_site
 from forestmass.mapping.site import open_site
@@ -36,13 +36,14 @@ def predict(options: PredictOptions) -> dict[str, Any]:
         if options.imagery and not options.config:
             raise InputError("Give --table or --imagery, not both.")
         return _predict_table(model, options)
+    model_quantity(model, options)
     with workspace(options, MAP_FILES) as work:
         problems = Problems()
         check_mask_choice(options, problems)
         if site := open_site(options, work.scratch, problems):
             if site.is_whole:
                 with problems.gather():
-                    check_fit(site, model)
+                    site = check_fit(site, model)
             check_site(site, problems)
         problems.raise_any()
         assert site

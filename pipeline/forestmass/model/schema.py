@@ -59,7 +59,10 @@ class _Training(_Record):
     predicted: list[float]
     diagnostics: _Diagnostics | None = None
     trees: _Trees | None = None
-    survey_years: Annotated[list[Annotated[float, Field(ge=1, lt=9999)]], Field(min_length=2, max_length=2)] | None = None
+    plots_elsewhere: Annotated[float, Field(ge=0, le=1)] = 0
+    survey_years: (
+        Annotated[list[Annotated[float, Field(ge=1, lt=9999)]], Field(min_length=2, max_length=2)] | None
+    ) = None
 
     @model_validator(mode="after")
     def _paired(self) -> "_Training":
@@ -73,6 +76,7 @@ class _Imagery(_Record):
     sensors: list[str]
     months: list[int]
     topographic_correction: bool
+    seasons: dict[str, dict[Literal["months"], list[int]]] = {}
 
 
 class StoredModel(_Record):

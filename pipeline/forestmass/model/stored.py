@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from forestmass.errors import InputError
+from forestmass.field.plots.target import quantity_of
 from forestmass.model.calibration import Calibration
 from forestmass.network.ensemble import Ensemble
 from forestmass.stored import read_model, write_model
@@ -47,7 +48,7 @@ class Foreign:
 
 @dataclass(frozen=True)
 class Model:
-    """`imagery` is what it learnt from; `training` holds the held-out accuracy and how the plots were made."""
+    """A fitted network, with the `imagery` that it learnt from and a record of its `training`."""
 
     features: tuple[str, ...]
     target: str
@@ -87,13 +88,26 @@ def load_model(source: str | Path | Regressor, features: list[str], unit: str | 
 
 
 def _from_dict(body: dict[str, Any]) -> Model:
-    network = Ensemble.from_dict(body["network"])
-    if {member.layers.inputs for member in network.members} != {len(body["features"])}:
+    from forestmass.model.schema import StoredModel
+
+    if body["format"] == 1:  # it kept nothing of the plots' design, so they count as chosen by people
+        body = body | {
+            "quantity": quantity_of(body["target"], body["unit"]),
+            "design": "purposive",
+            "region_box": None,
+        }
+    StoredModel.model_validate(body)
+    network, calibration = Ensemble.from_dict(body["network"]), Calibration.from_dict(body["calibration"])
+    shapes = {(member.layers.inputs, member.layers.outputs) for member in network.members}
+    if shapes != {(len(body["features"]), 1)} or calibration.feature_count != len(body["features"]):
         raise ValueError("the features do not fit the weights")
     return Model(
         features=tuple(body["features"]),
         network=network,
-        calibration=Calibration.from_dict(body["calibration"]),
-        **{key: body[key] for key in ("target", "unit", "imagery", "pixel_m", "training")},
-        **{key: body[key] for key in ("quantity", "design", "region_box") if key in body},
+        calibration=calibration,
+        region_box=body["region_box"] and tuple(body["region_box"]),
+        **{
+            key: body[key]
+            for key in ("target", "unit", "quantity", "design", "imagery", "pixel_m", "training")
+        },
     )

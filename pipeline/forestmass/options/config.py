@@ -66,7 +66,7 @@ def _is_unset(value: Any) -> bool:
 def _config(known: Mapping[str, Option], given: Mapping[str, Any]) -> Path | None:
     if "config" in given:
         return Path(given["config"])
-    names_inputs = given.keys() & {"plots", "imagery", "dem", "layer"}
+    names_inputs = given.keys() & {"plots", "imagery", "dem", "layer", "class_layer"}
     if known.keys() >= {"config", "plots", "imagery"} and not names_inputs and Path(CONFIG).is_file():
         log.info("Reading %s in the working folder", CONFIG)
         return Path(CONFIG)
