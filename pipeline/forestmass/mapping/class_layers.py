@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from rasterio.windows import Window
@@ -9,13 +10,13 @@ from rasterio.windows import Window
 from forestmass.errors import InputError
 from forestmass.field.survey import Survey
 from forestmass.mapping.site import Site
-from forestmass.mapping.value_checks import at_places
+from forestmass.mapping.value_checks import at_places, sample_classes
 from forestmass.model.training import TrainingSet
 from forestmass.notices import warn
 from forestmass.predictors.layers import ClassLayer
 from forestmass_tiles.mosaic import Masked
 
-MAX_CLASSES = 60
+MAX_CLASSES, COMMON_CLASSES = 60, 10
 
 
 def with_plot_classes(site: Site, survey: Survey) -> Site:
@@ -55,6 +56,16 @@ def with_model_classes(site: Site, features: Sequence[str]) -> Site:
                 "Train it again with `forestmass run --class-layer`, or on the table that `sample` writes."
             )
     return _with_classes(site, lambda layer: [int(code) for name, _, code in parts if name == layer.name])
+
+
+def with_common_classes(site: Site) -> Site:
+    """The site whose class layers have the classes that a sample of the grid shows most, where no plots are yet."""
+
+    def commonest(layer: ClassLayer) -> list[int]:
+        codes, counts = sample_classes(site, partial(layer.codes, site.grid))
+        return [int(code) for code in codes[np.argsort(-counts, kind="stable")[:COMMON_CLASSES]]]
+
+    return _with_classes(site, commonest)
 
 
 def _with_classes(site: Site, classes: Callable[[ClassLayer], Iterable[int]]) -> Site:

@@ -138,7 +138,7 @@ def _check_mask(site: Site, mask: Mask) -> None:
                 "Use a larger mask, or give a --region that it covers."
             )
         if not (mask.codes or mask.ranges):
-            codes = sample_classes(site, mask.classes)
+            codes, _ = sample_classes(site, mask.classes.read)
             mask.refuse_several(codes[codes != 0])
 
 

@@ -16,7 +16,7 @@ from forestmass.predictors.dem_checks import check_dem
 from forestmass.predictors.layer_checks import BandSample, check_layer
 from forestmass.predictors.layers import ClassLayer, ExtraLayer
 from forestmass.reasons import MAPPED
-from forestmass_tiles.classes import RasterClasses
+from forestmass_tiles.classes import ClassWindow, RasterClasses
 from forestmass_tiles.grid import LONLAT, Array, Grid, around, overlap, padded, scattered
 from forestmass_tiles.mosaic import Masked
 from forestmass_tiles.runner import on_threads
@@ -111,15 +111,15 @@ def at_places(site: Site, read: Callable[[Window], Masked], lon: Array, lat: Arr
     return values, valid
 
 
-def sample_classes(site: Site, classes: RasterClasses) -> Array:
-    """The distinct classes in a sample of the grid."""
-    found = on_threads(classes.read, scattered(site.grid.window, PATCH, CLASS_PATCHES), site.workers)
-    return np.unique(np.concatenate([window.codes[window.known] for window in found]))
+def sample_classes(site: Site, read: Callable[[Window], ClassWindow]) -> tuple[Array, Array]:
+    """The distinct classes in a sample of the grid, and their counts."""
+    found = on_threads(read, scattered(site.grid.window, PATCH, CLASS_PATCHES), site.workers)
+    return np.unique(np.concatenate([window.codes[window.known] for window in found]), return_counts=True)
 
 
 def check_whole(site: Site, classes: RasterClasses, flag: str) -> None:
     """Zones and strata are numbered: a raster of a quantity would make one of each value."""
-    codes = sample_classes(site, classes)
+    codes, _ = sample_classes(site, classes.read)
     if len(broken := codes[codes % 1 > 0]):
         raise InputError(
             f"{classes.mosaic.rasters[0].path}: it holds values such as {broken[0]:g}, and {flag} needs whole "

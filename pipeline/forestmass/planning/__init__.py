@@ -1,0 +1,1 @@
+"""Where to measure: plots drawn by chance, spread over the features and the ground."""

@@ -1,0 +1,72 @@
+"""The first phase of a plan: some thousands of the forest's cells, every hectare with the same chance."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from rasterio.windows import Window
+
+from forestmass.estimate.ledger import is_unseen
+from forestmass.mapping.site import Site
+from forestmass.predictors.stack import OUTSIDE
+from forestmass.reasons import MAPPED
+from forestmass_tiles.grid import LONLAT, Array, scattered
+from forestmass_tiles.ground import pixel_shape
+from forestmass_tiles.runner import on_threads
+
+BLOCK = 512  # each block has a random stream of its own, so --tile-size and --workers change nothing
+PICTURE = 630  # cells along the longer side of `Candidates.reasons`
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Cells of forest, seen or not, each with its centre and its features (NaN where it is unseen)."""
+
+    lon: Array
+    lat: Array
+    features: Array  # (cell, feature)
+    reasons: Array  # of the whole grid, thinned, for a picture
+
+
+def draw_candidates(site: Site, names: list[str], wanted: int, seed: int) -> Candidates:
+    """From half to twice `wanted` cells, or all of a forest that has fewer."""
+    grid, blocks = site.grid, site.grid.tiles(BLOCK)
+    looks = on_threads(lambda at: site.ground.reasons(at)[0], scattered(grid.window, 64, 36), site.workers)
+    rate = wanted / (grid.width * grid.height * max(np.mean(np.array(looks) == MAPPED).item(), 0.02))
+    stride = -(-max(grid.width, grid.height) // PICTURE)
+    while True:
+        read = partial(_read_block, site, names, min(rate, 1), stride, seed)
+        cells, features, pictures = zip(*on_threads(read, blocks, site.workers, "Tiles"), strict=True)
+        rows, cols = np.hstack(cells) + 0.5
+        if rate >= 1 or 2 * len(rows) >= wanted:
+            break
+        rate *= wanted / max(len(rows), 10)
+    pixel = pixel_shape(grid, cols, rows)
+    area = pixel.width * pixel.height
+    kept = np.flatnonzero(np.random.default_rng([seed, 1]).random(len(area)) * area.max(initial=0) < area)
+    if len(kept) > 2 * wanted:
+        kept = np.sort(np.random.default_rng([seed, 2]).choice(kept, 2 * wanted, replace=False))
+    lon, lat = grid.world(cols[kept], rows[kept], LONLAT)
+    across = -(-grid.width // BLOCK)
+    reasons = np.block([list(pictures[first : first + across]) for first in range(0, len(blocks), across)])
+    return Candidates((lon + 180) % 360 - 180, lat, np.vstack(features)[kept], reasons)
+
+
+def _read_block(
+    site: Site, names: list[str], rate: float, stride: int, seed: int, block: Window
+) -> tuple[Array, Array, Array]:
+    """The rows and columns of the block's candidates, their features, and the block's part of the picture."""
+    rng, size = np.random.default_rng([seed, 0, block.row_off, block.col_off]), block.width * block.height
+    drawn = np.sort(rng.choice(size, rng.binomial(size, rate), replace=False))
+    pictured = np.s_[-block.row_off % stride :: stride, -block.col_off % stride :: stride]
+    ground = site.ground.reasons(block)[0]
+    start = np.full_like(ground, OUTSIDE)
+    start[pictured], start.flat[drawn] = ground[pictured], ground.flat[drawn]
+    pixels = site.stack.read(block, names, start)
+    reason = pixels.reason.flat[drawn]
+    drawn = drawn[(reason == MAPPED) | is_unseen(reason)]
+    seen = pixels.valid.flat[drawn]
+    features = np.full((len(drawn), len(names)), np.nan, np.float32)
+    features[seen] = pixels.rows[:, np.searchsorted(np.flatnonzero(pixels.valid), drawn[seen])].T
+    rows, cols = np.divmod(drawn, block.width)
+    return np.array([rows + block.row_off, cols + block.col_off]), features, pixels.reason[pictured].copy()
