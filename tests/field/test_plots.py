@@ -9,6 +9,7 @@ from forestmass.errors import InputError
 from forestmass.field.plots import read_plots
 from forestmass.field.plots.dates import parse_year
 from forestmass.field.plots.reading import misplaced
+from forestmass.notices import collecting
 
 # 22.78°N 100.97°E, and a scene around it in UTM 47N.
 UTM = (702242.40, 2520512.74)
@@ -98,9 +99,14 @@ def test_bad_coordinates(read, text, options, message):
         read(text, need_target=False, **options)
 
 
-def test_packed_degrees_draw_a_warning(read, caplog):
-    read("lon,lat,agb\n" + "".join(f"100.58{i:02},22.47{59 - i},1\n" for i in range(30)))
-    assert "22°47′12″" in caplog.text
+def test_degrees_that_may_be_packed_stop_until_a_flag_settles_it(read):
+    text = "lon,lat,agb\n" + "".join(f"100.58{i:02},22.47{59 - i},90\n" for i in range(10))
+    with pytest.raises(InputError, match=r"22°47′12″. Set --degrees dms"):
+        read(text)
+    assert read(text, degrees="decimal").northing[0] == 22.4759
+    assert read(text, degrees="dms").northing[0] == pytest.approx(22 + 47 / 60 + 59 / 3600)
+    with pytest.raises(InputError, match=r"row 12, column 'lat'.*60 or more"):
+        read(text + "100.58,22.4761,90\n", degrees="dms")
 
 
 @pytest.mark.parametrize(
@@ -115,7 +121,10 @@ def test_packed_degrees_draw_a_warning(read, caplog):
         ("volume_m3_ha", 80, {"target": "volume"}, 80, "m3/ha"),
         ("height", 19, {"target": "height"}, 19, "m"),
         ("cover", 70, {"target": "cover", "unit": "%"}, 70, "%"),
-        ("carbon", 60, {"target": "carbon", "unit": "tC/ha"}, 60, "tC/ha"),
+        ("carbon", 60, {"target": "carbon", "unit": "tC/ha"}, 60, "t/ha"),
+        ("biomass (ton/ha)", 120, {}, 120, "t/ha"),
+        ("agb_tons_per_hectare", 120, {}, 120, "t/ha"),
+        ("agb", 100, {"unit": "short tons/acre"}, 224.1702, "t/ha"),
     ],
 )
 def test_target_units(read, header, cell, options, value, unit):
@@ -123,9 +132,10 @@ def test_target_units(read, header, cell, options, value, unit):
     assert (plots.target, plots.observed[0], plots.unit) == (header, pytest.approx(value), unit)
 
 
-def test_an_assumed_unit_is_said(read, caplog):
-    assert read("lon,lat,w\n100,22,50\n", target="w").unit == "t/ha"
-    assert "is taken as t/ha" in caplog.text
+def test_an_assumed_unit_is_said(read):
+    with collecting() as notices:
+        assert read("lon,lat,w\n100,22,50\n", target="w").unit == "t/ha"
+    assert "is taken as t/ha" in notices[-1].text() and notices[-1].kind == "assumption"
 
 
 def test_other_biomass_columns_are_no_rivals(read):
@@ -145,6 +155,7 @@ def test_other_biomass_columns_are_no_rivals(read):
         ("biomass", ["5", "-9999"], "row 3.*code for a missing value"),
         ("biomass", ["5", "6", "9999"], "row 4.*over 6,000 t/ha"),
         ("biomass", ["120000", "95000"], "set --unit kg/ha"),
+        ("agb_tons_acre", ["50"], "Set --unit.*short ton/acre"),
         ("每亩生物量", ["8"], "Set --unit"),
         ("biomass", [""], "is empty"),
         ("plot,biomass", ["A,1", "B,2", "A,3"], "row 2, column 'plot': 'A' is a repeated plot id.*row 4"),
@@ -170,6 +181,19 @@ def test_a_roster_needs_no_target(read):
 def test_clusters_and_dates(read):
     plots = read("cluster,plot,lon,lat,agb,调查日期\nA,1,100,22,1,2020-01-01\nB,1,100,22,1,2018\n")
     assert (plots.ids, plots.clusters, plots.years.tolist()) == (["A-1", "B-1"], ["A", "B"], [2020, 2018.5])
+
+
+@pytest.mark.parametrize(
+    ("header", "options"), [("Site", {}), ("林场", {}), ("COUNTYCD", {}), ("farm", {"plot_id": "farm,plot"})]
+)
+def test_a_plot_is_its_whole_key(read, header, options):
+    plots = read(f"plot,{header},lon,lat,agb\n1,N,100,22,1\n2,N,100,22,1\n1,S,100,22,1\n", **options)
+    assert (plots.ids, plots.key, plots.clusters) == (["N-1", "N-2", "S-1"], (header, "plot"), None)
+
+
+def test_a_second_visit_is_no_second_plot(read):
+    with pytest.raises(InputError, match="is a repeated plot id"):
+        read("site,plot,year,lon,lat,agb\nN,1,2010,100,22,1\nN,1,2015,100,22,1\nS,1,2010,101,22,1\n")
 
 
 def test_unreadable_dates_stop_a_run_only_when_asked_for(read):

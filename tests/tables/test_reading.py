@@ -5,14 +5,18 @@ import datetime
 import io
 import zipfile
 
+import geopandas
 import numpy as np
 import openpyxl
 import pytest
+import shapely
 import xlwt
 from numpy.testing import assert_allclose, assert_array_equal
 
 from forestmass.errors import InputError
+from forestmass.notices import collecting
 from forestmass.tables import Role, files, read_table
+from forestmass.tables.sources import reading_as
 
 DBH = Role("diameter", "--dbh", ("dbh", "胸径"), "length")
 CLEAN = "plot,dbh,height\n001,12.5,9\n002,20.25,14\n010,31,18\n"
@@ -116,8 +120,61 @@ def test_a_first_plot_without_values_is_no_row_of_units(read):
     assert read("area,plot\n-,A\n0.06,B\n0.06,C\n").text("plot") == ["A", "B", "C"]
 
 
-def test_western_encoding(read):
-    assert read("Fläche;Höhe\nSão Tomé;2\n", encoding="cp1252").text("Fläche") == ["São Tomé"]
+@pytest.mark.parametrize(
+    "names", [["Hêtre", "Chêne", "Mélèze"], ["Müller"], ["Björk", "Ängen"], ["Grünwald"] * 45]
+)
+def test_western_text_that_is_valid_gbk_too(read, names):
+    content = ("name,dbh\n" + "".join(f"{name},20\n" for name in names)).encode("cp1252")
+    assert content.decode("gbk") != content.decode("cp1252")
+    with collecting() as notices:
+        assert read(content).text("name") == names
+    assert [(notice.kind, notice.values["encoding"]) for notice in notices] == [
+        ("assumption", "Windows-1252")
+    ]
+
+
+@pytest.mark.parametrize("saved", ["cp1251", "utf-8", "utf-8-sig", "utf-16"])
+def test_a_stated_encoding_holds_for_files_that_are_not_unicode(read, saved):
+    with reading_as("cp1251"), collecting() as notices:
+        assert read("name,dbh\nСосна,20\n", encoding=saved).text("name") == ["Сосна"]
+    assert not notices
+
+
+def test_a_wrong_encoding_is_named(read):
+    with (
+        pytest.raises(InputError, match=r"its text is not in utf-8. Correct --encoding"),
+        reading_as("utf-8"),
+    ):
+        read(CHINESE, encoding="gbk")
+    for name in ("chinese-excel", "zlib"):
+        with pytest.raises(InputError, match=f"'{name}' is not a known encoding"), reading_as(name):
+            read(CLEAN)
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
+@pytest.mark.parametrize("page", ["OEM", "System", "ANSI 936", "65001", ""])
+def test_a_code_page_that_gdal_does_not_know(tmp_path, encoding, page):
+    layer = geopandas.GeoDataFrame({"名称": ["思茅区"]}, geometry=[shapely.Point(0, 0)], crs=4326)
+    layer.to_file(tmp_path / "z.shp", encoding=encoding)
+    (tmp_path / "z.cpg").write_text(page)
+    assert read_table(tmp_path / "z.shp").columns() == {"名称": ["思茅区"]}
+
+
+def test_errors_in_workbooks_are_named(read):
+    book, content = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("a")
+    for r, row in enumerate([["id", "v"], [1, 2], [3]]):
+        for c, cell in enumerate(row):
+            sheet.write(r, c, cell)
+    sheet.row(2).set_cell_error(1, "#DIV/0!")
+    book.save(content)
+    newer = workbook(a=[["id", "v", "w"], ["#REF!", 2, "#N/A"], [3, "#DIV/0!", 5]])
+    for table in (read(content.getvalue(), "t.xls"), read(newer, "t.xlsx")):
+        with pytest.raises(InputError, match="row 3, column 'v': '#DIV/0!' is a spreadsheet's error"):
+            table.numbers("v")
+    with pytest.raises(InputError, match="row 2, column 'id': '#REF!'"):
+        table.labels("id")
+    assert_array_equal(table.numbers("w"), [np.nan, 5])
 
 
 def test_xlsx_with_title_notes_sheet_and_merged_header(read):
@@ -191,7 +248,8 @@ def test_other_columns_settle_the_decimal_mark(read):
         ("<5", "is not a number"),
         ("1_0", "is not a number"),
         ("1.2.3", "is not a number"),
-        ("#DIV/0!", "is not a number"),
+        ("#DIV/0!", "is a spreadsheet's error"),
+        ("#WERT!", "is a spreadsheet's error"),
         ("-9999", "looks like a code for a missing value"),
         ("inf", "looks like a code"),
         ("1,234", "could have a decimal mark or a thousands separator"),

@@ -57,12 +57,12 @@ def test_a_stated_unit_wins_with_a_warning(caplog):
     ("header", "stated", "message"),
     [
         ("biomass (kg)", None, "is in kg, which cannot be converted to t/ha"),
-        ("biomass (t C/ha)", None, "not a known unit"),
-        ("biomass (kg/plot)", None, "not a known unit"),
+        ("biomass (t C/ha)", None, "t/ha of carbon, which cannot be converted"),
+        ("biomass (kg/plot)", None, "kg/plot, which cannot be converted"),
         ("生物量(万吨)", None, "not a known unit"),
         ("biomass_kg_400m2", None, "not a known unit"),
         ("生物量/(t/0.06ha)", None, "not a known unit"),
-        ("biomass kg/plot", None, "not a known unit"),
+        ("biomass kg/plot", None, "kg/plot, which cannot be converted"),
         ("biomass", "sacks", "not a known unit"),
     ],
 )

@@ -130,7 +130,7 @@ def polygonal(path: Path, shapes: Shapes) -> Shapes:
 def _labels(table: Table, field: str | None, kept: NDArray[np.bool_]) -> list[str]:
     if field is not None:
         header = table.column(field)
-        labels = table.text(header)
+        labels = table.labels(header)
         blank = kept & np.array([not label for label in labels])
         table.refuse(header, blank, "is empty. Give every polygon a value there, or choose another field.")
         return labels

@@ -58,7 +58,7 @@ def _indicator(table: Table, name: str) -> Array:
     if ready := _indicator_columns(table, source):
         same = [header for header in ready if _class_of(header.partition("=")[2]) == _class_of(wanted)]
         return table.numbers(same[0]) if same else 0 * table.numbers(ready[0])
-    cells = table.text(table.column(source))
+    cells = table.labels(table.column(source))
     values = {
         cell: np.nan if _is_missing(cell) else _class_of(cell) == _class_of(wanted) for cell in set(cells)
     }

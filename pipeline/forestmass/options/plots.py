@@ -58,7 +58,7 @@ class PlotOptions(TreeOptions, TargetOptions):
 class VisitOptions(PlotOptions):
     """Field plots at two dates."""
 
-    target_before: Annotated[str | None, "The column of the earlier values.", Needs("target_after")] = None
-    target_after: Annotated[str | None, "The column of the later values.", Needs("target_before")] = None
+    target_before: Annotated[str | None, "The column of the earlier values."] = None
+    target_after: Annotated[str | None, "The column of the later values."] = None
     date_before: Annotated[str | None, "The column of the earlier visit's dates or years."] = None
     date_after: Annotated[str | None, "The column of the later visit's dates or years."] = None

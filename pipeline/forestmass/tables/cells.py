@@ -12,7 +12,8 @@ BLANKS = {
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'", "。": ".", "\u200b": None, "\ufeff": None})
-_SIGNS |= {0x92: "'", 0x94: '"', 0x96: "-", 0x97: "-"}  # Windows-1252's quotes and dashes, read as Latin-1
+# Excel's, in its main languages, and LibreOffice's. "#N/A" is how a sheet says that a value is missing.
+_ERROR = re.compile(r"#[¡¿]?[a-zç/0_]{3,12}[!?]|#{4,}|err:\d{3}")
 _NUMBER_LIKE = re.compile(r"[+-]?[.,]?\d[\d.,' ]*(e[+-]?\d+)? ?%?")
 _FORMS = {
     mark: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+)([{mark}]\d*)?(?<![+-])(e[+-]?\d+)?")
@@ -28,6 +29,11 @@ def tidy(cell: str) -> str:
 def is_blank(cell: str) -> bool:
     """Whether a cell is empty or spells a missing value."""
     return tidy(cell) in BLANKS
+
+
+def is_error(cell: str) -> bool:
+    """Whether a cell holds a spreadsheet's error, such as #DIV/0!."""
+    return _ERROR.fullmatch(cell.strip().lower()) is not None
 
 
 def is_number(cell: str) -> bool:

@@ -53,7 +53,7 @@ def check_sheet_extents(path: Path) -> None:
         for name in (name for name in book.namelist() if name.startswith("xl/worksheets/")):
             with book.open(name) as sheet:
                 start = sheet.read(4096)
-                # The stated extent counts cells that are only coloured, so it can but clear a sheet.
+                # The stated extent counts cells that are only coloured, so a large one proves nothing.
                 if _extent(re.findall(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', start)) <= MAX_SHEET_CELLS:
                     continue
                 cells = _extent(re.findall(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[fvi]', start + sheet.read()))

@@ -47,9 +47,7 @@ def read_layer(path: Path, name: str | None = None, *, polygons: bool = False) -
         # GDAL warns of what the callers mend or report themselves: open rings, measures, repeated ids.
         with _unpacked(path) as file, warnings.catch_warnings(action="ignore"):
             _check_sidecars(path, file)
-            layers = [_read(path, file, layer) for layer in _layer_names(path, file, name, polygons)]
-            layer = _merge(layers)
-            undeclared = file.suffix.lower() in (".shp", ".dbf") and not _has_sidecar(file, ".cpg")
+            layer = _merge([_read(path, file, layer) for layer in _layer_names(path, file, name, polygons)])
     except (DataSourceError, DataLayerError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         cause = str(error).splitlines()[0].split(";")[0]
         raise InputError(
@@ -61,12 +59,12 @@ def read_layer(path: Path, name: str | None = None, *, polygons: bool = False) -
         ) from error
     if not layer.wkb:
         raise InputError(f"{path}: there are no features in it. Check the file.")
-    return _decoded(path, layer) if undeclared else layer
+    return layer
 
 
 @contextmanager
 def _unpacked(path: Path) -> Iterator[Path]:
-    """The file itself, or the one in an archive, copied out under a name of ours so that it stays put."""
+    """The file itself, or the one in an archive, copied out under a name of ours, so that no entry can name a path."""
     if path.suffix.lower() not in _ARCHIVES:
         yield path
         return
@@ -137,7 +135,9 @@ def _read(path: Path, file: Path, name: str) -> Layer:
         columns = {name: cells for name, cells in columns.items() if any(cells) and name not in _KML_STYLING}
     # A GeoPackage has placeholders for "no CRS".
     crs = None if "undefined" in (meta["crs"] or "undefined").lower()[:40] else meta["crs"]
-    return Layer(columns, [None] * len(ids) if wkb is None else wkb.tolist(), crs)
+    layer = Layer(columns, [None] * len(ids) if wkb is None else wkb.tolist(), crs)
+    declared = _has_sidecar(file, ".cpg") and meta["encoding"] == "UTF-8"
+    return _decoded(path, layer) if file.suffix.lower() in (".shp", ".dbf") and not declared else layer
 
 
 def _merge(layers: list[Layer]) -> Layer:
@@ -150,7 +150,7 @@ def _merge(layers: list[Layer]) -> Layer:
 
 
 def _decoded(path: Path, layer: Layer) -> Layer:
-    """GDAL hands over a shapefile's text byte for byte, as Latin-1, unless the file names its code page."""
+    """GDAL hands over a shapefile's text byte for byte, as Latin-1, unless it knows the code page."""
     cells = (cell for cells in (layer.columns, *layer.columns.values()) for cell in cells)
     texts = [text for text in dict.fromkeys(cells) if not text.isascii()]
     joined = "\n".join(text.replace("\n", " ") for text in texts)

@@ -11,7 +11,7 @@ from pathlib import Path
 from forestmass.errors import InputError
 from forestmass.tables import units
 from forestmass.tables.angles import parse_angle
-from forestmass.tables.cells import is_blank, is_number, tidy, unescape
+from forestmass.tables.cells import is_blank, is_error, is_number, tidy, unescape
 from forestmass.tables.sources import Row
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or (parse_angle(cell) is not None and not cell.strip().isalnum())
+    return is_number(cell) or is_error(cell) or (parse_angle(cell) is not None and not cell.strip().isalnum())
 
 
 def _values(row: Row) -> int:

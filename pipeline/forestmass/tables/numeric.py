@@ -54,7 +54,7 @@ def parse_angles(cells: Sequence[str], sides: str, refuse: Refuse) -> Floats:
     refuse(
         [angle is None for angle in parsed],
         "is not a coordinate. Write it as 22.7867 or as 22°47′12″N, with minutes and seconds under 60. "
-        "If it looks garbled here, save the file as CSV UTF-8.",
+        "If it looks garbled here, set --encoding, such as cp1252 or gbk.",
     )
     angles = [angle for angle in parsed if angle]
     refuse(

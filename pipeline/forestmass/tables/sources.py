@@ -1,5 +1,6 @@
 """Text files and workbooks as rows of text."""
 
+import codecs
 import csv
 import io
 import logging
@@ -11,17 +12,17 @@ from itertools import islice
 from pathlib import Path
 
 from charset_normalizer import from_bytes
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from forestmass.errors import InputError
+from forestmass.notices import assume
 from forestmass.tables.cells import is_number
 from forestmass.tables.files import check_file, check_rows, check_sheet_extents
 
 log = logging.getLogger(__name__)
 
 Row = Sequence[str]
-# Latin-1 stands for Windows-1252, under which some short UTF-8 files read as well as they do in UTF-8.
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "latin_1"]
+_GUESSES = {"gb18030": "GBK", "cp1252": "Windows-1252", "utf_16": "UTF-16"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".et"}
 _DELIMITERS = "\t;|,，"
 _SPACES = " "
@@ -32,6 +33,12 @@ stated_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
 @contextmanager
 def reading_as(encoding: str | None) -> Iterator[None]:
     """The `--encoding` of the text files that the block reads."""
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"--encoding: '{encoding}' is not a known encoding. Give one such as gbk, big5, cp1252 or cp1251."
+        ) from error
     token = stated_encoding.set(encoding)
     try:
         yield
@@ -47,7 +54,7 @@ def read_rows(path: Path, sheet: str | None) -> list[Row]:
     check_rows(path, max(text.count("\n"), text.count("\r")) - 1)
     rows: list[Row] = []
     try:
-        # Tuples of strings leave the garbage collector's care, which makes long files much quicker.
+        # The garbage collector does not track tuples of strings, which makes long files much quicker.
         rows.extend(map(tuple, _split(text, _delimiter(text[:200_000]))))
     except csv.Error as error:
         raise InputError(
@@ -57,20 +64,30 @@ def read_rows(path: Path, sheet: str | None) -> list[Row]:
 
 
 def read_text(path: Path) -> str:
-    """The text of a file that a user has saved, in any of `ENCODINGS`."""
+    """The text of a file that a user has saved."""
     check_file(path)
     return decode(path.read_bytes(), path)
 
 
 def decode(content: bytes, path: Path) -> str:
-    """Bytes as text, in the first of `ENCODINGS` that they are valid in."""
-    # A table is no prose. Left to score how it reads, the library takes UTF-8 with many accents for GBK,
-    # so it is given nothing to score.
-    match = from_bytes(content, steps=1, chunk_size=0, cp_isolation=ENCODINGS).best()
+    """Bytes as Unicode if they are that; or else in the `--encoding` stated, or the likeliest usual one."""
+    stated = stated_encoding.get()
+    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in filter(None, ("utf-16" if marked else "utf-8-sig", stated)):
+        with suppress(UnicodeError):
+            if "\0" not in (text := content.decode(encoding)):
+                return text
+    if stated:
+        raise InputError(f"{path}: its text is not in {stated}. Correct --encoding, or save it as UTF-8.")
+    # A table is no prose, so no reading is ruled out for being untidy.
+    match = from_bytes(content, steps=1, chunk_size=2048, threshold=10, cp_isolation=list(_GUESSES)).best()
     if match is None or "\0" in str(match):
         raise InputError(
-            f"{path}: this is not text in a known encoding. Save it as UTF-8, or a table as .xlsx."
+            f"{path}: this is not text in a known encoding. Set --encoding, or save it as UTF-8 or .xlsx."
         )
+    word = re.search(r"[^\W\d]{0,9}[^\x00-\x7f][^\W\d]{0,9}", str(match))
+    name = _GUESSES.get(match.encoding, match.encoding)
+    assume("tables.encoding", file=path.name, encoding=name, example=word[0] if word else "")
     return str(match)
 
 
@@ -84,7 +101,7 @@ def _split(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def _delimiter(text: str) -> str:
-    """Of the delimiters that split most rows, the one that sets the most numbers free."""
+    """Of the delimiters that split most rows, the one that gives the most cells that are numbers."""
     scores: dict[str, int] = {}
     for delimiter in _DELIMITERS + _SPACES:
         rows: list[Row] = []
@@ -111,7 +128,9 @@ def _workbook_rows(path: Path, sheet: str | None) -> list[Row]:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             names = names if sheet is None else [named_sheet(path, book.sheet_names, sheet)]
             sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False, preserve_errors=True
+                )
                 for name in names
             }
     except CalamineError as error:
@@ -158,6 +177,8 @@ def as_text(value: object) -> str:
     """
     if isinstance(value, str):
         return value
+    if isinstance(value, CellError):
+        return value.value
     if value is None or value != value:
         return ""
     return str(value).removesuffix(".0").removesuffix(" 00:00:00")

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from forestmass.errors import InputError
 from forestmass.notices import warn
 from forestmass.tables import units
-from forestmass.tables.cells import decimal_marks, is_blank, is_number, readings, tidy, unescape
+from forestmass.tables.cells import decimal_marks, is_blank, is_error, is_number, readings, tidy, unescape
 from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.layout import REPEAT, arrange
 from forestmass.tables.numeric import Floats, parse_angles, parse_numbers
@@ -150,6 +150,17 @@ class Table:
         joined = "".join(cells)
         return list(map(unescape, cells)) if "'" in joined or '="' in joined else cells
 
+    def labels(self, header: str) -> list[str]:
+        """A column of names or codes as text. A spreadsheet's error is none."""
+        self._refuse_errors(header)
+        return self.text(header)
+
+    def _refuse_errors(self, header: str) -> None:
+        cells = self._cells[header]
+        if any(sign in "".join(cells) for sign in ("#", "Err:")):
+            cause = "is a spreadsheet's error. Mend its formula, or leave it empty."
+            self.refuse(header, list(map(is_error, cells)), cause)
+
     def columns(self) -> dict[str, list[str]]:
         """Every column as text, to pass on to an output. Numbers lose only their decimal commas."""
         columns = {header: self.text(header) for header in self.headers}
@@ -163,7 +174,7 @@ class Table:
         """Whether most of a column's filled cells are numbers, so that any text in it is a mistake."""
         cells = self._cells[header]
         filled = [cell for cell in cells[:: len(cells) // 2000 + 1] if not is_blank(cell)]
-        return 2 * sum(map(is_number, filled)) > len(filled)
+        return 2 * sum(is_number(cell) or is_error(cell) for cell in filled) > len(filled)
 
     def numbers(self, header: str) -> Floats:
         """A column as numbers, NaN where it is blank. Text and fill values such as -9999 are errors."""
@@ -237,7 +248,7 @@ class Table:
         try:
             values = self.numbers(header)
         except InputError:
-            if all(is_blank(cell) or readings(tidy(cell)) for cell in self.text(header)):
+            if all(is_blank(cell) or readings(tidy(cell)) for cell in self.labels(header)):
                 raise
             values = parse_angles(self.text(header), sides, partial(self.refuse, header))
         heading = units.split_header(header)
@@ -251,6 +262,7 @@ class Table:
         return decimal_marks(cell for cells in self._cells.values() for cell in cells[::step])
 
     def _parse(self, header: str) -> Floats:
+        self._refuse_errors(header)
         percent = self.unit(header) == units.lookup("%")
         return parse_numbers(self._cells[header], self._marks, partial(self.refuse, header), percent=percent)
 

@@ -107,6 +107,8 @@ def _units() -> dict[str, Unit]:
         for above, top in simple.items()
         for below, bottom in (simple | _PLOT).items()
         if (top.kind, bottom.kind) == kinds
+        # "kg C m-2" is carbon, and nothing is weighed by the square centimetre.
+        and (top.kind, bottom.name) != ("mass", "cm2")
         # A ton an acre is short in the United States, and metric elsewhere.
         and not (above in ("ton", "tons") and bottom.name in ("acre", "ft2"))
         for spelling in (above + below, f"{above}{below}1", f"{above}per{below}", f"{above}每{below}")

@@ -25,8 +25,8 @@ _IDS = tuple(
 )
 CLUSTER = _role("cluster", "--cluster", "cluster_id cluster_no 群号 样地群 群团号")
 _PLACES = (
-    "state province region district county area forest reserve location locality site estate compartment "
-    "stand block tract transect line stratum unit"
+    "state province region district county forest reserve location locality site estate compartment "
+    "stand block tract transect line"
 )
 _SITES = (
     *(
@@ -57,6 +57,11 @@ _SITES = (
 SUBPLOT = _role("subplot", "--plot-id", "subplot_id subplot_no subplot_number subp 子样地 子样地号 小样方号")
 
 
+def site_columns(table: Table) -> list[str]:
+    """The headers of places within which plots may be numbered, the largest first."""
+    return [header for role in _SITES for header in table.candidates(role)]
+
+
 def no_clusters(chosen: str | None) -> bool:
     """Whether `--cluster none` was given."""
     return chosen is not None and chosen.strip().lower() == "none"
@@ -71,7 +76,7 @@ def read_clusters(table: Table, chosen: str | None) -> list[str] | None:
     """Each row's cluster, if the table has such a column."""
     if (header := cluster_column(table, chosen)) is None:
         return None
-    clusters = table.text(header)
+    clusters = table.labels(header)
     table.refuse(header, [not cluster for cluster in clusters], "is empty. Give every plot its cluster.")
     return clusters
 
@@ -90,7 +95,7 @@ def read_key(
     key = _named(table, chosen) if chosen is not None else _id_column(table, clusters)
     if not key:
         return (), [str(table.row_number(index)) for index in range(len(table))]
-    own, sites = key[-1], [header for role in _SITES for header in table.candidates(role)]
+    own, sites = key[-1], site_columns(table)
     subplots = table.candidates(SUBPLOT)
     ids = _joined(table, key, own)
     for header in (header for header in (*clusters, *sites, *subplots) if header not in key):
@@ -122,7 +127,7 @@ def _id_column(table: Table, taken: list[str]) -> list[str]:
 
 
 def _joined(table: Table, key: list[str], own: str) -> list[str]:
-    rows = zip(table.text(own), *map(table.text, key), strict=True)
+    rows = zip(table.text(own), *map(table.labels, key), strict=True)
     return [
         "-".join(cells) if name else f"row {table.row_number(index)}"
         for index, (name, *cells) in enumerate(rows)

@@ -1,0 +1,95 @@
+"""The field data of a change: one entry for each plot, with its value at each of two dates."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+
+from forestmass.errors import InputError
+from forestmass.field.plots.dates import Span, decimal_year
+from forestmass.field.plots.keys import read_key
+from forestmass.field.plots.reading import Plots
+from forestmass.field.plots.target import Target, read_target
+from forestmass.field.survey import Survey, arrange, extent_of, open_plots
+from forestmass.field.visits.columns import Visit, find_columns, read_columns
+from forestmass.field.visits.rows import NO_ROW, dated, pair_rows
+from forestmass.options.plots import VisitOptions
+from forestmass.tables.numeric import Floats
+from forestmass_tiles.grid import LONLAT, reproject
+from forestmass_tiles.ground import positions_m
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Visits:
+    """An entry for each plot of `survey`: its two values and their decimal years, NaN where there is none.
+
+    The survey's own `observed` is the later value, or else the earlier.
+    """
+
+    survey: Survey
+    before: Floats
+    after: Floats
+    year_before: Floats
+    year_after: Floats
+
+
+def read_visits(
+    options: VisitOptions, datum_shift: str | None, before: tuple[date, date], after: tuple[date, date]
+) -> Visits:
+    """Read two columns, rows with dates, or a tree list with two censuses. Periods are (first, last) days."""
+    spans = (
+        (decimal_year(before[0]), decimal_year(before[1])),
+        (decimal_year(after[0]), decimal_year(after[1])),
+    )
+    named = options.target_before or options.target_after
+    if named and (options.target or options.trees):
+        raise InputError(
+            f"--target-before and --target-after take the place of --{'trees' if options.trees else 'target'}. "
+            "Leave out one or the other."
+        )
+    plots, trees = open_plots(options, datum_shift, need_target=None, repeats=True), None
+    extent = extent_of(options, plots)
+    if pair := find_columns(plots.table, options, spans):
+        read_key(plots.table, options.plot_id, options.cluster)  # refuses a repeated id
+        first, second = read_columns(plots.table, pair, options, spans, extent)
+        plots = plots.measuring((second if pair[1] else first).target)
+    else:
+        target = read_target(plots.table, options.target, options.unit, options.quantity, extent)
+        plots, first, second = _from_rows(plots.measuring(target), spans)
+    values = first.target.values, second.target.values
+    plots = replace(plots, observed=np.where(np.isnan(values[1]), *values), years=None)
+    survey, rows = arrange(plots, options, trees, [*np.float32(values), first.years, second.years])
+    counts = Counter(zip(*np.isfinite(values).tolist(), strict=True))
+    log.info(
+        "%s: %d plots were measured at both dates, %d only before and %d only after",
+        *(plots.path.name, counts[True, True], counts[True, False], counts[False, True]),
+    )
+    return Visits(survey, values[0][rows], values[1][rows], first.years[rows], second.years[rows])
+
+
+def _from_rows(plots: Plots, spans: tuple[Span, Span]) -> tuple[Plots, Visit, Visit]:
+    """One row for each plot: its later one, if that has a position."""
+    places = positions_m(*reproject(plots.crs.to_wkt(), LONLAT, plots.easting, plots.northing))
+    later, years = dated(plots, spans)
+    pairs = pair_rows(plots, later, years, spans, places)
+    first, second = pairs.T
+    use_later = (second != NO_ROW) & (np.isfinite(places[second, 0]) | (first == NO_ROW))
+    kept = plots.take(np.where(use_later, second, first).tolist())
+    counts = Counter(kept.ids)
+    ids = [
+        name if counts[name] == 1 else f"{name} ({'after' if is_later else 'before'})"
+        for name, is_later in zip(kept.ids, use_later, strict=True)
+    ]
+    values = np.where(pairs == NO_ROW, np.nan, plots.observed[pairs])
+    first_visit, second_visit = (
+        Visit(
+            Target(plots.target, each, plots.unit, plots.quantity),
+            np.where(np.isnan(each), np.nan, years[rows]),
+        )
+        for each, rows in zip(values.T, pairs.T, strict=True)
+    )
+    return replace(kept, ids=ids), first_visit, second_visit
