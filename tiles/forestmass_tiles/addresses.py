@@ -1,6 +1,7 @@
 """Local paths and remote addresses, and stamps that change when their content does."""
 
 import re
+from hashlib import sha256
 from http.client import HTTPResponse
 from pathlib import Path
 from urllib.error import HTTPError
@@ -8,12 +9,18 @@ from urllib.request import Request, urlopen
 from uuid import uuid4
 
 from forestmass_tiles.errors import InputError
+from forestmass_tiles.written import inputs_among
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".img", ".vrt", ".hgt", ".jp2", ".dat", ".bil", ".bsq", ".asc", ".dt2")
+_SECRETS = re.compile(r"(://)(?:[^/?\s]*@)?([^?\s]*)(?:\?[^\s'\"]*)?")
+# The parts of a query that sign it for Azure, AWS, CloudFront or Google, and that differ at each signing.
+_SIGNING = re.compile(
+    r"(s[a-z]{1,4}|x-amz-.*|x-goog-.*|expires|policy|.*(signature|token|key-?(pair-)?id|accessid))=", re.I
+)
 
 
 def is_remote(address: str) -> bool:
-    """Whether GDAL, and not the file system, resolves this address."""
+    """Whether this is an address that the file system does not resolve."""
     return bool(re.match(r"/vsi|[a-z][a-z0-9+]+://", address))
 
 
@@ -21,6 +28,52 @@ def web_url(address: str) -> str | None:
     """The HTTP URL in an address, if it is one."""
     url = address.removeprefix("/vsicurl/")
     return url if url.startswith(("http://", "https://")) else None
+
+
+def public(text: str) -> str:
+    """An address, or a text that holds some, without their passwords and queries.
+
+    >>> public("https://me:secret@example.org/b4.tif?sig=secret")
+    'https://example.org/b4.tif'
+    """
+    return _SECRETS.sub(r"\1\2", text)
+
+
+def identity(address: str) -> str:
+    """The public address, with a digest of whatever in its query may choose the file.
+
+    >>> identity("https://example.org/b4.tif?se=2030&sig=secret"), identity("https://example.org/get?id=4")
+    ('https://example.org/b4.tif', 'https://example.org/get#...')
+    """
+    parts = address.partition("?")[2].split("&") if "://" in address else []
+    signed = any(re.match(r"(sig|.*signature|.*token)=", part, re.I) for part in parts)
+    choice = "&".join(part for part in parts if not (signed and _SIGNING.match(part)))
+    return public(address) + (f"#{sha256(choice.encode()).hexdigest()[:12]}" if choice else "")
+
+
+def stamp(address: str) -> str:
+    """Text that differs once a local file has changed. For any other address, it differs every time."""
+    if is_remote(address):
+        return uuid4().hex
+    status = Path(address).stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def files_under(address: str) -> list[str]:
+    """The address itself or, for a folder, the files in and below it that are not hidden."""
+    if is_remote(address):
+        return [address]
+    path = Path(address).absolute()
+    if not path.exists():
+        raise InputError(f"{address}: no such file or folder. Check the path.")
+    files = _walk(path)
+    return [str(file) for file in (inputs_among(path, files) if path.is_dir() else files)]
+
+
+def _walk(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return [file for child in sorted(path.iterdir()) if child.name[0] != "." for file in _walk(child)]
 
 
 def fetch(url: str, method: str = "GET") -> HTTPResponse:
@@ -37,34 +90,3 @@ def is_absent(address: str) -> bool:
     except OSError as error:
         return isinstance(error, HTTPError) and error.code == 404
     return False
-
-
-def stamp(address: str) -> str:
-    """Text that differs once the file has changed. Where that cannot be told, it differs every time."""
-    if not is_remote(address):
-        status = Path(address).stat()
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    if url := web_url(address):
-        try:
-            with fetch(url, "HEAD") as response:
-                if version := response.headers["ETag"] or response.headers["Last-Modified"]:
-                    return f"{response.headers['Content-Length']} {version}"
-        except OSError:
-            pass  # opening the file reports it
-    return uuid4().hex
-
-
-def files_under(address: str) -> list[str]:
-    """The address itself or, for a folder, the files in and below it that are not hidden."""
-    if is_remote(address):
-        return [address]
-    path = Path(address).absolute()
-    if not path.exists():
-        raise InputError(f"{address}: no such file or folder. Check the path.")
-    return [str(file) for file in _walk(path)]
-
-
-def _walk(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return [file for child in sorted(path.iterdir()) if child.name[0] != "." for file in _walk(child)]

@@ -1,67 +1,63 @@
 """A raster file as a picklable value, read by windows that may reach past its edge."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import RasterioError
-from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from forestmass_tiles.addresses import is_remote
-from forestmass_tiles.addresses import stamp as stamp_of
-from forestmass_tiles.errors import InputError
+from forestmass_tiles import remote
+from forestmass_tiles.gdal_pixels import GdalPixels
 from forestmass_tiles.grid import Array, Grid, overlap, within
-from forestmass_tiles.handles import borrow
+from forestmass_tiles.headers import open_ahead, read_header
+from forestmass_tiles.tiff_pixels import TiffPixels
 from forestmass_tiles.web import Access
+
+__all__ = ["Raster", "Want", "fetch_ahead", "open_ahead", "open_raster"]
+
+_NODATA_TOLERANCE = 4 * float(np.finfo(np.float32).eps)
+_HUGE = 1e32
 
 
 @dataclass(frozen=True)
 class Raster:
-    """What a raster file says of itself."""
+    """What a raster file says of itself. Bands count from 1, and an alpha band is not among them."""
 
-    path: str
+    path: str  # holds no secret
     stamp: str
     grid: Grid
     dtype: str
     nodata: float | None
-    has_mask: bool
+    has_mask: bool  # a mask of GDAL's that is neither nodata nor alpha
     names: tuple[str, ...]  # one a band, empty where it has none
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
     unit: str
     block: tuple[int, int]  # rows and columns that are stored together
+    pixels: TiffPixels | GdalPixels = field(repr=False, compare=False)
+    alpha: int | None = None  # the alpha band's number in the file
+    false_alpha: int | None = None  # a band that is tagged as alpha and holds data
+
+    def __dask_tokenize__(self) -> object:
+        return [getattr(self, each.name) for each in fields(self) if each.compare]
 
     @property
     def name(self) -> str:
         """The file's name, for messages."""
         return Path(self.path).name
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether reads wait for the network."""
+        return self.pixels.is_remote
+
     def nests_in(self, grid: Grid, tile_size: int) -> bool:
         """Whether each stored block lies within one tile of a grid."""
         offset = grid.offset_in(self.grid)
         return offset is not None and not (np.array([offset[::-1], (tile_size,) * 2]) % self.block).any()
-
-    @contextmanager
-    def _opened(self) -> Iterator[DatasetReader]:
-        try:
-            with borrow(self.path, self.stamp, striped=self.block[1] == self.grid.width > 1024) as dataset:
-                yield dataset
-        except RasterioError as error:
-            raise InputError(
-                f"{self.path}: its pixels cannot be read, so the file is truncated or damaged. "
-                "Download or copy it again."
-            ) from error
-
-    def read_valid(self, window: Window, bands: Sequence[int] = (1,)) -> tuple[Array, Array]:
-        """Stored values in the file's own type, and where each is valid, both as (band, row, column)."""
-        stored = self.read(window, bands)
-        valid = ~np.isnan(self._read(window, bands, np.empty(stored.shape, np.float32), np.nan))
-        return stored, valid if self.nodata is None else valid & (stored != self.nodata)
 
     def read(
         self,
@@ -70,39 +66,71 @@ class Raster:
         out: Array | None = None,
         wanted: Array | None = None,
     ) -> Array:
-        """Stored values as (band, row, column); zero beyond the edge and under the file's own mask."""
+        """Stored values as (band, row, column); zero beyond the edge and under the file's mask or alpha.
+
+        With `wanted`, of the window's shape, blocks that hold no wanted pixel need not be read, and are then zero.
+        """
         if out is None:
             out = np.empty((len(bands), window.height, window.width), self.dtype)
-        return self._read(window, bands, out, 0)
+        self._read(window, bands, out, wanted)
+        return out
+
+    def read_valid(self, window: Window, bands: Sequence[int] = (1,)) -> tuple[Array, Array]:
+        """Stored values in the file's own type, and where each is valid, both as (band, row, column)."""
+        stored = np.empty((len(bands), window.height, window.width), self.dtype)
+        shown = self._read(window, bands, stored, None)
+        valid = _is_data(stored, self.nodata)
+        if shown is not None:
+            valid &= shown
+        return stored, valid
 
     def values(self, window: Window, bands: Sequence[int] = (1,)) -> Array:
         """Scaled float32 values as (band, row, column); NaN where there are none."""
-        out = np.empty((len(bands), window.height, window.width), np.float32)
-        self._read(window, bands, out, np.nan)
-        if self.nodata is not None and not np.isnan(self.nodata):
-            with np.errstate(over="ignore"):
-                np.putmask(out, out == np.float32(self.nodata), np.nan)
+        stored, valid = self.read_valid(window, bands)
+        with np.errstate(over="ignore"):
+            out = stored.astype(np.float32, copy=False)
+        if not valid.all():
+            np.putmask(out, ~valid, np.nan)
         for plane, band in zip(out, bands, strict=True):
             if (self.scales[band - 1], self.offsets[band - 1]) != (1, 0):
                 plane *= self.scales[band - 1]
                 plane += self.offsets[band - 1]
         return out
 
-    def _read(self, window: Window, bands: Sequence[int], out: Array, fill: float) -> Array:
-        part = overlap(window, self.grid.window)
-        if part != window:
-            out[...] = fill
+    def _in_file(self, bands: Sequence[int]) -> Sequence[int]:
+        return [band + (band >= self.alpha) for band in bands] if self.alpha else bands
+
+    def _part(self, window: Window, wanted: Array | None) -> tuple[Window | None, Array | None]:
+        """The part of a window that lies on the raster, and what is wanted of it."""
+        col, row, grid = window.col_off, window.row_off, self.grid
+        if 0 <= col <= grid.width - window.width and 0 <= row <= grid.height - window.height:
+            return window, wanted
+        part = overlap(window, grid.window)
+        return part, None if part is None or wanted is None else wanted[within(part, window)]
+
+    def _read(self, window: Window, bands: Sequence[int], out: Array, wanted: Array | None) -> Array | None:
+        """Fill `out`, and return where the file shows anything: None if it does so everywhere."""
+        part, wanted = self._part(window, wanted)
+        if part is window and not (self.alpha or self.has_mask):
+            self.pixels.read(window, bands, out, wanted)
+            return None
+        shown = np.zeros(out.shape[1:], bool)
         if part is not None:
-            inner = out[within(part, window)]
-            with self._opened() as dataset:
-                dataset.read(list(bands), window=part, out=inner)
-                if self.has_mask:
-                    inner[:, dataset.read_masks(1, window=part) == 0] = fill
-        return out
+            inner = within(part, window)
+            self.pixels.read(part, self._in_file(bands), out[inner], wanted)
+            shown[inner] = True
+            if self.alpha:
+                opacity = np.empty((1, part.height, part.width), self.dtype)
+                self.pixels.read(part, [self.alpha], opacity, wanted)
+                shown[inner] = opacity[0] > 0
+            if self.has_mask and isinstance(self.pixels, GdalPixels):
+                shown[inner] &= self.pixels.mask(part)
+        np.copyto(out, 0, where=~shown)
+        return shown
 
     def verify(self) -> None:
-        """Refuse a truncated file, by reading the pixel that is stored last."""
-        self.read(Window(self.grid.width - 1, self.grid.height - 1, 1, 1), [len(self.names)])
+        """Refuse a truncated file."""
+        self.pixels.verify()
 
     def patches(self, count: int = 5, size: int = 32) -> list[Window]:
         """Small windows spread over the raster, for a quick look at its values."""
@@ -111,6 +139,23 @@ class Raster:
             for extent in (self.grid.width, self.grid.height)
         )
         return [Window(col, row, size, size) for row in rows for col in cols]
+
+
+def _is_data(stored: Array, nodata: float | None) -> Array:
+    """As in GDAL, a float within a few roundings of nodata is nodata, and so is any huge one if nodata is huge."""
+    if stored.dtype.kind != "f":
+        if nodata is None or not float(nodata).is_integer():
+            return np.ones(stored.shape, bool)
+        return np.asarray(stored != int(nodata))
+    valid: Array = np.isfinite(stored)
+    if nodata is None or math.isnan(nodata):
+        return valid
+    if abs(nodata) > 1e38:
+        valid &= stored > -_HUGE if nodata < 0 else stored < _HUGE
+    else:
+        margin = _NODATA_TOLERANCE * abs(nodata)
+        valid &= (stored < nodata - margin) | (stored > nodata + margin)
+    return valid
 
 
 class Want(NamedTuple):
@@ -123,46 +168,49 @@ class Want(NamedTuple):
 
 
 def fetch_ahead(wants: Iterable[Want]) -> None:
-    """Fetch what these reads need of remote files, all at once."""
-
-
-def open_ahead(addresses: Iterable[tuple[str, Access | None]]) -> None:
-    """Start fetching the headers of remote files, all at once. `open_raster` reports what fails."""
+    """Fetch what these reads need of remote files, all at once. Another tile computes meanwhile."""
+    needs = []
+    for raster, bands, window, wanted in wants:
+        pixels = raster.pixels
+        if isinstance(pixels, TiffPixels) and isinstance(pixels.file, remote.RemoteFile):
+            part, wanted = raster._part(window, wanted)
+            if part is not None:
+                stored = [*raster._in_file(bands), *filter(None, [raster.alpha])]
+                needs.append((pixels.file, pixels.lacking(part, stored, wanted)))
+    remote.fetch(needs)
 
 
 def open_raster(address: str, stamp: str | None = None, access: Access | None = None) -> Raster:
     """Read a raster's header. A member of an archive takes the archive's stamp."""
-    path, known_stamp = address, stamp
-    if not is_remote(path) and not Path(path).exists():
-        raise InputError(f"{path}: no such file. Check the path.")
-    path = path if is_remote(path) else str(Path(path).absolute())
-    version = known_stamp or stamp_of(path)
-    try:
-        with borrow(path, version) as dataset:
-            if not dataset.crs or dataset.transform.is_identity or not dataset.count:
-                raise InputError(f"{path}: the raster has no CRS or no position. Assign them in a GIS.")
-            if dataset.crs.is_geographic and abs(dataset.bounds.top) > 180:
-                raise InputError(
-                    f"{path}: its CRS is in degrees, and its coordinates are not. Assign the right CRS in a GIS."
-                )
-            # A sidecar, or the source of a VRT, changes the pixels as much as the file itself.
-            others = [] if known_stamp else [file for file in dataset.files[1:] if not file.endswith(".ovr")]
-            count = dataset.count - (dataset.colorinterp[-1] == ColorInterp.alpha)
-            return Raster(
-                path=path,
-                stamp=" ".join([version, *map(stamp_of, others)]),
-                grid=Grid(dataset.crs.to_wkt(version="WKT2_2019"), dataset.transform, *dataset.shape[::-1]),
-                dtype=dataset.dtypes[0],
-                nodata=dataset.nodata,
-                has_mask=MaskFlags.per_dataset in dataset.mask_flag_enums[0],
-                names=tuple(name or "" for name in dataset.descriptions[:count]),
-                scales=dataset.scales,
-                offsets=dataset.offsets,
-                unit=dataset.units[0] or "",
-                block=dataset.block_shapes[0],
-            )
-    except RasterioError as error:
-        raise InputError(
-            f"{path}: not a raster that can be read, or truncated ({error}). "
-            "Unzip it if it is an archive, or else check or download the file again."
-        ) from error
+    said, version, pixels = read_header(address, stamp, access)
+    raster = Raster(
+        path=pixels.name,
+        stamp=version,
+        grid=said.grid,
+        dtype=said.dtype,
+        nodata=said.nodata,
+        has_mask=said.has_mask,
+        names=said.names,
+        scales=said.scales,
+        offsets=said.offsets,
+        unit=said.unit,
+        block=said.block,
+        pixels=pixels,
+    )
+    return _with_alpha(raster, said.alpha) if said.alpha else raster
+
+
+def _with_alpha(raster: Raster, band: int) -> Raster:
+    """GDAL tags the fourth of four byte bands as alpha, though it is often NIR. Real alpha is mostly opaque."""
+    for count in (5, 25):  # the first look may meet only transparent ground
+        patches = raster.patches(count)
+        fetch_ahead(Want(raster, [band], patch) for patch in patches)
+        values = np.concatenate([raster.read(patch, [band]).ravel() for patch in patches])
+        if (values := values[values > 0]).size:
+            break
+    if values.size and np.mean(values == values.max()) < 0.25:
+        return replace(raster, false_alpha=band)
+    names, scales, offsets = (
+        each[: band - 1] + each[band:] for each in (raster.names, raster.scales, raster.offsets)
+    )
+    return replace(raster, alpha=band, names=names, scales=scales, offsets=offsets)  # type: ignore[arg-type]

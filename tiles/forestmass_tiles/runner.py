@@ -1,5 +1,7 @@
 """Running one function over many windows with dask, on threads or on a cluster."""
 
+import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -15,16 +17,31 @@ from dask.system import CPU_COUNT
 from rasterio.windows import Window
 from threadpoolctl import threadpool_limits
 
+from forestmass_tiles.cache import CacheSettings
+from forestmass_tiles.crew import Crew
 from forestmass_tiles.errors import InputError
-from forestmass_tiles.handles import close_all
+from forestmass_tiles.gdal_pixels import close_files
 from forestmass_tiles.progress import progress
+from forestmass_tiles.remote import Session, session, within_session
 from forestmass_tiles.store import Tile, TileStore
+from forestmass_tiles.tiff_pixels import forget_blocks
+from forestmass_tiles.web import forget_failures
 
+log = logging.getLogger(__name__)
 Plan = TypeVar("Plan")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-CACHE_BYTES = 128 << 20  # decoded blocks: about a row of tiles of one Landsat scene
+CACHE_BYTES = 128 << 20  # GDAL's decoded blocks: about a row of tiles of one Landsat scene
 SMALL_CACHE_BYTES = 16 << 20  # stays in the processor's own cache, so it is quicker where no block is reused
+WAIT_FOR_WORKERS_S = 30.0
+_worker_sessions: dict[CacheSettings, Session] = {}
+
+
+def close_all() -> None:
+    """Let go of open files, decoded blocks and what is known of servers."""
+    close_files()
+    forget_blocks()
+    forget_failures()
 
 
 @contextmanager
@@ -43,15 +60,25 @@ def raster_work() -> Iterator[None]:
 def on_threads(
     function: Callable[[Item], Result], items: Sequence[Item], workers: int | None, label: str | None = None
 ) -> list[Result]:
-    """The results for each item, in order. Items also start in order, so neighbours share decoded blocks."""
+    """The results for each item, in order. Items also start in order, so neighbours share blocks and requests."""
+    reading = session()
+    crew = Crew(len(items), workers or CPU_COUNT, remote=reading.cache is not None)
     # dask starts independent tasks in descending order of their keys.
     keys = [f"tile-{len(items) - index:09d}" for index in range(len(items))]
     graph = {
-        key: (partial(copy_context().run, function, item),) for key, item in zip(keys, items, strict=True)
+        key: (partial(copy_context().run, crew.run, function, item),)
+        for key, item in zip(keys, items, strict=True)
     }
-    with progress(label, len(items)) as advance, ThreadPoolExecutor(workers or CPU_COUNT) as pool:
+    with (
+        progress(label, len(items), lambda: reading.fetched) as advance,
+        ThreadPoolExecutor(crew.threads) as pool,
+    ):
         callbacks = [(None, None, None, lambda *_: advance(), None)]
-        return list(dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks))
+        try:
+            return list(dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks))
+        except BaseException:
+            crew.stop()
+            raise
 
 
 @dataclass(frozen=True)
@@ -59,6 +86,7 @@ class _Job:
     function: Callable[[Any, Window], Tile]
     plan: Any
     store: TileStore
+    cache: CacheSettings
 
     def run(self, window: Window) -> None:
         self.store.put(window, self.function(self.plan, window))
@@ -74,7 +102,7 @@ def fill_store(
     shared_blocks: bool = True,
 ) -> int:
     """Compute and store the tiles that are missing. Returns how many were there already."""
-    windows, job = store.unfinished(), _Job(function, plan, store)
+    windows, job = store.unfinished(), _Job(function, plan, store, session().settings)
     if scheduler == "threads":
         with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES if shared_blocks else SMALL_CACHE_BYTES):
             on_threads(job.run, windows, workers, "Tiles")
@@ -85,7 +113,7 @@ def fill_store(
 
 def _on_cluster(job: _Job, windows: list[Window], address: str) -> None:
     try:
-        from distributed import Client, as_completed
+        from distributed import Client
     except ImportError as error:
         raise InputError("--scheduler needs dask.distributed. Install the `cluster` extra.") from error
     try:
@@ -99,10 +127,26 @@ def _on_cluster(job: _Job, windows: list[Window], address: str) -> None:
             client.submit(_run_on_worker, shared, window, pure=False, priority=-index)
             for index, window in enumerate(windows)
         ]
-        for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
-            future.result()
-            advance()
-        client.run(close_all, on_error="ignore")
+        waiting, alone_since = set(futures), None
+        while waiting:
+            time.sleep(0.1)
+            for future in [future for future in waiting if future.done()]:
+                future.result()
+                waiting.remove(future)
+                advance()
+            alone_since = None if client.nthreads() else _without_workers(address, alone_since)
+        client.run(_finish_on_worker, on_error="ignore")
+
+
+def _without_workers(address: str, since: float | None) -> float:
+    if since is None:
+        log.info("The scheduler at %s has no workers. Waiting %.0f s for one.", address, WAIT_FOR_WORKERS_S)
+    elif time.monotonic() > since + WAIT_FOR_WORKERS_S:
+        raise InputError(
+            f"--scheduler {address}: the scheduler has no workers. Start some with `dask worker {address}`, "
+            "or leave out --scheduler."
+        )
+    return since or time.monotonic()
 
 
 def _received(job: _Job) -> _Job:
@@ -120,4 +164,11 @@ def _run_on_worker(job: _Job, window: Window) -> None:
     _worker_settings()
     if not job.store.root.is_dir():
         raise InputError(f"{job.store.root}: a worker cannot see this folder. Put --out on shared storage.")
-    job.run(window)
+    with within_session(_worker_sessions.setdefault(job.cache, Session(job.cache))):
+        job.run(window)
+
+
+def _finish_on_worker() -> None:
+    close_all()
+    while _worker_sessions:
+        _worker_sessions.popitem()[1].close()

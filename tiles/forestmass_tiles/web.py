@@ -1,10 +1,35 @@
-"""Bytes from web servers and object stores."""
+"""Requests to web servers and object stores: signed, retried, and with a plain cause when they fail."""
 
+import json
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from io import BufferedReader, RawIOBase
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
-from forestmass_tiles.addresses import fetch, web_url
+from forestmass_tiles.addresses import is_remote, public, web_url
+from forestmass_tiles.crew import in_background, results
+from forestmass_tiles.errors import InputError
+
+if TYPE_CHECKING:
+    from obstore import GetResult
+    from obstore.store import HTTPStore, S3Store
+
+Result = TypeVar("Result")
+TIMEOUT_S = 15.0  # of silence
+RETRIES = 10
+FIRST_BACKOFF_S = 0.1
+MAX_WHOLE_BYTES = 512 << 20
+_TOKEN_MARGIN_S = 120  # longer than one request with its retries
+_DOWN_FOR_S = 5
 
 
 @dataclass(frozen=True)
@@ -19,9 +44,242 @@ class Access:
     region: str | None = None
 
 
+class Unreachable(InputError):
+    """A request that failed for good."""
+
+    def __init__(self, address: str, cause: str) -> None:
+        super().__init__(public(address), cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return "{}: cannot be fetched: {}".format(*self.args)
+
+
+class Missing(Unreachable):
+    """The server has no such file."""
+
+
+class Denied(Unreachable):
+    """The server wants a login or another token."""
+
+
+class NoRanges(Unreachable):
+    """The server sends only whole files."""
+
+
+class _Cut(Unreachable):
+    """The answer broke off."""
+
+
+class _Down(Unreachable):
+    """The server does not answer at all."""
+
+
+_AGAIN = "Give the same command again later: it goes on from what is done."
+_CAUSES: tuple[tuple[str, type[Unreachable], str], ...] = (
+    (r"status code: (404|410)", Missing, "the server has no such file (HTTP {}). Check the address."),
+    (
+        r"status code: (40[13])",
+        Denied,
+        "access is denied (HTTP {}). The address needs a login, or its signature has expired.",
+    ),
+    (
+        r"RangeNotSupported|NotPartial",
+        NoRanges,
+        "the server does not answer range requests. Download the file, and give its path.",
+    ),
+    (r"status code: (416)", Unreachable, "the file is empty or truncated (HTTP {})."),
+    (r"status code: (429|5\d\d)", Unreachable, "the server keeps answering HTTP {}. " + _AGAIN),
+    (r"status code: (\d+[ \w]*)", Unreachable, "the server answers HTTP {}. Check the address."),
+    (r"ConnectionRefused", _Down, "the connection is refused. Check the address, and that the server is up."),
+    (r"dns error", _Down, "the host's name is not found. Check the address and the network."),
+    (r"TimedOut|kind: Timeout", _Down, "the request timed out, as the server does not answer. " + _AGAIN),
+    (
+        r"InvalidCertificate",
+        _Down,
+        "the server's certificate is not trusted. Set SSL_CERT_FILE to its issuer's.",
+    ),
+    (r"kind: Connect\b", _Down, "there is no connection to the server. Check the network and any proxy."),
+    (r"kind: (Interrupted|Request|Decode)", _Cut, "the connection keeps being dropped. " + _AGAIN),
+)
+
+
+def _explained(address: str, error: Exception) -> Unreachable:
+    """obstore's errors differ only in their text, which also holds the signed address."""
+    for pattern, kind, cause in _CAUSES:
+        if found := re.search(pattern, str(error)):
+            return kind(address, cause.format(*found.groups()))
+    return Unreachable(address, f"{public(str(error).splitlines()[0])}. Check the address.")
+
+
+def is_served(address: str, access: Access | None) -> bool:
+    """Whether this module reaches the address. GDAL reaches other remote ones, with the user's own settings."""
+    return bool(web_url(address) or (address.startswith("s3://") and access and access.s3))
+
+
+@lru_cache(maxsize=256)
+def _store(root: str, access: Access | None, timeout_s: float) -> "HTTPStore | S3Store":
+    from obstore.store import HTTPStore, S3Store
+
+    silence, first = timedelta(seconds=timeout_s), timedelta(seconds=FIRST_BACKOFF_S)
+    backoff = {"init_backoff": first, "max_backoff": 50 * first, "base": 3}
+    settings: dict[str, Any] = {
+        "client_options": {
+            "allow_http": True,
+            "connect_timeout": silence,
+            "read_timeout": silence,
+            "timeout": "1d",
+        },
+        "retry_config": {"max_retries": RETRIES, "retry_timeout": 2.5 * silence, "backoff": backoff},
+    }
+    if not (access and root.startswith("s3://")):
+        return HTTPStore(root, **settings)
+    if access.s3 == "anonymous":
+        settings["skip_signature"] = True
+    elif "AWS_ACCESS_KEY_ID" in os.environ:
+        settings["request_payer"] = True
+    else:
+        raise Denied(root, "the requester pays for it. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
+    return S3Store.from_url(root, **settings, **({"region": access.region} if access.region else {}))
+
+
+def _locate(url: str, access: Access | None) -> tuple["HTTPStore | S3Store", str]:
+    parts = urlsplit(url)
+    if parts.scheme == "s3":
+        return _store(f"s3://{parts.netloc}", access, TIMEOUT_S), parts.path[1:]
+    if not re.fullmatch(r"(/[\w-][\w.-]*)+", parts.path):  # obstore would spell this path in another way
+        return _store(url, None, TIMEOUT_S), ""
+    # A store keeps its connections, so files of one server share one.
+    return _store(parts._replace(path="").geturl(), None, TIMEOUT_S), parts.path[1:]
+
+
+class _Token(NamedTuple):
+    query: str
+    renew_at: float
+
+
+_tokens: dict[str, _Token] = {}
+_renewing = threading.RLock()
+_down: dict[str, tuple[float, str]] = {}  # by host: when it was found down, and how
+
+
+def signed(address: str, access: Access | None, refused: str = "") -> str:
+    """The address with a token, if it needs one. `refused` is a signed address whose token no longer serves."""
+    url = web_url(address) or address
+    if not (access and access.token_url):
+        return url
+    with _renewing:
+        token = _tokens.get(access.token_url)
+        if not token or time.time() > token.renew_at or refused.endswith(token.query):
+            token = _tokens[access.token_url] = _new_token(access.token_url)
+    return f"{url}{'&' if '?' in url else '?'}{token.query}"
+
+
+def _new_token(url: str) -> _Token:
+    answer = _request(url, None, None, _whole)
+    try:
+        fields = json.loads(answer)
+        expiry = datetime.fromisoformat(fields["msft:expiry"]).timestamp()
+        return _Token(fields["token"], expiry - min(_TOKEN_MARGIN_S, abs(expiry - time.time()) / 2))
+    except (ValueError, KeyError, TypeError):
+        raise Unreachable(url, "its answer is no token. Check --catalog.") from None
+
+
+def _request(
+    address: str, access: Access | None, span: tuple[int, int] | None, take: Callable[["GetResult"], Result]
+) -> Result:
+    """obstore retries what fails before the answer. Here, a refused token and a broken answer are tried again."""
+    from obstore.exceptions import BaseError
+
+    host, refused = address.partition("://")[2].partition("/")[0], ""
+    for _ in range(RETRIES):
+        if host in _down and time.monotonic() < _down[host][0] + _DOWN_FOR_S:
+            raise _Down(address, _down[host][1])  # or each of a thousand files would wait in its turn
+        url = signed(address, access, refused)
+        try:
+            store, path = _locate(url, access)
+            return take(store.get(path, options={"range": span} if span else None))
+        except InputError:
+            raise
+        except (BaseError, OSError, ValueError) as error:
+            failure = _explained(address, error)
+        if isinstance(failure, Denied) and access and access.token_url:
+            refused = url
+        elif not isinstance(failure, _Cut):
+            break
+    if isinstance(failure, _Down):
+        _down[host] = time.monotonic(), failure.cause
+    raise failure
+
+
+def forget_failures() -> None:
+    """Give servers that were down another chance."""
+    _down.clear()
+
+
+class Answer(NamedTuple):
+    """Bytes of a file, with its whole size. `version` changes with the file, and is empty if the server cannot tell."""
+
+    data: memoryview
+    size: int
+    version: str
+
+
+def _whole(response: "GetResult") -> bytes:
+    if response.meta["size"] > MAX_WHOLE_BYTES:
+        raise ValueError(f"it has over {MAX_WHOLE_BYTES >> 20} MB, which is past the limit for metadata")
+    return bytes(response.bytes())
+
+
+def request(address: str, access: Access | None, span: tuple[int, int] | None = None) -> Answer:
+    """A file's bytes from a start to before an end, or all of them. Ctrl-C does not end this call."""
+
+    def take(response: "GetResult") -> Answer:
+        meta = response.meta
+        version = meta["e_tag"] or meta["last_modified"].timestamp()
+        data = memoryview(response.bytes() if span else _whole(response))
+        return Answer(data, meta["size"], f"{meta['size']} {version}" if version else "")
+
+    return _request(address, access, span, take)
+
+
+def refuse_unserved(address: str, access: Access | None) -> None:
+    """Files that are no rasters cannot be left to GDAL."""
+    if not is_served(address, access):
+        raise InputError(f"{public(address)}: such a file is read from disk or over HTTP. Download this one.")
+
+
 def get_bytes(address: str, access: Access | None = None) -> bytes:
     """The whole of a small file, local or remote."""
-    if url := web_url(address):
-        with fetch(url) as response:
-            return response.read()
-    return Path(address).read_bytes()
+    if not is_remote(address):
+        return Path(address).read_bytes()
+    refuse_unserved(address, access)
+    return results([in_background(_request, address, access, None, _whole)])[0]
+
+
+class _Stream(RawIOBase):
+    def __init__(self, address: str, chunks: Iterator[bytes]) -> None:
+        self._address, self._chunks, self._rest = address, chunks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        from obstore.exceptions import BaseError
+
+        try:
+            self._rest = self._rest or memoryview(results([in_background(next, self._chunks, b"")])[0])
+        except BaseError as error:
+            raise _explained(self._address, error) from None
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
+
+
+@contextmanager
+def stream(address: str, access: Access | None = None) -> Iterator[BinaryIO]:
+    """A large remote file, to be read once from its start."""
+    refuse_unserved(address, access)
+    chunks = results([in_background(_request, address, access, None, lambda got: got.stream(1 << 20))])[0]
+    with BufferedReader(_Stream(address, chunks)) as file:
+        yield file

@@ -1,19 +1,39 @@
 """The options of the tiles. None of them changes a result."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Annotated
 
 from annotated_types import Interval
 
-from forestmass.options.marks import Mark
+from forestmass.options.marks import File, Mark
+from forestmass_tiles.cache import DEFAULT_GB, CacheSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class EngineOptions:
-    """How the tiles run."""
+    """How the tiles run, and where what they fetch is kept."""
 
     workers: Annotated[int | None, "Threads. Default: all cores.", Interval(ge=1, le=1024)] = None
     scheduler: Annotated[str, "The address of a dask scheduler, or threads.", Mark.PRIVATE] = "threads"
     tile_size: Annotated[
         int, "Pixels along a tile, rounded up to a size that GeoTIFF allows.", Interval(ge=1, le=8192)
     ] = 512
+    cache: Annotated[
+        File,
+        "A folder for fetched pixels. Default: forestmass in your user cache.",
+        Mark.OUTPUT,
+        Mark.PRIVATE,
+    ] = None
+    cache_gb: Annotated[
+        float, "The most gigabytes that the cache may hold.", Interval(ge=0.001), Mark.PRIVATE
+    ] = DEFAULT_GB
+
+
+def reading_for(options: object) -> AbstractContextManager[None]:
+    """Within this, a command's remote reads go through the cache that its options name."""
+    if not isinstance(options, EngineOptions):
+        return nullcontext()
+    from forestmass_tiles.remote import reading_with
+
+    return reading_with(CacheSettings(options.cache and options.cache.absolute(), options.cache_gb))

@@ -1,0 +1,52 @@
+"""From a TIFF block's bytes to its values: decompression, and TIFF's predictors."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from forestmass_tiles.compiled import kernel
+from forestmass_tiles.grid import Array
+
+NONE, DEFLATE = 1, (8, 32946)
+# By TIFF's code. libdeflate checks the stream's checksum, which GDAL skips when a stream is too long.
+DECODERS = {NONE: "none", 5: "lzw", 8: "deflate", 32946: "deflate", 32773: "packbits", 50000: "zstd"}
+PREDICTED = (5, *DEFLATE, 50000)  # the others ignore a predictor
+
+
+def _copy(data: bytes, out: Array) -> Array:
+    size = min(len(data), len(out))
+    out.data[:size] = data[:size]
+    return out[:size]
+
+
+@cache
+def decoder(compression: int) -> Callable[..., Any]:
+    """A function of bytes and `out` that returns the part of `out` that it has filled."""
+    import imagecodecs
+
+    return _copy if compression == NONE else getattr(imagecodecs, f"{DECODERS[compression]}_decode")
+
+
+@kernel
+def add_up_rows(steps: Array, samples: int, out: Array) -> None:
+    """Predictor 2: each value is stored as its step from the pixel before. `out` may be `steps` itself."""
+    for row in range(out.shape[0]):
+        source, target = steps[row], out[row]
+        for sample in range(samples):
+            total = source[sample]
+            target[sample] = total
+            for col in range(sample + samples, len(target), samples):
+                total += source[col]
+                target[col] = total
+
+
+@kernel
+def join_bytes(planes: Array, out: Array) -> None:
+    """Predictor 3, after `add_up_rows`: a row holds the highest bytes of its values, then the next, and so on."""
+    width = out.shape[1]
+    for row in range(out.shape[0]):
+        target = out[row]
+        for plane in range(planes.shape[1] // width):
+            source = planes[row, plane * width : (plane + 1) * width]
+            for col in range(width):
+                target[col] = (target[col] << 8) | source[col]

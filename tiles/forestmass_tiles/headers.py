@@ -1,0 +1,172 @@
+"""From an address to a header. GDAL says what every file means, but the pixels of plain TIFFs are read without it."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import RasterioError
+from rasterio.io import DatasetReader, MemoryFile
+
+from forestmass_tiles import addresses, remote, web
+from forestmass_tiles.addresses import identity, is_remote
+from forestmass_tiles.crew import in_background, results
+from forestmass_tiles.decoding import DEFLATE
+from forestmass_tiles.errors import InputError
+from forestmass_tiles.gdal_pixels import GdalPixels, said_by_gdal
+from forestmass_tiles.grid import Grid, is_geographic
+from forestmass_tiles.remote import RemoteFile
+from forestmass_tiles.tiff import Layout, Tags, read_directory, read_remote_directory
+from forestmass_tiles.tiff_pixels import LocalFile, TiffPixels
+from forestmass_tiles.web import Access
+
+MAX_WHOLE_BYTES = 256 << 20
+Directory = tuple[Layout, Tags] | None
+
+
+class Meaning(NamedTuple):
+    """What GDAL says of a file."""
+
+    grid: Grid
+    dtype: str
+    nodata: float | None
+    has_mask: bool
+    names: tuple[str, ...]
+    scales: tuple[float, ...]
+    offsets: tuple[float, ...]
+    unit: str
+    block: tuple[int, int]
+    alpha: int | None
+    companions: tuple[
+        str, ...
+    ]  # sidecars and a VRT's sources, which change the pixels as much as the file itself
+
+
+def _meaning(dataset: DatasetReader) -> Meaning | None:
+    if not dataset.crs or dataset.transform.is_identity or not dataset.count:
+        return None
+    flags, colours = dataset.mask_flag_enums[0], dataset.colorinterp
+    alphas = [band for band, colour in enumerate(colours, 1) if colour == ColorInterp.alpha]
+    return Meaning(
+        grid=Grid(dataset.crs.to_wkt(version="WKT2_2019"), dataset.transform, *dataset.shape[::-1]),
+        dtype=dataset.dtypes[0],
+        nodata=dataset.nodata,
+        has_mask=MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags,
+        names=tuple(name or "" for name in dataset.descriptions),
+        scales=dataset.scales,
+        offsets=dataset.offsets,
+        unit=dataset.units[0] or "",
+        block=dataset.block_shapes[0],
+        alpha=alphas[-1] if alphas and dataset.count > 1 else None,
+        companions=tuple(file for file in dataset.files[1:] if not file.endswith(".ovr")),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _meaning_of_tags(tags: Tags) -> Meaning | None:
+    with MemoryFile(tags.one_pixel()) as file, file.open() as dataset:
+        return _meaning(dataset)
+
+
+def open_ahead(files: Iterable[tuple[str, Access | None]]) -> None:
+    """Start fetching the headers of remote files, all at once. `open_raster` reports what fails."""
+    opening = remote.session().opening
+    for address, access in files:
+        if (address, access) not in opening and web.is_served(address, access):
+            opening[address, access] = in_background(_connect, address, access)
+
+
+def _connect(address: str, access: Access | None) -> tuple[RemoteFile, Directory]:
+    file = remote.connect(address, access)
+    if file.has_copy():
+        return file, None
+    if not (directory := read_remote_directory(file)):
+        file.discard((0, 1))  # it may be the cache that is damaged
+        directory = read_remote_directory(file)
+    if not directory and _is_fetched_whole(file):
+        file.copy()
+    return file, directory
+
+
+def _is_fetched_whole(file: RemoteFile) -> bool:
+    """Whether a file that GDAL reads is copied first. A VRT needs its neighbours, and a large COG is read in part."""
+    suffix = Path(file.name).suffix.lower()
+    return suffix != ".vrt" and (file.size <= MAX_WHOLE_BYTES or suffix not in (".tif", ".tiff", ".jp2"))
+
+
+def read_header(
+    address: str, stamp: str | None, access: Access | None
+) -> tuple[Meaning, str, TiffPixels | GdalPixels]:
+    """What a file says of itself, its stamp, and the way to its pixels."""
+    file: LocalFile | RemoteFile | None
+    if web.is_served(address, access):
+        open_ahead([(address, access)])
+        file, directory = results([remote.session().opening.pop((address, access))])[0]
+        version = file.version
+    else:
+        if not is_remote(address):
+            if not Path(address).exists():
+                raise InputError(f"{address}: no such file. Check the path.")
+            address = str(Path(address).absolute())
+        version, file = stamp or addresses.stamp(address), _local_file(address)
+        directory = _local_directory(file) if file else None
+    name = identity(address)
+    key = f"{name} {version}"
+    whole = file if isinstance(file, RemoteFile) and _is_fetched_whole(file) else None
+    by_gdal = GdalPixels(name, key, address, access, whole)
+    try:
+        meaning = _meaning_of_tags(directory[1]) if directory else None
+        if not meaning or meaning.has_mask or (not is_remote(address) and _has_sidecar(address)):
+            meaning = by_gdal.use(_meaning)
+    except RasterioError as error:
+        raise InputError(
+            f"{name}: not a raster that can be read, or truncated ({said_by_gdal(error)}). "
+            "Unzip it if it is an archive, or else check or download the file again."
+        ) from None
+    if not meaning:
+        raise InputError(f"{name}: the raster has no CRS or no position. Assign them in a GIS.")
+    if not is_remote(address) and not stamp:
+        version = " ".join([version, *map(addresses.stamp, meaning.companions)])
+    grid, block = meaning.grid, meaning.block
+    pixels: TiffPixels | GdalPixels
+    if file and directory and not meaning.has_mask:
+        layout = directory[0]
+        grid, block = replace(grid, width=layout.width, height=layout.height), layout.block
+        pixels = TiffPixels(name, f"{name} {version}", file, layout, _blank(meaning))
+    else:
+        pixels = replace(by_gdal, key=f"{name} {version}", is_striped=block[1] == grid.width > 1024)
+    if abs(grid.transform.f) > 180 and is_geographic(grid.crs):
+        raise InputError(
+            f"{name}: its CRS is in degrees, and its coordinates are not. Assign the right CRS in a GIS."
+        )
+    return meaning._replace(grid=grid, block=block), version, pixels
+
+
+def _local_file(address: str) -> LocalFile | None:
+    if member := re.fullmatch(r"/vsisubfile/(\d+)_(\d+),(.+)", address):
+        return LocalFile(member[3], int(member[1]), int(member[2]))
+    return None if is_remote(address) else LocalFile(address, 0, Path(address).stat().st_size)
+
+
+def _local_directory(file: LocalFile) -> Directory:
+    """On disk, only DEFLATE gains by passing GDAL by: it is quicker, and its checksum is checked."""
+    directory = read_directory(*file)
+    return directory if directory and directory[0].compression in DEFLATE else None
+
+
+def _has_sidecar(path: str) -> bool:
+    stem = os.path.splitext(path)[0]  # noqa: PTH122
+    sidecars = f"{path}.aux.xml", f"{path}.msk", f"{path}.MSK", f"{path}.aux", f"{stem}.aux"
+    return any(map(os.path.exists, sidecars))
+
+
+def _blank(meaning: Meaning) -> float:
+    if meaning.nodata is None or np.dtype(meaning.dtype).kind == "f":
+        return meaning.nodata or 0
+    limits = np.iinfo(meaning.dtype)
+    return int(meaning.nodata) if limits.min <= meaning.nodata <= limits.max else 0
