@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from forestmass.notices import phrase
+
 
 class Reason(IntEnum):
     """The state of a pixel. Where several views of it differ, the one with the lowest number is kept."""
@@ -19,6 +21,7 @@ class Reason(IntEnum):
     NO_SCENE = 26
     NO_DEM = 27
     NO_LAYER = 28
+    WATER_AT_TIMES = 29  # in only some of the seasons
     OUTSIDE_REGION = 255
 
 
@@ -27,19 +30,21 @@ MAPPED = Reason.MAPPED.value
 MASKED_OUT = tuple(reason for reason in Reason if Reason.NOT_FOREST <= reason < Reason.CLOUD)
 NO_DATA = tuple(reason for reason in Reason if Reason.CLOUD <= reason < Reason.OUTSIDE_REGION)
 
-# The words for plots.csv and legends, and the colour in flags.tif.
-LEGEND = {
-    Reason.MAPPED: ("mapped", "#b8dcae"),
-    Reason.OUTSIDE_APPLICABILITY: ("outside the area of applicability", "#d7301f"),
-    Reason.NOT_FOREST: ("masked out: not forest", "#efe6cf"),
-    Reason.WATER: ("masked out: water", "#4a90d9"),
-    Reason.CLOUD: ("cloud", "#b9bfc7"),
-    Reason.SHADOW: ("cloud shadow", "#5d636b"),
-    Reason.SNOW: ("snow", "#9ee8f0"),
-    Reason.SATURATED: ("saturated", "#f2c200"),
-    Reason.CORRECTION_FAILED: ("too shaded to correct", "#6a3d9a"),
-    Reason.MISSING_BAND: ("no value in a band", "#f08fc0"),
-    Reason.NO_SCENE: ("outside the imagery", "#222222"),
-    Reason.NO_DEM: ("no value in the DEM", "#8c510a"),
-    Reason.NO_LAYER: ("no value in a layer", "#ff7f00"),
+# The colours of flags.tif. The names are in wording/reasons.toml.
+COLOURS = {
+    Reason.MAPPED: "#b8dcae",
+    Reason.OUTSIDE_APPLICABILITY: "#d7301f",
+    Reason.NOT_FOREST: "#efe6cf",
+    Reason.WATER: "#4a90d9",
+    Reason.CLOUD: "#b9bfc7",
+    Reason.SHADOW: "#5d636b",
+    Reason.SNOW: "#9ee8f0",
+    Reason.SATURATED: "#f2c200",
+    Reason.CORRECTION_FAILED: "#6a3d9a",
+    Reason.MISSING_BAND: "#f08fc0",
+    Reason.NO_SCENE: "#222222",
+    Reason.NO_DEM: "#8c510a",
+    Reason.NO_LAYER: "#ff7f00",
+    Reason.WATER_AT_TIMES: "#1b9e9e",
 }
+LEGEND = {why: (phrase(f"reasons.{why.name.lower()}").text(), colour) for why, colour in COLOURS.items()}

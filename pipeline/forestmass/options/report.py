@@ -9,3 +9,4 @@ class ReportOptions:
     """How the result is shown."""
 
     language: Annotated[Literal["en", "zh"], "Language of the report."] = "en"
+    hide_plots: Annotated[bool, "Leave the plots off the report's maps, to keep their places secret."] = False

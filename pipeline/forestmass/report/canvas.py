@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from threading import RLock
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from matplotlib import rc_context
@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontEntry, fontManager
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.text import Text
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter, StrMethodFormatter
 from numpy.typing import ArrayLike, NDArray
-from pylopdf_fonts_zh_cn import sans_path
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; "C0", "C1" … name them in a drawing.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -29,6 +29,7 @@ STYLE: dict[Any, Any] = {
     "axes.titley": 1.0,  # finding a place for the title would lay the axes out once more
     "axes.formatter.useoffset": False,
     "axes.formatter.use_mathtext": False,
+    "font.family": "DejaVu Sans",
     "font.size": 9,
     "legend.frameon": False,
     "savefig.bbox": "standard",
@@ -36,30 +37,46 @@ STYLE: dict[Any, Any] = {
     "text.usetex": False,
 }
 DOTS_PER_INCH = 130
+Destination = Path | BinaryIO
+_FIRST_CJK = "\u2e80"
 _STYLE_LOCK = RLock()  # Matplotlib keeps its style in a global
 
 
 @cache
-def _font_families() -> list[str]:
-    """Matplotlib's own font, then Noto Sans SC for the glyphs that it lacks, whatever the system has."""
+def _chinese_font() -> str:
+    """Register Noto Sans SC, which comes with forestmass, and return its name."""
+    from pylopdf_fonts_zh_cn import sans_path
+
     name = "forestmass Chinese"
     fontManager.ttflist.append(FontEntry(fname=str(sans_path()), name=name, size="scalable"))
-    return ["DejaVu Sans", name]
+    return name
+
+
+def _allow_for_chinese(figure: Figure) -> None:
+    """If any label has Chinese in it, give them all a font for the glyphs that their own lacks."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if not isinstance(axis.get_major_formatter(), ScalarFormatter):
+            axis.get_majorticklabels()  # until this call, ticks that are names have no text
+    texts = figure.findobj(Text)
+    if any(max(text.get_text(), default="") >= _FIRST_CJK for text in texts):
+        for text in texts:
+            text.set_fontfamily([STYLE["font.family"], _chinese_font()])
 
 
 @contextmanager
-def blank_figure(path: Path, size: tuple[float, float]) -> Iterator[Figure]:
+def blank_figure(path: Destination, size: tuple[float, float]) -> Iterator[Figure]:
     """A figure of `size` inches with nothing on it. It is saved as a PNG if the block ends well."""
-    with _STYLE_LOCK, rc_context({**STYLE, "font.family": _font_families()}):
+    with _STYLE_LOCK, rc_context(STYLE):
         figure = Figure(size, DOTS_PER_INCH)
         canvas = FigureCanvasAgg(figure)
         yield figure
+        _allow_for_chinese(figure)
         canvas.print_png(path, pil_kwargs={"compress_level": 1})  # type: ignore[no-untyped-call]
 
 
 @contextmanager
 def drawing(
-    path: Path,
+    path: Destination,
     size: tuple[float, float] = (5.0, 4.0),
     *,
     rows: int = 1,

@@ -1,92 +1,78 @@
-"""The report's maps: the values with the plots, their uncertainty, and the flags."""
+"""The report's maps: any published raster in its style, with the plots."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
-from forestmass.reasons import LEGEND, MASKED_OUT, NO_DATA, Reason
+from forestmass.reasons import MASKED_OUT, NO_DATA
 from forestmass.report.canvas import round_ticks
 from forestmass.report.map_sheet import Frame, Sheet, map_sheet
-from forestmass.report.model_figures import figure_path
-from forestmass.report.qgis import RAMP
-from forestmass.report.words import Words, with_unit
-from forestmass.tables.writing import Column
+from forestmass.report.plot_list import PlotList
+from forestmass.report.styles import MapFigure, NamedClasses, Ramp
+from forestmass.report.words import Words
 from forestmass_tiles.grid import Array, Grid
 
-LARGE, SMALL = 630, 390  # dots along a map's longer side
-MARGIN_RAMP = ("#fdf0dc", "#fbbf86", "#ee7a52", "#b8324f", "#4f1458")
-BLANKS = {"masked_out": (MASKED_OUT, "#e4e4e4"), "no_data": (NO_DATA, "#7f93b5")}
+BLANKS = {"page.ledger_masked_out": (MASKED_OUT, "#e4e4e4"), "page.ledger_no_data": (NO_DATA, "#7f93b5")}
 STRETCH = (1, 99)  # percentiles: a few extreme pixels must not flatten the colours
-MAX_TITLE = 26
+MAX_TITLE = 32
 
 
-def draw_maps(
-    folder: Path, grid: Grid, target: str, unit: str, plots: Mapping[str, Column] | None, words: Words
-) -> None:
-    """Write map.png, flags.png and, where there are pixel intervals, uncertainty.png into `folder`/figures."""
-    large, small, unit = Frame.fit(grid, LARGE), Frame.fit(grid, SMALL), words.unit(unit)
-    (values,), (flags,) = large.read(folder / "biomass.tif"), large.read(folder / "flags.tif")
-    scale = _Scale(values, flags, RAMP)
-    with map_sheet(figure_path(folder, "map"), large, scale.picture, words) as sheet:
-        title = with_unit(words.quantity(target), unit)
-        scale.explain(sheet, title if len(title) <= MAX_TITLE else unit, words)
-        if plots:
-            _mark_plots(sheet, plots, words)
-    (flags,) = small.read(folder / "flags.tif")
-    if (folder / "uncertainty.tif").exists():
-        low, high = small.read(folder / "uncertainty.tif")
-        scale = _Scale((high - low) / 2, flags, MARGIN_RAMP)
-        with map_sheet(figure_path(folder, "uncertainty"), small, scale.picture, words) as sheet:
-            scale.explain(sheet, with_unit(words("figure.margin"), unit), words)
-    colours = {reason: colour for reason, (_, colour) in LEGEND.items()}
-    with map_sheet(figure_path(folder, "flags"), small, _paint(flags, colours), words) as sheet:
-        counts = np.bincount(flags.ravel(), minlength=256)
-        for reason, (label, colour) in LEGEND.items():
-            if counts[reason]:
-                sheet.swatch(colour, words.label(label))
+def map_figure(folder: Path, figure: MapFigure, grid: Grid, words: Words) -> bytes:
+    """The PNG of a raster in `folder`. Ground with no value is coloured by flags.tif, if there is one."""
+    frame, style = Frame.fit(grid, figure.dots), figure.style
+    values = figure.values(frame.read(folder / f"{figure.raster}.tif"))
+    flags = np.zeros(values.shape, np.uint8)
+    if figure.raster != "flags" and (folder / "flags.tif").exists():
+        flags = frame.read(folder / "flags.tif").data[0]
+    shown = ~np.ma.getmaskarray(values) & ((flags < min(MASKED_OUT).value))
+    values = np.ma.getdata(values)
+    blanks = _palette({why: colour for reasons, colour in BLANKS.values() for why in reasons})
+    if isinstance(style, Ramp):
+        ticks, labels = _ticks(style, values[shown])
+        palette = LinearSegmentedColormap.from_list("", style.colours)(np.arange(256), bytes=True)
+        values = ((values - ticks[0]) * (255 / (ticks[-1] - ticks[0]))).clip(0, 255)
+    else:
+        palette = _palette({value: colour for value, (_, colour) in style.classes.items()})
+    rgba = np.vstack([blanks, palette]).take(np.where(shown, values.astype(np.int16) + 256, flags), axis=0)
+    with map_sheet(png := BytesIO(), frame, rgba, words) as sheet:
+        if isinstance(style, NamedClasses):
+            for name, colour in style.classes.values():
+                sheet.swatch(colour, words.heading(name))
+        else:
+            title = words.titled(style.title, style.unit)
+            title = title if len(title) <= MAX_TITLE else words.unit(style.unit)
+            sheet.ramp(title, palette, dict(zip(np.linspace(0, 1, len(labels)), labels, strict=True)))
+        for code, (reasons, colour) in BLANKS.items():
+            if ((flags >= min(reasons).value) & (flags <= max(reasons).value)).any():
+                sheet.swatch(colour, words(code))
+        if figure.plots:
+            _mark_plots(sheet, figure.plots, words)
+    return png.getvalue()
 
 
-def _paint(flags: Array, colours: Mapping[Reason, str]) -> Array:
+def _ticks(ramp: Ramp, values: Array) -> tuple[list[float], list[str]]:
+    """Round values along a ramp, and their labels, which say if values lie beyond its ends."""
+    # A few scattered pixels of forest can all fall between those of an overview.
+    low, high = np.percentile(values[:: 1 + len(values) // 20_000], STRETCH) if len(values) else (0, 1)
+    ticks = round_ticks(*ramp.limits(low, high)).tolist()
+    first, *middle, last = (f"{round(tick, 12):z,g}".replace("-", "−") for tick in ticks)
+    below, above = bool((values < ticks[0]).any()), bool((values > ticks[-1]).any())
+    return ticks, ["≤ " * below + first, *middle, "≥ " * above + last]
+
+
+def _palette(colours: Mapping[int, str]) -> Array:
+    """A colour for each byte: white, unless it is given."""
     palette = np.full((256, 4), 255, np.uint8)
-    for reason, colour in colours.items():
-        palette[reason] = np.round(np.multiply(to_rgba(colour), 255))
-    return palette.take(flags, axis=0)
+    for value, colour in colours.items():
+        palette[value] = np.round(np.multiply(to_rgba(colour), 255))
+    return palette
 
 
-class _Scale:
-    """Values as colours between round limits, on ground coloured by why it has none."""
-
-    def __init__(self, values: Array, flags: Array, ramp: Sequence[str]) -> None:
-        self.flags = flags
-        mapped = flags <= Reason.OUTSIDE_APPLICABILITY.value
-        shown = values[mapped]
-        # A few scattered pixels of forest can all fall between those of an overview.
-        low, high = np.percentile(shown[:: 1 + len(shown) // 20_000], STRETCH) if len(shown) else (0, 1)
-        self.ticks = round_ticks(low, high if high > low else low + 1)
-        low, high = self.ticks[[0, -1]].tolist()
-        self.beyond = (shown < low).any(), (shown > high).any()
-        self.colours = LinearSegmentedColormap.from_list("", ramp)(np.arange(256), bytes=True)
-        self.picture = _paint(flags, {why: colour for reasons, colour in BLANKS.values() for why in reasons})
-        shade = ((values - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
-        np.copyto(self.picture, self.colours.take(shade, axis=0), where=mapped[..., None])
-
-    def explain(self, sheet: Sheet, title: str, words: Words) -> None:
-        """Add the legend."""
-        labels = [f"{tick:,g}".replace("-", "−") for tick in self.ticks]
-        labels[0], labels[-1] = (
-            "≤ " * int(self.beyond[0]) + labels[0],
-            "≥ " * int(self.beyond[1]) + labels[-1],
-        )
-        sheet.ramp(title, self.colours, dict(zip(np.linspace(0, 1, len(labels)), labels, strict=True)))
-        for name, (reasons, colour) in BLANKS.items():
-            if ((self.flags >= min(reasons).value) & (self.flags <= max(reasons).value)).any():
-                sheet.swatch(colour, words(f"ledger.{name}"))
-
-
-def _mark_plots(sheet: Sheet, plots: Mapping[str, Column], words: Words) -> None:
-    lon, lat, used = np.asarray(plots["lon"]), np.asarray(plots["lat"]), np.asarray(plots["excluded"]) == ""
+def _mark_plots(sheet: Sheet, plots: PlotList, words: Words) -> None:
+    lon, lat, used = plots.lon, plots.lat, plots.used
     size = float(np.clip(60 / len(lon) ** 0.5, 1.8, 5))
     dot = {"marker": "o", "color": "white", "markeredgecolor": "black", "markeredgewidth": size / 6}
     sheet.points(lon[used], lat[used], words("figure.plot"), markersize=size, **dot)

@@ -20,7 +20,7 @@ from matplotlib.patches import Polygon, Rectangle
 from matplotlib.text import Text
 from matplotlib.transforms import IdentityTransform
 
-from forestmass.report.canvas import DOTS_PER_INCH, GREY, blank_figure
+from forestmass.report.canvas import DOTS_PER_INCH, GREY, Destination, blank_figure
 from forestmass.report.words import Words
 from forestmass_tiles.grid import LONLAT, Array, Grid
 from forestmass_tiles.ground import central_pixel
@@ -51,13 +51,13 @@ class Frame:
         """Ground metres to a dot, along the middle row."""
         return float(central_pixel(self.grid).width * self.grid.width / self.width)
 
-    def read(self, path: Path) -> Array:
+    def read(self, path: Path) -> np.ma.MaskedArray:
         """A raster at the frame's size, as (band, row, column), from the coarsest overview that will do."""
         with rasterio.open(path) as file:
             usable = sum(factor <= _ENLARGE * file.width / self.width for factor in file.overviews(1))
         with rasterio.open(path, overview_level=usable - 1) as file:
-            pixels: Array = file.read(out_shape=(file.count, self.height, self.width))
-        return pixels
+            pixels = file.read(out_shape=(file.count, self.height, self.width))
+            return np.ma.MaskedArray(pixels, pixels == file.nodata)
 
 
 def round_length(most_m: float) -> float:
@@ -149,7 +149,7 @@ class Sheet:
 
 
 @contextmanager
-def map_sheet(path: Path, frame: Frame, rgba: Array, words: Words) -> Iterator[Sheet]:
+def map_sheet(path: Destination, frame: Frame, rgba: Array, words: Words) -> Iterator[Sheet]:
     """A sheet that shows the picture and awaits its legend. It is saved as a PNG if the block ends well."""
     height = max(PAD + frame.height + FOOT, MIN_HEIGHT)
     with blank_figure(path, (WIDTH / DOTS_PER_INCH, height / DOTS_PER_INCH)) as figure:

@@ -1,11 +1,12 @@
-"""The figures that need no map: how the model does on plots that it never saw."""
+"""The figures that need no map: how predictions compare with the plots."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from io import BytesIO
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from forestmass.network.accuracy import score
 from forestmass.report.canvas import GREY, drawing, measured_against_predicted, round_ticks
@@ -15,35 +16,34 @@ MAX_BARS, MAX_NAME = 15, 24
 _SIZE, _MARGINS = (3.7, 3.4), (0.7, 0.5, 0.15, 0.1)
 
 
-def figure_path(folder: Path, name: str) -> Path:
-    """Where a figure of the report in `folder` is kept."""
-    (folder / "figures").mkdir(exist_ok=True)
-    return folder / "figures" / f"{name}.png"
-
-
-def draw_model_figures(folder: Path, training: Mapping[str, Any], unit: str, language: str) -> None:
-    """Write accuracy.png, error_by_class.png and importance.png into `folder`/figures."""
-    words = Words(language)
-    unit = words.unit(unit)
-    with drawing(figure_path(folder, "accuracy"), _SIZE, margins=_MARGINS) as (axes,):
-        labels = words("figure.predicted"), words("figure.measured")
-        measured_against_predicted(
-            axes, training["observed"], training["predicted"], unit=unit, labels=labels
-        )
-        axes.locator_params(nbins=5)
-    with drawing(figure_path(folder, "error_by_class"), _SIZE, margins=_MARGINS) as (axes,):
-        _draw_classes(axes, error_by_class(training), unit, words)
+def model_figures(training: Mapping[str, Any], unit: str, words: Words) -> dict[str, bytes]:
+    """The PNG of each figure of a model, from what it records of its training."""
+    figures = accuracy_figures(training["observed"], training["predicted"], unit, words)
     if importance := training["diagnostics"].get("importance"):
         names = sorted(importance, key=importance.get, reverse=True)[:MAX_BARS]
         size = (7.4, 0.6 + 0.17 * len(names))
-        with drawing(figure_path(folder, "importance"), size, margins=(2.2, 0.5, 1.0, 0.1)) as (axes,):
+        with drawing(png := BytesIO(), size, margins=(2.2, 0.5, 1.0, 0.1)) as (axes,):
             _draw_importance(axes, {name: importance[name] for name in names})
-            axes.set_xlabel(with_unit(words("figure.importance"), unit))
+            axes.set_xlabel(with_unit(words("figure.importance"), words.unit(unit)))
+        figures["importance"] = png.getvalue()
+    return figures
 
 
-def error_by_class(training: Mapping[str, Any]) -> list[dict[str, float]]:
-    """The held-out accuracy in round classes of the measured value, from `low` to `high`. None is empty."""
-    observed, predicted = np.asarray(training["observed"]), np.asarray(training["predicted"])
+def accuracy_figures(observed: ArrayLike, predicted: ArrayLike, unit: str, words: Words) -> dict[str, bytes]:
+    """The PNGs `accuracy` and `error_by_class`."""
+    unit, scatter, classes = words.unit(unit), BytesIO(), BytesIO()
+    with drawing(scatter, _SIZE, margins=_MARGINS) as (axes,):
+        labels = words("figure.predicted"), words("figure.measured")
+        measured_against_predicted(axes, observed, predicted, unit=unit, labels=labels)
+        axes.locator_params(nbins=5)
+    with drawing(classes, _SIZE, margins=_MARGINS) as (axes,):
+        _draw_classes(axes, error_by_class(observed, predicted), unit, words)
+    return {"accuracy": scatter.getvalue(), "error_by_class": classes.getvalue()}
+
+
+def error_by_class(observed: ArrayLike, predicted: ArrayLike) -> list[dict[str, float]]:
+    """The accuracy in round classes of the measured value, each from `low` to `high`. No class is empty."""
+    observed, predicted = np.asarray(observed), np.asarray(predicted)
     edges = round_ticks(observed.min(), observed.max())
     member = np.digitize(observed, edges[1:-1])
     return [
@@ -57,8 +57,8 @@ def _draw_classes(axes: Axes, classes: list[dict[str, float]], unit: str, words:
         [[row[key] for key in ("low", "high", "bias", "rmse")] for row in classes]
     ).T
     middle = (low + high) / 2
-    bars = axes.bar(middle, bias, 0.8 * (high - low), color="C0", alpha=0.75, label=words("accuracy.bias"))
-    (dots,) = axes.plot(middle, rmse, "D", color="C1", markersize=5, label=words("accuracy.rmse"))
+    bars = axes.bar(middle, bias, 0.8 * (high - low), color="C0", alpha=0.75, label=words("page.accuracy_bias"))
+    (dots,) = axes.plot(middle, rmse, "D", color="C1", markersize=5, label=words("page.accuracy_rmse"))
     axes.axhline(0, color=GREY, linewidth=0.8)
     floor = min(bias.min(), 0)
     span = rmse.max() - floor or 1

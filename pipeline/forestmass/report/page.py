@@ -1,76 +1,101 @@
 """report.html: one offline file that a forester can hand on."""
 
 from base64 import b64encode
-from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from forestmass.reasons import LEGEND
+from forestmass.notices import Phrase, phrase
 from forestmass.report.formats import decimals_for, number, percent, survey_date
-from forestmass.report.map_figures import draw_maps
 from forestmass.report.model_figures import MAX_BARS, error_by_class
-from forestmass.report.words import Words, with_unit
+from forestmass.report.plot_list import PlotList
+from forestmass.report.summary import Summary, as_phrase
+from forestmass.report.words import Words, label, with_unit
+from forestmass.report.zone_tables import Tables
 from forestmass.tables.writing import Column
-from forestmass_tiles.grid import LONLAT, Array, Grid
+from forestmass_tiles.grid import LONLAT, Grid
 
 MAX_ROWS = 30  # of any list that grows with the inputs
 Row = dict[str, Any]
+_PAGES = Environment(
+    loader=PackageLoader("forestmass.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    optimized=False,  # a page is rendered once
+)
 
 
-def write_report(
-    folder: Path,
+def compile_shared_templates() -> None:
+    """Do now what `render` would do first."""
+    for name in ("base.html", "parts.html", "estimate.html", "evidence.html", "records.html"):
+        _PAGES.get_template(name)
+
+
+def render(
+    template: str,
+    summary: Summary,
     grid: Grid,
-    summary: Mapping[str, Any],
-    training: Mapping[str, Any],
-    plots: Mapping[str, Column] | None,
-    zones: Mapping[str, Column] | None,
-    language: str,
-) -> None:
-    """Write the page and its maps into `folder`, which holds the rasters and `draw_model_figures`' work.
-
-    `plots` is None where the model was fitted in an earlier run.
-    """
-    words, unit = Words(language), summary["unit"]
-    draw_maps(folder, grid, summary["target"], unit, plots, words)
-    pages = Environment(
-        loader=PackageLoader("forestmass.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        optimized=False,  # the page is rendered once
-    )
-    page = pages.get_template("report.html").render(
-        {function.__name__: function for function in (decimals_for, number, percent, survey_date, with_unit)},
+    figures: Mapping[str, bytes],
+    words: Words,
+    *,
+    name: Phrase | str,
+    plots: PlotList | None = None,
+    tables: Tables = {},  # noqa: B006 (never changed)
+    **context: Any,
+) -> str:
+    """A page. `name` says what is mapped, and `plots` is None where a model was fitted in an earlier run."""
+    helpers = (decimals_for, number, percent, survey_date, with_unit, label, phrase, error_by_class)
+    unit = summary["unit"]
+    return _PAGES.get_template(template).render(
+        {function.__name__: function for function in helpers},
         s=summary,
         say=words,
+        name=name,
+        quantity=words.heading(name),
         unit=words.unit(unit),
         total_unit=unit.removesuffix("/ha"),
+        has_total=unit.endswith("/ha"),
+        ha=words("page.hectare"),
+        fine=decimals_for(summary.get("accuracy", {}).get("rmse") or summary["map_mean"]),
         max_rows=MAX_ROWS,
         max_bars=MAX_BARS,
-        comparison=_comparison(summary),
-        notices=[words.translate(notice) for notice in _notices(summary)],
+        estimated=lambda key: _estimated(summary, key),
+        compared=lambda key: _compared(summary, key),
+        notices={
+            kind: [words.text(as_phrase(each)) for each in summary["notices"] if each["kind"] == kind]
+            for kind in ("warning", "assumption")
+        },
         extent=_extent(grid, words),
-        classes=error_by_class(training),
-        reasons={reason.name.lower(): words.label(label) for reason, (label, _) in LEGEND.items()},
-        plots=plots and _plots(plots),
-        zones=zones and {"count": len(zones["zone"]), "rows": _rows(zones, np.arange(len(zones["zone"])))},
-        images={path.stem: b64encode(path.read_bytes()).decode() for path in folder.glob("figures/*.png")},
+        plots=plots,
+        tables={kind: _first_rows(table) for kind, table in tables.items()},
+        images={name: b64encode(png).decode() for name, png in figures.items()},
+        **context,
     )
-    (folder / "report.html").write_bytes(page.encode(errors="replace"))
 
 
-def _comparison(summary: Mapping[str, Any]) -> list[Row]:
+def _estimated(summary: Summary, key: str) -> Row:
+    """The estimate under `key` with its details, which for "estimate" stand beside it in the summary.
+
+    `value` is its total, or its mean if it has none; `decimals` suit that and its bounds.
+    """
+    found: Row = (summary if key == "estimate" else {}) | summary[key]
+    if found["total"] is None:
+        size = summary.get("accuracy", {}).get("rmse") or found["se"]
+        return found | {"value": found["mean"], "decimals": decimals_for(size)}
+    return found | {"value": found["total"], "decimals": decimals_for(max(-found["low"], found["high"]))}
+
+
+def _compared(summary: Summary, key: str) -> list[Row]:
     """The plots alone, the map and the estimate. `marks` place value, low and high on one axis, in per cent."""
-    estimate = summary["estimate"]
-    rows = {
-        "plots_alone": summary.get("plots_alone"),
+    estimate = _estimated(summary, key)
+    rows: dict[str, Any] = {
+        "plots_alone": estimate.get("plots_alone"),
         "map": {"total": summary["map_total"], "mean": summary["map_mean"]},
-        "estimate": estimate,
+        "estimate": summary[key],
     }
     keys = ("mean" if estimate["total"] is None else "total", "low", "high")
     values = {name: np.array([row[key] for key in keys if key in row]) for name, row in rows.items() if row}
@@ -86,20 +111,11 @@ def _comparison(summary: Mapping[str, Any]) -> list[Row]:
     ]
 
 
-def _notices(summary: Mapping[str, Any]) -> list[str]:
-    """The run's warnings, and those that a saved model brings of its trees."""
-    told, of_trees = summary["warnings"], summary.get("trees", {}).get("warnings", [])
-    return [
-        *(f"model.json: {warning}" for warning in of_trees if not any(warning in each for each in told)),
-        *told,
-    ]
-
-
 def _extent(grid: Grid, words: Words) -> dict[str, str]:
     """The edges of the map in degrees."""
 
     def degrees(value: float, positive: str, negative: str) -> str:
-        return words(f"degrees.{positive if value >= 0 else negative}", value=f"{abs(value):.3f}")
+        return words(f"page.degrees_{positive if value >= 0 else negative}", value=f"{abs(value):.3f}")
 
     lon, lat = grid.outline(LONLAT)
     lon = np.unwrap(lon, period=360)
@@ -108,14 +124,11 @@ def _extent(grid: Grid, words: Words) -> dict[str, str]:
     return {"west": west, "east": east, "south": south, "north": north}
 
 
-def _plots(plots: Mapping[str, Column]) -> Row:
-    why = np.asarray(plots["excluded"])
-    return {
-        "clustered": "cluster" in plots,
-        "tally": Counter(why[why != ""].tolist()).most_common(),
-        "excluded": _rows(plots, np.flatnonzero(why != "")),
-    }
-
-
-def _rows(table: Mapping[str, Column], which: Array) -> list[Row]:
-    return [{name: column[index] for name, column in table.items()} for index in which[:MAX_ROWS].tolist()]
+def _first_rows(table: Mapping[str, Column]) -> Row:
+    """A table's length and its first rows. Each has its first cell as `name` too."""
+    names = next(iter(table.values()))
+    rows = [
+        {"name": names[index]} | {header: column[index] for header, column in table.items()}
+        for index in range(min(len(names), MAX_ROWS))
+    ]
+    return {"count": len(names), "rows": rows}

@@ -1,27 +1,27 @@
-"""The last stage: the files of a finished map. `run`, `predict` and `batch` all end here."""
+"""The last stage: the files of a model's map. `run`, `predict` and `batch` all end here."""
 
 from pathlib import Path
 
-from forestmass.mapping.estimation import Estimates
+from forestmass.estimate.region import Estimate
+from forestmass.mapping.estimation import model_quantity
 from forestmass.mapping.fitting import Fitted
 from forestmass.mapping.maps import Mapped
 from forestmass.mapping.site import Site
-from forestmass.mapping.totals import tile_table
 from forestmass.model.stored import Model
-from forestmass.notices import collected
+from forestmass.notices import phrase, warn
 from forestmass.options.commands import BatchOptions, RunOptions
+from forestmass.report.console import announce_estimate, announce_map
 from forestmass.report.estimates import estimate_summary
-from forestmass.report.qgis import write_style
-from forestmass.report.summary import Summary, announce, map_summary, provenance
-from forestmass.report.zone_tables import DOMAIN_FILES, write_domain_tables
-from forestmass.stored import FORMAT, write_json
+from forestmass.report.head_start import HeadStart, head_start
+from forestmass.report.plot_list import PlotList
+from forestmass.report.publication import Publication, output_names
+from forestmass.report.styles import REDS, SMALL, MapFigure, Ramp
+from forestmass.report.summary import Summary, model_summary
+from forestmass.report.zone_tables import write_domain_tables
 from forestmass.tables import write_table
-from forestmass_tiles.cog import write_cog
-from forestmass_tiles.runner import on_threads
 
-MAP_FILES = (
-    *("biomass.tif", "biomass.qml", "uncertainty.tif", "flags.tif", "views.tif"),
-    *("tiles.csv", "summary.json", "report.html", *DOMAIN_FILES),
+MAP_FILES = output_names(
+    ("biomass", "uncertainty"), ("map", "uncertainty", "accuracy", "error_by_class", "importance")
 )
 RUN_FILES = (*MAP_FILES, "plots.csv", "model.json")
 
@@ -31,42 +31,47 @@ def publish_map(
     site: Site,
     source: Fitted | Model,
     mapped: Mapped,
-    estimates: Estimates | None,
+    estimate: Estimate | None,
     options: RunOptions | BatchOptions,
+    ahead: HeadStart | None = None,
     **more: object,
 ) -> Summary:
     """Write every output into `stage`, and return the summary, which `more` joins."""
+    if ahead is None:
+        with head_start(options) as ahead:
+            return publish_map(stage, site, source, mapped, estimate, options, ahead, **more)
     fitted, model = (source, source.model) if isinstance(source, Fitted) else (None, source)
-    store = mapped.store
-    summary = {"format": FORMAT, **map_summary(mapped, model)}
-    if estimates:
-        summary |= estimate_summary(estimates, model)
-    summary |= provenance(site, model, options) | {
-        "tiles": {"count": len(store.windows), "reused": mapped.reused}
-    }
+    ahead.begin_report(model)
+    out = Publication(stage, site, mapped, model_quantity(model, options), model.target, options, ahead)
+    style = Ramp(out.name, model.unit)
+    out.write_rasters({"biomass": style, "uncertainty": style})
+    tables = write_domain_tables(stage, site, mapped.totals, out.quantity, estimate)
+    summary = out.map_summary() | (estimate_summary(estimate) if estimate else {})
+    summary |= model_summary(model) | out.provenance(model.training.get("survey_years"))
     if fitted:
         model.save(stage)
         write_table(stage / "plots.csv", fitted.table)
         used = model.training["plots"]
         summary["plots"] = {"used": used, "excluded": len(fitted.table["plot_id"]) - used}
-    summary |= more
-    ranges = on_threads(
-        lambda name: write_cog(store, name, stage / f"{name}.tif"), list(store.layers), site.workers
-    )
-    write_style(stage / "biomass.qml", *ranges[0], model.unit)
-    write_table(
-        stage / "tiles.csv",
-        tile_table(site.grid, store.windows, mapped.records, per_hectare=model.per_hectare),
-    )
-    tables = write_domain_tables(stage, site, mapped.totals, model, estimates)
-    announce(summary, mapped.totals.ledger)
-    summary["warnings"] = [notice.text() for notice in collected() if notice.kind == "warning"]
-    write_json(stage / "summary.json", summary)
-    if estimates:
-        from forestmass.report.model_figures import draw_model_figures
-        from forestmass.report.page import write_report
-
-        draw_model_figures(stage, model.training, model.unit, options.language)
-        plots = fitted.table if fitted else None
-        write_report(stage, site.grid, summary, model.training, plots, tables.get("zones"), options.language)
+    else:
+        _recall_warnings(model)
+    announce_map(summary, mapped.totals.ledger, estimated=estimate is not None)
+    if estimate:
+        announce_estimate(summary)
+    summary = out.write_summary(summary | more)
+    if estimate:
+        plots = PlotList.of(fitted.evidence.design.sampled) if fitted else None
+        maps = {"map": MapFigure("biomass", style, plots)}
+        if "uncertainty" in mapped.store.layers:
+            margin = Ramp(phrase("figure.margin"), model.unit, REDS)
+            maps["uncertainty"] = MapFigure("uncertainty", margin, None, SMALL, lambda b: (b[1] - b[0]) / 2)
+        out.write_page("report.html", summary, maps=maps, plots=plots, tables=tables, training=model.training)
     return summary
+
+
+def _recall_warnings(model: Model) -> None:
+    """Warn again of the faults that a stored model records of its training."""
+    if not model.training.get("diagnostics", {}).get("better_than_mean", True):
+        warn("result.useless_model")
+    if mean_dbh := model.training.get("trees", {}).get("mean_dbh"):
+        warn(f"trees.mean_tree_{mean_dbh}", file="model.json")

@@ -1,81 +1,68 @@
-"""The report's language. words.toml holds its own wording; messages_zh.toml translates that of the run."""
+"""The texts of wording/ in one language, for pages, figures and styles."""
 
 import re
-import tomllib
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
-from typing import Any
 
-LANGUAGES = ("en", "zh")  # the order of the entries in words.toml
-_PLACEHOLDER = re.compile(r"(%%|%[.\d]*[sdfg])")
+from forestmass.estimate.interval import Quantity
+from forestmass.notices import Phrase, phrase, wording
 
-
-@cache
-def read_wording(name: str) -> dict[str, Any]:
-    """One of the tables beside this module."""
-    return tomllib.loads(files("forestmass.report").joinpath(name).read_text("utf-8"))
-
-
-@cache
-def _translations() -> list[tuple[re.Pattern[str], str]]:
-    """A pattern for each message, and its Chinese. The longest, which fit the fewest texts, come first."""
-    table = read_wording("messages_zh.toml")
-    return [(_pattern(message), table[message]) for message in sorted(table, key=len, reverse=True)]
-
-
-def _pattern(message: str) -> re.Pattern[str]:
-    groups = {"%%": "%", "%s": "(.+?)"}
-    parts = [
-        groups.get(part, r"([-+.,\de]+)") if index % 2 else re.escape(part)
-        for index, part in enumerate(_PLACEHOLDER.split(message))
-    ]
-    return re.compile("".join(parts), re.DOTALL)
+_KIND_OF_UNIT = {"m3/ha": "volume", "m2/ha": "basal_area", "stems/ha": "stems"}
+_HEIGHT = re.compile(r"height|(?<![a-z])(ht?|hgt|hdom|chm)(?![a-z])|[树均势层]高")
 
 
 @dataclass(frozen=True)
 class Words:
     """Plain text in one language: whatever shows it must escape it.
 
-    >>> Words("zh")("zones.more", shown=30, count=80)
-    '共 80 个分区，此处列出前 30 个；全部分区见 zones.csv。'
+    >>> Words("zh")("page.region", name="普洱")
+    '区域：普洱'
     """
 
     language: str
 
-    def __call__(self, key: str, **values: object) -> str:
-        """The entry `section.name`, filled in."""
-        section, name = key.split(".")
-        entry: str = read_wording("words.toml")[section][name][LANGUAGES.index(self.language)]
-        return entry.format(**values)
+    def __call__(self, code: str, /, **values: object) -> str:
+        """The entry with this code, filled in."""
+        return Phrase(code, values).text(self.language)
 
-    def translate(self, message: str) -> str:
-        """A warning or a label of the run. One that the table lacks stays in English.
+    def text(self, name: Phrase | str) -> str:
+        """A phrase in this language. Plain text is the user's own, and stays as it is."""
+        return name if isinstance(name, str) else name.text(self.language)
 
-        >>> Words("zh").translate("trees.csv: 3 left out: without DBH")
-        'trees.csv：3 株未计入：缺少胸径'
-        """
-        for pattern, chinese in _translations() if self.language == "zh" else ():
-            if found := pattern.fullmatch(message):
-                values = found.groups()
-                lists = ["、".join(map(self.translate, value.split(", "))) for value in values]
-                return chinese.format(*values, t=list(map(self.translate, values)), each=lists)
-        return message
-
-    def label(self, message: str) -> str:
-        """A label of the run, to stand by itself."""
-        translated = self.translate(message)
-        return translated[:1].upper() + translated[1:]
+    def heading(self, name: Phrase | str) -> str:
+        """Like `text`, but a phrase begins with a capital letter."""
+        text = self.text(name)
+        return text if isinstance(name, str) else text[:1].upper() + text[1:]
 
     def unit(self, unit: str) -> str:
         """A unit, with the hectare as this language writes it."""
-        return re.sub("/ha$", "/" + self("page.hectare"), unit)
+        return re.sub(r"/ha\b", "/" + self("page.hectare"), unit)
 
-    def quantity(self, target: str) -> str:
-        """What is mapped: biomass, or the user's own name for it."""
-        return self("page.biomass") if target.lower() == "biomass" else target
+    def titled(self, name: Phrase | str, unit: str) -> str:
+        """A heading with its unit."""
+        return with_unit(self.heading(name), self.unit(unit))
+
+
+def label(key: str, value: str) -> Phrase | str:
+    """The words for a key's value in a summary or a model. A value that this release lacks stays as it is.
+
+    >>> Words("zh").heading(label("pool", "whole-tree")), label("pool", "litter")
+    ('全株（含根）', 'litter')
+    """
+    code = re.sub(r"\W+", "_", f"{key} {value}").strip("_")
+    return phrase(f"label.{code}") if code in wording("label") else value
+
+
+def quantity_name(quantity: Quantity, target: str) -> Phrase | str:
+    """What is mapped, for titles. The target's header is the last resort: it may state a unit that is gone.
+
+    >>> quantity_name(Quantity("m3/ha"), "vol_cuft_acre").text(), quantity_name(Quantity("%"), "cover")
+    ('volume', 'cover')
+    """
+    is_height = quantity.unit == "m" and _HEIGHT.search(target.lower())
+    kind = quantity.kind or ("height" if is_height else _KIND_OF_UNIT.get(quantity.unit))
+    return label("quantity", kind) if kind else target
 
 
 def with_unit(label: str, unit: str) -> str:
-    """A heading. Some targets have no unit, and some name it already."""
+    """A heading with its unit in brackets, unless there is none or the heading has it already."""
     return label if not unit or label.endswith(f"({unit})") else f"{label} ({unit})"
