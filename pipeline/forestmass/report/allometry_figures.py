@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from forestmass.field.trees.tree_equation import Equation, Floats
+from forestmass.field.trees.equation import Equation
 from forestmass.report.canvas import GREY, drawing, log_scale, scatter
+from forestmass.tables.numeric import Floats
 
 
 def draw_residuals(path: Path, sizes: Floats, mass_kg: Floats, equations: Sequence[Equation]) -> None:

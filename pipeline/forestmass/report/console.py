@@ -36,7 +36,9 @@ def announce_estimate(summary: Mapping[str, Any], key: str = "estimate", label: 
     value, low, high = (f"{number:z,.{digits}f}" for number in (value, estimate["low"], estimate["high"]))
     if (beyond := details.get("beyond_mask")) and beyond["total"]:
         counted = "in" if beyond["counted"] else "not in"
-        log.info("Beyond the mask: %s %s, which is %s the next line", f"{beyond['total']:,.0f}", unit, counted)
+        log.info(
+            "Beyond the mask: %s %s, which is %s the next line", f"{beyond['total']:,.0f}", unit, counted
+        )
     interval = f"{100 * estimate['level']:g}% interval {low} to {high}"
     log.info("%s: %s %s, %s, %s", label, value, unit, interval, estimate["method"])
     if key in ("estimate", "change") and "choice_allowance" in details:

@@ -27,7 +27,7 @@ def map_figure(folder: Path, figure: MapFigure, grid: Grid, words: Words) -> byt
     flags = np.zeros(values.shape, np.uint8)
     if figure.raster != "flags" and (folder / "flags.tif").exists():
         flags = frame.read(folder / "flags.tif").data[0]
-    shown = ~np.ma.getmaskarray(values) & ((flags < min(MASKED_OUT).value))
+    shown = ~np.ma.getmaskarray(values) & (flags < min(MASKED_OUT).value)
     values = np.ma.getdata(values)
     blanks = _palette({why: colour for reasons, colour in BLANKS.values() for why in reasons})
     if isinstance(style, Ramp):

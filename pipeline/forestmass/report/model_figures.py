@@ -57,7 +57,9 @@ def _draw_classes(axes: Axes, classes: list[dict[str, float]], unit: str, words:
         [[row[key] for key in ("low", "high", "bias", "rmse")] for row in classes]
     ).T
     middle = (low + high) / 2
-    bars = axes.bar(middle, bias, 0.8 * (high - low), color="C0", alpha=0.75, label=words("page.accuracy_bias"))
+    bars = axes.bar(
+        middle, bias, 0.8 * (high - low), color="C0", alpha=0.75, label=words("page.accuracy_bias")
+    )
     (dots,) = axes.plot(middle, rmse, "D", color="C1", markersize=5, label=words("page.accuracy_rmse"))
     axes.axhline(0, color=GREY, linewidth=0.8)
     floor = min(bias.min(), 0)

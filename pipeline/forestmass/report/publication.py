@@ -70,7 +70,9 @@ class Publication:
             named = replace(
                 store.layers["flags"],
                 colours={flag: (*bytes.fromhex(rgb[1:]), 255) for flag, (_, rgb) in flags.classes.items()},
-                tags={f"flag_{flag:02d}": Words("en").text(name) for flag, (name, _) in flags.classes.items()},
+                tags={
+                    f"flag_{flag:02d}": Words("en").text(name) for flag, (name, _) in flags.classes.items()
+                },
             )
             store = replace(store, layers={**store.layers, "flags": named})
 
@@ -91,7 +93,12 @@ class Publication:
         sums = sums_summary(
             mapped.totals, output, per_hectare=quantity.per_hectare, detailed=mapped.job.detailed
         )
-        return {"format": FORMAT, "unit": quantity.unit, "target": self.target, "quantity": quantity.kind} | sums
+        return {
+            "format": FORMAT,
+            "unit": quantity.unit,
+            "target": self.target,
+            "quantity": quantity.kind,
+        } | sums
 
     def provenance(self, survey_years: list[float] | None = None) -> Summary:
         """How the map was made, and how to make it again."""
@@ -134,6 +141,13 @@ class Publication:
             (self.stage / "figures" / f"{name}.png").write_bytes(png)
         has_items = (self.stage / ITEMS_FILE).exists()
         page = render(
-            template, summary, self.site.grid, figures, self.words, name=self.name, has_items=has_items, **context
+            template,
+            summary,
+            self.site.grid,
+            figures,
+            self.words,
+            name=self.name,
+            has_items=has_items,
+            **context,
         )
         (self.stage / "report.html").write_bytes(page.encode(errors="replace"))

@@ -74,4 +74,4 @@ def _recall_warnings(model: Model) -> None:
     if not model.training.get("diagnostics", {}).get("better_than_mean", True):
         warn("result.useless_model")
     if mean_dbh := model.training.get("trees", {}).get("mean_dbh"):
-        warn(f"trees.mean_tree_{mean_dbh}", file="model.json")
+        warn("result.of_stored_model", warning=phrase(f"trees.mean_tree_{mean_dbh}"))
