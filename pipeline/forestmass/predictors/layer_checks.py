@@ -63,8 +63,8 @@ def check_layer(layer: ExtraLayer, band: BandSample, source_pixels: float) -> No
         others = values[~np.isin(values, fills)]
         raise InputError(
             f"{path}: {named} looks like fill that is not declared as nodata: the other values run from "
-            f"{others[0]:g} to {others[-1]:g}. Set --layer-nodata {layer.name}={named}, or "
-            f"--layer-nodata {layer.name}=none if it is a real value."
+            f"{others[0]:g} to {others[-1]:g}. Set {layer.nodata_flag(named)}, or "
+            f"{layer.nodata_flag('none')} if it is a real value."
         )
 
 
@@ -135,7 +135,7 @@ def _is_fill(layer: ExtraLayer, band: BandSample, value: float) -> bool:
             file=layer.mosaic.rasters[0].name,
             value=value,
             share=float(share),
-            name=layer.name,
+            flag=layer.nodata_flag(f"{value:g}"),
         )
     return False
 

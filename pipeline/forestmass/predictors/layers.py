@@ -29,9 +29,14 @@ class ExtraLayer:
         """(band, row, column), NaN where there is no value."""
         return self.mosaic.read(self._values, grid, window)
 
-    def stored(self, raster: Raster, window: Window) -> Masked:
-        """One file's stored values, and where they are no fill."""
-        values, valid = raster.read_valid(window, range(1, len(raster.names) + 1))
+    def nodata_flag(self, value: str) -> str:
+        """What the user types to name this layer's fill."""
+        name = f'"{self.name}={value}"' if " " in self.name else f"{self.name}={value}"
+        return f"--layer-nodata {name}"
+
+    def stored(self, raster: Raster, window: Window, first: int = 1) -> Masked:
+        """One file's stored values from its band `first` on, and where they are no fill."""
+        values, valid = raster.read_valid(window, range(first, first + len(raster.names)))
         valid = valid & ~is_sure_fill(values)
         for fill in self.fills:
             valid &= ~is_value(values, fill)

@@ -103,19 +103,24 @@ def _as_described(layers: list[ExtraLayer], options: PredictorOptions) -> list[E
             layers[at] = replace(layers[at], continuous=True)
     for text in options.layer_nodata:
         name, _, listed = text.rpartition("=")
-        words = split(listed.lower())
-        numbers = [word for word in words if word not in ("none", "nan")]
-        if not words or not all(
-            re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", word) for word in numbers
-        ):
-            raise InputError(f"--layer-nodata {text}: give a number or none, as in 255 or chm=255.")
+        fills, all_real = parse_fills(listed, "--layer-nodata")
         for at in named(name or None, "--layer-nodata"):
-            fills, all_real = (
-                (*layers[at].fills, *map(float, numbers)),
-                layers[at].all_real or numbers != words,
-            )
-            layers[at] = replace(layers[at], fills=fills, all_real=all_real)
+            layer = layers[at]
+            layers[at] = replace(layer, fills=layer.fills + fills, all_real=layer.all_real or all_real)
     return layers
+
+
+def parse_fills(text: str, flag: str) -> tuple[tuple[float, ...], bool]:
+    """The fill values in a list, and whether it says that all other values are real.
+
+    >>> parse_fills("255,-999", "--layer-nodata"), parse_fills("none", "--layer-nodata")
+    (((255.0, -999.0), False), ((), True))
+    """
+    words = split(text.lower())
+    numbers = [word for word in words if word not in ("none", "nan")]
+    if not words or not all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", word) for word in numbers):
+        raise InputError(f"{flag} {text}: give a number such as 255, or none.")
+    return tuple(map(float, numbers)), numbers != words
 
 
 def _main_first(layers: list[ExtraLayer]) -> list[ExtraLayer]:
