@@ -23,7 +23,7 @@ def site(tmp_path_factory):
             file.write(layer, 1)
     rows, cols = rng.integers(2, 94, (2, 45))
     lon, lat = Transformer.from_crs(32647, 4326, always_xy=True).transform(
-        *GRID["transform"] * (cols + 0.3, rows + 0.8)
+        *GRID["transform"] @ (cols + 0.3, rows + 0.8)
     )
     biomass = (9 * layers[1, rows, cols] + rng.normal(0, 30, 45)).round(-1) * (rng.random(45) > 0.2)
     plots = pd.DataFrame(
@@ -61,7 +61,7 @@ def test_run(first, tmp_path_factory, seed):
     again = forestmass.run(plots=table, out=out, **options | {"layer": options["layer"][::-1]})
     for key in ("total", "low", "high"):
         assert again["estimate"][key] == pytest.approx(summary["estimate"][key], rel=1e-6)
-    assert stored(out)["training"]["accuracy"] == pytest.approx(model["training"]["accuracy"], rel=1e-6)
+    assert stored(out)["training"]["accuracy"] == model["training"]["accuracy"]
     written = pd.read_csv(out / "plots.csv")
     assert (list(written.plot_id), list(written.observed)) == (list(table.plot_id), list(table.agb))
 

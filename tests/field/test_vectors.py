@@ -2,11 +2,14 @@ import zipfile
 
 import geopandas
 import numpy as np
+import pyogrio
 import pytest
 import shapely
+from pyproj import CRS
 
 from forestmass.errors import InputError
-from forestmass.field.vectors import read_polygons, write_polygons
+from forestmass.field.datum import resolve_crs
+from forestmass.field.vectors import Polygons, read_polygons, write_polygons
 from forestmass.tables import layers, read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:'crs' was not provided")
@@ -172,3 +175,16 @@ def test_writing(tmp_path):
 def test_a_dbf_alone_is_a_table(tmp_path):
     save(tmp_path / "a.shp", columns={"名称": NAMES}, encoding="gbk")
     assert read_table((tmp_path / "a.dbf").rename(tmp_path / "b.dbf")).text("名称") == NAMES
+
+
+@pytest.mark.parametrize("code", ["EPSG:4610", "EPSG:2358"])
+def test_written_polygons_keep_a_bound_datum_shift(tmp_path, code):
+    crs = resolve_crs(code, "zones", "10,20,100")
+    write_polygons(
+        tmp_path / "z.gpkg", Polygons(tmp_path, np.array([shapely.box(0, 0, 1, 1)]), crs, ["a"]), {}
+    )
+    assert CRS(pyogrio.read_info(tmp_path / "z.gpkg")["crs"]).coordinate_operation.towgs84[:3] == [
+        10,
+        20,
+        100,
+    ]

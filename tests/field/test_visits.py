@@ -136,6 +136,20 @@ def test_what_is_unclear_stops(read, table, options, message):
         read(table, **options)
 
 
+@pytest.mark.parametrize("listed", [1, 2])
+def test_a_tree_list_with_two_censuses(read, tmp_path, listed):
+    """With kg = 2.5 D² on 0.01 ha, a tree of D cm gives D² / 4 t/ha."""
+    trees = rows().assign(
+        dbh_cm=lambda table: 2 * table.agb.clip(1) ** 0.5,
+        status=lambda table: np.where(table.agb > 0, "live", "dead"),
+    )
+    trees[["plot", "year", "dbh_cm", "status"]].to_csv(tmp_path / "t.csv", index=False)
+    visits = read(
+        pd.concat([PLACES] * listed), trees=tmp_path / "t.csv", equation="m=2.5,n=2", plot_size="10x10"
+    )
+    assert_read(visits, (2011.5, 2019.5))
+
+
 def test_rhode_island(real_data):
     options = VisitOptions(plots=real_data / "change-fia-ri" / "derived_pairs.csv")
     visits = read_visits(options, None, year(2010), year(2016))

@@ -17,8 +17,6 @@ from forestmass.tables.writing import Column
 from forestmass_tiles.grid import LONLAT, Array, reproject
 from forestmass_tiles.ground import positions_m
 
-__all__ = ["Survey", "parse_size", "read_survey"]
-
 MAX_PLOTS = 100_000
 PLACE_DECIMALS = 7  # of a degree, in the tables that we write: a centimetre
 
@@ -47,7 +45,9 @@ def read_survey(options: PlotOptions, datum_shift: str | None, *, need_target: b
     plots, trees = open_plots(options, datum_shift, need_target=None if options.trees else need_target), None
     if options.trees:
         area_ha = extent_of(options, plots).drawn_ha(len(plots.ids))
-        trees = biomass_at_plots(options.trees, options.equation, plots.table, plots.ids, area_ha, options)
+        trees = biomass_at_plots(
+            options.trees, options.equation, plots.table, plots.ids, area_ha, options, plots.key
+        )
         plots = plots.measuring(Target("biomass", trees.t_ha, "t/ha", "biomass"))
     return arrange(plots, options, trees)[0]
 

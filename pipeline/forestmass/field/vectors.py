@@ -153,7 +153,8 @@ def write_polygons(path: str | Path, polygons: Polygons, columns: Mapping[str, C
         driver="GPKG",
         geometry_type="MultiPolygon",
         promote_to_multi=True,
-        crs=polygons.crs.to_wkt(),
+        # In the newer form, a bound CRS is taken for the WGS 84 that it is bound to.
+        crs=polygons.crs.to_wkt("WKT1_GDAL" if polygons.crs.is_bound else "WKT2_2019"),
         # Version 1.4 draws a warning from the GDAL of older QGIS releases.
         dataset_options={"VERSION": "1.2"},
         layer_options={"FID": "feature_id"} if "fid" in map(str.lower, columns) else None,

@@ -43,9 +43,7 @@ class PlotOptions(TreeOptions, TargetOptions):
     ] = None
     plot_id: Annotated[str | None, "The column of plot ids, or several, as site,plot."] = None
     survey_date: Annotated[str | None, "The column of survey dates or years."] = None
-    trees: Annotated[
-        File, "A tree list or stand means, in place of a biomass column.", Needs("equation"), Mark.IN_MEMORY
-    ] = None
+    trees: Annotated[File, "A tree list or stand means, in place of a biomass column.", Mark.IN_MEMORY] = None
     equation: Annotated[
         Address,
         "For --trees: a fitted equation, a table of weighed trees, or m=..,n=..,r=..",

@@ -207,7 +207,9 @@ def _is_meant(unit: Unit, name: str, spelling: str, rest: str) -> bool:
 def ratios_in(text: str) -> list[Unit]:
     """The units such as t/亩 that a text mentions."""
     found = []
-    for above, below in re.findall(r"([^\W_]+) ?[/·] ?(?=([^\W_]+))", unicodedata.normalize("NFKC", text)):
+    for above, below in re.findall(
+        r"((?:[^\W_]+ )?[^\W_]+) ?[/·] ?(?=([^\W_]+))", unicodedata.normalize("NFKC", text)
+    ):
         tops, bottoms = words(above), words(below)
         spellings = ("".join(tops[-i:] + bottoms[:j]) for i in (3, 2, 1) for j in (3, 2, 1))
         found += [unit for spelling in spellings if (unit := _spelled(spelling)) and "/" in unit.name][:1]

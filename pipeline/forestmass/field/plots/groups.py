@@ -14,7 +14,7 @@ ONE_PLACE_M = 0.5
 MAX_STEP_M = 600  # from a subplot to the next: the widest tracts of national inventories
 MAX_SPAN_M, SMALL_SPAN_M = 2500, 150
 _GAP = 2.5
-_MIN_EVIDENCE = 9  # a log likelihood ratio, which five short links with none in the gap just reach
+_MIN_PLAINNESS, _MIN_EVIDENCE = 9, 15  # logarithms of the odds against chance
 _MIN_GROUPS = 5
 
 
@@ -96,20 +96,22 @@ def _spanning_tree(places: Floats) -> tuple[Labels, Floats]:
 def _gaps(lengths: Floats) -> list[int]:
     """The numbers of links that are followed by a gap, the plainest gap first.
 
-    Among random plots, 1 / _GAP² of the links up to _GAP times a short length are under that length.
+    A gap is empty and wide, or else far emptier than by chance. The measure is random plots along a road, where
+    1 / _GAP of the links up to _GAP times a short length are under that length; over an area, fewer are.
     """
     count = np.arange(1, len(lengths))
     step, following = lengths[:-1], lengths[1:]
     short = count - np.count_nonzero(lengths <= ONE_PLACE_M)
     in_gap = np.searchsorted(lengths, _GAP * step, "right") - count
-    groups, chance = len(lengths) + 1 - count, _GAP**-2
-    fits = (short > 0) & (step <= MAX_STEP_M) & (2 * in_gap <= short) & (2 * in_gap <= groups)
+    groups, chance = len(lengths) + 1 - count, 1 / _GAP
+    fits = (short > 0) & (step <= MAX_STEP_M) & (2 * in_gap <= short) & (3 * in_gap <= groups)
     count, short, in_gap, step, following = (each[fits] for each in (count, short, in_gap, step, following))
     share = short / (short + in_gap)
     evidence = short * np.log(share / chance) + in_gap * np.log(np.maximum(1 - share, 1e-9) / (1 - chance))
     plainness = short * np.log(following / step)
     order = np.argsort(-plainness, kind="stable")
-    return list(count[order][((evidence >= _MIN_EVIDENCE) & (following > 1.001 * step))[order]])
+    proven = (plainness >= _MIN_PLAINNESS) | ((evidence >= _MIN_EVIDENCE) & (following > step))
+    return list(count[order][proven[order]])
 
 
 def _are_tight(places: Floats, labels: Labels) -> bool:

@@ -13,8 +13,9 @@ from forestmass.field.plots.keys import read_key
 from forestmass.field.plots.reading import Plots
 from forestmass.field.plots.target import Target, read_target
 from forestmass.field.survey import Survey, arrange, extent_of, open_plots
+from forestmass.field.trees.change import Censuses, biomass_at_censuses
 from forestmass.field.visits.columns import Visit, find_columns, read_columns
-from forestmass.field.visits.rows import NO_ROW, dated, pair_rows
+from forestmass.field.visits.rows import NO_ROW, dated, one_row_each, pair_rows
 from forestmass.options.plots import VisitOptions
 from forestmass.tables.numeric import Floats
 from forestmass_tiles.grid import LONLAT, reproject
@@ -27,7 +28,8 @@ log = logging.getLogger(__name__)
 class Visits:
     """An entry for each plot of `survey`: its two values and their decimal years, NaN where there is none.
 
-    The survey's own `observed` is the later value, or else the earlier.
+    The survey's own `observed` is the later value, or else the earlier. `censuses` is set for a tree list, for its
+    descriptions and errors; its arrays are in the order of the file.
     """
 
     survey: Survey
@@ -35,6 +37,7 @@ class Visits:
     after: Floats
     year_before: Floats
     year_after: Floats
+    censuses: Censuses | None = None
 
 
 def read_visits(
@@ -51,9 +54,18 @@ def read_visits(
             f"--target-before and --target-after take the place of --{'trees' if options.trees else 'target'}. "
             "Leave out one or the other."
         )
-    plots, trees = open_plots(options, datum_shift, need_target=None, repeats=True), None
+    plots, censuses = open_plots(options, datum_shift, need_target=None, repeats=True), None
     extent = extent_of(options, plots)
-    if pair := find_columns(plots.table, options, spans):
+    if options.trees:
+        plots = one_row_each(plots)
+        area_ha = extent_of(options, plots).drawn_ha(len(plots.ids))
+        censuses = biomass_at_censuses(
+            options.trees, options.equation, plots.table, plots.ids, area_ha, options, plots.key
+        )
+        first = Visit(Target("biomass", censuses.before.t_ha, "t/ha", "biomass"), censuses.years_before)
+        second = Visit(Target("biomass", censuses.after.t_ha, "t/ha", "biomass"), censuses.years_after)
+        plots = plots.measuring(second.target)
+    elif pair := find_columns(plots.table, options, spans):
         read_key(plots.table, options.plot_id, options.cluster)  # refuses a repeated id
         first, second = read_columns(plots.table, pair, options, spans, extent)
         plots = plots.measuring((second if pair[1] else first).target)
@@ -62,13 +74,15 @@ def read_visits(
         plots, first, second = _from_rows(plots.measuring(target), spans)
     values = first.target.values, second.target.values
     plots = replace(plots, observed=np.where(np.isnan(values[1]), *values), years=None)
-    survey, rows = arrange(plots, options, trees, [*np.float32(values), first.years, second.years])
+    survey, rows = arrange(
+        plots, options, censuses.after if censuses else None, [*np.float32(values), first.years, second.years]
+    )
     counts = Counter(zip(*np.isfinite(values).tolist(), strict=True))
     log.info(
         "%s: %d plots were measured at both dates, %d only before and %d only after",
         *(plots.path.name, counts[True, True], counts[True, False], counts[False, True]),
     )
-    return Visits(survey, values[0][rows], values[1][rows], first.years[rows], second.years[rows])
+    return Visits(survey, values[0][rows], values[1][rows], first.years[rows], second.years[rows], censuses)
 
 
 def _from_rows(plots: Plots, spans: tuple[Span, Span]) -> tuple[Plots, Visit, Visit]:

@@ -44,6 +44,13 @@ def dated(plots: Plots, spans: tuple[Span, Span]) -> tuple[NDArray[np.bool_], Fl
     )
 
 
+def one_row_each(plots: Plots) -> Plots:
+    """A list of plots without the rows that repeat a plot's id and position for another visit."""
+    places = np.nan_to_num([plots.easting, plots.northing]).tolist()
+    rows = {plot: row for row, plot in enumerate(zip(plots.ids, *places, strict=True))}
+    return plots.take(sorted(rows.values()))
+
+
 def pair_rows(
     plots: Plots, later: NDArray[np.bool_], years: Floats, spans: tuple[Span, Span], positions_m: Floats
 ) -> Rows:
