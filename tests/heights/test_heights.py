@@ -294,3 +294,12 @@ def test_the_paper_recipe_runs_the_two_schemes(tmp_path, control):
 def test_wrong_options_name_their_flag(tmp_path, control, options):
     with pytest.raises(InputError, match="--" + next(iter(options)).replace("_", "-")):
         fit(tmp_path, control, **options)
+
+
+def test_the_order_of_the_points_changes_no_result(tmp_path, control):
+    residuals = []
+    for rows in (np.arange(20), np.random.default_rng(0).permutation(20)):
+        fit(tmp_path, {header: values[rows] for header, values in control.items()}, **SPLINE)
+        held_out = numbers(tmp_path / "model/residuals.csv")["held_out_residual_m"]
+        residuals.append(held_out[np.argsort(rows)].tolist())
+    assert residuals[0] == residuals[1]

@@ -1,16 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-import typer
-from forestmass.cli.study import command
 from matplotlib.image import imread
 from typer.testing import CliRunner
 
 import forestmass
+from forestmass.cli.main import make_app
 from forestmass.model.stored import load_model
+from forestmass.model.table_features import table_inputs
 from forestmass.network.folds import check_split
 from forestmass.network.recipes import fit_paper
 from forestmass.studies.search import search
+from forestmass.tables import read_table
 
 
 @pytest.fixture(scope="module")
@@ -25,10 +26,13 @@ def plots():
 def out(plots, tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     plots.to_csv(folder / "plots.csv", index=False)
-    app = typer.Typer()
-    app.command()(command)
     flags = ["--target", "biomass", "--out", str(folder / "out"), "--epochs", "150", "--workers", "1"]
-    assert CliRunner().invoke(app, [str(folder / "plots.csv"), *flags], catch_exceptions=False).exit_code == 0
+    assert (
+        CliRunner()
+        .invoke(make_app("study"), ["study", str(folder / "plots.csv"), *flags], catch_exceptions=False)
+        .exit_code
+        == 0
+    )
     return folder / "out"
 
 
@@ -56,8 +60,11 @@ def test_models_are_scored_on_the_same_plots_and_labelled(out, plots):
 
 
 def test_the_check_plots_are_those_of_the_paper_recipe(out, plots):
-    paper = fit_paper(plots.drop(columns="biomass"), plots["biomass"])
-    assert (pd.read_csv(out / "predictions.csv")["row"] - 2).tolist() == list(np.flatnonzero(paper.fold == 0))
+    training = table_inputs(read_table(out.parent / "plots.csv"), "biomass", None, "paper")
+    check = training.rows[fit_paper(training.x, training.y).fold == 0]
+    predictions = pd.read_csv(out / "predictions.csv")
+    assert (predictions["row"] - 2).tolist() == sorted(check)
+    assert predictions["observed"].tolist() == pytest.approx(plots["biomass"][sorted(check)].tolist())
 
 
 def test_the_model_and_figures_are_written(out):

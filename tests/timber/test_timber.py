@@ -13,8 +13,9 @@ from forestmass import InputError, fit_timber, predict_timber, timber_table
 from forestmass.cli.main import make_app
 from forestmass.tables import read_table
 from forestmass.timber.model import close
+from forestmass.timber.options import StandOptions
 from forestmass.timber.outturn import read_shares
-from forestmass.timber.stands import VARIABLES, read_stands
+from forestmass.timber.stands import read_stands
 from survey_tables import numbers, saved
 
 SAMPLE = Path(__file__).parents[2] / "sample_data" / "timber"
@@ -22,7 +23,7 @@ NAMES = ["large", "medium", "small"]
 
 
 def shares_of(folder, columns, headers, kind=None):
-    stands = read_stands(read_table(saved(folder, columns)), dict.fromkeys([*VARIABLES, "area"]), None)
+    stands = read_stands(saved(folder, columns), StandOptions(), {})
     return read_shares(stands, headers, kind)
 
 
@@ -49,7 +50,7 @@ def model(tmp_path_factory):
 
 
 def test_sawlog_share_of_rhode_island(real_data, tmp_path):
-    assert survey.rhode_island(real_data, tmp_path) <= 0.172
+    assert survey.rhode_island(real_data, tmp_path, volume="net")[0] <= 0.172
 
 
 def test_accuracy_is_that_of_the_held_out_rates_and_beats_the_baselines(model, stands):
@@ -177,7 +178,7 @@ def test_stand_totals_give_the_rates_of_volumes_per_hectare(tmp_path, stands):
         fit_and_predict(tmp_path, columns, "large")
     totals = fit_and_predict(tmp_path, columns, "large", area="面积")
     fitted = np.array(json.loads((tmp_path / "model/model.json").read_bytes())["stands"])
-    np.testing.assert_allclose(fitted[:, 3], per_ha["volume"])
+    np.testing.assert_allclose(np.sort(fitted[:, 3]), np.sort(per_ha["volume"]))
     np.testing.assert_allclose(totals["large_rate"], per_ha["large_rate"], atol=0.03)
     np.testing.assert_allclose(totals["large_volume"], totals["large_rate"] * total, atol=1e-5)
     with pytest.raises(InputError, match="fitted from stand totals"):
@@ -200,7 +201,7 @@ def test_unmarked_totals_are_doubted(model, tmp_path, stands, caplog):
 
 @pytest.mark.parametrize("assortments", ["", "large,large", "volume", "larch"])
 def test_wrong_assortments_are_refused(tmp_path, assortments):
-    with pytest.raises(InputError, match="column"):
+    with pytest.raises(InputError, match=r"column|--assortments"):
         fit_timber(SAMPLE / "stands.csv", assortments=assortments, out=tmp_path)
 
 
@@ -223,3 +224,12 @@ def test_the_table_holds_only_classes_among_the_stands(model, tmp_path, name):
 def test_a_table_beyond_the_stands_is_refused(model, tmp_path, options):
     with pytest.raises(InputError, match="--d"):
         timber_table(model, out=tmp_path / "table.csv", **options)
+
+
+def test_the_order_of_the_stands_changes_no_rate(tmp_path, stands):
+    rates = []
+    for rows in (np.arange(30), np.random.default_rng(0).permutation(30)):
+        path = saved(tmp_path, {header: values[rows] for header, values in stands.items()})
+        fit_timber(path, assortments="large,medium", skip_comparisons=True, out=tmp_path / "out")
+        rates.append(numbers(tmp_path / "out/held_out.csv")["large_held_out_rate"][np.argsort(rows)].tolist())
+    assert rates[0] == rates[1]

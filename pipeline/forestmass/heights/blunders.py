@@ -5,7 +5,7 @@ from scipy.special import stdtr
 
 from forestmass.heights.frame import on_one_line
 from forestmass.heights.splines import MOST_POINTS, best_smoothing
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
 
 FALSE_ALARMS = 0.01
 LEAST_BLUNDER_M = 0.05
@@ -13,7 +13,7 @@ LEAST_POINTS = 6
 MOST_BLUNDERS = 5
 
 
-def find_blunders(places: Array, values: Array) -> dict[int, float]:
+def find_blunders(places: Floats, values: Floats) -> dict[int, float]:
     """The suspect points, each with its value minus what the others predict there.
 
     The worst is set aside before the next is sought, since a blunder makes its neighbours look wrong too.
@@ -30,7 +30,7 @@ def find_blunders(places: Array, values: Array) -> dict[int, float]:
     return found
 
 
-def _worst_point(places: Array, values: Array) -> tuple[int, float, float]:
+def _worst_point(places: Floats, values: Floats) -> tuple[int, float, float]:
     """Data snooping on the thin-plate spline: the point, its error, and the chance of one so large among n.
 
     zᵢ = (By)ᵢ / √Bᵢᵢ, and t = zᵢ / √((yᵀBy − zᵢ²) / (n − 4)) follows Student's t on n − 4 degrees of freedom.

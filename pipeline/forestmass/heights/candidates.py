@@ -16,11 +16,11 @@ from forestmass.heights.spacing import cluster_folds, nearest
 from forestmass.heights.surfaces import Surface, Term, fit_network, fit_polynomial
 from forestmass.network.accuracy import score
 from forestmass.network.folds import Labels
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
 
 log = logging.getLogger(__name__)
 
-Step = Callable[[Array, Array, int], Term]
+Step = Callable[[Floats, Floats, int], Term]
 # GB 50026 asks for more points than 1.5 times a model's unknowns.
 QUADRATIC_POINTS = 10
 
@@ -32,7 +32,7 @@ class Candidate:
     steps: tuple[Step, ...]
     points: range = range(1 << 31)
 
-    def fit(self, places: Array, values: Array, seed: int) -> Surface:
+    def fit(self, places: Floats, values: Floats, seed: int) -> Surface:
         surface = Surface()
         for step in self.steps:
             surface = Surface((*surface.terms, step(places, values - surface(places), seed)))
@@ -44,7 +44,7 @@ def _polynomial(terms: int) -> Step:
 
 
 def _spline(kernel: str) -> Candidate:
-    def step(places: Array, values: Array, _: int) -> Term:
+    def step(places: Floats, values: Floats, _: int) -> Term:
         # A fold can leave the rest on one line, where a spline has no solution.
         if on_one_line(places):
             return fit_polynomial(places, values, 3)
@@ -78,12 +78,12 @@ class Choice:
     surface: Surface
     trials: list[dict[str, Any]]
     fitted: NDArray[np.bool_]
-    error: Array
-    distance: Array
+    error: Floats
+    distance: Floats
     used_for_choosing: bool
 
 
-def choose(places: Array, values: Array, control: int, method: str | None, seed: int) -> Choice:
+def choose(places: Floats, values: Floats, control: int, method: str | None, seed: int) -> Choice:
     """Cross-validate the candidates on the first `control` points. The rest are check points, and choose nothing."""
     x, y = places[:control], values[:control]
     fold = cluster_folds(x, seed)
@@ -114,7 +114,7 @@ def choose(places: Array, values: Array, control: int, method: str | None, seed:
     )
 
 
-def _offered(places: Array, method: str | None) -> dict[str, Candidate]:
+def _offered(places: Floats, method: str | None) -> dict[str, Candidate]:
     if method is not None and method not in CANDIDATES:
         raise InputError(f"--method {method}: choose one of {', '.join(CANDIDATES)}.")
     offered = {}
@@ -132,7 +132,7 @@ def _offered(places: Array, method: str | None) -> dict[str, Candidate]:
     return offered
 
 
-def _held_out_errors(candidate: Candidate, places: Array, values: Array, fold: Labels, seed: int) -> Array:
+def _held_out_errors(candidate: Candidate, places: Floats, values: Floats, fold: Labels, seed: int) -> Floats:
     errors = np.empty(len(values))
     for k in np.unique(fold):
         held = fold == k

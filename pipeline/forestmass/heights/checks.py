@@ -12,7 +12,8 @@ from forestmass.heights.control import SAME_PLACE_KM, Levelled
 from forestmass.heights.frame import Frame, in_degrees, on_one_line
 from forestmass.heights.model import outside_km
 from forestmass.heights.spacing import nearest
-from forestmass.network.layers import Array
+from forestmass.notices import phrase, warn
+from forestmass.tables.numeric import Floats
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def check_control(control: Levelled, frame: Frame, method: str | None) -> None:
         )
 
 
-def _check_no_stray(control: Levelled, offsets_km: Array) -> None:
+def _check_no_stray(control: Levelled, offsets_km: Floats) -> None:
     """One mistyped position would stretch the hull over ground that has no control."""
     distance = np.linalg.norm(offsets_km - np.median(offsets_km, axis=0), axis=1)
     worst = int(distance.argmax())
@@ -60,17 +61,13 @@ def independent(check: Levelled, control: Levelled, frame: Frame) -> Levelled:
             f"{check.path}: all are control points too, and check nothing. Give others as --check."
         )
     if not apart.all():
-        log.warning(
-            "%s is also a control point; %d such are skipped", check.where(int(apart.argmin())), sum(~apart)
-        )
+        warn("heights.not_independent", point=check.where(int(apart.argmin())), count=int(sum(~apart)))
     if apart.sum() < max(3, len(control) / 10):
-        log.warning(
-            "%s: few check points. GB 50026 asks for a tenth of the points, and at least 3", check.path
-        )
+        warn("heights.few_checks", file=check.path.name)
     return check.take(apart)
 
 
-def check_not_swapped(positions: Array, control: Array, frame: Frame, where: Where) -> None:
+def check_not_swapped(positions: Floats, control: Floats, frame: Frame, where: Where) -> None:
     """Refuse a position far from the control points that would lie among them with its coordinates swapped."""
     far = np.flatnonzero(outside_km(frame, control, positions) > min(FAR_RADII * frame.radius_km, FAR_KM))
     swapped = far[
@@ -84,7 +81,7 @@ def check_not_swapped(positions: Array, control: Array, frame: Frame, where: Whe
         )
 
 
-def too_far(distance_km: Array, frame: Frame, where: Where) -> NDArray[np.bool_]:
+def too_far(distance_km: Floats, frame: Frame, where: Where) -> NDArray[np.bool_]:
     """Which points lie so far outside the hull that they get no height. If all do, their CRS is wrong."""
     far = ~(distance_km <= max(FAR_KM, FAR_RADII * frame.radius_km))
     if far.any():
@@ -92,11 +89,11 @@ def too_far(distance_km: Array, frame: Frame, where: Where) -> NDArray[np.bool_]
         cause = f"{where(first)} lies {distance_km[first]:,.0f} km from the control points"
         if far.all():
             raise InputError(f"{cause}, and none is near. Check the model, the coordinates and --crs.")
-        log.warning("%s; %d such get no height", cause, far.sum())
+        warn("heights.too_far", point=where(first), km=float(distance_km[first]), count=int(far.sum()))
     return far
 
 
-def check_covered(geoid_m: Array, where: Where) -> None:
+def check_covered(geoid_m: Floats, where: Where) -> None:
     if (beyond := np.isnan(geoid_m)).any():
         raise InputError(
             f"{where(int(beyond.argmax()))} lies beyond the geoid grid ({beyond.sum()} such). Check its "
@@ -104,7 +101,7 @@ def check_covered(geoid_m: Array, where: Where) -> None:
         )
 
 
-def check_datum(control: Levelled, geoid_m: Array) -> None:
+def check_datum(control: Levelled, geoid_m: Floats) -> None:
     """Levelled anomalies lie near the geoid. Near its negative, the two heights have changed places."""
     offset, reversed_offset = (float(np.median(sign * control.anomaly - geoid_m)) for sign in (1, -1))
     if abs(reversed_offset) < DATUM_OFFSET_M < abs(offset):
@@ -112,5 +109,7 @@ def check_datum(control: Levelled, geoid_m: Array) -> None:
             f"{control.path}: the anomalies have the opposite sign to the geoid. They are ellipsoidal minus "
             "normal height: check --ellipsoidal-height and --normal-height."
         )
-    tell = log.warning if abs(offset) > DATUM_OFFSET_M else log.info
-    tell("The control points' anomalies lie %+.2f m from the geoid; the surface takes that up", offset)
+    if abs(offset) > DATUM_OFFSET_M:
+        warn("heights.datum_offset", offset=offset)
+    else:
+        log.info(phrase("heights.datum_offset", offset=offset).text())

@@ -1,6 +1,5 @@
 """Levelled points: where they are, and their height anomaly."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forestmass.errors import InputError
+from forestmass.field.plots.order import content_order
 from forestmass.heights.frame import Frame
 from forestmass.heights.geoid import LARGEST_M
 from forestmass.heights.spacing import first_within
-from forestmass.network.layers import Array
+from forestmass.notices import warn
 from forestmass.tables import Role, Table
-
-log = logging.getLogger(__name__)
+from forestmass.tables.numeric import Floats
 
 ELLIPSOIDAL = Role(
     "ellipsoidal height", "--ellipsoidal-height",
@@ -47,13 +46,13 @@ class Levelled:
     path: Path
     rows: NDArray[np.int_]
     names: NDArray[np.str_]
-    positions: Array
-    anomaly: Array
+    positions: Floats
+    anomaly: Floats
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, kept: NDArray[np.bool_]) -> Self:
+    def take(self, kept: NDArray[np.bool_] | list[int]) -> Self:
         parts = ("rows", "names", "positions", "anomaly")
         return replace(self, **{part: getattr(self, part)[kept] for part in parts})
 
@@ -63,7 +62,7 @@ class Levelled:
         return f"{self.path}: {name}" + (f" ({self.names[index]})" if self.names[index] != name else "")
 
 
-def read_heights(table: Table, header: str) -> Array:
+def read_heights(table: Table, header: str) -> Floats:
     """A column of heights, in metres."""
     heights = table.quantity(header, "m")
     table.refuse(header, np.abs(heights) > HIGHEST_M, "is no height in metres. Put its unit in the header.")
@@ -87,9 +86,9 @@ def find_anomaly(table: Table, chosen: Mapping[str, str | None]) -> dict[str, st
 
 
 def read_levelled(
-    table: Table, positions: Array, headers: Mapping[str, str], point_id: str | None
+    table: Table, positions: Floats, headers: Mapping[str, str], point_id: str | None
 ) -> Levelled:
-    """The rows that have a position and an anomaly. `headers` are those of `find_anomaly`."""
+    """The rows that have a position and an anomaly, in the order of those. `headers` are those of `find_anomaly`."""
     first, *second = headers.values()
     anomaly = read_heights(table, first) - sum(read_heights(table, header) for header in second)
     table.refuse(
@@ -106,12 +105,8 @@ def read_levelled(
     if not whole.any():
         raise InputError(f"{table.path}: no row has both a position and its heights. Fill them in.")
     if not whole.all():
-        log.warning(
-            "%s lacks a position or a height; %d such are skipped",
-            points.where(int(whole.argmin())),
-            sum(~whole),
-        )
-    return points.take(whole)
+        warn("heights.incomplete", point=points.where(int(whole.argmin())), count=int(sum(~whole)))
+    return points.take([row for row in content_order([positions, anomaly]) if whole[row]])
 
 
 def merge_repeats(points: Levelled, frame: Frame) -> Levelled:
@@ -122,9 +117,7 @@ def merge_repeats(points: Levelled, frame: Frame) -> Levelled:
         return points
     gap = np.where(kept, -1, np.abs(points.anomaly - points.anomaly[first]))
     worst = int(gap.argmax())
-    log.warning(
-        "%s repeats row %d, with an anomaly %.3f m apart (the most among %d repeats). Their mean is used",
-        points.where(worst), points.rows[first[worst]], gap[worst], sum(~kept),
-    )  # fmt: skip
+    row, repeats = int(points.rows[first[worst]]), int(sum(~kept))
+    warn("heights.repeats", point=points.where(worst), row=row, gap=float(gap[worst]), count=repeats)
     mean = np.bincount(first, points.anomaly)[first] / np.bincount(first)[first]
     return replace(points, anomaly=mean).take(kept)

@@ -7,7 +7,7 @@ import numpy as np
 from pyproj import CRS
 
 from forestmass.heights.geoid import near
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
 from forestmass_tiles import grid
 
 KM_PER_DEGREE = 111.2
@@ -23,12 +23,12 @@ class Frame:
     """
 
     crs: str | None
-    centre: Array
-    km_per_unit: Array
+    centre: Floats
+    km_per_unit: Floats
     radius_km: float
 
     @classmethod
-    def around(cls, positions: Array, crs: str | None) -> Self:
+    def around(cls, positions: Floats, crs: str | None) -> Self:
         """The frame centred on these positions. It holds across longitude 180."""
         if in_degrees(crs):
             positions = np.column_stack([near(positions[:, 0], positions[0, 0]), positions[:, 1]])
@@ -38,7 +38,7 @@ class Frame:
         radius_km = float(np.linalg.norm(positions.std(axis=0) * km_per_unit))
         return cls(crs, positions.mean(axis=0), km_per_unit, radius_km or 1.0)
 
-    def places(self, positions: Array) -> Array:
+    def places(self, positions: Floats) -> Floats:
         offsets = positions - self.centre
         if in_degrees(self.crs):
             offsets[:, 0] = near(offsets[:, 0], 0)
@@ -62,7 +62,7 @@ def in_degrees(crs: str | None) -> bool:
     return crs is not None and CRS(crs).is_geographic
 
 
-def reproject(positions: Array, source: str | None, target: str | None) -> Array:
+def reproject(positions: Floats, source: str | None, target: str | None) -> Floats:
     """Positions in another CRS, east first in both."""
     if source == target:
         return positions
@@ -70,7 +70,7 @@ def reproject(positions: Array, source: str | None, target: str | None) -> Array
     return np.column_stack(grid.reproject(source, target, *positions.T))
 
 
-def on_one_line(places: Array) -> bool:
+def on_one_line(places: Floats) -> bool:
     """Whether the places span no area.
 
     >>> on_one_line(np.array([[0, 0], [1, 1], [3, 3.001]]))

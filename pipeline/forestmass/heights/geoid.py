@@ -12,8 +12,8 @@ from rasterio.windows import Window
 from scipy.interpolate import RegularGridInterpolator
 
 from forestmass.errors import InputError
-from forestmass.network.layers import Array
 from forestmass.tables import read_table
+from forestmass.tables.numeric import Floats
 
 TEXT_SUFFIXES = {".xyz", ".txt", ".dat", ".csv"}
 LEAST_MARGIN_DEG = 0.5
@@ -21,7 +21,7 @@ LEAST_MARGIN_DEG = 0.5
 LARGEST_M = 150.0
 
 
-def near(lon: Array, centre: float) -> Array:
+def near(lon: Floats, centre: float) -> Floats:
     """The same longitudes, written within half a turn of `centre`.
 
     >>> near(np.array([179.5, -179.5]), 180.0).tolist()
@@ -34,11 +34,11 @@ def near(lon: Array, centre: float) -> Array:
 class Geoid:
     """Geoid heights in metres, `heights[latitude, longitude]`, at nodes that rise along both axes."""
 
-    lon: Array
-    lat: Array
-    heights: Array
+    lon: Floats
+    lat: Floats
+    heights: Floats
 
-    def at(self, lon_lat: Array) -> Array:
+    def at(self, lon_lat: Floats) -> Floats:
         """Bilinear values, NaN beyond the nodes."""
         # Rounding keeps a point on the last node from falling a hair beyond it.
         values = RegularGridInterpolator(
@@ -54,14 +54,14 @@ class Geoid:
         return cls(*(np.array(body[key], dtype=float) for key in ("lon", "lat", "heights")))
 
 
-def read_geoid(path: Path, around: Array) -> Geoid:
+def read_geoid(path: Path, around: Floats) -> Geoid:
     """The part of a geoid model that covers the points `around` (longitude, latitude), with a margin."""
     read = _read_nodes if path.suffix.lower() in TEXT_SUFFIXES else _read_raster
     lon, lat, heights = read(path, around)
     return Geoid(lon, lat, np.where(np.abs(heights) < LARGEST_M, heights.round(5), np.nan))
 
 
-def _read_raster(path: Path, around: Array) -> tuple[Array, Array, Array]:
+def _read_raster(path: Path, around: Floats) -> tuple[Floats, Floats, Floats]:
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check --geoid.")
     try:
@@ -79,7 +79,7 @@ def _read_raster(path: Path, around: Array) -> tuple[Array, Array, Array]:
         raise InputError(f"{path}: not a readable grid. Give --geoid as GeoTIFF, GTX or .xyz.") from error
 
 
-def _read_nodes(path: Path, around: Array) -> tuple[Array, Array, Array]:
+def _read_nodes(path: Path, around: Floats) -> tuple[Floats, Floats, Floats]:
     table = read_table(path, columns=["lat", "lon", "geoid"])
     lat, row = np.unique(table.numbers("lat"), return_inverse=True)
     lon, column = np.unique(table.numbers("lon"), return_inverse=True)
@@ -94,8 +94,8 @@ def _read_nodes(path: Path, around: Array) -> tuple[Array, Array, Array]:
 
 
 def _crop(
-    path: Path, lon: Array, lat: Array, around: Array
-) -> tuple[Array, NDArray[np.intp], NDArray[np.intp]]:
+    path: Path, lon: Floats, lat: Floats, around: Floats
+) -> tuple[Floats, NDArray[np.intp], NDArray[np.intp]]:
     """The longitudes, columns and rows of the nodes near the points. A global grid joins up at its seam."""
     centre = float(around[0, 0])
     wanted_lon, shifted = near(around[:, 0], centre), near(lon, centre).round(9)
@@ -109,7 +109,7 @@ def _crop(
     return shifted[columns], columns, rows
 
 
-def _within_reach(nodes: Array, wanted: Array) -> NDArray[np.intp]:
+def _within_reach(nodes: Floats, wanted: Floats) -> NDArray[np.intp]:
     rising, index = np.unique(nodes, return_index=True)
     step = np.median(np.diff(rising)) if len(rising) > 1 else 0
     margin = max(LEAST_MARGIN_DEG, np.ptp(wanted) / 4) + step

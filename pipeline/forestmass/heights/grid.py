@@ -1,6 +1,5 @@
 """The fitted anomaly as a GeoTIFF grid for PROJ's vgridshift."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,8 @@ from affine import Affine
 from forestmass.heights.frame import reproject
 from forestmass.heights.geoid import Geoid, near
 from forestmass.heights.model import HeightModel
-from forestmass.network.layers import Array
-
-log = logging.getLogger(__name__)
+from forestmass.notices import warn
+from forestmass.tables.numeric import Floats
 
 MARGIN = 0.25
 TOLERANCE_M = 0.001
@@ -26,9 +24,7 @@ def write_grid(path: Path, model: HeightModel) -> float:
     """Write the grid, and return the largest difference found between it and the model, in metres."""
     grid, difference = _fine_enough(model)
     if difference > TOLERANCE_M:
-        log.warning(
-            "%s differs from the model by up to %.1f mm at its size limit", path.name, 1000 * difference
-        )
+        warn("heights.coarse_grid", file=path.name, mm=1000 * difference)
     width, height = grid.lon[1] - grid.lon[0], grid.lat[1] - grid.lat[0]
     transform = Affine(width, 0, grid.lon[0] - width / 2, 0, -height, grid.lat[-1] + height / 2)
     with rasterio.open(
@@ -45,7 +41,7 @@ def _fine_enough(model: HeightModel) -> tuple[Geoid, float]:
     """Halve the cells until bilinear interpolation agrees with the model at the control points and at random."""
     frame = model.frame
 
-    def anomaly(lon_lat: Array) -> Array:
+    def anomaly(lon_lat: Floats) -> Floats:
         return model.anomaly(reproject(lon_lat, frame.lon_lat_crs, frame.crs))
 
     control = reproject(model.control, frame.crs, frame.lon_lat_crs)
@@ -69,7 +65,7 @@ def _fine_enough(model: HeightModel) -> tuple[Geoid, float]:
         step /= 2
 
 
-def _axis(lattice: Array, low: float, high: float, step: float) -> Array:
+def _axis(lattice: Floats, low: float, high: float, step: float) -> Floats:
     """Nodes over [low, high], at most `step` apart. They include the lattice's, where a geoid has its creases."""
     cell = np.ptp(lattice) / (len(lattice) - 1)
     parts = int(np.ceil(cell / step))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
 
 # GB/T 12898: the closure of a route over plain and mountain ground, and the re-check of a section.
 LIMITS = {
@@ -38,7 +38,7 @@ def limits_for(standard: str, own: Sequence[str]) -> dict[str, float]:
     return dict(sorted(limits.items(), key=lambda limit: limit[1]))
 
 
-def grade(error_m: Array, distance_km: Array, limits: Mapping[str, float]) -> dict[str, Any]:
+def grade(error_m: Floats, distance_km: Floats, limits: Mapping[str, float]) -> dict[str, Any]:
     """The strictest order met (None if none is), the k that would be needed, and the count within each limit.
 
     >>> grade(np.array([0.030, -0.010]), np.array([4.0, 9.0]), LIMITS["plain"])["order"]
@@ -55,7 +55,7 @@ def grade(error_m: Array, distance_km: Array, limits: Mapping[str, float]) -> di
     }
 
 
-def accuracy(error_m: Array) -> float:
+def accuracy(error_m: Floats) -> float:
     """The surveyor's internal or external accuracy, √(Σv² / (n − 1)); NaN for a single point.
 
     >>> accuracy(np.array([3.0, -4.0]))

@@ -9,7 +9,9 @@ import shapely
 from forestmass.heights.frame import Frame, reproject
 from forestmass.heights.geoid import Geoid
 from forestmass.heights.surfaces import Surface
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
+
+KIND = "heights"
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,10 @@ class HeightModel:
     frame: Frame
     surface: Surface
     geoid: Geoid | None
-    control: Array
+    control: Floats
     headers: dict[str, str]
 
-    def anomaly(self, positions: Array) -> Array:
+    def anomaly(self, positions: Floats) -> Floats:
         """Ellipsoidal minus normal height, in metres. NaN where the geoid does not reach."""
         return geoid_heights(self.geoid, self.frame, positions) + self.surface(self.frame.places(positions))
 
@@ -45,14 +47,14 @@ class HeightModel:
         return model
 
 
-def geoid_heights(geoid: Geoid | None, frame: Frame, positions: Array) -> Array:
+def geoid_heights(geoid: Geoid | None, frame: Frame, positions: Floats) -> Floats:
     """The geoid at positions of the frame; zero without one."""
     if geoid is None:
         return np.zeros(len(positions))
     return geoid.at(reproject(positions, frame.crs, frame.lon_lat_crs))
 
 
-def outside_km(frame: Frame, control: Array, positions: Array) -> Array:
+def outside_km(frame: Frame, control: Floats, positions: Floats) -> Floats:
     """How far each position lies outside the convex hull of `control`, to the metre."""
     hull = shapely.multipoints(frame.places(control)).convex_hull
     distance = shapely.distance(hull, shapely.points(frame.places(positions)))

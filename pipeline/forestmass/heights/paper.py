@@ -12,8 +12,8 @@ from forestmass.heights.levelling import accuracy
 from forestmass.heights.spacing import nearest
 from forestmass.heights.surfaces import NetworkSurface, Surface
 from forestmass.network.ensemble import Ensemble
-from forestmass.network.layers import Array
 from forestmass.network.trainers import train_network
+from forestmass.tables.numeric import Floats
 
 GOAL = 1e-4
 EPOCHS = 1000  # MATLAB's default; the study gives none
@@ -24,7 +24,7 @@ RUNS = [
 ]
 
 
-def run_schemes(places: Array, values: Array, control: int, seed: int) -> Choice:
+def run_schemes(places: Floats, values: Floats, control: int, seed: int) -> Choice:
     """Train every run, and keep that of scheme 2 with the best external accuracy, as the study did.
 
     Of its 15 points, the study fitted 6 in scheme 1 and 8 in scheme 2, and so do we, in proportion.
@@ -63,7 +63,7 @@ def run_schemes(places: Array, values: Array, control: int, seed: int) -> Choice
     return Choice(trials[best]["method"], surfaces[best], trials, fitted[2], error, distance, True)
 
 
-def _spread_order(places: Array) -> list[int]:
+def _spread_order(places: Floats) -> list[int]:
     """From the outermost point on, always the one farthest from those taken: how a surveyor picks tie points."""
     gaps = cdist(places, places)
     order = [int(gaps.sum(axis=1).argmax())]

@@ -12,8 +12,8 @@ from forestmass.field.coordinates import could_be_degrees
 from forestmass.field.datum import parse_crs, resolve_crs, unbound
 from forestmass.field.plots.positions import CRS_FLAG, read_positions
 from forestmass.heights.frame import Frame, in_degrees, reproject
-from forestmass.network.layers import Array
 from forestmass.tables import Role, Table
+from forestmass.tables.numeric import Floats
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ Chosen = Mapping[str, str | None]
 class Located:
     """[n, 2] positions, east first and NaN where blank. `crs` is None on a site's own grid."""
 
-    positions: Array
+    positions: Floats
     crs: str | None
     headers: dict[str, str]
 
@@ -49,7 +49,7 @@ def locate(table: Table, chosen: Chosen, crs: str | None) -> Located:
         return site
 
 
-def positions_in(frame: Frame, table: Table, chosen: Chosen, crs: str | None) -> Array:
+def positions_in(frame: Frame, table: Table, chosen: Chosen, crs: str | None) -> Floats:
     """Further points, as positions of `frame`. Plane coordinates with no `crs` are taken to be in its own."""
     located = locate(table, chosen, crs or _default_crs(frame, table, chosen))
     if (located.crs is None) != (frame.crs is None):

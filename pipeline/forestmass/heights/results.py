@@ -12,6 +12,7 @@ from forestmass.heights.control import Levelled
 from forestmass.heights.frame import in_degrees
 from forestmass.heights.model import HeightModel
 from forestmass.network.accuracy import score
+from forestmass.notices import warn
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,13 @@ def residual_columns(
     }
 
 
+def in_file_order(residuals: Mapping[str, Any], groups: Sequence[Levelled]) -> dict[str, Any]:
+    """The same columns, with each file's points in the order of its rows."""
+    files = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    order = np.lexsort((np.concatenate([group.rows for group in groups]), files))
+    return {name: np.asarray(column)[order] for name, column in residuals.items()}
+
+
 def summarise(residuals: Mapping[str, Any], choice: Choice, limits: Mapping[str, float]) -> dict[str, Any]:
     """External accuracy is that of the check points or, without any, of the control points held out in turn."""
     judged = choice.fitted if choice.fitted.all() else ~choice.fitted
@@ -59,7 +67,7 @@ def summarise(residuals: Mapping[str, Any], choice: Choice, limits: Mapping[str,
     }
 
 
-def tell(summary: Mapping[str, Any], control: Levelled, blunders: Mapping[int, float]) -> None:
+def announce(summary: Mapping[str, Any], control: Levelled, blunders: Mapping[int, float]) -> None:
     """Log every candidate, the chosen one's accuracy and order, and the suspect points."""
     for trial in summary["candidates"]:
         figures = (
@@ -80,9 +88,6 @@ def tell(summary: Mapping[str, Any], control: Levelled, blunders: Mapping[int, f
         "Levelling order met: %s (%s). Rule: %s", order["order"] or "none", "; ".join(counts), order["rule"]
     )
     for index, error in blunders.items():
-        log.warning(
-            "%s may be a blunder: its anomaly is %+.3f m from what the other points predict. It is still in the "
-            "fit: correct or delete it, and fit again", control.where(index), error,
-        )  # fmt: skip
+        warn("heights.blunder", point=control.where(index), error=error)
     if "grid_difference_m" not in summary:
         log.info("No grid is written for plane coordinates without --crs")

@@ -2,23 +2,26 @@
 
 import numpy as np
 import shapely
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from forestmass.network.folds import Labels, random_folds
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
 
 # Few points need many folds, or two neighbours that fall in one decide the error. Many need few.
 FOLDS_TIMES_POINTS, LEAST_FOLDS, MOST_FOLDS = 800, 5, 20
 CLUSTER_SHARE = 1 / 3  # of the usual gap
+NEIGHBOURS, MOST_JOINED = 6, 3
 LEAST_FITTED = 3
 
 
-def nearest(known: Array, places: Array) -> Array:
+def nearest(known: Floats, places: Floats) -> Floats:
     """The distance from each place to the nearest of `known`."""
     return np.asarray(KDTree(known).query(places)[0])
 
 
-def first_within(places: Array, radius: float) -> Labels:
+def first_within(places: Floats, radius: float) -> Labels:
     """For each place, the index of the first of its group: those in reach of that one and of no earlier group.
 
     >>> first_within(np.array([[0, 0], [9, 9], [1, 0], [2, 0]]), 1.5).tolist()
@@ -31,20 +34,32 @@ def first_within(places: Array, radius: float) -> Labels:
     return first
 
 
-def cluster_folds(places: Array, seed: int) -> Labels:
+def cluster_folds(places: Floats, seed: int) -> Labels:
     """Folds that keep clusters whole.
 
     A point held out with its neighbours still in would say nothing of the ground between the clusters.
     """
     count = min(max(FOLDS_TIMES_POINTS // len(places), LEAST_FOLDS), MOST_FOLDS)
-    clusters = first_within(places, CLUSTER_SHARE * _usual_gap(places))
+    clusters = _clusters(places, CLUSTER_SHARE * _usual_gap(places))
     fold = random_folds(len(places), count, seed=seed, groups=clusters)
     if len(places) - np.bincount(fold).max() < LEAST_FITTED:
         return random_folds(len(places), count, seed=seed)
     return fold
 
 
-def _usual_gap(places: Array) -> float:
+def _clusters(places: Floats, radius: float) -> Labels:
+    """The groups of `first_within`. A few that touch are one cluster; a long chain, as along a road, is not."""
+    first, tree = first_within(places, radius), KDTree(places)
+    distance, neighbour = tree.query(places, NEIGHBOURS)
+    point, rank = np.nonzero(distance <= radius)
+    ends = first[point], first[neighbour[point, rank]]
+    links = coo_array((np.ones(len(point)), ends), shape=(len(places), len(places)))
+    chain = connected_components(links, directed=False)[1][first]
+    groups = np.bincount(chain[np.unique(first)])
+    return np.where(groups[chain] <= MOST_JOINED, len(places) + chain, first)
+
+
+def _usual_gap(places: Floats) -> float:
     """The median distance from the ground within the hull to the nearest point; 0 if they span no ground."""
     centred = places - places.mean(axis=0)
     along_axes = centred @ np.linalg.svd(centred, full_matrices=False).Vh.T

@@ -9,7 +9,7 @@ from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 from scipy.special import xlogy
 
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
 
 MOST_POINTS = 2000
 KERNELS = {"thin_plate_spline": lambda r: xlogy(r * r, r), "cubic": lambda r: r**3}
@@ -22,14 +22,14 @@ class Spline:
 
     kernel: str
     smoothing: float
-    places: Array
-    values: Array
+    places: Floats
+    values: Floats
 
     @cached_property
     def _interpolator(self) -> RBFInterpolator:
         return RBFInterpolator(self.places, self.values, kernel=self.kernel, smoothing=self.smoothing)
 
-    def __call__(self, places: Array) -> Array:
+    def __call__(self, places: Floats) -> Floats:
         return np.asarray(self._interpolator(places))
 
     def to_dict(self) -> dict[str, Any]:
@@ -40,13 +40,13 @@ class Spline:
         return cls(body["kernel"], body["smoothing"], np.array(body["places"]), np.array(body["values"]))
 
 
-def fit_spline(places: Array, values: Array, kernel: str) -> Spline:
+def fit_spline(places: Floats, values: Floats, kernel: str) -> Spline:
     """The spline whose smoothing gives the least leave-one-out error."""
     smoothing, _ = best_smoothing(places, values, kernel)
     return Spline(kernel, smoothing, places, values)
 
 
-def best_smoothing(places: Array, values: Array, kernel: str) -> tuple[float, Array]:
+def best_smoothing(places: Floats, values: Floats, kernel: str) -> tuple[float, Floats]:
     """The best smoothing s, and the matrix B that turns values into the spline's weights.
 
     With K the kernel matrix and Q a basis of what no plane explains, B = Q (QᵀKQ + sI)⁻¹ Qᵀ, and the error at

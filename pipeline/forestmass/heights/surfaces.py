@@ -7,8 +7,8 @@ import numpy as np
 
 from forestmass.heights.splines import Spline
 from forestmass.network.ensemble import Ensemble
-from forestmass.network.layers import Array
 from forestmass.network.robust import fit_member
+from forestmass.tables.numeric import Floats
 
 # A direction that the points hardly span, as across a road, is left flat instead of fitted to noise.
 LEAST_SINGULAR_VALUE = 1e-3
@@ -19,9 +19,9 @@ HIDDEN = 20
 class Polynomial:
     """The first 1, 3 or 6 terms of a₀ + a₁e + a₂n + a₃e² + a₄en + a₅n²."""
 
-    coefficients: Array
+    coefficients: Floats
 
-    def __call__(self, places: Array) -> Array:
+    def __call__(self, places: Floats) -> Floats:
         return _monomials(places, len(self.coefficients)) @ self.coefficients
 
     def to_dict(self) -> dict[str, Any]:
@@ -32,12 +32,12 @@ class Polynomial:
         return cls(np.array(body["coefficients"], float))
 
 
-def _monomials(places: Array, count: int) -> Array:
+def _monomials(places: Floats, count: int) -> Floats:
     east, north = places.T
     return np.column_stack([np.ones(len(places)), east, north, east**2, east * north, north**2][:count])
 
 
-def fit_polynomial(places: Array, values: Array, terms: int) -> Polynomial:
+def fit_polynomial(places: Floats, values: Floats, terms: int) -> Polynomial:
     """By least squares."""
     mean = values.mean()
     coefficients = np.linalg.lstsq(_monomials(places, terms), values - mean, LEAST_SINGULAR_VALUE)[0]
@@ -51,7 +51,7 @@ class NetworkSurface:
 
     ensemble: Ensemble
 
-    def __call__(self, places: Array) -> Array:
+    def __call__(self, places: Floats) -> Floats:
         return self.ensemble.predict(places)[:, 0]
 
     def to_dict(self) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class NetworkSurface:
         return cls(Ensemble.from_dict(body))
 
 
-def fit_network(places: Array, values: Array, seed: int) -> NetworkSurface:
+def fit_network(places: Floats, values: Floats, seed: int) -> NetworkSurface:
     """One wide member of the default ensemble, which follows a surface better than seven narrow ones.
 
     Its inputs are not clipped: that would crease the surface beyond the last point.
@@ -81,7 +81,7 @@ class Surface:
 
     terms: tuple[Term, ...] = ()
 
-    def __call__(self, places: Array) -> Array:
+    def __call__(self, places: Floats) -> Floats:
         return sum((term(places) for term in self.terms), np.zeros(len(places)))
 
     def to_list(self) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
 
 
 def score(observed: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
@@ -53,7 +53,7 @@ def forestry_statistics(observed: ArrayLike, predicted: ArrayLike, parameters: i
     }
 
 
-def _pairs(observed: ArrayLike, predicted: ArrayLike) -> tuple[Array, Array]:
+def _pairs(observed: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
     both = np.array([np.ravel(observed), np.ravel(predicted)], float)
     y, fitted = both[:, ~np.isnan(both).any(axis=0)]
     return y, fitted
@@ -63,5 +63,5 @@ def _ratio(above: float, below: float) -> float:
     return float(above / below) if below else float("nan")
 
 
-def _mean(values: Array) -> float:
+def _mean(values: Floats) -> float:
     return _ratio(values.sum(), len(values))

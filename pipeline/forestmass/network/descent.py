@@ -6,35 +6,35 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
 
-Epochs = Iterator[tuple[Array, float]]
-Objective = Callable[[Array], tuple[float, Array]]
+Epochs = Iterator[tuple[Floats, float]]
+Objective = Callable[[Floats], tuple[float, Floats]]
 
 
 class LeastSquares(Protocol):
     """An objective that is the mean square of some residuals."""
 
-    def residuals(self, weights: Array) -> Array: ...
-    def jacobian(self, weights: Array) -> Array: ...
+    def residuals(self, weights: Floats) -> Floats: ...
+    def jacobian(self, weights: Floats) -> Floats: ...
 
 
 class Point(NamedTuple):
     """Weights, with the error and its gradient there."""
 
-    weights: Array
+    weights: Floats
     error: float
-    gradient: Array
+    gradient: Floats
 
 
 class Turn(Protocol):
     """The next search direction, from the last one and the points at its two ends."""
 
-    def __call__(self, direction: Array, old: Point, new: Point, /) -> Array: ...
+    def __call__(self, direction: Floats, old: Point, new: Point, /) -> Floats: ...
 
 
 def gradient_descent(
-    objective: Objective, weights: Array, rate: float, momentum: float, adapt: bool
+    objective: Objective, weights: Floats, rate: float, momentum: float, adapt: bool
 ) -> Epochs:
     """Δ = momentum·Δ_prev - (1 - momentum)·rate·g.
 
@@ -55,7 +55,7 @@ def gradient_descent(
         yield weights, error
 
 
-def line_searches(objective: Objective, weights: Array, new_turn: Callable[[], Turn]) -> Epochs:
+def line_searches(objective: Objective, weights: Floats, new_turn: Callable[[], Turn]) -> Epochs:
     """Line searches along the directions of a `Turn`, starting afresh from -g whenever one leads nowhere."""
     point = Point(weights, *objective(weights))
     while True:
@@ -67,7 +67,7 @@ def line_searches(objective: Objective, weights: Array, new_turn: Callable[[], T
             return
 
 
-def _search(objective: Objective, start: Point, direction: Array, gain: float) -> Point | None:
+def _search(objective: Objective, start: Point, direction: Floats, gain: float) -> Point | None:
     """A lower point along `direction`, by SciPy's strong Wolfe search with c1 = 0.001 and c2 = 0.1."""
     from scipy.optimize import line_search
 
@@ -80,7 +80,7 @@ def _search(objective: Objective, start: Point, direction: Array, gain: float) -
     flattening = 1 - direction.dot(objective(start.weights + probe)[1]) / slope
     step, last = probe / max(flattening, 1e-4) if flattening > 0 else 2 * probe, start
 
-    def error(weights: Array) -> float:
+    def error(weights: Floats) -> float:
         nonlocal last
         last = Point(weights, *objective(weights))
         return last.error
@@ -97,22 +97,22 @@ def _search(objective: Objective, start: Point, direction: Array, gain: float) -
 class Conjugate:
     """d = -g + β·d_prev, with a restart from -g after as many steps as there are weights."""
 
-    def __init__(self, beta: Callable[[Array, Array], float]) -> None:
+    def __init__(self, beta: Callable[[Floats, Floats], float]) -> None:
         self.beta, self.steps = beta, 0
 
-    def __call__(self, direction: Array, old: Point, new: Point) -> Array:
+    def __call__(self, direction: Floats, old: Point, new: Point) -> Floats:
         self.steps += 1
         if self.steps % len(direction) == 0:
             return -new.gradient
         return self.beta(old.gradient, new.gradient) * direction - new.gradient
 
 
-def fletcher_reeves(old: Array, new: Array) -> float:
+def fletcher_reeves(old: Floats, new: Floats) -> float:
     """β = gᵀg / g_prevᵀg_prev."""
     return float(new.dot(new) / old.dot(old))
 
 
-def polak_ribiere(old: Array, new: Array) -> float:
+def polak_ribiere(old: Floats, new: Floats) -> float:
     """β = (g - g_prev)ᵀg / g_prevᵀg_prev."""
     return float((new - old).dot(new) / old.dot(old))
 
@@ -125,17 +125,17 @@ class PowellBeale:
     """
 
     def __init__(self) -> None:
-        self.anchor: tuple[Array, Array] | None = None
+        self.anchor: tuple[Floats, Floats] | None = None
         self.steps = 0
 
-    def __call__(self, direction: Array, old: Point, new: Point) -> Array:
+    def __call__(self, direction: Floats, old: Point, new: Point) -> Floats:
         g, y = new.gradient, new.gradient - old.gradient
         size = g.dot(g)
-        turned: Array = g.dot(y) / direction.dot(y) * direction - g
+        turned: Floats = g.dot(y) / direction.dot(y) * direction - g
         self.steps += 1
         if self.anchor and self.steps < len(g) and abs(old.gradient.dot(g)) < 0.2 * size:
             d_t, y_t = self.anchor
-            corrected: Array = turned + g.dot(y_t) / d_t.dot(y_t) * d_t
+            corrected: Floats = turned + g.dot(y_t) / d_t.dot(y_t) * d_t
             if 0.8 * size <= -corrected.dot(g) <= 1.2 * size:
                 return corrected
         self.anchor, self.steps = (direction, y), 0
@@ -151,13 +151,13 @@ class QuasiNewton:
         self.inverse = BFGS(min_curvature=0.0)
         self.inverse.initialize(size, "inv_hess")
 
-    def __call__(self, direction: Array, old: Point, new: Point) -> Array:
+    def __call__(self, direction: Floats, old: Point, new: Point) -> Floats:
         self.inverse.update(new.weights - old.weights, new.gradient - old.gradient)
         return np.asarray(-self.inverse.dot(new.gradient))
 
 
 def levenberg_marquardt(
-    objective: LeastSquares, weights: Array, mu: float = 0.001, factor: float = 10, decay: float = 0.0
+    objective: LeastSquares, weights: Floats, mu: float = 0.001, factor: float = 10, decay: float = 0.0
 ) -> Epochs:
     """Δ = -(JᵀJ + (μ + λ)I)⁻¹(Jᵀe + λw), which lowers Σe² + λΣw² for a weight `decay` λ.
 

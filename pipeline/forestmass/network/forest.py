@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forestmass.network.folds import Labels
-from forestmass.network.layers import Array
+from forestmass.tables.numeric import Floats
 
 TREES = 32
 CANDIDATES = 8  # random splits tried at a node
@@ -15,8 +15,8 @@ DEPTH = 8
 
 
 def teach(
-    z: Array, t: Array, groups: Labels, queries: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
+    z: Floats, t: Floats, groups: Labels, queries: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Predictions of standardised `t` at `queries`, and at each plot by the trees that left its group out."""
     count = groups.max() + 1
     unseen = (rng.random((TREES, count)).argsort(axis=1) < max(1, count // 5))[:, groups]
@@ -38,8 +38,8 @@ def teach(
 
 
 def _best_splits(
-    z: Array, t: Array, row: Labels, node: Labels, rng: np.random.Generator
-) -> tuple[NDArray[np.int_], Array]:
+    z: Floats, t: Floats, row: Labels, node: Labels, rng: np.random.Generator
+) -> tuple[NDArray[np.int_], Floats]:
     """For each node, the candidate that most lowers the squared error. A leaf's threshold is infinite."""
     count, total = np.bincount(node), np.bincount(node, t[row])
     shape = CANDIDATES, len(count)

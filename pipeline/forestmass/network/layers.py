@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from forestmass.tables.numeric import Floats
+
+Array = Floats
 
 
 class Activation(NamedTuple):
     """A unit's function, its slope in terms of its output, and the range of targets as an output unit."""
 
-    apply: Callable[[NDArray[Any]], Array]
-    slope: Callable[[Array], Array | float]
+    apply: Callable[[NDArray[Any]], Floats]
+    slope: Callable[[Floats], Floats | float]
     target_range: tuple[float, float]
 
 
-def _elliott(z: Array) -> Array:
+def _elliott(z: Floats) -> Floats:
     """Elliott's (1993) sigmoid, z / (1 + |z|). It needs no exponential, so it is many times quicker than tanh."""
     below = np.abs(z)
     below += 1
@@ -34,7 +36,7 @@ ACTIVATIONS = {
 }
 
 
-def with_ones(x: Array) -> Array:
+def with_ones(x: Floats) -> Floats:
     """`x` with a last column of ones, which carries the biases."""
     return np.column_stack([x, np.ones(len(x))])
 
@@ -49,7 +51,7 @@ class Layers:
     hidden_activation: str = "tansig"
     output_activation: str = "linear"
 
-    def split(self, weights: Array) -> tuple[Array, Array]:
+    def split(self, weights: Floats) -> tuple[Floats, Floats]:
         """Views of shape [inputs + 1, hidden] and [hidden + 1, outputs]. The last rows are the biases."""
         cut = (self.inputs + 1) * self.hidden
         return (
@@ -57,13 +59,13 @@ class Layers:
             weights[cut:].reshape(self.hidden + 1, self.outputs),
         )
 
-    def forward(self, weights: Array, x1: Array) -> tuple[Array, Array]:
+    def forward(self, weights: Floats, x1: Floats) -> tuple[Floats, Floats]:
         """The values of the hidden units and of the outputs, for inputs `with_ones`."""
         first, second = self.split(weights)
         units = ACTIVATIONS[self.hidden_activation].apply(x1.dot(first))
         return units, ACTIVATIONS[self.output_activation].apply(units.dot(second[:-1]) + second[-1])
 
-    def jacobian(self, weights: Array, x1: Array) -> Array:
+    def jacobian(self, weights: Floats, x1: Floats) -> Floats:
         """The derivative of every output in every weight, [rows * outputs, weights]."""
         units, outputs = self.forward(weights, x1)
         at_output = np.ones_like(outputs) * ACTIVATIONS[self.output_activation].slope(outputs)
@@ -79,7 +81,7 @@ class Layers:
             np.multiply(sources, sinks, out=part.reshape(len(sources), len(sinks), -1))
         return transposed.T
 
-    def start(self, rng: np.random.Generator, input_range: tuple[float, float]) -> Array:
+    def start(self, rng: np.random.Generator, input_range: tuple[float, float]) -> Floats:
         """Nguyen-Widrow weights, which spread the units' active regions over `input_range`.
 
         On inputs in [-1, 1], each unit's weights have length G = 0.7·hidden^(1/inputs), and the biases
@@ -101,10 +103,10 @@ class SquaredError:
     """E = mean((output - target)²) over rows and outputs, as a function of the weights."""
 
     layers: Layers
-    x1: Array
-    y: Array
+    x1: Floats
+    y: Floats
 
-    def __call__(self, weights: Array) -> tuple[float, Array]:
+    def __call__(self, weights: Floats) -> tuple[float, Floats]:
         """E and its gradient, by back-propagation."""
         layers = self.layers
         units, outputs = layers.forward(weights, self.x1)
@@ -115,10 +117,10 @@ class SquaredError:
         gradient = (self.x1.T.dot(at_hidden), units.T.dot(at_output), self.x1[:, -1].dot(at_output))
         return float(np.vdot(residuals, residuals)) / residuals.size, np.concatenate(gradient, axis=None)
 
-    def residuals(self, weights: Array) -> Array:
+    def residuals(self, weights: Floats) -> Floats:
         """Output minus target, in the order of the Jacobian's rows."""
         return (self.layers.forward(weights, self.x1)[1] - self.y).ravel()
 
-    def jacobian(self, weights: Array) -> Array:
+    def jacobian(self, weights: Floats) -> Floats:
         """The derivative of `residuals`."""
         return self.layers.jacobian(weights, self.x1)

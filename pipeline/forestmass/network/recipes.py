@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 from forestmass.errors import InputError
 from forestmass.network.ensemble import Ensemble
 from forestmass.network.folds import NEVER, Labels, check_split, group_labels, random_folds
-from forestmass.network.layers import Array
 from forestmass.network.robust import fit_member
 from forestmass.network.trainers import as_columns, train_network
+from forestmass.tables.numeric import Floats
 
 FOLDS = 7
 HIDDEN = 4, 7  # a member's units: one more each time the plots double. A map's time grows with FOLDS · units
@@ -23,7 +23,7 @@ class Fit:
     """A model, and each plot as predicted by the member `fold` that never saw it (or NaN, and fold -1)."""
 
     network: Ensemble
-    held_out: Array
+    held_out: Floats
     fold: Labels
 
 
@@ -67,7 +67,7 @@ def fit_paper(
 RECIPES: dict[str, Recipe] = {"robust": fit_robust, "paper": fit_paper}
 
 
-def _checked(x: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> tuple[Array, Array, Labels]:
+def _checked(x: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> tuple[Floats, Floats, Labels]:
     x, y = as_columns(x), as_columns(y)
     labels = group_labels(len(x), groups)
     if not len(x) == len(y) == len(labels):

@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from forestmass.errors import InputError
 from forestmass.network.ensemble import Ensemble
-from forestmass.network.layers import Array
 from forestmass.network.recipes import RECIPES
 from forestmass.network.trainers import train_network
+from forestmass.tables.numeric import Floats
 
 SINGLE_NETWORK = ("trainer", "hidden", "hidden_activation", "output_activation", "goal", "epochs")
 
@@ -67,7 +67,7 @@ class BPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             self.network_, self.held_out_ = fit.network, fit.held_out.reshape(targets.shape)
         return self
 
-    def predict(self, X: ArrayLike) -> Array:
+    def predict(self, X: ArrayLike) -> Floats:
         """Predictions, with as many columns as `y` had."""
         check_is_fitted(self)
         return np.reshape(self.network_.predict(validate_data(self, X, reset=False)), (-1, *self._row_shape))

@@ -14,10 +14,11 @@ from forestmass.network import forest, ridge, smooth
 from forestmass.network.descent import levenberg_marquardt
 from forestmass.network.ensemble import Network
 from forestmass.network.folds import Labels, inner_groups
-from forestmass.network.layers import ACTIVATIONS, Array, Layers, SquaredError, with_ones
+from forestmass.network.layers import ACTIVATIONS, Layers, SquaredError, with_ones
 from forestmass.network.scaling import Scaling, varies
+from forestmass.tables.numeric import Floats
 
-Teacher = Callable[[Array, Array, Labels, Array, np.random.Generator], tuple[Array, Array]]
+Teacher = Callable[[Floats, Floats, Labels, Floats, np.random.Generator], tuple[Floats, Floats]]
 # Each teacher, with its share of the blend before any errors are seen.
 TEACHERS: dict[Teacher, float] = {ridge.teach: 0.1, smooth.teach: 0.3, forest.teach: 0.6}
 FIRMNESS = 10.0  # how firmly those shares are held, in plots' worth of squared error
@@ -31,7 +32,7 @@ DECAY = 1e-4  # per query
 TOLERANCE = 2e-3
 
 
-def fit_member(x: Array, y: Array, groups: Labels, hidden: int, rng: np.random.Generator) -> Network:
+def fit_member(x: Floats, y: Floats, groups: Labels, hidden: int, rng: np.random.Generator) -> Network:
     """A network for `y` [n, outputs]. Everything about it comes from these rows alone."""
     x_scaling, y_scaling = Scaling.standard(x), Scaling.standard(y)
     z, targets = x_scaling.apply(x), y_scaling.apply(y)
@@ -49,7 +50,7 @@ def fit_member(x: Array, y: Array, groups: Labels, hidden: int, rng: np.random.G
     return Network(layers, weights, x_scaling, y_scaling, limits)
 
 
-def _near(z: Array, rng: np.random.Generator) -> Array:
+def _near(z: Floats, rng: np.random.Generator) -> Floats:
     """Each plot moved by part of the difference between two others, which keeps features correlated."""
     count = max(QUERIES, 2 * len(z))
     moves = (rng.choice(z, count) - rng.choice(z, count)) * rng.uniform(0, JITTER, (count, 1))
@@ -57,8 +58,8 @@ def _near(z: Array, rng: np.random.Generator) -> Array:
 
 
 def _blend(
-    z: Array, t: Array, groups: Labels, queries: Array, rng: np.random.Generator
-) -> tuple[Array, float]:
+    z: Floats, t: Floats, groups: Labels, queries: Floats, rng: np.random.Generator
+) -> tuple[Floats, float]:
     """The teachers' joint answers, and their mean squared error on plots left out."""
     answers, left_out = zip(*(teach(z, t, groups, queries, rng) for teach in TEACHERS), strict=True)
     errors = t - np.array(left_out)
@@ -66,7 +67,7 @@ def _blend(
     return shares @ np.array(answers), float(np.mean((shares @ errors) ** 2))
 
 
-def _shares(errors: Array) -> Array:
+def _shares(errors: Floats) -> Floats:
     """The s ≥ 0 with Σs = 1 that minimises ‖Σ s·errors‖² + firmness·‖s - usual‖²."""
     firmness = FIRMNESS * np.mean(errors**2, axis=1).min() + 1e-9
     usual, kept = np.array([*TEACHERS.values()]), np.ones(len(errors), bool)
@@ -79,7 +80,7 @@ def _shares(errors: Array) -> Array:
         kept[shares.argmin()] = False
 
 
-def _learn(objective: SquaredError, noise: float, rng: np.random.Generator) -> Array:
+def _learn(objective: SquaredError, noise: float, rng: np.random.Generator) -> Floats:
     """Levenberg-Marquardt with weight decay, until three epochs gain next to nothing beside the `noise`."""
     layers, count = objective.layers, len(objective.y)
     first = rng.normal(0, 0.5, (layers.inputs + 1, layers.hidden))
@@ -88,7 +89,7 @@ def _learn(objective: SquaredError, noise: float, rng: np.random.Generator) -> A
     second = np.linalg.solve(
         units.T @ units + 0.01 * count * np.eye(layers.hidden + 1), units.T @ objective.y
     )
-    weights: Array = np.concatenate([first, second], axis=None, dtype=float)
+    weights: Floats = np.concatenate([first, second], axis=None, dtype=float)
     errors = [np.inf] * 3
     epochs = levenberg_marquardt(objective, weights, mu=0.01 * count, factor=3, decay=DECAY * count * noise)
     for weights, error in islice(epochs, EPOCHS):  # noqa: B007

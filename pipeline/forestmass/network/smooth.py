@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from forestmass.network.folds import Labels
-from forestmass.network.layers import Array, with_ones
+from forestmass.network.layers import with_ones
 from forestmass.network.ridge import left_out_errors
+from forestmass.tables.numeric import Floats
 
 STEPS = 6  # single-feature units per feature, at its quantiles
 SHARPNESS = 3.0  # their slope, per standard deviation
@@ -22,11 +23,11 @@ POOLING = 2.0
 class Basis:
     """Three families of columns: the features, steps in single features, and units on mixtures of them."""
 
-    knots: Array
-    mixtures: Array
+    knots: Floats
+    mixtures: Floats
 
     @classmethod
-    def draw(cls, z: Array, t: Array, rng: np.random.Generator) -> Self:
+    def draw(cls, z: Floats, t: Floats, rng: np.random.Generator) -> Self:
         """Mixtures lean on the features whose steps follow the target, and each passes through a plot."""
         knots = np.quantile(z, (np.arange(STEPS) + 0.5) / STEPS, axis=0).T
         steps = _steps(z, knots)
@@ -37,7 +38,7 @@ class Basis:
         biases = -(slopes * rng.choice(z, MIXED)).sum(axis=1)
         return cls(knots, np.vstack([slopes.T, biases]))
 
-    def __call__(self, z: Array) -> Array:
+    def __call__(self, z: Floats) -> Floats:
         steps = _steps(z, self.knots).reshape(len(z), -1) / np.sqrt(STEPS)
         mixed = np.tanh(with_ones(z) @ self.mixtures) * 1.5 * np.sqrt(z.shape[1] / MIXED)
         return np.asarray(np.hstack([z, steps, mixed]) / np.sqrt(z.shape[1]))
@@ -49,13 +50,13 @@ class Basis:
         return np.repeat(np.arange(len(family)), np.array([1, STEPS, MIXED])[family]), family
 
 
-def _steps(z: Array, knots: Array) -> Array:
+def _steps(z: Floats, knots: Floats) -> Floats:
     return np.tanh(SHARPNESS * (z[:, :, None] - knots))
 
 
 def teach(
-    z: Array, t: Array, groups: Labels, queries: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
+    z: Floats, t: Floats, groups: Labels, queries: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Predictions of standardised `t` at `queries`, and at each plot with its group left out."""
     basis = Basis.draw(z, t, rng)
     columns = basis(z)
@@ -67,7 +68,7 @@ def teach(
     return (basis(queries) - centre) @ (gain @ (t @ frame)), left_out
 
 
-def _by_evidence(design: Array, frame: Array, t: Array, sets: Labels, family: Labels) -> Array:
+def _by_evidence(design: Floats, frame: Floats, t: Floats, sets: Labels, family: Labels) -> Floats:
     """The matrix from rotated targets to posterior mean weights, after MacKay's updates of the variances.
 
     variance = Σw² / Σγ over a set and noise = Σe² / (n - 1 - Σγ), where γ is how far the plots determine
@@ -77,7 +78,7 @@ def _by_evidence(design: Array, frame: Array, t: Array, sets: Labels, family: La
     variance, typical, noise = np.full(len(family), start), np.full(3, start), 0.5
     for _ in range(ROUNDS):
         spread = design * variance[sets]
-        gain: Array = spread.T @ np.linalg.inv(spread @ design.T + noise * np.eye(len(design)))
+        gain: Floats = spread.T @ np.linalg.inv(spread @ design.T + noise * np.eye(len(design)))
         weights = gain @ (t @ frame)
         determined = np.bincount(sets, (gain * design.T).sum(axis=1))
         squares = np.bincount(sets, weights**2)

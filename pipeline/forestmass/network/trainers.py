@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from forestmass.errors import InputError
 from forestmass.network import descent
 from forestmass.network.ensemble import Network
-from forestmass.network.layers import ACTIVATIONS, Array, Layers, SquaredError, with_ones
+from forestmass.network.layers import ACTIVATIONS, Layers, SquaredError, with_ones
 from forestmass.network.scaling import Scaling
+from forestmass.tables.numeric import Floats
 
 GOAL, EPOCHS = 1e-5, 15_000
 
@@ -23,18 +24,18 @@ class Trainer(NamedTuple):
 
     matlab: str
     title: str
-    epochs: Callable[[SquaredError, Array], descent.Epochs]
+    epochs: Callable[[SquaredError, Floats], descent.Epochs]
 
 
-def _conjugate(new_turn: Callable[[], descent.Turn]) -> Callable[[SquaredError, Array], descent.Epochs]:
+def _conjugate(new_turn: Callable[[], descent.Turn]) -> Callable[[SquaredError, Floats], descent.Epochs]:
     return partial(descent.line_searches, new_turn=new_turn)
 
 
-def _gradient(momentum: float, adapt: bool) -> Callable[[SquaredError, Array], descent.Epochs]:
+def _gradient(momentum: float, adapt: bool) -> Callable[[SquaredError, Floats], descent.Epochs]:
     return partial(descent.gradient_descent, rate=0.01, momentum=momentum, adapt=adapt)
 
 
-def _bfgs(objective: SquaredError, weights: Array) -> descent.Epochs:
+def _bfgs(objective: SquaredError, weights: Floats) -> descent.Epochs:
     return descent.line_searches(objective, weights, partial(descent.QuasiNewton, len(weights)))
 
 
@@ -80,7 +81,7 @@ class Training:
     """A trained network. `history` is the mean squared error on scaled targets, at the start and by epoch."""
 
     network: Network
-    history: Array
+    history: Floats
 
     @property
     def epochs(self) -> int:
@@ -88,7 +89,7 @@ class Training:
         return len(self.history) - 1
 
 
-def as_columns(values: ArrayLike) -> Array:
+def as_columns(values: ArrayLike) -> Floats:
     """[n, columns] of float64, from that or from [n]."""
     array = np.asarray(values, float)
     return array[:, None] if array.ndim == 1 else array

@@ -5,16 +5,16 @@ from numpy.typing import ArrayLike
 
 from forestmass.network import ridge
 from forestmass.network.folds import Labels, group_labels, inner_groups
-from forestmass.network.layers import Array
 from forestmass.network.recipes import Fit
 from forestmass.network.scaling import Scaling
+from forestmass.tables.numeric import Floats
 
 SHUFFLED_ROWS = 2000  # a feature is shuffled as often as it takes to make this many
 
 
 def baselines(
-    x: Array, y: Array, fold: Labels, *, groups: ArrayLike | None = None, floor: float | None = 0.0
-) -> dict[str, Array]:
+    x: Floats, y: Floats, fold: Labels, *, groups: ArrayLike | None = None, floor: float | None = 0.0
+) -> dict[str, Floats]:
     """Held-out predictions [n] of `y` [n] by "mean" and "ridge", each fitted without the plot's fold.
 
     They are NaN where `fold` is -1, as `Fit.held_out` is.
@@ -36,7 +36,7 @@ def baselines(
     return {"mean": mean, "ridge": linear if floor is None else np.maximum(linear, floor)}
 
 
-def permutation_importance(fit: Fit, x: Array, y: Array, *, seed: int = 0) -> Array:
+def permutation_importance(fit: Fit, x: Floats, y: Floats, *, seed: int = 0) -> Floats:
     """How much the held-out RMSE rises, in the target's unit, when each feature is shuffled among the plots.
 
     Features that repeat each other, as bands and their indices do, share their importance.
@@ -50,5 +50,5 @@ def permutation_importance(fit: Fit, x: Array, y: Array, *, seed: int = 0) -> Ar
         predicted = fit.network.predict_held_out(np.where(shuffled, x[donors], x[rows]), fit.fold[rows])
         return float(np.sqrt(np.mean((predicted - y.reshape(len(y), -1)[rows]) ** 2)))
 
-    each: Array = np.array([rmse(feature) for feature in np.eye(x.shape[1], dtype=int)])
+    each: Floats = np.array([rmse(feature) for feature in np.eye(x.shape[1], dtype=int)])
     return each - rmse(np.zeros(x.shape[1], int))

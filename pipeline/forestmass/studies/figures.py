@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from forestmass.network.accuracy import score
-from forestmass.network.layers import Array
 from forestmass.report.canvas import GREY, drawing, log_scale, measured_against_predicted
+from forestmass.tables.numeric import Floats
 
 
-def training_errors(path: Path, histories: Mapping[str, Sequence[Array]], goal: float) -> None:
+def training_errors(path: Path, histories: Mapping[str, Sequence[Floats]], goal: float) -> None:
     """The error by epoch: a panel for each algorithm, and a line for each run."""
     runs = [history for each in histories.values() for history in each]
     with drawing(path, (10, 3.4), columns=len(histories)) as panels:
@@ -42,7 +42,7 @@ def hidden_units(
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def predictions(path: Path, observed: Array, models: Mapping[str, Array], unit: str) -> None:
+def predictions(path: Path, observed: Floats, models: Mapping[str, Floats], unit: str) -> None:
     """Measured against predicted for six models, all on one scale."""
     values = np.concatenate([observed, *models.values()])
     with drawing(path, (10, 7), rows=2, columns=3) as panels:

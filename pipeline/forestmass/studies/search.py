@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from forestmass.network.ensemble import Ensemble
 from forestmass.network.folds import NEVER, Labels, group_labels
-from forestmass.network.layers import Array
 from forestmass.network.trainers import EPOCHS, Training, train_network
+from forestmass.tables.numeric import Floats
 
 ALGORITHMS = ("powell-beale", "fletcher-reeves", "polak-ribiere")
 RUNS = 5
@@ -31,7 +31,7 @@ class Trial(NamedTuple):
     """A trained candidate, and its predictions for the check plots."""
 
     training: Training
-    predicted: Array
+    predicted: Floats
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Search:
 
     trials: dict[Candidate, Trial]
     chosen: Candidate
-    unaided: Array
+    unaided: Floats
 
 
 def repeats(trainer: str) -> list[Candidate]:
@@ -58,8 +58,8 @@ def sizes(trainer: str) -> list[Candidate]:
 
 
 def search(
-    x: Array,
-    y: Array,
+    x: Floats,
+    y: Floats,
     fold: Labels,
     *,
     groups: Labels | None = None,

@@ -6,7 +6,8 @@ import numpy as np
 import shapely
 
 from forestmass.errors import InputError
-from forestmass.network.layers import Array, with_ones
+from forestmass.network.layers import with_ones
+from forestmass.tables.numeric import Floats
 from forestmass.timber.model import OutturnModel, features
 
 log = logging.getLogger(__name__)
@@ -16,7 +17,7 @@ MOST_CLASSES = 100_000
 
 def class_stands(
     model: OutturnModel, steps: tuple[float, float], density: float | None, volume: float | None
-) -> Array:
+) -> Floats:
     """[classes, 4]: a stand for each class. Unless given, its density and volume are those usual at its size."""
     sizes = _classes(model.stands[:, :2], np.array(steps))
     known = features(model.stands)
@@ -35,7 +36,7 @@ def class_stands(
     return np.column_stack([sizes, others])
 
 
-def _classes(sizes: Array, steps: Array) -> Array:
+def _classes(sizes: Floats, steps: Floats) -> Floats:
     """The middles, at multiples of `steps`, that lie within the convex hull of the fitted DBH and height."""
     if not ((steps > 0).all() and np.prod(np.ptp(sizes, axis=0) / steps + 1) <= MOST_CLASSES):
         raise InputError(

@@ -1,5 +1,6 @@
 """The timber study's four comparisons. Each varies one setting of a single network, with no weight decay."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ from numpy.typing import NDArray
 
 from forestmass.network.accuracy import score
 from forestmass.network.folds import random_folds
-from forestmass.network.layers import Array
 from forestmass.network.trainers import train_network
+from forestmass.tables import write_table
+from forestmass.tables.numeric import Floats
 from forestmass.timber.model import close, features
 
 MOST_STANDS = 1000
@@ -20,9 +22,20 @@ VALUES: dict[str, tuple[Any, ...]] = {
     "activation": ("tansig", "logsig", "linear"),
 }
 SAMPLE_SHARES = (0.15, 0.3, 0.5, 0.75, 1.0)
+COMPARISON_FILES = ("comparisons.png", *(f"compare_{setting}.csv" for setting in (*VALUES, "samples")))
 
 
-def compare(inputs: Array, shares: Array, seed: int) -> dict[str, dict[str, list[Any]]]:
+def write_comparisons(folder: Path, inputs: Floats, shares: Floats, seed: int) -> None:
+    """Write `COMPARISON_FILES`."""
+    from forestmass.timber.figures import draw_comparisons
+
+    tables = compare(inputs, shares, seed)
+    for setting, table in tables.items():
+        write_table(folder / f"compare_{setting}.csv", table)
+    draw_comparisons(folder / "comparisons.png", tables)
+
+
+def compare(inputs: Floats, shares: Floats, seed: int) -> dict[str, dict[str, list[Any]]]:
     """A table for each setting: its values, and the RMSE over all assortments on fitted and held-out stands."""
     order = np.random.default_rng(seed).permutation(len(inputs))[:MOST_STANDS]
     x, y = features(inputs[order]), shares[order]
@@ -38,7 +51,7 @@ def compare(inputs: Array, shares: Array, seed: int) -> dict[str, dict[str, list
     return tables
 
 
-def _errors(x: Array, y: Array, held: NDArray[np.bool_], trial: dict[str, Any], seed: int) -> list[float]:
+def _errors(x: Floats, y: Floats, held: NDArray[np.bool_], trial: dict[str, Any], seed: int) -> list[float]:
     fitted = np.flatnonzero(~held)[: trial["samples"]]
     network = train_network(
         x[fitted],

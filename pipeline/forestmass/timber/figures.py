@@ -4,8 +4,8 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
-from forestmass.network.layers import Array
 from forestmass.report.canvas import drawing, log_scale, measured_against_predicted
+from forestmass.tables.numeric import Floats
 
 LABELS = {
     "hidden_units": "Hidden units",
@@ -15,7 +15,7 @@ LABELS = {
 }
 
 
-def draw_accuracy(path: Path, accuracy: list[dict[str, Any]], shares: Array, held_out: Array) -> None:
+def draw_accuracy(path: Path, accuracy: list[dict[str, Any]], shares: Floats, held_out: Floats) -> None:
     """Measured against held-out rates, a panel for each assortment."""
     rows = ceil(len(accuracy) / 4)
     columns = ceil(len(accuracy) / rows)

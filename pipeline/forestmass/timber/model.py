@@ -9,19 +9,22 @@ from numpy.typing import NDArray
 from forestmass.network.accuracy import score
 from forestmass.network.ensemble import Ensemble
 from forestmass.network.folds import Labels
-from forestmass.network.layers import Array, with_ones
+from forestmass.network.layers import with_ones
 from forestmass.network.recipes import fit_robust
+from forestmass.tables.numeric import Floats
 
+KIND = "timber"
 REMAINDER = "remainder"
+LEAST_STANDS = 10
 DECIMALS = 6
 
 
-def features(inputs: Array) -> Array:
+def features(inputs: Floats) -> Floats:
     """log(1 + input): outturn follows relative size, and a clear-cut retains a density of 0."""
     return np.log1p(inputs)
 
 
-def close(outputs: Array) -> Array:
+def close(outputs: Floats) -> Floats:
     """Shares from any outputs: max(oₖ, 0) / Σ max(oⱼ, 0). If none is positive, the last takes all.
 
     >>> close(np.array([[-0.1, 0.9, 0.3], [-1.0, 0.0, -2.0]])).tolist()
@@ -38,18 +41,18 @@ class OutturnModel:
 
     assortments: tuple[str, ...]
     network: Ensemble
-    stands: Array
+    stands: Floats
     headers: dict[str, str]
     volume_unit: str | None
 
-    def rates(self, inputs: Array) -> dict[str, Array]:
+    def rates(self, inputs: Floats) -> dict[str, Floats]:
         """The rate of each assortment and of the remainder. They sum to 1 as written; NaN gives NaN."""
         shares = close(self.network.predict(features(inputs)))
         # Rounding the running sum, not each rate, keeps the total at 1.
         rounded = np.diff(shares.cumsum(axis=1).round(DECIMALS), prepend=0).round(DECIMALS)
         return dict(zip((*self.assortments, REMAINDER), rounded.T, strict=True))
 
-    def outside(self, inputs: Array) -> NDArray[np.bool_]:
+    def outside(self, inputs: Floats) -> NDArray[np.bool_]:
         """[n, 4]: which inputs lie beyond those of every fitted stand."""
         return np.asarray((inputs < self.stands.min(axis=0)) | (inputs > self.stands.max(axis=0)))
 
@@ -71,7 +74,7 @@ class OutturnModel:
         return model
 
 
-def fit_outturn(inputs: Array, shares: Array, seed: int) -> tuple[Ensemble, dict[str, Array]]:
+def fit_outturn(inputs: Floats, shares: Floats, seed: int) -> tuple[Ensemble, dict[str, Floats]]:
     """The network, and each stand's held-out shares by it and by two baselines on the same inputs and folds."""
     x = features(inputs)
     # No floor: `close` does that once, after the members are averaged.
@@ -83,14 +86,14 @@ def fit_outturn(inputs: Array, shares: Array, seed: int) -> tuple[Ensemble, dict
     }
 
 
-def _least_squares(design: Array, shares: Array, fold: Labels) -> Array:
+def _least_squares(design: Floats, shares: Floats, fold: Labels) -> Floats:
     held_out = np.empty_like(shares)
     for k in np.unique(fold):
         held_out[fold == k] = design[fold == k] @ np.linalg.lstsq(design[fold != k], shares[fold != k])[0]
     return held_out
 
 
-def accuracy(names: tuple[str, ...], shares: Array, held_out: dict[str, Array]) -> list[dict[str, Any]]:
+def accuracy(names: tuple[str, ...], shares: Floats, held_out: dict[str, Floats]) -> list[dict[str, Any]]:
     """For each assortment, the network's held-out accuracy beside the RMSE of the baselines."""
     rows = []
     for k, name in enumerate(names):

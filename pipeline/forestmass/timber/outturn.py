@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.network.layers import Array
+from forestmass.notices import warn
+from forestmass.tables.numeric import Floats
 from forestmass.timber.stands import Stands
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ LEAST_YIELD = 0.05
 STEADY = 0.25
 
 
-def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Array:
+def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Floats:
     """[n, assortments + 1] shares that sum to 1, the remainder last. NaN in rows that cannot be used."""
     table, used = stands.table, stands.complete
     values = np.column_stack([table.numbers(header) for header in headers])
@@ -39,7 +40,7 @@ def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Arr
     if kind == "volume":
         _check_same_unit(stands, headers)
         table.refuse(stands.headers["volume"], stands.volume == 0, "has no outturn rate. Delete the row.")
-    wholes: dict[str, Array | float] = {"rate": 1.0, "percent": 100.0, "volume": stands.volume[:, None]}
+    wholes: dict[str, Floats | float] = {"rate": 1.0, "percent": 100.0, "volume": stands.volume[:, None]}
     rates = values / wholes[kind]
     total = rates.sum(axis=1)
     over = total > 1 + ROUNDING
@@ -52,7 +53,7 @@ def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Arr
     return np.asarray(np.column_stack([rates, (1 - total).clip(0)]) / total.clip(1)[:, None])
 
 
-def _kind(stands: Stands, headers: Sequence[str], values: Array) -> str:
+def _kind(stands: Stands, headers: Sequence[str], values: Floats) -> str:
     """The one kind that the headers and the values both allow."""
     volume = stands.volume[stands.complete]
     kinds = _kinds_of_values(values, volume)
@@ -62,10 +63,7 @@ def _kind(stands: Stands, headers: Sequence[str], values: Array) -> str:
                          "as rates, as percentages or as volumes.")  # fmt: skip
     allowed = set.intersection(kinds, *stated)
     if allowed == {"percent", "volume"} and (kind := _steady_kind(values.sum(axis=1), volume)):
-        log.warning(
-            "%s: the assortments could be percentages or volumes, and only as --outturn %s do they take a "
-            "steady share of the stands. Set --outturn if that is wrong", stands.table.path.name, kind,
-        )  # fmt: skip
+        warn("timber.steady_kind", file=stands.table.path.name, kind=kind)
         return kind
     if len(allowed) != 1:
         raise InputError(
@@ -80,7 +78,7 @@ def _kinds_of_header(header: str) -> set[str]:
     return {"rate", "percent"} if kind == "rate" else {kind} if kind else set()
 
 
-def _kinds_of_values(values: Array, volume: Array) -> set[str]:
+def _kinds_of_values(values: Floats, volume: Floats) -> set[str]:
     """The kinds that fit all but a few rows, so that one mistyped cell cannot change the reading."""
     few, total = max(1, 0.02 * len(values)), values.sum(axis=1)
     if (values > 1).any(axis=1).sum() <= few:
@@ -94,7 +92,7 @@ def _kinds_of_values(values: Array, volume: Array) -> set[str]:
     return {kind for kind, count in misfits.items() if count <= few} or set(misfits)
 
 
-def _steady_kind(total: Array, volume: Array) -> str | None:
+def _steady_kind(total: Floats, volume: Floats) -> str | None:
     """The reading under which the stands' whole outturn rate is steady, if it varies twice as much otherwise."""
     rates = {"percent": total[volume > 0], "volume": total[volume > 0] / volume[volume > 0]}
     (least, kind), (most, _) = sorted((rate.std() / rate.mean(), kind) for kind, rate in rates.items())

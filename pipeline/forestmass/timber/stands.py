@@ -1,17 +1,20 @@
 """Stands from a user's table: mean DBH, mean height, density and volume."""
 
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forestmass.errors import InputError, Problems
-from forestmass.network.layers import Array
-from forestmass.tables import Role, Table, units
-
-log = logging.getLogger(__name__)
+from forestmass.notices import warn
+from forestmass.options.marks import split
+from forestmass.tables import Role, Table, read_table, units
+from forestmass.tables.numeric import Floats
+from forestmass.tables.results import named_or_as_fitted
+from forestmass.timber.model import REMAINDER
+from forestmass.timber.options import StandOptions
 
 
 @dataclass(frozen=True)
@@ -52,16 +55,23 @@ class Stands:
 
     table: Table
     headers: dict[str, str]
-    inputs: Array
-    volume: Array
+    inputs: Floats
+    volume: Floats
 
     @property
     def complete(self) -> NDArray[np.bool_]:
         return np.asarray(np.isfinite(self.inputs).all(axis=1))
 
 
-def read_stands(table: Table, chosen: Mapping[str, str | None], volume_unit: str | None) -> Stands:
-    """Read the inputs. `chosen` names their columns, and that of the `area` if the volumes are totals."""
+def read_stands(path: Path, options: StandOptions, fitted_from: Mapping[str, str]) -> Stands:
+    """Read the inputs. A column that no flag names is the one in `fitted_from`, or else has a usual name."""
+    table = read_table(path, sheet=options.sheet)
+    chosen, volume_unit = named_or_as_fitted(table, asdict(options), fitted_from), options.volume_unit
+    if "area" in fitted_from and not (chosen["area"] or volume_unit):
+        raise InputError(
+            f"{path}: the model was fitted from stand totals, and there is no column '{fitted_from['area']}'. "
+            "Set --area, or --volume-unit m3/ha if these volumes are per hectare."
+        )
     problems, headers = Problems(), {}
     for name, variable in VARIABLES.items():
         with problems.gather():
@@ -79,7 +89,21 @@ def read_stands(table: Table, chosen: Mapping[str, str | None], volume_unit: str
     return stands
 
 
-def _read(table: Table, header: str, name: str, area_ha: Array | None) -> Array:
+def assortment_headers(stands: Stands, assortments: str | None) -> dict[str, str]:
+    """The header of each assortment that --assortments names."""
+    table = stands.table
+    names = split(assortments)
+    headers = {name: table.column(name) for name in names}
+    if not names or len(set(headers.values()) - set(stands.headers.values())) < len(names):
+        raise InputError(
+            f"{table.path}: in --assortments, name each column once, and none of the four inputs."
+        )
+    if REMAINDER in names:
+        raise InputError(f"Leave '{REMAINDER}' out of --assortments: it is what the others leave.")
+    return headers
+
+
+def _read(table: Table, header: str, name: str, area_ha: Floats | None) -> Floats:
     variable = VARIABLES[name]
     if name == "density" and area_ha is not None and table.unit(header) == units.parse("stems"):
         values = table.numbers(header) / area_ha
@@ -93,7 +117,7 @@ def _read(table: Table, header: str, name: str, area_ha: Array | None) -> Array:
     return values
 
 
-def _volume_per_ha(table: Table, header: str, area_ha: Array | None, stated: str | None) -> Array:
+def _volume_per_ha(table: Table, header: str, area_ha: Floats | None, stated: str | None) -> Floats:
     table.refuse(header, table.numbers(header) < 0, "is negative. Correct it.")
     if area_ha is not None:
         return table.quantity(header, "m3", stated) / area_ha
@@ -112,15 +136,9 @@ def _check_stands(stands: Stands) -> None:
         raise InputError(f"{table.path}: no row has all of {', '.join(VARIABLES)}. Fill them in.")
     if not complete.all():
         row = table.row_number(int(complete.argmin()))
-        log.warning(
-            "%s: %d rows lack an input and are skipped (first: row %d)", table.path.name, sum(~complete), row
-        )
+        warn("timber.incomplete", file=table.path.name, count=int(sum(~complete)), row=row)
     dbh, height, density, volume = stands.inputs[(stands.inputs > 0).all(axis=1)].T
     implied = density * np.pi * (dbh / 200) ** 2 * height * FORM_FACTOR
     ratio = np.median(volume / implied) if len(volume) else 1.0
     if not 1 / VOLUME_MISMATCH < ratio < VOLUME_MISMATCH:
-        log.warning(
-            "%s: the volumes are %.2g times what DBH, height and density imply per hectare. Check the units; "
-            "if they are totals of whole stands, set --area",
-            table.path.name, ratio,
-        )  # fmt: skip
+        warn("timber.odd_volumes", file=table.path.name, ratio=float(ratio))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.plots.keys import _SITES, CLUSTER, read_key
+from forestmass.field.plots.keys import CLUSTER, read_key, site_columns
 from forestmass.field.trees import columns
 from forestmass.field.trees.columns import Indices, Labels
 from forestmass.notices import assume, warn
@@ -105,7 +105,7 @@ def _namesake(table: Table, header: str) -> str | None:
 
 
 def _sites(table: Table, key: Sequence[str]) -> list[str]:
-    found = [header for role in (CLUSTER, *_SITES) for header in table.candidates(role)]
+    found = (*table.candidates(CLUSTER), *site_columns(table))
     return [header for header in found if header not in key and not columns.header_says(header, _NO_PLACES)]
 
 
