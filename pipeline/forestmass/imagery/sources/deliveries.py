@@ -1,67 +1,49 @@
-"""From the files that the user gave to scenes."""
+"""From files and Items to deliveries, and from those to scenes."""
 
 import logging
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
+from glob import escape
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import rasterio
 from rasterio.errors import RasterioError
 
 from forestmass.errors import InputError
+from forestmass.imagery.periods import Period
 from forestmass.imagery.scene import BANDS, Asset, Scene
-from forestmass.imagery.sources import stacks
-from forestmass.imagery.sources.files import BUNDLE_SUFFIXES, MTL, File, list_files, members
-from forestmass.imagery.sources.mtl import Mtl
-from forestmass.imagery.sources.products import (
-    OLD_BQA,
-    QUALITY_LABELS,
-    RADSAT,
-    SENSORS,
-    Product,
-    dates_of,
-    product_of,
-    quality_rule,
-    satellite_of,
+from forestmass.imagery.sources import landsat
+from forestmass.imagery.sources.files import File, members, zipped_files
+from forestmass.imagery.sources.known import FLAG_KEYS, FLAG_LABELS, SOURCES, source_of
+from forestmass.imagery.sources.mtl import MTL
+from forestmass.imagery.sources.source import (
+    METADATA,
+    UNUSED,
+    WORDS,
+    Hints,
+    Layers,
+    MissingBand,
+    Place,
+    Source,
+    key_of,
 )
-from forestmass.imagery.sources.stacks import Band
-from forestmass_tiles.addresses import RASTER_SUFFIXES
+from forestmass.imagery.sources.stac import Item
+from forestmass.notices import warn
+from forestmass_tiles.addresses import RASTER_SUFFIXES, files_under, is_remote, public
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.raster import Raster, open_raster
+from forestmass_tiles.raster import Raster
+from forestmass_tiles.web import Missing
 
 log = logging.getLogger(__name__)
-_LABELS = "|".join([r"(?:SR_)?B\d+", *QUALITY_LABELS, *BANDS, "nir08", "swir16", "swir22"])
-_BAND_FILE = re.compile(
-    rf"(?P<stem>.*?)(?:^|[_.-])(?P<label>{_LABELS})(?P<tail>[_-][a-z\d]+)?\.\w+", re.IGNORECASE
+_LABELS = "|".join(
+    [r"(?:(?:SR_)?B|(?:sr|toa)_band)\d+", "B8A", *FLAG_LABELS, *WORDS.values(), "nir08", "swir16", "swir22"]
 )
-_NOT_REFLECTIVE = re.compile(r"_(GM|ST)_|_B6_VCID|_(SR_(QA|CLOUD|ATMOS)|[SV][AZ]A\.)", re.IGNORECASE)
+_BAND_FILE = re.compile(
+    rf"(?P<stem>.*?)(?:^|[_.-])(?P<label>(?:{_LABELS})(?:_[126]0m)?)(?P<tail>[_-][a-z\d()]+)?\.\w+", re.IGNORECASE
+)
 _PIECE = re.compile(r"-\d{10}-\d{10}$")  # of an export that Earth Engine split
-
-
-class _Key(NamedTuple):
-    """What the files of one delivery share. `stem` is what its MTL is named after."""
-
-    name: str
-    folder: str
-    stem: str
-    suffix: str = ""
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user says of imagery that has no MTL, and how a file is opened."""
-
-    bands: Sequence[str] = ()
-    scale: float | None = None
-    offset: float | None = None
-    kind: str | None = None
-    sun: tuple[float, float] | None = None
-    open: Callable[[str, str | None], Raster] = open_raster
 
 
 @dataclass(frozen=True)
@@ -70,211 +52,225 @@ class Delivery:
 
     name: str
     files: tuple[File, ...]
+    item: Item | None = None
 
     @property
-    def dates(self) -> tuple[date, date] | None:
-        """When it was taken, as far as its name says. What a bundle or an MTL holds may know better."""
-        holds_more = any(_is_bundle(file) or MTL.search(file.name) for file in self.files)
-        return None if holds_more and not product_of(self.name) else dates_of(self.name)
+    def source(self) -> Source:
+        """The family of sensors that its name or its files' labels tell."""
+        told = f"{self.name} {self.item.description}" if self.item else self.name
+        return source_of(told, (file.label for file in self.files))
+
+    @property
+    def dates(self) -> Period | None:
+        """When it was taken, as far as its Item or name says. What a bundle or an MTL holds may know better."""
+        if self.item:
+            return self.item.dates
+        holds_more = any(file.is_bundle or file.label == METADATA for file in self.files)
+        return None if holds_more and not source_of(self.name).sensors else self.source.dates(self.name)
+
+    @property
+    def rasters(self) -> list[File]:
+        """Its files that are opened as rasters."""
+        return [file for file in self.files if file.label != METADATA and not file.is_bundle]
 
     def scenes(self, hints: Hints, scratch: Path, is_wanted: Callable[[Grid], bool]) -> list[Scene]:
         """Its scenes. No pixel is read of one whose grid is not wanted."""
-        if _is_bundle(self.files[0]):
-            inner = _deliveries(members(self.files[0], scratch), set())
+        if self.files[0].is_bundle:
+            inner = _deliveries(members(self.files[0], scratch, _is_part_of_product), set())
             if not inner:
                 raise InputError(
-                    f"{self.files[0].address}: no Landsat bands in this bundle. Check the download."
+                    f"{public(self.files[0].address)}: no Landsat, Sentinel-2 or HLS bands in this bundle. "
+                    "Check the download, or unpack it if it holds a stack."
                 )
             return [scene for part in inner for scene in part.scenes(hints, scratch, is_wanted)]
-        mtl = next((Mtl.parse(file.name, file.read()) for file in self.files if MTL.search(file.name)), None)
-        product = _product(self.name, mtl)
-        if product and not product.sensor:
-            raise InputError(
-                f"{self.name}: MSS has no blue or SWIR band. Use TM, ETM+ or OLI (Landsat 4 to 9)."
-            )
-        files = [file for file in self.files if not MTL.search(file.name)]
-        if not files:
-            raise InputError(f"{self.files[0].address}: no band files lie beside this MTL. Download them.")
-
-        def opened(at: int) -> Raster:
-            return hints.open(files[at].address, files[at].stamp)
-
-        if len((first := opened(0)).names) > 1:
-            pieces = [first, *map(opened, range(1, len(files)))]
-            return [
-                _stack(self.name, piece, product, mtl, hints) for piece in pieces if is_wanted(piece.grid)
-            ]
-        if not is_wanted(first.grid):
+        if not self.rasters:
+            raise InputError(f"{public(self.files[0].address)}: no band files lie beside it. Download them.")
+        opened, absent = self._opened(hints, is_wanted)
+        if opened and all(len(raster.names) > 1 for _, raster in opened):
+            return [self._stack(file, raster, hints) for file, raster in opened if is_wanted(raster.grid)]
+        if opened and not is_wanted(opened[0][1].grid):
             return []
-        labels = [found["label"] if (found := _BAND_FILE.fullmatch(file.name)) else "" for file in files]
-        return [_scene(self.name, labels, lambda at: (opened(at), 1), product, mtl, hints)]
+        try:
+            return [self._of_band_files(opened, hints)]
+        except MissingBand:
+            if absent:
+                raise absent[0] from None
+            raise
+
+    def _opened(
+        self, hints: Hints, is_wanted: Callable[[Grid], bool]
+    ) -> tuple[list[tuple[File, Raster]], list[InputError]]:
+        """The files' headers, and the errors of listed bands that are not there and may not be needed."""
+        opened: list[tuple[File, Raster]] = []
+        absent = []
+        for file in self.rasters:
+            try:
+                opened.append((file, hints.open(file.address, file.stamp, file.access)))
+            except InputError as error:
+                is_absent = isinstance(error, Missing) or not (is_remote(file.address) or Path(file.address).exists())
+                if not (is_absent and (file.optional or (self.item and key_of(file.label) not in FLAG_KEYS))):
+                    raise
+                absent += [] if file.optional else [error]
+            if opened and len(opened[0][1].names) == 1 and not is_wanted(opened[0][1].grid):
+                break
+        if absent and not opened:
+            raise absent[0]
+        return opened, absent
+
+    def _asset(self, file: File, raster: Raster, band: int) -> Asset:
+        raster.verify()
+        declared = self.item.factors(file.label) if self.item else None
+        return Asset(raster, band, *(declared or (raster.scales[band - 1], raster.offsets[band - 1])))
+
+    def _stack(self, file: File, raster: Raster, hints: Hints) -> Scene:
+        own = list(raster.names)
+        layers = Layers(
+            self.name, _as_told(raster.name, own, hints), lambda at: self._asset(file, raster, at + 1), is_stack=True
+        )
+        scene = self._scene(layers, own, hints)
+        piece = _PIECE.search(Path(file.name).stem)
+        return replace(scene, overpass=f"{file.folder}/{self.name}") if piece and not scene.overpass else scene
+
+    def _of_band_files(self, opened: list[tuple[File, Raster]], hints: Hints) -> Scene:
+        opened = sorted(opened, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(2), each[0].label.lower()))
+        own = labels = [file.label for file, _ in opened]
+        if not (self.item or source_of(self.name).sensors or set(map(key_of, own)) & set(BANDS)):
+            labels = _as_told(self.name, own, hints)
+        scene = self._scene(Layers(self.name, labels, lambda at: self._asset(*opened[at], 1)), own, hints)
+        _refuse_other_ground(scene, alike=not self.source.mixed_grids)
+        return scene
+
+    def _scene(self, layers: Layers, own_labels: list[str], hints: Hints) -> Scene:
+        metadata = [read for file in self.files if file.label == METADATA and (read := _if_there(file))]
+        told = f"{self.name} {self.item.description}" if self.item else self.name
+        source = source_of(told, [*own_labels, *layers.labels])
+        scene = source.scene(replace(layers, metadata=metadata, item=self.item), hints)
+        if item := self.item:
+            record = item.record(file.label for file in self.files if file.label in item.assets)
+            scene = replace(scene, item=record, dates=item.dates or scene.dates, sun=scene.sun or item.sun)
+        return replace(scene, sun=scene.sun or hints.sun)
 
 
-def _is_bundle(file: File) -> bool:
-    return file.name.lower().endswith(BUNDLE_SUFFIXES)
+def _if_there(file: File) -> File | None:
+    try:
+        return replace(file, content=file.read())
+    except Missing:
+        if file.optional:
+            return None
+        raise
 
 
-def _product(name: str, mtl: Mtl | None) -> Product | None:
-    """The id of a collection comes first: archives keep the older scene id as a name."""
-    names = [name, *(mtl.get(key) or "" for key in ("LANDSAT_PRODUCT_ID", "LANDSAT_SCENE_ID") if mtl)]
-    return min(filter(None, map(product_of, names)), key=lambda product: not product.collection, default=None)
+def _as_told(name: str, own: list[str], hints: Hints) -> list[str]:
+    """The labels of --bands, if it is given. A quality band stays one unless it is named as something else."""
+    if not hints.bands:
+        return own
+    told = list(hints.bands)
+    flags = [at for at, label in enumerate(own) if key_of(label) in FLAG_KEYS]
+    if len(told) + len(flags) == len(own):
+        for at in flags:
+            told.insert(at, own[at])
+    if len(told) != len(own):
+        raise InputError(f"{name}: it has {len(own)} bands, and --bands names {len(hints.bands)}.")
+    meant = {*WORDS, *FLAG_KEYS, "skip"}
+    return [own[at] if at in flags and key_of(label) not in meant else label for at, label in enumerate(told)]
+
+
+def _refuse_other_ground(scene: Scene, *, alike: bool) -> None:
+    first = scene.bands["red"].raster
+    for raster in scene.rasters:
+        grid = raster.grid
+        if alike:
+            fits = grid == first.grid or (grid.offset_in(first.grid) == (0, 0) and grid.window == first.grid.window)
+        else:  # to within a pixel or two of the coarser one
+            cols, rows = first.grid.pixels(*grid.world([0, grid.width], [0, grid.height]), grid.crs)
+            slack = 2 * max(1, first.grid.width / grid.width)
+            fits = max(*abs(cols - [0, first.grid.width]), *abs(rows - [0, first.grid.height])) <= slack
+        if not fits:
+            raise InputError(f"{public(raster.path)}: its grid differs from that of {first.name}. Clip them alike.")
 
 
 def find_deliveries(addresses: Sequence[str]) -> list[Delivery]:
     """All that lies at these addresses, each once, in an order that does not depend on theirs."""
-    listed = {address: list_files(address) for address in addresses}
+    listed = {address: _files_at(address) for address in addresses}
     named = {files[0].address for address, files in listed.items() if files and not Path(address).is_dir()}
     files = {file.address: file for files in listed.values() for file in files}
-    for file in files.values():
-        if file.name.lower().endswith(".zip") and file.address not in named:
-            log.warning("%s: zip files are not read. Unzip it if it holds imagery", file.name)
     deliveries = _deliveries(list(files.values()), named)
     used = {file.address for delivery in deliveries for file in delivery.files}
     for address, found in listed.items():
         if Path(address).is_dir() and not any(file.address in used for file in found):
-            raise InputError(f"{address}: no imagery here. Give Landsat band files, tar bundles or a stack.")
+            raise InputError(f"{address}: no imagery here. Give band files, bundles, a stack or a file of STAC Items.")
     return deliveries
 
 
+def _files_at(address: str) -> list[File]:
+    """A product's metadata file, or a remote product's folder or band, brings its other files."""
+    if is_remote(address):
+        return landsat.files_beside(address) or [File.at(address)]
+    paths = [Path(file) for file in files_under(address)]
+    if Path(address).is_file() and (found := MTL.search(paths[0].name)):
+        paths = sorted(paths[0].parent.glob(f"{escape(paths[0].name[: found.start()])}*"))
+    elif Path(address).is_file() and re.fullmatch(r"MTD_MSIL\w+\.xml|manifest\.safe", paths[0].name):
+        return _files_at(str(paths[0].parent))
+    return [File.at(str(path)) for path in paths]
+
+
 def _deliveries(files: list[File], named: set[str]) -> list[Delivery]:
-    """Files go together by folder and name. An MTL joins each group that has its product's id, or its stem."""
-    groups: dict[_Key, list[File]] = {}
-    mtls: dict[tuple[str, str], File] = {}
-    for file in sorted(files, key=lambda file: (file.name.endswith((".xml", ".json")), file.name)):
-        if found := MTL.search(file.name):
-            mtls.setdefault((_stem(file.name[: found.start()], file), file.folder), file)
-        elif key := _key(file, file.address in named):
-            groups.setdefault(key, []).append(file)
-    deliveries, unused = [], dict(mtls)
+    """Files go together by folder and name. Metadata joins each group that has its stem."""
+    groups: dict[tuple[str, ...], list[File]] = {}
+    metadata: dict[tuple[str, ...], File] = {}
+    for file in sorted(files, key=lambda file: (file.name.endswith((".xml", ".json")), file.name, file.address)):
+        place = _place(file, named=file.address in named)
+        if place.label == METADATA:
+            metadata.setdefault((place.folder, place.stem), replace(file, label=METADATA))
+        elif place != UNUSED:
+            suffix = "" if place.label else Path(file.name).suffix
+            groups.setdefault((place.name, place.folder, place.stem, suffix), []).append(replace(file, label=place.label))
+    deliveries, unused = [], dict(metadata)
     for (name, folder, stem, _), group in sorted(groups.items()):
-        owner = stem, folder
-        if _is_stray(group, named):
-            log.info("%s: it has too few bands to be imagery, and is passed over", group[0].name)
-        else:
-            deliveries.append(Delivery(name, (*group, *([mtls[owner]] if owner in mtls else []))))
-            unused.pop(owner, None)
+        if not _is_stray(group, named):
+            owners = [owner for owner in ((folder, stem), (folder, "")) if owner in metadata][:1]
+            deliveries.append(Delivery(name, (*group, *(metadata[owner] for owner in owners))))
+            unused = {owner: file for owner, file in unused.items() if owner not in owners}
     names = {delivery.name for delivery in deliveries}
-    return deliveries + [Delivery(name, (file,)) for (name, _), file in unused.items() if name not in names]
+    return deliveries + [Delivery(stem, (file,)) for (_, stem), file in unused.items() if stem and stem not in names]
 
 
-def _stem(name: str, file: File) -> str:
-    return product.id if (product := product_of(name)) else name or Path(file.folder).name
+def _place(file: File, *, named: bool = False) -> Place:
+    place = next(filter(None, (source.place(file) for source in SOURCES)), None) or _usual_place(file, named)
+    return place if source_of(place.name, [place.label]).uses(place.name, key_of(place.label)) else UNUSED
 
 
-def _key(file: File, named: bool) -> _Key | None:
-    """None for a file that is no imagery."""
-    name, product = file.name, product_of(file.name)
-    if product and _NOT_REFLECTIVE.search(name):
-        return None
+def _usual_place(file: File, named: bool) -> Place:
+    name = file.name
     is_raster = name.lower().endswith(RASTER_SUFFIXES)
     if is_raster and (found := _BAND_FILE.fullmatch(name)):
-        stem = _stem(found["stem"], file)
-        return _Key(stem + (found["tail"] or ""), file.folder, stem)
-    if is_raster or _is_bundle(file) or (named and not product):
-        whole = _PIECE.sub("", re.sub(r"(\.tar)?\.\w+$", "", name))
-        return _Key(whole, file.folder, _stem(whole, file), Path(name).suffix)
-    return None
+        stem = landsat.stem_of(found["stem"], file)
+        return Place(stem + (found["tail"] or ""), file.folder, stem, found["label"])
+    if is_raster or file.is_bundle or (named and not landsat.product_of(name)):
+        whole = _PIECE.sub("", re.sub(r"(\.tar|\.SAFE)?\.\w+$", "", name))
+        return Place(whole, file.folder, landsat.stem_of(whole, file))
+    return UNUSED
+
+
+def _is_part_of_product(file: File) -> bool:
+    return bool(_place(file).label)
 
 
 def _is_stray(group: list[File], named: set[str]) -> bool:
-    """Whether this is a DEM, a mask or a preview that lay in a folder of imagery."""
-    name, found = group[0].name, _BAND_FILE.fullmatch(group[0].name)
-    if len(group) > 1 or group[0].address in named or _is_bundle(group[0]):
+    """Whether this is a DEM, a mask, a preview or a zip of something else that lay in a folder of imagery."""
+    file = group[0]
+    if len(group) > 1 or file.address in named:
         return False
-    if product_of(name) and found and not found["tail"]:  # all that is left of a product
+    if file.name.lower().endswith(".zip") and (inside := zipped_files(file)):
+        stray = not any(map(_is_part_of_product, inside))
+        if stray and any(member.name.lower().endswith(RASTER_SUFFIXES) for member in inside):
+            warn("imagery.zip_passed_over", file=file.name)
+        return stray
+    found = _BAND_FILE.fullmatch(file.name)
+    if file.is_bundle or (found and not found["tail"] and source_of(file.name).sensors):  # all that is left of a product
         return False
-    with suppress(RasterioError), rasterio.open(group[0].address) as dataset:
-        return bool(dataset.count < len(BANDS))
+    with suppress(RasterioError), rasterio.open(file.address) as dataset:
+        if dataset.count < len(BANDS):
+            log.info("%s: it has too few bands to be imagery, and is passed over", file.name)
+            return True
     return False  # a damaged file is reported when it is opened as a scene
-
-
-def _stack(name: str, raster: Raster, product: Product | None, mtl: Mtl | None, hints: Hints) -> Scene:
-    labels = list(raster.names)
-    if hints.bands and stacks.names_all_bands(labels):
-        if list(hints.bands) != labels:
-            log.warning("%s: it names its own bands, so --bands is not applied to it", raster.name)
-    elif hints.bands:
-        if len(hints.bands) != len(labels):
-            raise InputError(
-                f"{raster.path}: it has {len(labels)} bands, and --bands names {len(hints.bands)}."
-            )
-        own = stacks.quality_bands(labels).values()
-        labels = [labels[at] if at in own else label for at, label in enumerate(hints.bands)]
-    return _scene(name, labels, lambda at: (raster, at + 1), product, mtl, hints)
-
-
-def _scene(
-    name: str,
-    labels: list[str],
-    band: Callable[[int], Band],
-    product: Product | None,
-    mtl: Mtl | None,
-    hints: Hints,
-) -> Scene:
-    satellite = product.satellite if product else satellite_of(name)
-    sensor = SENSORS.get(satellite or 0)
-    known = stacks.named_bands(name, labels, sensor)
-    positions, sensor = known or (list(range(min(len(labels), len(BANDS)))), sensor)
-    bands = tuple(map(band, positions))
-    quality = {label: band(at) for label, at in stacks.quality_bands(labels).items()}
-    if "BQA" in quality and product and not product.collection:
-        quality[OLD_BQA] = quality.pop("BQA")
-    rules = tuple(
-        (Asset(*quality[label]), quality_rule(label, sensor)) for label in sorted(quality, key=RADSAT.__eq__)
-    )
-    _verify([raster for raster, _ in (*bands, *quality.values())])
-    level2 = stacks.is_level2(labels) or bool(product and product.level.startswith("L2"))
-    if mtl and level2 and not mtl.is_surface:
-        raise InputError(f"{mtl.name}: this is a Level-1 MTL, beside Level-2 bands. Use their own, or none.")
-    # A stack, or a band of another type than USGS's, has been through other software and may be rescaled.
-    if mtl and sensor and len(bands[0][0].names) == 1 and bands[0][0].dtype.startswith("uint"):
-        scale, offset = zip(*map(mtl.factors, sensor.numbers), strict=True)
-        kind: str | None = "surface" if mtl.is_surface else "toa"
-    else:
-        sample = stacks.look_at(bands, rules)
-        if known is None:
-            stacks.confirm_order(name, len(labels), sample)
-        stated = _stated_scale(name, bands, hints)
-        if product and not level2 and not stated and sample.size and np.median(sample) > 1.5:
-            raise InputError(
-                f"{name}: Level-1 counts need the scene's MTL file, beside band files as USGS delivers them. "
-                "If these are reflectance already, set --scale."
-            )
-        scale, offset = ((factor,) * len(BANDS) for factor in stacks.scale_of(name, sample, stated, level2))
-        kind = "surface" if level2 else hints.kind or ("toa" if product else None)
-    dates = dates_of(product.id if product else name)
-    return Scene(
-        name=name,
-        grid=bands[0][0].grid,
-        bands={
-            key: Asset(*band, *rest) for key, band, *rest in zip(BANDS, bands, scale, offset, strict=True)
-        },
-        quality=rules,
-        kind=kind,
-        sensor=sensor.name if sensor else None,
-        dates=dates,
-        overpass=f"{satellite} {dates[0]}" if satellite and dates else _export(name, bands[0][0]),
-        sun=mtl.sun if mtl else hints.sun,
-    )
-
-
-def _export(name: str, raster: Raster) -> str | None:
-    """What the pieces of a split export have in common."""
-    return f"{Path(raster.path).parent}/{name}" if _PIECE.search(Path(raster.path).stem) else None
-
-
-def _verify(rasters: list[Raster]) -> None:
-    first = rasters[0]
-    for raster in rasters:
-        if raster.grid.offset_in(first.grid) != (0, 0) or raster.grid.window != first.grid.window:
-            raise InputError(f"{raster.path}: its grid differs from that of {first.name}. Clip them alike.")
-        raster.verify()
-
-
-def _stated_scale(name: str, bands: Sequence[Band], hints: Hints) -> tuple[float, float] | None:
-    if hints.scale is not None:
-        return hints.scale, hints.offset or 0.0
-    tagged = {(raster.scales[band - 1], raster.offsets[band - 1]) for raster, band in bands}
-    if len(tagged) > 1:
-        raise InputError(f"{name}: its bands state different scales. Set --scale, or rescale them alike.")
-    return None if tagged == {(1, 0)} else tagged.pop()

@@ -1,139 +1,143 @@
-"""The files behind `--imagery`: on disk, inside tar bundles, or at a remote address."""
+"""The files behind `--imagery`: on disk, inside tar or zip bundles, or at a remote address."""
 
-import re
 import shutil
 import tarfile
+import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from glob import escape
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from hashlib import sha256
-from http.client import HTTPException, HTTPResponse
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from forestmass.errors import InputError
-from forestmass.imagery.sources.products import QUALITY_LABELS, RADSAT, product_of
-from forestmass_tiles.addresses import fetch, files_under, is_absent, is_remote, stamp, web_url
+from forestmass_tiles.addresses import is_remote, public, stamp
+from forestmass_tiles.web import Access, get_bytes, stream
 
-BUNDLE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz", ".tar.bz2")
+BUNDLE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz", ".tar.bz2", ".zip")
 MAX_UNPACKED_BYTES = 20 << 30
 MAX_MEMBERS = 10_000
-MAX_MTL_BYTES = 1 << 20
-MTL = re.compile(r"(?:^|_)MTL\.(txt|xml|json)$", re.IGNORECASE)
-_NEEDED = re.compile(rf"(B[1-7]|{'|'.join(QUALITY_LABELS)})\.tiff?$", re.IGNORECASE)
+MAX_METADATA_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
 class File:
-    """`address` is what GDAL opens. A member of a bundle has the bundle's stamp, and an MTL its content."""
+    """`address` is what is opened. A member of a bundle has the bundle's stamp, and metadata its content."""
 
     name: str
     folder: str
     address: str
     stamp: str | None = None
     content: bytes | None = None
+    access: Access | None = None
+    label: str = ""  # its band, if it holds one
+    optional: bool = False  # a server may not have it
+
+    @classmethod
+    def at(cls, address: str) -> "File":
+        """The file at a path or a remote address."""
+        if not is_remote(address):
+            return cls(Path(address).name, str(Path(address).parent), address)
+        folder, _, name = public(address).rstrip("/").rpartition("/")
+        return cls(name, folder, address)
+
+    @property
+    def is_bundle(self) -> bool:
+        """Whether it is an archive of other files."""
+        return self.name.lower().endswith(BUNDLE_SUFFIXES)
 
     def read(self) -> bytes:
         """The bytes of a metadata file."""
-        if self.content is not None:
-            return self.content
-        with Path(self.address).open("rb") as file:
-            return file.read(MAX_MTL_BYTES)
+        return get_bytes(self.address, self.access) if self.content is None else self.content
 
 
-def list_files(address: str) -> list[File]:
-    """The files at an address. An MTL, or a remote product's folder or band, brings the product's others."""
-    if is_remote(address):
-        return _remote(address)
-    paths = [Path(file) for file in files_under(address)]
-    if Path(address).is_file() and (found := MTL.search(paths[0].name)):
-        paths = sorted(paths[0].parent.glob(f"{escape(paths[0].name[: found.start()])}*"))
-    return [File(path.name, str(path.parent), str(path)) for path in paths]
-
-
-def _remote(address: str) -> list[File]:
-    folder, _, name = address.partition("?")[0].rstrip("/").rpartition("/")
-    product = product_of(name)
-    if "?" in address or not product or not re.fullmatch(rf"{product.id}(_MTL\.\w+|(_SR)?_B\d\.TIF)?", name):
-        return [File(name, folder, address, content=_download(address) if MTL.search(name) else None)]
-    # Servers do not list their folders, but USGS names are fixed.
-    folder = f"{folder}/{name}" if name == product.id else folder
-    prefix = "SR_" if product.level.startswith("L2") else ""
-    bands = [f"{product.id}_{prefix}B{n}.TIF" for n in (product.sensor.numbers if product.sensor else [1])]
-    quality = [f"{product.id}_{x}.TIF" for x in (["QA_PIXEL", RADSAT] if product.collection > 1 else ["BQA"])]
-    names = bands + [name for name in quality if not is_absent(f"{folder}/{name}")]
-    files = [File(name, folder, f"{folder}/{name}") for name in names]
-    mtl = name if MTL.search(name) else f"{product.id}_MTL.txt"
-    if web_url(folder) and not is_absent(f"{folder}/{mtl}"):
-        files.append(File(mtl, folder, f"{folder}/{mtl}", content=_download(f"{folder}/{mtl}")))
-    return files
-
-
-def _download(address: str) -> bytes:
-    with _opened(address) as response:
-        return response.read(MAX_MTL_BYTES)
-
-
-@contextmanager
-def _opened(address: str) -> Iterator[HTTPResponse]:
-    if not (url := web_url(address)):
-        raise InputError(
-            f"{address}: bundles and MTL files are read from disk or over HTTP. Download this one."
-        )
+def zipped_files(bundle: File) -> list[File]:
+    """The names in a local zip file, which cannot be opened by them. Empty if it is damaged."""
     try:
-        response = fetch(url)
-    except OSError as error:
-        raise InputError(f"{url}: cannot be fetched ({error}). Check the address.") from error
-    with response:
-        yield response
+        with zipfile.ZipFile(bundle.address) as archive:
+            return [_member(bundle, name) for name in archive.namelist()]
+    except zipfile.BadZipFile:
+        return []
 
 
-def members(bundle: File, scratch: Path) -> list[File]:
-    """A bundle's files. A local .tar is read in place; others are unpacked, as they cannot seek."""
-    version = stamp(bundle.address)
+def members(bundle: File, scratch: Path, is_needed: Callable[[File], bool]) -> list[File]:
+    """A bundle's needed files. Those that it stores plainly on disk are read in place, and the rest unpacked."""
+    unpacking = _Unpacking(bundle, stamp(bundle.address), scratch, is_needed)
     try:
+        if bundle.name.lower().endswith(".zip"):
+            return list(unpacking.zip())
         if is_remote(bundle.address):
-            with _opened(bundle.address) as response, tarfile.open(fileobj=response, mode="r|*") as archive:
-                return list(_members(archive, bundle, version, scratch))
+            with stream(bundle.address) as response, tarfile.open(fileobj=response, mode="r|*") as archive:
+                return list(unpacking.tar(archive, in_place=False))
         with Path(bundle.address).open("rb") as file, tarfile.open(fileobj=file) as archive:
-            in_place = archive.fileobj is file
-            return list(_members(archive, bundle, version, None if in_place else scratch))
-    except (tarfile.TarError, EOFError, zlib.error, OSError, HTTPException) as error:
+            return list(unpacking.tar(archive, in_place=archive.fileobj is file))
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, OSError, RuntimeError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
         cause = str(error).splitlines()[0].rstrip(":")
         raise InputError(
-            f"{bundle.address}: the bundle is truncated or damaged ({cause}). Download it again."
+            f"{public(bundle.address)}: the bundle is truncated or damaged ({cause}). Download it again."
         ) from error
 
 
-def _members(archive: tarfile.TarFile, bundle: File, version: str, scratch: Path | None) -> Iterator[File]:
-    size = 0
-    for index, member in enumerate(archive):
-        size += member.size
-        if index > MAX_MEMBERS or (scratch and size > MAX_UNPACKED_BYTES):
+def _member(bundle: File, path: str) -> File:
+    inside = PurePosixPath(path)
+    folder = f"{bundle.folder}/{bundle.name}/{inside.parent}".removesuffix("/.")
+    return File(inside.name, folder, f"{folder}/{inside.name}")
+
+
+@dataclass
+class _Unpacking:
+    bundle: File
+    version: str
+    scratch: Path
+    is_needed: Callable[[File], bool]
+    count: int = 0
+    size: int = 0
+
+    def _needed(self, path: str, unpacked_bytes: int) -> File | None:
+        self.count, self.size = self.count + 1, self.size + unpacked_bytes
+        if self.count > MAX_MEMBERS or self.size > MAX_UNPACKED_BYTES:
             raise InputError(
-                f"{bundle.address}: the bundle unpacks to over {MAX_UNPACKED_BYTES >> 30} GB or "
+                f"{public(self.bundle.address)}: the bundle unpacks to over {MAX_UNPACKED_BYTES >> 30} GB or "
                 f"{MAX_MEMBERS} files, which is past the limit. Unpack the scenes that you need."
             )
-        inside = PurePosixPath(member.name)
-        name, folder = inside.name, f"{bundle.address}/{inside.parent}"
-        source = archive.extractfile(member) if member.isfile() and not name.startswith(".") else None
-        if source and MTL.search(name):
-            yield File(name, folder, f"{folder}/{name}", version, source.read(MAX_MTL_BYTES))
-        elif source and _NEEDED.search(name):
-            address = f"/vsisubfile/{member.offset_data}_{member.size},{bundle.address}"
-            if scratch:
-                # The name on disk is ours, so no member can steer where it is written.
-                target = scratch / f"{sha256(f'{folder}/{name}'.encode()).hexdigest()[:20]}.tif"
-                scratch.mkdir(parents=True, exist_ok=True)
-                with target.open("wb") as copy:
-                    shutil.copyfileobj(source, copy, 1 << 20)
-                address = str(target.absolute())
-            yield File(name, folder, address, version)
-    # tarfile takes a cut between two members for the end. Reading on also makes gzip compare its checksum.
-    assert archive.fileobj
-    rest = archive.fileobj.read(1 << 20)
-    if len(rest) < tarfile.BLOCKSIZE or any(rest[: tarfile.BLOCKSIZE]):
-        raise EOFError("it has no end mark")
+        file = replace(_member(self.bundle, path), stamp=self.version)
+        return file if not file.name.startswith(".") and self.is_needed(file) else None
+
+    def _taken(self, file: File, source: IO[bytes], in_place: str | None) -> File:
+        if file.name.lower().endswith((".txt", ".xml", ".json")):
+            return replace(file, content=source.read(MAX_METADATA_BYTES))
+        return replace(file, address=in_place or self._copied(file, source))
+
+    def _copied(self, file: File, source: IO[bytes]) -> str:
+        # The name on disk is ours, so no member can steer where it is written.
+        target = self.scratch / sha256(f"{file.folder}/{file.name}".encode()).hexdigest()[:20]
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as copy:
+            shutil.copyfileobj(source, copy, 1 << 20)
+        return str(target.absolute())
+
+    def zip(self) -> Iterator[File]:
+        path = self.bundle.address
+        if is_remote(path):
+            with stream(path) as response:
+                path = self._copied(self.bundle, response)
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                plain = member.compress_type == zipfile.ZIP_STORED
+                if (file := self._needed(member.filename, member.file_size * (not plain))) and not member.is_dir():
+                    with archive.open(member) as source:
+                        yield self._taken(file, source, f"/vsizip/{{{path}}}/{member.filename}" if plain else None)
+
+    def tar(self, archive: tarfile.TarFile, *, in_place: bool) -> Iterator[File]:
+        for member in archive:
+            file = self._needed(member.name, member.size * (not in_place))
+            if file and member.isfile() and (source := archive.extractfile(member)):
+                address = f"/vsisubfile/{member.offset_data}_{member.size},{self.bundle.address}"
+                yield self._taken(file, source, address if in_place else None)
+        # tarfile takes a cut between two members for the end. Reading on also makes gzip compare its checksum.
+        assert archive.fileobj
+        rest = archive.fileobj.read(1 << 20)
+        if len(rest) < tarfile.BLOCKSIZE or any(rest[: tarfile.BLOCKSIZE]):
+            raise EOFError("it has no end mark")

@@ -2,12 +2,14 @@
 
 import json
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from xml.etree.ElementTree import ParseError, fromstring
 
 from forestmass.errors import InputError
 
+MTL = re.compile(r"(?:^|_)MTL\.(txt|xml|json)$", re.IGNORECASE)
 Groups = dict[str, dict[str, str]]
 _LEVEL1_GROUPS = ("LEVEL1_RADIOMETRIC_RESCALING", "RADIOMETRIC_RESCALING")
 

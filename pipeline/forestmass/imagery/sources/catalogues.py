@@ -1,0 +1,190 @@
+"""STAC catalogues: searching them, and reaching the files that they list."""
+
+import logging
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+from forestmass.errors import InputError
+from forestmass.imagery.periods import Period
+from forestmass.imagery.sources.files import File
+from forestmass.imagery.sources.stac import Area, Item, items_in, parse_items
+from forestmass_tiles.addresses import is_remote, public, web_url
+from forestmass_tiles.web import Access, get_bytes
+
+log = logging.getLogger(__name__)
+PREFIX = "stac:"
+MAX_ITEMS = 5000
+TIMEOUT_S, RETRIES, BACKOFF_S = 60.0, 5, 0.5
+_PAGE = 100  # the most that some servers give
+_CHARGING_BUCKETS = ("s3://usgs-landsat/", "s3://sentinel-s2-l2a/", "s3://sentinel-s2-l1c/")
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """A STAC API. Files whose address matches `signs` need a token from `tokens`/COLLECTION."""
+
+    url: str
+    collections: Mapping[str, tuple[str, ...]]  # by the short names that follow stac:
+    tokens: str = ""
+    signs: str = ""
+
+
+CATALOGUES = {
+    "planetary-computer": Catalogue(
+        "https://planetarycomputer.microsoft.com/api/stac/v1",
+        {
+            "landsat": ("landsat-c2-l2",),
+            "sentinel-2": ("sentinel-2-l2a",),
+            "hls": ("hls2-l30", "hls2-s30"),
+            "copernicus": ("cop-dem-glo-30",),
+            "worldcover": ("esa-worldcover",),
+        },
+        tokens="https://planetarycomputer.microsoft.com/api/sas/v1/token",
+        signs=r"https://\w+\.blob\.core\.windows\.net/",
+    ),
+    "earth-search": Catalogue(
+        "https://earth-search.aws.element84.com/v1",
+        {
+            "landsat": ("landsat-c2-l2",),
+            "sentinel-2": ("sentinel-2-c1-l2a", "sentinel-2-l2a"),  # each lacks some years
+            "copernicus": ("cop-dem-glo-30",),
+        },
+    ),
+}
+
+
+def lists_items(address: str) -> bool:
+    """Whether an address is a search, or a file of Items. A server's Items need no suffix."""
+    name = File.at(address).name.lower()
+    is_file = name.endswith((".json", ".geojson")) and not name.endswith("mtl.json")
+    on_api = web_url(address) and re.search(r"/collections/[^/]+/items(/[^/]+)?/?$|/search/?$", public(address))
+    return address.startswith(PREFIX) or is_file or bool(on_api)
+
+
+def read_items(address: str) -> list[Item]:
+    """The Items of a file. If a server gave just a first page, those of all pages."""
+    if not is_remote(address) and not Path(address).is_file():
+        raise InputError(f"{address}: no such file. Check the path.")
+    content = get_bytes(address)
+    items = parse_items(address if is_remote(address) else str(Path(address).absolute()), content)
+    if web_url(address) and re.search(rb'"rel"\s*:\s*"next"', content):
+        items = _all_pages(address, lambda io: io.get_pages(address))
+    if not items:
+        raise InputError(f"{public(address)}: it lists no Item.")
+    return items
+
+
+@dataclass(frozen=True)
+class Search:
+    """Some collections of a catalogue, over an area."""
+
+    address: str
+    catalogue: Catalogue
+    collections: tuple[str, ...]
+    area: Area
+
+    @classmethod
+    def of(cls, address: str, catalog: str | None, area: Area | None) -> "Search":
+        """What `stac:NAME` and --catalog mean."""
+        if not area:
+            raise InputError(f"{address} needs --region, to know where to search.")
+        name, catalog = address.removeprefix(PREFIX), (catalog or next(iter(CATALOGUES))).rstrip("/")
+        known = next((c for key, c in CATALOGUES.items() if catalog in (key, c.url)), None)
+        if not (known or web_url(catalog)):
+            raise InputError(f"--catalog {public(catalog)}: give {', '.join(CATALOGUES)} or the URL of a STAC API.")
+        short = {"sentinel2": "sentinel-2"}.get(name.lower(), name.lower())
+        usual = tuple(dict.fromkeys(id_ for c in CATALOGUES.values() for id_ in c.collections.get(short, ())))
+        if known and usual and short not in known.collections:
+            raise InputError(f"{address}: {catalog} does not have it. Set --catalog {next(iter(CATALOGUES))}.")
+        collections = known.collections[short] if known and usual else usual or (name,)
+        return cls(address, known or Catalogue(catalog, {}), collections, area)
+
+    def items(self, period: Period | None = None, most: int | None = None) -> list[Item]:
+        """All pages. Cloud is not asked about: some servers ignore that, and others then find nothing."""
+        from pystac_client import Client
+
+        url, days = self.catalogue.url, period and f"{period[0]}/{period[1]}"
+
+        def pages(io: Any) -> Any:
+            client = Client.open(url, stac_io=io, timeout=TIMEOUT_S)
+            for box in self.area.boxes:
+                search = client.search(
+                    collections=self.collections, bbox=box, datetime=days, limit=most or _PAGE, max_items=most
+                )
+                yield from search.pages_as_dicts()
+
+        log.info("Searching %s for %s", public(url), " and ".join(self.collections))
+        found = {(item.collection, item.id): item for item in _all_pages(url, pages)}
+        return [
+            Item(item.json | {"links": [{"rel": "root", "href": url}]}, urljoin(f"{url}/", item.link("self")))
+            for (collection, _), item in found.items()
+            if collection in ("", *self.collections)
+        ]
+
+    def nothing_found(self) -> InputError:
+        """The error for an area that the collections do not reach."""
+        return InputError(
+            f"{self.address}: {public(self.catalogue.url)} has no Item of {' or '.join(self.collections)} over the "
+            f"region (box {self.area.boxes[0]}). Check --region and its CRS, the collection's id, and --catalog."
+        )
+
+
+def _all_pages(url: str, pages: Any) -> list[Item]:
+    from pystac import STACError, STACTypeError
+    from pystac_client.exceptions import APIError
+    from pystac_client.stac_api_io import StacApiIO
+    from pystac_client.warnings import PystacClientWarning
+    from urllib3 import Retry
+
+    retry = Retry(
+        RETRIES, read=1, backoff_factor=BACKOFF_S, status_forcelist=(429, 500, 502, 503, 504), allowed_methods=None
+    )
+    logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # it would log each address, keys and all
+    try:
+        with warnings.catch_warnings(action="ignore", category=PystacClientWarning):
+            found = pages(StacApiIO(timeout=TIMEOUT_S, max_retries=retry))
+            features = list(islice((x for page in found for x in page["features"]), MAX_ITEMS + 1))
+    except (APIError, STACError, STACTypeError, PystacClientWarning, ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = re.sub(r"\?\S+", "", public(" ".join(str(error).split())))
+        cause = re.sub(r".*Caused by |<[^>]*>", "", cause)[:200]
+        status = f"HTTP {code}: " if (code := getattr(error, "status_code", None)) else ""
+        raise InputError(
+            f"{public(url)}: the search failed ({status}{cause}). Check --catalog and the network, and try again."
+        ) from None
+    if len(features) > MAX_ITEMS:
+        raise InputError(f"{public(url)}: over {MAX_ITEMS} Items match, which is past the limit. Narrow --dates or --region.")
+    return items_in(features, url)
+
+
+def asset_file(item: Item, key: str, *, requester_pays: bool) -> File:
+    """An asset, with what it takes to read it. One that would be charged for is refused unless that is allowed."""
+    asset, address = item.json["properties"] | item.assets[key], item.address(key)
+    if requester_pays and (other := asset.get("alternate", {}).get("s3", {})).get("storage:requester_pays"):
+        asset, address = asset | other, other["href"]
+    file = replace(File.at(address), label=key)
+    if address.startswith("s3://"):
+        charged = asset.get("storage:requester_pays")
+        if (charged or address.startswith(_CHARGING_BUCKETS)) and not requester_pays:
+            raise InputError(
+                f"{'/'.join(address.split('/')[:3])}: the requester pays for these files, so AWS would charge your "
+                "account. Use --catalog planetary-computer, which is free, or set --requester-pays."
+            )
+        if charged or address.startswith(_CHARGING_BUCKETS):
+            return replace(file, access=Access(s3="requester-pays", region=asset.get("storage:region")))
+        return file if charged is None else replace(file, access=Access(s3="anonymous", region=asset.get("storage:region")))
+    for catalogue in CATALOGUES.values():
+        if catalogue.signs and re.match(catalogue.signs, address) and _is_from(item, catalogue):
+            return replace(file, address=public(address), access=Access(f"{catalogue.tokens}/{item.collection}"))
+    return file
+
+
+def _is_from(item: Item, catalogue: Catalogue) -> bool:
+    root = item.link("root")
+    own: Sequence[str] = [id_ for ids in catalogue.collections.values() for id_ in ids]
+    return root.startswith(catalogue.url) if root else item.collection in own

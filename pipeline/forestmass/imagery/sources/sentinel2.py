@@ -1,0 +1,223 @@
+"""Sentinel-2 Level-2A: .SAFE products, loose bands, catalogues' files, and stacks made from them."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePath
+from xml.etree.ElementTree import ParseError, fromstring
+
+import numpy as np
+
+from forestmass.errors import InputError
+from forestmass.imagery.periods import dates_in
+from forestmass.imagery.scene import Asset, QualityRule, Scene
+from forestmass.imagery.sources.files import File
+from forestmass.imagery.sources.source import METADATA, UNUSED, Hints, Layers, Place, Source
+from forestmass.imagery.sources.stac import Item, parse_items
+from forestmass.imagery.sources.stack import bands_of, checked_sample
+from forestmass.imagery.sources.values import (
+    ENOUGH,
+    RAISED,
+    TEN_THOUSANDTHS,
+    Factors,
+    Quality,
+    clear_values,
+    patches,
+    scaled,
+    settle,
+    stated_factors,
+)
+from forestmass.notices import assume, warn
+from forestmass.reasons import Reason
+from forestmass_tiles.addresses import is_remote
+from forestmass_tiles.grid import Array, Grid
+
+NUMBERS = {
+    "blue": "B02",
+    "green": "B03",
+    "red": "B04",
+    "nir": "B8A",  # the narrow band, which matches Landsat's
+    "swir1": "B11",
+    "swir2": "B12",
+    "rededge1": "B05",
+    "rededge2": "B06",
+    "rededge3": "B07",
+    "nir_broad": "B08",
+}
+# Classes 2 (dark) and 7 (unclassified) are kept: they hold shaded forest.
+_CLASSES = {
+    0: Reason.NO_SCENE,
+    1: Reason.SATURATED,
+    3: Reason.SHADOW,
+    6: Reason.WATER,
+    **dict.fromkeys((8, 9, 10), Reason.CLOUD),
+    11: Reason.SNOW,
+}
+SCL = QualityRule("SCL", tuple((why, 0xFFFF, code) for code, why in _CLASSES.items()), margin_m=60)
+_OFFSET_COUNTS = 1000  # added to every count from baseline 04.00 on
+_NAMED = re.compile(r"(?<![a-z\d])(S2[A-D]_|sentinel[-_ ]?2(?!\d))|(?<![a-z\d])T\d\d[A-Z]{3}_\d{8}T\d{6}", re.IGNORECASE)
+_ESA_FILE = re.compile(r"(?P<name>.*T\d\d[A-Z]{3}_\d{8}T\d{6})_(?P<label>(?:B\d[\dA]|SCL|AOT|WVP|TCI|PVI)(?:_\d0m)?)(?P<tail>[_-]\w+)?\.\w+")
+_INSIDE_PRODUCT = re.compile(r"[\\/](GRANULE[\\/].*|(IMG_DATA[\\/])?R\d0m)$")
+
+
+def _place(file: File) -> Place | None:
+    root = _INSIDE_PRODUCT.sub("", file.folder)
+    product = PurePath(root).name.removesuffix(".SAFE")
+    if re.fullmatch(r"MTD_MSIL(2A|1C)\.xml", file.name) or (_NAMED.match(product) and file.name == f"{product}.json"):
+        return Place("", root, "", METADATA)
+    if found := _ESA_FILE.fullmatch(file.name):
+        is_named = re.match(r"S2[A-D]_", product) and dates_in(product) == dates_in(found["name"][-15:])
+        name = (product if is_named else found["name"]) + (found["tail"] or "")
+        return Place(name, root, "", found["label"])
+    return UNUSED if "GRANULE" in file.folder[len(root) :] else None
+
+
+def _uses(_: str, key: str) -> bool:
+    return key not in ("b1", "b9", "b10", "aot", "wvp", "tci", "pvi")
+
+
+def _scene(layers: Layers, hints: Hints) -> Scene:
+    name, (product, declared) = layers.name, _declared(layers)
+    if "L1C" in product.upper() and not layers.is_stack:
+        raise InputError(f"{name}: Level-1C is not corrected for the air and has no SCL. Fetch its Level-2A product.")
+    level2 = "L2A" in product.upper() or "scl" in layers.keys or any(re.search(r"_\d0m$", x) for x in layers.labels)
+    size = 10 if hints.resolution and hints.resolution < 20 else 20
+    layers = _at_resolution(layers, size)
+    quality = ((flags, SCL),) if (flags := _classes(layers)) else ()
+    has_narrow = bool({"b8a", "nir"} & set(layers.keys))
+    numbers = NUMBERS if has_narrow else NUMBERS | {"nir": "B08"}
+    if layers.is_stack:
+        bands = bands_of(layers, numbers, quality, hints)
+    else:
+        bands = layers.bands(numbers, may_lack_swir=hints.may_lack_swir)
+    if not has_narrow:
+        assume("imagery.broad_nir", scene=name)
+    grid = bands["red" if size == 10 else "nir"].raster.grid
+    stated = stated_factors(name, bands, hints)
+    is_counts = bands["red"].raster.dtype in ("uint16", "int16") and not layers.is_stack
+    if is_counts and (declared or not stated):
+        factors = _offset_by_pixels(name, bands, quality, grid, declared, hints)
+    else:
+        sample = checked_sample(layers, bands, quality, hints)
+        seen = _offset_seen(sample[[3, 2, 0, 5]]) if sample.size and sample.max() > 255 else None
+        factors = settle(name, sample, stated, seen or declared)
+    dates = dates_in(product) or (layers.item.dates if layers.item else None)
+    kind = "surface" if level2 else hints.kind or ("toa" if "L1C" in product.upper() else None)
+    return Scene(
+        name=name,
+        grid=grid,
+        bands=scaled(bands, factors),
+        quality=quality,
+        kind=kind,
+        sensor="MSI" if has_narrow else "MSI-B08",
+        dates=dates,
+        overpass=f"Sentinel-2 {dates[0]}" if dates and dates[0] == dates[1] else None,
+        terrain_corrected=kind == "surface",
+    )
+
+
+def _at_resolution(layers: Layers, size: int) -> Layers:
+    """Each band once, from the file nearest to this pixel size."""
+    sizes = [int(found[1]) if (found := re.search(r"_(\d0)m$", label)) else 0 for label in layers.labels]
+    best: dict[str, int] = {}
+    for key, own in sorted(zip(layers.keys, sizes, strict=True), key=lambda pair: abs(pair[1] - size)):
+        best.setdefault(key, own)
+    # Earth Search calls B08 `nir`, and B8A `nir08`.
+    labels = ["B08" if layers.item and label == "nir" else label for label in layers.labels]
+    return replace(layers, labels=[x * (best[key] == own) for x, key, own in zip(labels, layers.keys, sizes, strict=True)])
+
+
+def _classes(layers: Layers) -> Asset | None:
+    """The SCL band, unless it is a composite's average of classes."""
+    flags = layers.flags("scl")
+    if flags and flags.raster.dtype.startswith("float"):
+        windows = patches(flags.raster.grid, size=128)
+        if any((np.nan_to_num(flags.raster.read(window, [flags.band])) % 1).any() for window in windows):
+            warn("imagery.averaged_flags", scene=layers.name, band="SCL")
+            return None
+    return flags
+
+
+def _declared(layers: Layers) -> tuple[str, Factors | None]:
+    """The product's fullest name, and the factors that its baseline and provider imply."""
+    item, product = layers.item, layers.name
+    for file in layers.metadata:
+        if file.name.endswith(".json"):
+            item = parse_items(file.address, file.read())[0]
+        else:
+            return _declared_in_xml(file)
+    if item:
+        return _declared_in_item(item)
+    baseline = re.search(r"_N(\d\d)\d\d_", product)
+    return product, baseline and (RAISED if int(baseline[1]) >= 4 else TEN_THOUSANDTHS)
+
+
+def _declared_in_xml(file: File) -> tuple[str, Factors]:
+    try:
+        root = fromstring(file.read())
+    except ParseError as error:
+        raise InputError(f"{file.folder}/{file.name}: it is damaged ({error}). Download it again.") from error
+    raised = (root.findtext(".//BOA_ADD_OFFSET") or "0").strip() != "0"
+    return root.findtext(".//PRODUCT_URI") or file.name, RAISED if raised else TEN_THOUSANDTHS
+
+
+def _declared_in_item(item: Item) -> tuple[str, Factors | None]:
+    """An asset's own offset counts last: Earth Search declares one that it has taken off."""
+    product = item.get("s2:product_uri") or item.description
+    named = re.search(r"_N(\d\d)\d\d_", product)
+    baseline = item.get("s2:processing_baseline") or item.get("processing:version") or (named[1] if named else "")
+    if item.get("earthsearch:boa_offset_applied") == "True":
+        return product, TEN_THOUSANDTHS
+    if found := re.match(r"\d+", baseline):
+        return product, RAISED if int(found[0]) >= 4 else TEN_THOUSANDTHS
+    stated = {item.factors(key) for key in item.assets}
+    return product, next((factors for factors in (RAISED, TEN_THOUSANDTHS) if factors in stated), None)
+
+
+def _offset_seen(sample: Array) -> Factors | None:
+    """The factors that counts of NIR, red and other bands that plants absorb allow, if only one does."""
+    darkest, plants = sample[1:].min(axis=0), sample[0] - sample[1] > 1500
+    if darkest.size >= 50 and np.median(darkest) < 0.9 * _OFFSET_COUNTS:
+        return TEN_THOUSANDTHS
+    if plants.sum() >= 50:
+        low = np.quantile(darkest[plants], [0.02, 0.25])
+        return RAISED if low[0] > _OFFSET_COUNTS else TEN_THOUSANDTHS if low[1] < 0.9 * _OFFSET_COUNTS else None
+    return None
+
+
+def _offset_by_pixels(
+    name: str, bands: dict[str, Asset], quality: Quality, grid: Grid, declared: Factors | None, hints: Hints
+) -> Factors:
+    """The declared factors, unless the pixels rule them out."""
+    assets = [bands[band] for band in ("nir", "red", "blue", "swir2") if band in bands]
+    remote = is_remote(assets[0].raster.path) and not assets[0].raster.path.startswith("/vsi")
+    if declared and remote and hints.headers_only:
+        return declared
+    sample, seen = np.empty((len(assets), 0)), None
+    windows = patches(grid, hints.region if declared or remote else None, 3 if declared else 6, 128)
+    for part in clear_values(assets, quality, grid, windows):
+        sample = np.hstack([sample, part])
+        if (seen := _offset_seen(sample)) == declared and seen and sample.shape[1] >= ENOUGH:
+            break
+    if seen and not declared:
+        assume("imagery.factors", scene=name, scale=seen[0], offset=seen[1])
+    elif seen and seen != declared:
+        warn("imagery.offset_overruled", scene=name, offset=seen[1])
+    if factors := seen or declared:
+        return factors
+    raise InputError(
+        f"{name}: neither its name nor its pixels tell whether its counts hold the offset of baseline 04.00. Keep its "
+        "MTD_MSIL2A.xml beside it, or set --scale 0.0001, with --offset -0.1 if they do."
+    )
+
+
+SENTINEL2 = Source(
+    "Sentinel-2",
+    ("MSI", "MSI-B08"),
+    lambda name, keys: bool(_NAMED.search(name) or keys & {"scl", "b8a"} or ("b12" in keys and "b2" in keys)),
+    _scene,
+    _place,
+    _uses,
+    flags=("SCL",),
+    bytes_per_km2=56_000,
+    mixed_grids=True,
+)

@@ -1,0 +1,192 @@
+"""STAC Items, read as plain JSON, and the ground that they cover."""
+
+import json
+import math
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+from urllib.request import url2pathname
+
+import numpy as np
+import shapely
+
+from forestmass.errors import InputError
+from forestmass.field.region import Region
+from forestmass.imagery.periods import Period
+from forestmass_tiles.addresses import is_remote, public
+from forestmass_tiles.grid import LONLAT, Array, Bounds, reproject
+
+Json = dict[str, Any]
+DEGREE_KM = 111.32
+
+
+@dataclass(frozen=True)
+class Item:
+    """One Item. `base` is the address that it was read from."""
+
+    json: Json
+    base: str
+
+    @property
+    def id(self) -> str:
+        """Its name in its catalogue."""
+        return str(self.json["id"])
+
+    @property
+    def collection(self) -> str:
+        """Empty if it names none."""
+        return str(self.json.get("collection") or "")
+
+    @property
+    def assets(self) -> dict[str, Json]:
+        """Its files by their keys."""
+        return dict(self.json["assets"])
+
+    @property
+    def description(self) -> str:
+        """All that may tell its sensor."""
+        return " ".join([self.id, self.collection, self.get("platform")])
+
+    def get(self, key: str) -> str:
+        """A property as text, which is empty if the Item lacks it."""
+        return "" if (value := self.json["properties"].get(key)) is None else str(value)
+
+    def number(self, key: str) -> float | None:
+        """A property that is a number."""
+        with suppress(ValueError):
+            return float(self.get(key))
+        return None
+
+    def link(self, relation: str) -> str:
+        """The address of its `self` or `root`, or nothing."""
+        return next((str(x.get("href")) for x in self.json.get("links") or () if x.get("rel") == relation), "")
+
+    @property
+    def dates(self) -> Period | None:
+        """The days that it spans."""
+        with suppress(ValueError):
+            first, last = (self.get(f"{end}_datetime") or self.get("datetime") for end in ("start", "end"))
+            return date.fromisoformat(first[:10]), date.fromisoformat(last[:10])
+        return None
+
+    @property
+    def sun(self) -> tuple[float, float] | None:
+        """Elevation and azimuth."""
+        elevation, azimuth = self.number("view:sun_elevation"), self.number("view:sun_azimuth")
+        return None if elevation is None or azimuth is None else (elevation, azimuth)
+
+    def factors(self, key: str) -> tuple[float, float] | None:
+        """The scale and offset that an asset declares, in STAC 1.0's way or in 1.1's."""
+        asset = self.assets[key]
+        band = asset | (asset.get("raster:bands") or asset.get("bands") or [{}])[0]
+        scale, offset = (band.get(name, band.get(f"raster:{name}")) for name in ("scale", "offset"))
+        return None if scale is None else (float(scale), float(offset or 0))
+
+    def address(self, key: str) -> str:
+        """An asset's absolute address. Only an Item from this machine may name files on it."""
+        href = str(self.assets[key]["href"])
+        path = url2pathname(urlsplit(href).path) if href.startswith("file:") else href
+        if not is_remote(self.base):
+            return path if is_remote(path) else os.path.normpath(os.path.join(os.path.dirname(self.base), path))  # noqa: PTH118, PTH120
+        if urlsplit(self.base).hostname in ("127.0.0.1", "localhost") and os.path.isabs(path) and os.path.isfile(path):  # noqa: PTH113, PTH117
+            return path
+        if href.startswith("file:"):
+            raise InputError(f"{self.id}: its asset {key} is a file on the server's own disk. Use another catalogue.")
+        return urljoin(self.base, href)
+
+    def record(self, keys: Iterable[str]) -> Json:
+        """The Item with just these assets, at absolute addresses, and with no token anywhere."""
+        assets = {key: self.assets[key] | {"href": self.address(key)} for key in keys}
+        links = [{"rel": "root", "href": root}] if "://" in (root := self.link("root")) else []
+        text = json.dumps(self.json | {"assets": assets, "links": links}, sort_keys=True)
+        return dict(json.loads(text, object_hook=lambda x: {k: public(v) if isinstance(v, str) else v for k, v in x.items()}))
+
+    @cached_property
+    def outline(self) -> Any:
+        """In degrees, and in one piece across the antimeridian. None if it is unknown, or goes round the world."""
+        geometry = shapely.from_geojson(json.dumps(self.json.get("geometry")), on_invalid="ignore")
+        if geometry is None or geometry.is_empty:
+            return None
+        whole = shapely.make_valid(_near(geometry, shapely.get_coordinates(geometry)[0, 0]))
+        return whole if whole.area and whole.bounds[2] - whole.bounds[0] < 180 else None
+
+
+def parse_items(address: str, content: bytes) -> list[Item]:
+    """The Items of an Item or ItemCollection file."""
+    try:
+        found = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{public(address)}: not JSON, or truncated ({error}). Give a STAC Item or ItemCollection.") from error
+    return items_in(found.get("features", [found]) if isinstance(found, dict) else found, address)
+
+
+def items_in(features: Any, base: str) -> list[Item]:
+    """GeoJSON features as Items, if they are."""
+    if not (isinstance(features, list) and all(map(_is_item, features))):
+        raise InputError(
+            f"{public(base)}: this is no STAC Item or ItemCollection, whose features have an id, properties and assets. "
+            "For a STAC API, give --imagery stac:COLLECTION and --catalog URL."
+        )
+    return [Item(feature, base) for feature in features]
+
+
+def _is_item(feature: Any) -> bool:
+    parts = [feature.get(key) for key in ("properties", "assets")] if isinstance(feature, dict) else [None]
+    return (
+        all(isinstance(part, dict) for part in parts)
+        and "id" in feature
+        and all(isinstance(asset, dict) and "href" in asset for asset in feature["assets"].values())
+    )
+
+
+def _near(geometry: Any, longitude: float) -> Any:
+    """The geometry with each longitude as the one of its meridian that is nearest to this one."""
+
+    def moved(points: Array) -> Array:
+        return points - np.outer(np.round((points[:, 0] - longitude) / 360), [360, 0])
+
+    return shapely.transform(geometry, moved)
+
+
+@dataclass(frozen=True)
+class Area:
+    """A region in degrees, in one piece across the antimeridian, with a margin of about a kilometre."""
+
+    outline: Any
+
+    @classmethod
+    def of(cls, region: Region) -> "Area":
+        """From the convex hulls of the region's parts."""
+        hulls = shapely.geometrycollections(shapely.convex_hull(shapely.get_parts(region.outline)))
+        dense = shapely.segmentize(hulls, region.outline.convex_hull.length / 200)
+        degrees = shapely.transform(dense, lambda xy: np.column_stack(reproject(region.crs, LONLAT, *xy.T)))
+        if not np.isfinite(points := shapely.get_coordinates(degrees)).all():
+            raise InputError(f"{region.path}: it has no place on the Earth in its CRS. Check --region-crs.")
+        return cls(_near(degrees, points[0, 0]).buffer(0.01, quad_segs=2))
+
+    @property
+    def boxes(self) -> list[Bounds]:
+        """What a search sends: its box to 0.01°, as two where it crosses the antimeridian."""
+        west, south, east, north = self.outline.bounds
+        south, north = max(math.floor(south * 100) / 100, -90), min(math.ceil(north * 100) / 100, 90)
+        spans = [(math.floor((west + turn) * 100) / 100, math.ceil((east + turn) * 100) / 100) for turn in (-360, 0, 360)]
+        return [(max(w, -180), south, min(e, 180), north) for w, e in spans if w < 180 and e > -180]
+
+    def part_in(self, item: Item) -> Any:
+        """The part of it that an Item covers; all of it, if the Item does not say."""
+        if item.outline is None:
+            return self.outline
+        turns = round((self.outline.centroid.x - item.outline.centroid.x) / 360)
+        return self.outline & shapely.transform(item.outline, lambda points: points + np.array([360 * turns, 0]))
+
+
+def square_km(outline: Any) -> float:
+    """The rough area of a geometry in degrees."""
+    if outline is None or outline.is_empty:
+        return 0
+    return float(outline.area * DEGREE_KM**2 * math.cos(math.radians(outline.centroid.y)))

@@ -1,0 +1,183 @@
+"""What imagery's numbers mean, judged from a sample of its pixels. Nothing doubtful is guessed."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import shapely
+from rasterio.windows import Window
+
+from forestmass.errors import InputError
+from forestmass.field.region import Region
+from forestmass.imagery.scene import BANDS, Asset, QualityRule
+from forestmass.imagery.sources.source import Hints
+from forestmass.notices import assume
+from forestmass.reasons import MAPPED
+from forestmass_tiles.addresses import is_remote
+from forestmass_tiles.fill import BRIGHT_FILLS, is_sure_fill
+from forestmass_tiles.grid import Array, Grid, around, overlap
+
+Factors = tuple[float, float]  # reflectance = value x the first + the second
+Quality = Sequence[tuple[Asset, QualityRule]]
+AS_IS, TEN_THOUSANDTHS, LEVEL2, RAISED = (1.0, 0.0), (1e-4, 0.0), (2.75e-5, -0.2), (1e-4, -0.1)
+_LEVEL1 = (2e-5, -0.1)
+_USUAL = {  # in the order that they are suggested
+    AS_IS: "reflectance on 0-1",
+    TEN_THOUSANDTHS: "reflectance x 10000",
+    RAISED: "Sentinel-2 from baseline 04.00",
+    _LEVEL1: "Landsat 8 or 9 Level-1 counts; better, keep their MTL file beside them",
+    LEVEL2: "Landsat Collection 2 Level-2",
+    (1.0, -0.1): "Sentinel-2 with its offset left in",
+    (1.0, -0.2): "Landsat Level-2 with its offset left out",
+    (1e-4, -0.2): "Landsat Level-2 with its offset left out, x 10000",
+    (0.275, -0.2): "Landsat Level-2 counts that were divided by 10000",
+    (1.0, 0.1): "Sentinel-2 with its offset taken off twice",
+    (1e-4, 0.1): "Sentinel-2 with its offset taken off twice, x 10000",
+}
+ENOUGH = 500  # pixels to judge a raster by
+_DARKEST_LEAVES = 0.1  # among a landscape's plants, some are darker than this in some band
+
+
+def patches(grid: Grid, region: Region | None = None, count: int = 5, size: int = 32) -> list[Window]:
+    """Small windows spread over a grid, or over its part in a region, from the middle outwards."""
+    part = grid.window
+    if region:
+        cols, rows = grid.pixels(*shapely.get_coordinates(region.outline.convex_hull).T, region.crs)
+        part = overlap(around(*np.clip(np.nan_to_num([cols, rows]), -1e9, 1e9)), part) or part
+    steps = sorted((np.arange(count) + 0.5) / count, key=lambda step: abs(step - 0.5))
+    corners = dict.fromkeys(
+        (int(part.col_off + across * part.width) // size * size, int(part.row_off + down * part.height) // size * size)
+        for down in steps
+        for across in steps
+    )
+    windows = [overlap(Window(col, row, size, size), part) for col, row in corners]
+    return [window for window in windows if window and (not region or region.touches(grid.crop(window)))]
+
+
+def stored_at(asset: Asset, grid: Grid, window: Window) -> Array:
+    """A band's stored values at the pixels of a window, of its own grid or another."""
+    raster = asset.raster
+    if raster.grid == grid:
+        return raster.read(window, [asset.band])[0]  # type: ignore[no-any-return]
+    down, across = np.indices((window.height, window.width)) + 0.5
+    cols, rows = np.floor(raster.grid.pixels(*grid.crop(window).world(across, down), grid.crs)).astype(int)
+    part = Window(int(cols.min()), int(rows.min()), int(np.ptp(cols)) + 1, int(np.ptp(rows)) + 1)
+    return raster.read(part, [asset.band])[0][rows - part.row_off, cols - part.col_off]  # type: ignore[no-any-return]
+
+
+def clear_values(bands: Sequence[Asset], quality: Quality, grid: Grid, windows: Iterable[Window]) -> Iterator[Array]:
+    """For each window, (band, pixel): the stored values of its pixels that are neither masked nor fill."""
+    for window in windows:
+        clear = np.ones((window.height, window.width), bool)
+        for asset, rule in quality:
+            if rule.tests and clear.any():
+                clear &= rule.reasons(stored_at(asset, grid, window)) == MAPPED
+        if not clear.any():
+            yield np.empty((len(bands), 0))
+            continue
+        values = np.array([stored_at(asset, grid, window)[clear] for asset in bands], float)
+        fill = is_sure_fill(values) | (values == bands[0].raster.nodata)
+        glare = np.isin(values, BRIGHT_FILLS).all(axis=0)
+        yield values[:, ~fill.any(axis=0) & ~glare & (values.max(axis=0) > 0)]
+
+
+def look_at(bands: Mapping[str, Asset], quality: Quality, hints: Hints, *, briefly: bool = False) -> Array:
+    """(band, pixel): a sample of the six bands' clear pixels, searched for unless `briefly`. It may be empty."""
+    assets = [bands.get(name, bands["red"]) for name in BANDS]
+    grid = assets[0].raster.grid
+    region = hints.region if is_remote(assets[0].raster.path) else None
+    first = patches(grid, region, 2 if briefly else 5)
+    rest = (tile for tile in ([] if briefly else grid.tiles(512)) if not region or region.touches(grid.crop(tile)))
+    found = [np.empty((len(BANDS), 0))]
+    for index, part in enumerate(clear_values(assets, quality, grid, chain(first, rest)), 1):
+        found.append(part)
+        if (briefly or index >= len(first)) and sum(each.shape[1] for each in found) >= ENOUGH:
+            break
+    return np.hstack(found)
+
+
+def looks_like_land(sample: Array) -> bool:
+    """Whether six bands have land's shape in the order blue to SWIR2."""
+    blue, green, red, nir, swir1, swir2 = sample
+    return not nir.size or ((nir > red) & (nir > green) & (nir > blue) & (swir1 > swir2)).mean() > 0.4
+
+
+def is_out_of_order(sample: Array) -> bool:
+    """Whether six bands have a shape that neither land, water, cloud nor snow has."""
+    _, _, red, nir, swir1, swir2 = sample
+    rising = (swir2 > 1.05 * swir1) & (swir2 > nir) & (swir2 > 1.5 * red)
+    return bool(nir.size and (rising | ((red > 1.5 * nir) & (swir1 > 1.2 * nir))).mean() > 0.5)
+
+
+def fault(sample: Array, factors: Factors) -> str | None:
+    """What makes the reflectance that these factors give impossible, if anything does."""
+    if not sample.size:
+        return None
+    values = sample * factors[0] + factors[1]
+    _, green, red, nir, swir1, _ = values
+    brightest = np.quantile(values.max(axis=0), 0.9)
+    if not 0.005 < brightest < 1.7:
+        return f"its reflectance would run to {brightest:.3g}"
+    if np.median(red) < -0.02:
+        return f"its red reflectance would be about {np.median(red):.2g}"
+    if factors[0] > 1e-3 and 1.7 < sample.max() <= 255 and not (sample % 1).any():
+        return None  # 8-bit counts are not calibrated, so nothing more is known of them
+    plants = (red - green < 0.2 * (nir - red)) & (nir > swir1)  # no offset changes this
+    least = max(20, 0.02 * red.size)
+    if (lush := plants & (nir - red > 0.12)).sum() > least:
+        darkest = np.quantile(values[:, lush].min(axis=0), 0.02)
+        if darkest > _DARKEST_LEAVES:
+            return f"none of its plants would be darker than {darkest:.2g} in any band, as when an offset is left out"
+        if np.median(red[lush]) < -0.01:
+            return f"its plants' red reflectance would be {np.median(red[lush]):.2g}"
+    elif (dim := plants & (nir > 3 * red)).sum() > red.size / 2 and np.quantile(nir[dim], 0.9) < 0.1:
+        return f"its plants' NIR reflectance would be only {np.median(nir[dim]):.2g}"
+    return None
+
+
+def likely(sample: Array) -> str:
+    """The flags that would give a sample a possible reflectance."""
+    low, high = np.quantile(sample, [0.02, 0.9])
+    if 2.5 < high <= 255:
+        return "--scale 0.004 (8-bit counts), or 0.01 for percentages"
+    hazy = np.median(sample[0] - sample[1]) > 0  # the air makes blue brighter than green
+    for (scale, offset), what in _USUAL.items():
+        unlikely = ((scale, offset) == _LEVEL1 and not hazy) or (scale == 1e-4 and low > 5000)
+        if not unlikely and not fault(sample, (scale, offset)):
+            return f"--scale {scale:g}{f' --offset {offset:g}' * bool(offset)} ({what})"
+    return "none of the usual ones. Look up the product's, and set --scale and --offset"
+
+
+def stated_factors(name: str, bands: Mapping[str, Asset], hints: Hints) -> Factors | None:
+    """The user's, or else those of the files."""
+    if hints.scale is not None:
+        return hints.scale, hints.offset or 0.0
+    tagged = {(asset.scale, asset.offset) for band, asset in bands.items() if band in BANDS}
+    if len(tagged) > 1:
+        raise InputError(f"{name}: its bands state different scales. Set --scale, or rescale them alike.")
+    return None if tagged == {AS_IS} else tagged.pop()
+
+
+def settle(name: str, sample: Array, stated: Factors | None, own: Factors | None = None) -> Factors:
+    """The stated factors, or else the product's `own` or none, if the pixels bear them out."""
+    if stated:
+        if wrong := fault(sample, stated):
+            raise InputError(
+                f"{name}: with scale {stated[0]:g} and offset {stated[1]:g}, {wrong}. Likely: {likely(sample)}."
+            )
+        return stated
+    if not sample.size:
+        return own or AS_IS
+    high = np.quantile(sample, 0.9)
+    factors = own if own and high > 2.5 else AS_IS
+    if wrong := fault(sample, factors):
+        cause = f"its values run to {high:g}" if high > 2.5 else f"as it is, {wrong}"
+        raise InputError(f"{name}: {cause}, and no scale or offset is stated. Likely: {likely(sample)}.")
+    assume("imagery.factors", scene=name, scale=factors[0], offset=factors[1])
+    return factors
+
+
+def scaled(bands: Mapping[str, Asset], factors: Factors) -> dict[str, Asset]:
+    """The bands with these factors."""
+    return {name: replace(asset, scale=factors[0], offset=factors[1]) for name, asset in bands.items()}
