@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import date
 
 from forestmass.errors import InputError
+from forestmass.options.imagery import ImageryOptions
 
 Period = tuple[date, date]
 _WRITTEN = re.compile(r"(\d{4})(?:[-.]?(\d\d?)(?:[-.]?(\d\d?))?)?")
@@ -37,7 +38,17 @@ def _span(text: str) -> Period:
     return first, date(first.year, last_month, int(day or monthrange(first.year, last_month)[1]))
 
 
-def parse_seasons(texts: Sequence[str]) -> dict[str, Period]:
+def periods_of(options: ImageryOptions) -> dict[str, Period | None]:
+    """The period of each composite by its name, which is "" for a lone one."""
+    dates = parse_period(options.dates) if options.dates else None
+    seasons = _seasons(options.season)
+    for name, (first, last) in seasons.items():
+        if dates and not dates[0] <= first <= last <= dates[1]:
+            raise InputError(f"--season {name}: it reaches beyond --dates {options.dates}. Leave out --dates.")
+    return {**seasons} or {"": dates}
+
+
+def _seasons(texts: Sequence[str]) -> dict[str, Period]:
     """The periods of `--season NAME=FROM/TO`, in the order of their names."""
     seasons = {}
     for text in texts:

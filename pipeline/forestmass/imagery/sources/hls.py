@@ -70,7 +70,7 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
         factors = TEN_THOUSANDTHS
     else:
         sample = checked_sample(layers, bands, quality, hints)
-        factors = settle(name, sample, stated_factors(name, bands, hints), TEN_THOUSANDTHS)
+        factors = settle(layers, sample, stated_factors(name, bands, hints), TEN_THOUSANDTHS)
     dates = (item.dates if item else None) or _dates(name)
     return Scene(
         name=name,

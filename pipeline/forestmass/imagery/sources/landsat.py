@@ -173,7 +173,7 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
     bands = bands_of(layers, numbers, quality, hints)
     if espa_kind:
         sample = checked_sample(layers, bands, quality, hints)
-        bands = scaled(bands, settle(name, sample, stated_factors(name, bands, hints), TEN_THOUSANDTHS))
+        bands = scaled(bands, settle(layers, sample, stated_factors(name, bands, hints), TEN_THOUSANDTHS))
     else:
         bands = _calibrated(layers, bands, quality, hints, mtl, sensor, level2=level2, is_product=bool(product))
     surface = level2 or bool(mtl and mtl.is_surface)
@@ -241,7 +241,7 @@ def _calibrated(
             f"{name}: {'its values are not the counts that its MTL describes' if mtl else _NEEDS_MTL}. "
             "If these are reflectance already, set --scale."
         )
-    return scaled(bands, settle(name, sample, stated, LEVEL2 if level2 else None))
+    return scaled(bands, settle(layers, sample, stated, LEVEL2 if level2 else None))
 
 
 _NEEDS_MTL = "Level-1 counts need the scene's MTL file beside them"

@@ -99,7 +99,7 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
     else:
         sample = checked_sample(layers, bands, quality, hints)
         seen = _offset_seen(sample[[3, 2, 0, 5]]) if sample.size and sample.max() > 255 else None
-        factors = settle(name, sample, stated, seen or declared)
+        factors = settle(layers, sample, stated, seen or declared)
     dates = dates_in(product) or (layers.item.dates if layers.item else None)
     kind = "surface" if level2 else hints.kind or ("toa" if "L1C" in product.upper() else None)
     return Scene(

@@ -53,7 +53,7 @@ def checked_sample(layers: Layers, bands: dict[str, Asset], quality: Quality, hi
 
 def _scene(layers: Layers, hints: Hints) -> Scene:
     bands = bands_of(layers, {}, (), hints)
-    factors = settle(layers.name, checked_sample(layers, bands, (), hints), stated_factors(layers.name, bands, hints))
+    factors = settle(layers, checked_sample(layers, bands, (), hints), stated_factors(layers.name, bands, hints))
     return Scene(
         layers.name, bands["red"].raster.grid, scaled(bands, factors), kind=hints.kind, dates=dates_in(layers.name)
     )

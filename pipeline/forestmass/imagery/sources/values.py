@@ -11,7 +11,7 @@ from rasterio.windows import Window
 from forestmass.errors import InputError
 from forestmass.field.region import Region
 from forestmass.imagery.scene import BANDS, Asset, QualityRule
-from forestmass.imagery.sources.source import Hints
+from forestmass.imagery.sources.source import Hints, Layers
 from forestmass.notices import assume
 from forestmass.reasons import MAPPED
 from forestmass_tiles.addresses import is_remote
@@ -159,8 +159,9 @@ def stated_factors(name: str, bands: Mapping[str, Asset], hints: Hints) -> Facto
     return None if tagged == {AS_IS} else tagged.pop()
 
 
-def settle(name: str, sample: Array, stated: Factors | None, own: Factors | None = None) -> Factors:
+def settle(layers: Layers, sample: Array, stated: Factors | None, own: Factors | None = None) -> Factors:
     """The stated factors, or else the product's `own` or none, if the pixels bear them out."""
+    name = layers.name
     if stated:
         if wrong := fault(sample, stated):
             raise InputError(
@@ -174,7 +175,8 @@ def settle(name: str, sample: Array, stated: Factors | None, own: Factors | None
     if wrong := fault(sample, factors):
         cause = f"its values run to {high:g}" if high > 2.5 else f"as it is, {wrong}"
         raise InputError(f"{name}: {cause}, and no scale or offset is stated. Likely: {likely(sample)}.")
-    assume("imagery.factors", scene=name, scale=factors[0], offset=factors[1])
+    if layers.is_stack or factors != own:
+        assume("imagery.factors", scene=name, scale=factors[0], offset=factors[1])
     return factors
 
 
