@@ -106,7 +106,7 @@ def test_members_are_written_only_in_the_scratch_folder(tmp_path):
             member = tarfile.TarInfo(name)
             member.size = 1
             archive.addfile(member, io.BytesIO(b"x"))
-    found = files.members(files.File(path.name, str(tmp_path), str(path)), scratch)
+    found = files.members(files.File(path.name, str(tmp_path), str(path)), scratch, lambda _: True)
     assert [Path(file.address).parent for file in found] == [scratch] * 4
     assert {file.parent for file in tmp_path.rglob("*") if file.is_file() and file != path} == {scratch}
 

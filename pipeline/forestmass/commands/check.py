@@ -49,7 +49,9 @@ def _from_headers(site: Site, survey: Survey, options: CheckOptions, problems: P
         )
     with problems.gather():
         names = split(options.features) or site.stack.usual()
-        site.stack.require([name if name in site.stack.available else name.lower() for name in names], "--features")
+        site.stack.require(
+            [name if name in site.stack.available else name.lower() for name in names], "--features"
+        )
     problems.raise_any()
     log.info("No pixel of the imagery was fetched, so it is not yet known which plots are under cloud")
     return {"plots": {"used": used, "excluded": len(survey.lon) - used}, "features": names}

@@ -47,7 +47,9 @@ def find_seasons(opener: Opener, scratch: Path, periods: Periods | None = None) 
         _refuse_unclear_dates(scenes, named, are_compared=are_compared)
     if len(named) > 1 and not are_compared:
         refuse_mixtures(scenes, next(iter(named.values())), blend_sensors=options.blend_sensors)
-    if options.topographic_correction and (done := [scene.name for scene in scenes if scene.terrain_corrected]):
+    if options.topographic_correction and (
+        done := [scene.name for scene in scenes if scene.terrain_corrected]
+    ):
         warn("imagery.corrected_already", scenes=some_of(done))
     seasons = {}
     for (name, period), flag in zip(named.items(), flags, strict=True):
@@ -63,19 +65,24 @@ def find_seasons(opener: Opener, scratch: Path, periods: Periods | None = None) 
 def chosen_deliveries(opener: Opener) -> list[Delivery]:
     """The imagery of the options' dates, not yet opened."""
     if opener.options.season:
-        raise InputError("--season makes composites, and here each scene is mapped alone. Use `forestmass predict`.")
+        raise InputError(
+            "--season makes composites, and here each scene is mapped alone. Use `forestmass predict`."
+        )
     return _chosen(opener, _flags(opener, None))
 
 
 def scenes_of(delivery: Delivery, opener: Opener, scratch: Path) -> list[Scene]:
     """A delivery's scenes that reach into the region, to be mapped on their own."""
-    return with_footprints(_all_scenes([delivery], opener, scratch, periods_of(opener.options)), must_be_sure=False)
+    return with_footprints(
+        _all_scenes([delivery], opener, scratch, periods_of(opener.options)), must_be_sure=False
+    )
 
 
 def _flags(opener: Opener, periods: Periods | None) -> Periods:
     """The periods by the words that gave them."""
     return {
-        (f"--{name} " if periods else f"--season {name}=" if name else "--dates ") + "/".join(map(str, period or ())): period
+        (f"--{name} " if periods else f"--season {name}=" if name else "--dates ")
+        + "/".join(map(str, period or ())): period
         for name, period in (periods or periods_of(opener.options)).items()
     }
 
@@ -97,7 +104,9 @@ def _chosen(opener: Opener, periods: Periods) -> list[Delivery]:
     return [d for d in found if any(in_period(d.dates, period) for period in periods.values())]
 
 
-def _all_scenes(deliveries: Sequence[Delivery], opener: Opener, scratch: Path, periods: Periods) -> list[Scene]:
+def _all_scenes(
+    deliveries: Sequence[Delivery], opener: Opener, scratch: Path, periods: Periods
+) -> list[Scene]:
     """Remote deliveries are opened together."""
     hints = _hints(opener)
 
@@ -107,11 +116,17 @@ def _all_scenes(deliveries: Sequence[Delivery], opener: Opener, scratch: Path, p
             scenes = delivery.scenes(hints, scratch, opener.touches)
         return scenes, problems.messages
 
-    remote = [(file.address, file.access) for d in deliveries for file in d.rasters if is_remote(file.address)]
+    remote = [
+        (file.address, file.access) for d in deliveries for file in d.rasters if is_remote(file.address)
+    ]
     open_ahead(remote)
     results = on_threads(opened, deliveries, _AT_ONCE) if remote else list(map(opened, deliveries))
     messages = [message for _, messages in results for message in messages]
-    more = [f"{len(messages) - _MOST_PROBLEMS} more scenes have such problems."] if messages[_MOST_PROBLEMS:] else []
+    more = (
+        [f"{len(messages) - _MOST_PROBLEMS} more scenes have such problems."]
+        if messages[_MOST_PROBLEMS:]
+        else []
+    )
     Problems(messages[:_MOST_PROBLEMS] + more).raise_any()
     scenes = (scene for scenes, _ in results for scene in scenes)
     return [scene for scene in scenes if any(in_period(scene.dates, period) for period in periods.values())]

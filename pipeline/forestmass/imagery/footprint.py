@@ -45,7 +45,9 @@ def with_footprints(scenes: Sequence[Scene], *, must_be_sure: bool) -> list[Scen
     filled = binary_fill_holes(sure)
     is_cut = (filled & ~sure).sum() > _HOLED * filled.sum()
     is_boxed = frame.any() and sure[frame & ~binary_erosion(frame)].mean() > _BOXED
-    doubtful = ~filled & (frame if is_cut and is_boxed else np.any([_hull(x) for x in views.values()], axis=0))
+    doubtful = ~filled & (
+        frame if is_cut and is_boxed else np.any([_hull(x) for x in views.values()], axis=0)
+    )
     names = [scene.name for scene in suspects]
     if (share := doubtful.sum() / max(filled.sum(), 1)) <= _DOUBTFUL:
         filled |= doubtful & is_cut
@@ -69,7 +71,9 @@ def _is_striped(scene: Scene) -> bool:
 
 
 def _may_have_holes(scene: Scene) -> bool:
-    return len(scene.bands["red"].raster.names) > 1 or Reason.NO_SCENE not in scene.masks or _is_striped(scene)
+    return (
+        len(scene.bands["red"].raster.names) > 1 or Reason.NO_SCENE not in scene.masks or _is_striped(scene)
+    )
 
 
 def _coarse_grid(scenes: Sequence[Scene]) -> tuple[Grid, bool]:
@@ -83,10 +87,14 @@ def _coarse_grid(scenes: Sequence[Scene]) -> tuple[Grid, bool]:
 
 def _seen(scene: Scene, cols: Array, rows: Array) -> Array:
     """Whether the scene has anything but fill at these of its pixel positions."""
-    flags = next(((a, rule) for a, rule in scene.quality if any(t[0] == Reason.NO_SCENE for t in rule.tests)), None)
+    flags = next(
+        ((a, rule) for a, rule in scene.quality if any(t[0] == Reason.NO_SCENE for t in rule.tests)), None
+    )
     asset = flags[0] if flags else scene.bands["nir"]
     raster = asset.raster
-    cols, rows = np.floor(np.nan_to_num(raster.grid.pixels(*scene.grid.world(cols, rows), scene.grid.crs), nan=-1))
+    cols, rows = np.floor(
+        np.nan_to_num(raster.grid.pixels(*scene.grid.world(cols, rows), scene.grid.crs), nan=-1)
+    )
     seen = np.zeros(cols.shape, bool)
     for tile in raster.grid.tiles(2048):
         across, down = cols - tile.col_off, rows - tile.row_off
@@ -96,7 +104,12 @@ def _seen(scene: Scene, cols: Array, rows: Array) -> Array:
                 seen[here] = flags[1].reasons(stored) != Reason.NO_SCENE
             else:
                 glare = np.isin(stored, BRIGHT_FILLS) & (stored * asset.scale + asset.offset > 0.99)
-                seen[here] = ~is_sure_fill(stored) & ~glare & (stored != raster.nodata) & ~np.isin(stored, (0, -1, -999))
+                seen[here] = (
+                    ~is_sure_fill(stored)
+                    & ~glare
+                    & (stored != raster.nodata)
+                    & ~np.isin(stored, (0, -1, -999))
+                )
     return seen
 
 

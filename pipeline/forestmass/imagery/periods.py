@@ -44,7 +44,9 @@ def periods_of(options: ImageryOptions) -> dict[str, Period | None]:
     seasons = _seasons(options.season)
     for name, (first, last) in seasons.items():
         if dates and not dates[0] <= first <= last <= dates[1]:
-            raise InputError(f"--season {name}: it reaches beyond --dates {options.dates}. Leave out --dates.")
+            raise InputError(
+                f"--season {name}: it reaches beyond --dates {options.dates}. Leave out --dates."
+            )
     return {**seasons} or {"": dates}
 
 

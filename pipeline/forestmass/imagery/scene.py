@@ -113,3 +113,8 @@ class Scene:
     def finds_cloud_by_brightness(self) -> bool:
         """Whether CLOUD_BRIGHT and CLOUD_WHITE stand in for a quality band."""
         return Reason.CLOUD not in self.masks
+
+    @property
+    def is_listed_remotely(self) -> bool:
+        """Whether it is a STAC Item whose pixels would have to be fetched."""
+        return self.item is not None and "://" in self.bands["red"].raster.path

@@ -63,7 +63,9 @@ def lists_items(address: str) -> bool:
     """Whether an address is a search, or a file of Items. A server's Items need no suffix."""
     name = File.at(address).name.lower()
     is_file = name.endswith((".json", ".geojson")) and not name.endswith("mtl.json")
-    on_api = web_url(address) and re.search(r"/collections/[^/]+/items(/[^/]+)?/?$|/search/?$", public(address))
+    on_api = web_url(address) and re.search(
+        r"/collections/[^/]+/items(/[^/]+)?/?$|/search/?$", public(address)
+    )
     return address.startswith(PREFIX) or is_file or bool(on_api)
 
 
@@ -97,11 +99,15 @@ class Search:
         name, catalog = address.removeprefix(PREFIX), (catalog or next(iter(CATALOGUES))).rstrip("/")
         known = next((c for key, c in CATALOGUES.items() if catalog in (key, c.url)), None)
         if not (known or web_url(catalog)):
-            raise InputError(f"--catalog {public(catalog)}: give {', '.join(CATALOGUES)} or the URL of a STAC API.")
+            raise InputError(
+                f"--catalog {public(catalog)}: give {', '.join(CATALOGUES)} or the URL of a STAC API."
+            )
         short = {"sentinel2": "sentinel-2"}.get(name.lower(), name.lower())
         usual = tuple(dict.fromkeys(id_ for c in CATALOGUES.values() for id_ in c.collections.get(short, ())))
         if known and usual and short not in known.collections:
-            raise InputError(f"{address}: {catalog} does not have it. Set --catalog {next(iter(CATALOGUES))}.")
+            raise InputError(
+                f"{address}: {catalog} does not have it. Set --catalog {next(iter(CATALOGUES))}."
+            )
         collections = known.collections[short] if known and usual else usual or (name,)
         return cls(address, known or Catalogue(catalog, {}), collections, area)
 
@@ -143,14 +149,29 @@ def _all_pages(url: str, pages: Any) -> list[Item]:
     from urllib3 import Retry
 
     retry = Retry(
-        RETRIES, read=1, backoff_factor=BACKOFF_S, status_forcelist=(429, 500, 502, 503, 504), allowed_methods=None
+        RETRIES,
+        read=1,
+        backoff_factor=BACKOFF_S,
+        status_forcelist=(429, 500, 502, 503, 504),
+        allowed_methods=None,
     )
-    logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # it would log each address, keys and all
+    logging.getLogger("urllib3.connectionpool").setLevel(
+        logging.ERROR
+    )  # it would log each address, keys and all
     try:
         with warnings.catch_warnings(action="ignore", category=PystacClientWarning):
             found = pages(StacApiIO(timeout=TIMEOUT_S, max_retries=retry))
             features = list(islice((x for page in found for x in page["features"]), MAX_ITEMS + 1))
-    except (APIError, STACError, STACTypeError, PystacClientWarning, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (
+        APIError,
+        STACError,
+        STACTypeError,
+        PystacClientWarning,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+    ) as error:
         cause = re.sub(r"\?\S+", "", public(" ".join(str(error).split())))
         cause = re.sub(r".*Caused by |<[^>]*>", "", cause)[:200]
         status = f"HTTP {code}: " if (code := getattr(error, "status_code", None)) else ""
@@ -158,7 +179,9 @@ def _all_pages(url: str, pages: Any) -> list[Item]:
             f"{public(url)}: the search failed ({status}{cause}). Check --catalog and the network, and try again."
         ) from None
     if len(features) > MAX_ITEMS:
-        raise InputError(f"{public(url)}: over {MAX_ITEMS} Items match, which is past the limit. Narrow --dates or --region.")
+        raise InputError(
+            f"{public(url)}: over {MAX_ITEMS} Items match, which is past the limit. Narrow --dates or --region."
+        )
     return items_in(features, url)
 
 
@@ -177,10 +200,16 @@ def asset_file(item: Item, key: str, *, requester_pays: bool) -> File:
             )
         if charged or address.startswith(_CHARGING_BUCKETS):
             return replace(file, access=Access(s3="requester-pays", region=asset.get("storage:region")))
-        return file if charged is None else replace(file, access=Access(s3="anonymous", region=asset.get("storage:region")))
+        return (
+            file
+            if charged is None
+            else replace(file, access=Access(s3="anonymous", region=asset.get("storage:region")))
+        )
     for catalogue in CATALOGUES.values():
         if catalogue.signs and re.match(catalogue.signs, address) and _is_from(item, catalogue):
-            return replace(file, address=public(address), access=Access(f"{catalogue.tokens}/{item.collection}"))
+            return replace(
+                file, address=public(address), access=Access(f"{catalogue.tokens}/{item.collection}")
+            )
     return file
 
 

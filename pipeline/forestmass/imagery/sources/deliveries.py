@@ -41,7 +41,8 @@ _LABELS = "|".join(
     [r"(?:(?:SR_)?B|(?:sr|toa)_band)\d+", "B8A", *FLAG_LABELS, *WORDS.values(), "nir08", "swir16", "swir22"]
 )
 _BAND_FILE = re.compile(
-    rf"(?P<stem>.*?)(?:^|[_.-])(?P<label>(?:{_LABELS})(?:_[126]0m)?)(?P<tail>[_-][a-z\d()]+)?\.\w+", re.IGNORECASE
+    rf"(?P<stem>.*?)(?:^|[_.-])(?P<label>(?:{_LABELS})(?:_[126]0m)?)(?P<tail>[_-][a-z\d()]+)?\.\w+",
+    re.IGNORECASE,
 )
 _PIECE = re.compile(r"-\d{10}-\d{10}$")  # of an export that Earth Engine split
 
@@ -107,7 +108,9 @@ class Delivery:
             try:
                 opened.append((file, hints.open(file.address, file.stamp, file.access)))
             except InputError as error:
-                is_absent = isinstance(error, Missing) or not (is_remote(file.address) or Path(file.address).exists())
+                is_absent = isinstance(error, Missing) or not (
+                    is_remote(file.address) or Path(file.address).exists()
+                )
                 if not (is_absent and (file.optional or (self.item and key_of(file.label) not in FLAG_KEYS))):
                     raise
                 absent += [] if file.optional else [error]
@@ -125,14 +128,21 @@ class Delivery:
     def _stack(self, file: File, raster: Raster, hints: Hints) -> Scene:
         own = list(raster.names)
         layers = Layers(
-            self.name, _as_told(raster.name, own, hints), lambda at: self._asset(file, raster, at + 1), is_stack=True
+            self.name,
+            _as_told(raster.name, own, hints),
+            lambda at: self._asset(file, raster, at + 1),
+            is_stack=True,
         )
         scene = self._scene(layers, own, hints)
         piece = _PIECE.search(Path(file.name).stem)
-        return replace(scene, overpass=f"{file.folder}/{self.name}") if piece and not scene.overpass else scene
+        return (
+            replace(scene, overpass=f"{file.folder}/{self.name}") if piece and not scene.overpass else scene
+        )
 
     def _of_band_files(self, opened: list[tuple[File, Raster]], hints: Hints) -> Scene:
-        opened = sorted(opened, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(2), each[0].label.lower()))
+        opened = sorted(
+            opened, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(2), each[0].label.lower())
+        )
         own = labels = [file.label for file, _ in opened]
         if not (self.item or source_of(self.name).sensors or set(map(key_of, own)) & set(BANDS)):
             labels = _as_told(self.name, own, hints)
@@ -180,13 +190,17 @@ def _refuse_other_ground(scene: Scene, *, alike: bool) -> None:
     for raster in scene.rasters:
         grid = raster.grid
         if alike:
-            fits = grid == first.grid or (grid.offset_in(first.grid) == (0, 0) and grid.window == first.grid.window)
+            fits = grid == first.grid or (
+                grid.offset_in(first.grid) == (0, 0) and grid.window == first.grid.window
+            )
         else:  # to within a pixel or two of the coarser one
             cols, rows = first.grid.pixels(*grid.world([0, grid.width], [0, grid.height]), grid.crs)
             slack = 2 * max(1, first.grid.width / grid.width)
             fits = max(*abs(cols - [0, first.grid.width]), *abs(rows - [0, first.grid.height])) <= slack
         if not fits:
-            raise InputError(f"{public(raster.path)}: its grid differs from that of {first.name}. Clip them alike.")
+            raise InputError(
+                f"{public(raster.path)}: its grid differs from that of {first.name}. Clip them alike."
+            )
 
 
 def find_deliveries(addresses: Sequence[str]) -> list[Delivery]:
@@ -198,7 +212,9 @@ def find_deliveries(addresses: Sequence[str]) -> list[Delivery]:
     used = {file.address for delivery in deliveries for file in delivery.files}
     for address, found in listed.items():
         if Path(address).is_dir() and not any(file.address in used for file in found):
-            raise InputError(f"{address}: no imagery here. Give band files, bundles, a stack or a file of STAC Items.")
+            raise InputError(
+                f"{address}: no imagery here. Give band files, bundles, a stack or a file of STAC Items."
+            )
     return deliveries
 
 
@@ -218,13 +234,17 @@ def _deliveries(files: list[File], named: set[str]) -> list[Delivery]:
     """Files go together by folder and name. Metadata joins each group that has its stem."""
     groups: dict[tuple[str, ...], list[File]] = {}
     metadata: dict[tuple[str, ...], File] = {}
-    for file in sorted(files, key=lambda file: (file.name.endswith((".xml", ".json")), file.name, file.address)):
+    for file in sorted(
+        files, key=lambda file: (file.name.endswith((".xml", ".json")), file.name, file.address)
+    ):
         place = _place(file, named=file.address in named)
         if place.label == METADATA:
             metadata.setdefault((place.folder, place.stem), replace(file, label=METADATA))
         elif place != UNUSED:
             suffix = "" if place.label else Path(file.name).suffix
-            groups.setdefault((place.name, place.folder, place.stem, suffix), []).append(replace(file, label=place.label))
+            groups.setdefault((place.name, place.folder, place.stem, suffix), []).append(
+                replace(file, label=place.label)
+            )
     deliveries, unused = [], dict(metadata)
     for (name, folder, stem, _), group in sorted(groups.items()):
         if not _is_stray(group, named):
@@ -232,7 +252,9 @@ def _deliveries(files: list[File], named: set[str]) -> list[Delivery]:
             deliveries.append(Delivery(name, (*group, *(metadata[owner] for owner in owners))))
             unused = {owner: file for owner, file in unused.items() if owner not in owners}
     names = {delivery.name for delivery in deliveries}
-    return deliveries + [Delivery(stem, (file,)) for (_, stem), file in unused.items() if stem and stem not in names]
+    return deliveries + [
+        Delivery(stem, (file,)) for (_, stem), file in unused.items() if stem and stem not in names
+    ]
 
 
 def _place(file: File, *, named: bool = False) -> Place:
@@ -267,7 +289,9 @@ def _is_stray(group: list[File], named: set[str]) -> bool:
             warn("imagery.zip_passed_over", file=file.name)
         return stray
     found = _BAND_FILE.fullmatch(file.name)
-    if file.is_bundle or (found and not found["tail"] and source_of(file.name).sensors):  # all that is left of a product
+    if file.is_bundle or (
+        found and not found["tail"] and source_of(file.name).sensors
+    ):  # all that is left of a product
         return False
     with suppress(RasterioError), rasterio.open(file.address) as dataset:
         if dataset.count < len(BANDS):

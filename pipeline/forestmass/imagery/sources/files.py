@@ -126,9 +126,13 @@ class _Unpacking:
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
                 plain = member.compress_type == zipfile.ZIP_STORED
-                if (file := self._needed(member.filename, member.file_size * (not plain))) and not member.is_dir():
+                if (
+                    file := self._needed(member.filename, member.file_size * (not plain))
+                ) and not member.is_dir():
                     with archive.open(member) as source:
-                        yield self._taken(file, source, f"/vsizip/{{{path}}}/{member.filename}" if plain else None)
+                        yield self._taken(
+                            file, source, f"/vsizip/{{{path}}}/{member.filename}" if plain else None
+                        )
 
     def tar(self, archive: tarfile.TarFile, *, in_place: bool) -> Iterator[File]:
         for member in archive:

@@ -33,8 +33,12 @@ FMASK = QualityRule(
 )
 _PRODUCT = re.compile(r"(?<![a-z])HLS2?[._-]?([LS]30)", re.IGNORECASE)
 _DAY = re.compile(r"(?:\.|doy)((?:19|20)\d\d)([0-3]\d\d)(?:T\d{6}|(?!\d))")
-_GRANULE_FILE = re.compile(r"(?P<name>.*HLS\.[LS]30\.T\w{5}\.\d{7}T\d{6}\.v\d\.\d)[._](?P<label>\w+)\.tiff?", re.IGNORECASE)
-_APPEEARS_FILE = re.compile(r"(?P<name>HLS[LS]30\.\d{3})_(?P<label>[^_]+)(?P<tail>_doy\d{7}.*)\.tiff?", re.IGNORECASE)
+_GRANULE_FILE = re.compile(
+    r"(?P<name>.*HLS\.[LS]30\.T\w{5}\.\d{7}T\d{6}\.v\d\.\d)[._](?P<label>\w+)\.tiff?", re.IGNORECASE
+)
+_APPEEARS_FILE = re.compile(
+    r"(?P<name>HLS[LS]30\.\d{3})_(?P<label>[^_]+)(?P<tail>_doy\d{7}.*)\.tiff?", re.IGNORECASE
+)
 
 
 def _product(name: str) -> str | None:
@@ -50,7 +54,9 @@ def _place(file: File) -> Place | None:
 
 def _uses(name: str, key: str) -> bool:
     product = _product(name)
-    return not (product and re.fullmatch(r"b\d+a?", key)) or key in map(key_of, _NUMBERS[product or ""].values())
+    return not (product and re.fullmatch(r"b\d+a?", key)) or key in map(
+        key_of, _NUMBERS[product or ""].values()
+    )
 
 
 def _dates(name: str) -> Period | None:
@@ -62,7 +68,9 @@ def _dates(name: str) -> Period | None:
 
 def _scene(layers: Layers, hints: Hints) -> Scene:
     name, item = layers.name, layers.item
-    product = _product(item.description if item else name) or ("S30" if {"b8a", "b12"} & set(layers.keys) else "L30")
+    product = _product(item.description if item else name) or (
+        "S30" if {"b8a", "b12"} & set(layers.keys) else "L30"
+    )
     quality = ((flags, FMASK),) if (flags := layers.flags("fmask")) else ()
     bands = bands_of(layers, _NUMBERS[product], quality, hints)
     red = bands["red"].raster

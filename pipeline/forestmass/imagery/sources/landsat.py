@@ -51,8 +51,12 @@ _PRODUCT_ID = re.compile(  # catalogues leave out the day of processing
 _SCENE_ID = re.compile(
     r"L[COTEM](?P<satellite>\d)\d{6}(?P<year>(?:19|20)\d\d)(?P<day>\d{3})[A-Z]{3}\d\d", re.IGNORECASE
 )
-_OTHER_ID = re.compile(r"(?:L[COTE]0(?=\d_\d{6}_\d{8}(?!\d))|landsat[-_](?=[45789]\b))(?P<satellite>\d)", re.IGNORECASE)
-_NOT_REFLECTIVE = re.compile(r"_(GM|ST|BT)_|_B6_VCID|_(SR_(CLOUD|ATMOS)|[SV][AZ]A\.)|_(SOLAR|SENSOR)_", re.IGNORECASE)
+_OTHER_ID = re.compile(
+    r"(?:L[COTE]0(?=\d_\d{6}_\d{8}(?!\d))|landsat[-_](?=[45789]\b))(?P<satellite>\d)", re.IGNORECASE
+)
+_NOT_REFLECTIVE = re.compile(
+    r"_(GM|ST|BT)_|_B6_VCID|_(SR_(CLOUD|ATMOS)|[SV][AZ]A\.)|_(SOLAR|SENSOR)_", re.IGNORECASE
+)
 _TENFOLD = {"b20", "b30", "b40", "b50", "b70"}  # TM's and ETM+'s bands as they were named until 2012
 _FLAG_KEYS = set(map(key_of, landsat_flags.LABELS))
 
@@ -92,10 +96,18 @@ def files_beside(address: str) -> list[File]:
     folder = f"{folder}/{name}" if name == product.id else folder
     prefix = "SR_" if product.level.startswith("L2") else ""
     labels = [f"{prefix}B{n}" for n in (product.sensor.numbers if product.sensor else [1])]
-    quality = ["QA_PIXEL", "QA_RADSAT", *["SR_QA_AEROSOL"] * bool(prefix)] if product.collection > 1 else ["BQA"]
+    quality = (
+        ["QA_PIXEL", "QA_RADSAT", *["SR_QA_AEROSOL"] * bool(prefix)] if product.collection > 1 else ["BQA"]
+    )
     needed = [f"{product.id}_{label}.TIF" for label in labels]
-    others = [*(f"{product.id}_{label}.TIF" for label in quality), name if MTL.search(name) else f"{product.id}_MTL.txt"]
-    return [File(file, folder, f"{folder}/{file}", optional=file not in (*needed, name)) for file in needed + others]
+    others = [
+        *(f"{product.id}_{label}.TIF" for label in quality),
+        name if MTL.search(name) else f"{product.id}_MTL.txt",
+    ]
+    return [
+        File(file, folder, f"{folder}/{file}", optional=file not in (*needed, name))
+        for file in needed + others
+    ]
 
 
 def stem_of(name: str, file: File) -> str:
@@ -123,12 +135,16 @@ def _satellite(name: str) -> int | None:
 
 
 def _claims(name: str, keys: set[str]) -> bool:
-    return bool(_satellite(name) or keys & (_FLAG_KEYS | _TENFOLD) or any(re.fullmatch(r"b\d+", key) for key in keys))
+    return bool(
+        _satellite(name) or keys & (_FLAG_KEYS | _TENFOLD) or any(re.fullmatch(r"b\d+", key) for key in keys)
+    )
 
 
 def _uses(name: str, key: str) -> bool:
     sensor = product.sensor if (product := product_of(name)) else None
-    return not (sensor and re.fullmatch(r"b\d\d?", key) and key not in _TENFOLD and int(key[1:]) not in sensor.numbers)
+    return not (
+        sensor and re.fullmatch(r"b\d\d?", key) and key not in _TENFOLD and int(key[1:]) not in sensor.numbers
+    )
 
 
 def _sensor_of(layers: Layers, level2: bool) -> Sensor | None:
@@ -150,7 +166,8 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
     name = layers.name
     if set(layers.keys) & _TENFOLD and not layers.is_stack:
         raise InputError(
-            f"{name}: a product of this age has no reflectance factors. Fetch this scene's Collection 2 version from USGS."
+            f"{name}: a product of this age has no reflectance factors. "
+            "Fetch this scene's Collection 2 version from USGS."
         )
     mtl = Mtl.parse(layers.metadata[0].name, layers.metadata[0].read()) if layers.metadata else None
     product = _product(name, mtl)
@@ -167,7 +184,9 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
     satellite = product.satellite if product else _satellite(layers.item.description if layers.item else name)
     sensor = SENSORS.get(satellite or 0) or _sensor_of(layers, level2 or bool(espa_kind))
     quality = landsat_flags.quality_of(
-        layers, sensor.radsat if sensor else 0xFFFF, before_collections=bool(product and not product.collection)
+        layers,
+        sensor.radsat if sensor else 0xFFFF,
+        before_collections=bool(product and not product.collection),
     )
     numbers = {band: f"B{n}" for band, n in zip(BANDS, sensor.numbers, strict=True)} if sensor else {}
     bands = bands_of(layers, numbers, quality, hints)
@@ -175,7 +194,9 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
         sample = checked_sample(layers, bands, quality, hints)
         bands = scaled(bands, settle(layers, sample, stated_factors(name, bands, hints), TEN_THOUSANDTHS))
     else:
-        bands = _calibrated(layers, bands, quality, hints, mtl, sensor, level2=level2, is_product=bool(product))
+        bands = _calibrated(
+            layers, bands, quality, hints, mtl, sensor, level2=level2, is_product=bool(product)
+        )
     surface = level2 or bool(mtl and mtl.is_surface)
     usual = "surface" if "pixelqa" in layers.keys else "toa" if product else None
     dates = _dates(product.id if product else name)
@@ -203,8 +224,12 @@ def _espa_bands(layers: Layers) -> tuple[Layers, str | None]:
     """An ESPA order's best bands alone, and their kind. It may hold counts and both kinds of reflectance."""
     for prefix, kind in (("sr_band", "surface"), ("toa_band", "toa")):
         if any(label.lower().startswith(prefix) for label in layers.labels):
-            keep = [label.lower().startswith(prefix) or key_of(label) in _FLAG_KEYS for label in layers.labels]
-            return replace(layers, labels=[label * kept for label, kept in zip(layers.labels, keep, strict=True)]), kind
+            keep = [
+                label.lower().startswith(prefix) or key_of(label) in _FLAG_KEYS for label in layers.labels
+            ]
+            return replace(
+                layers, labels=[label * kept for label, kept in zip(layers.labels, keep, strict=True)]
+            ), kind
     return layers, None
 
 
@@ -222,7 +247,12 @@ def _calibrated(
     """The bands with the MTL's factors, or Level 2's, or stated ones: the first that the pixels bear out."""
     name, red = layers.name, bands["red"]
     as_delivered = not layers.is_stack and red.raster.dtype.startswith("uint")
-    if level2 and as_delivered and (layers.item or is_remote(red.raster.path)) and (red.scale, red.offset) in (AS_IS, LEVEL2):
+    if (
+        level2
+        and as_delivered
+        and (layers.item or is_remote(red.raster.path))
+        and (red.scale, red.offset) in (AS_IS, LEVEL2)
+    ):
         return scaled(bands, LEVEL2)
     if mtl and sensor and as_delivered:
         own = _with_factors(bands, mtl, sensor)
@@ -255,5 +285,12 @@ def _with_factors(bands: dict[str, Asset], mtl: Mtl, sensor: Sensor) -> dict[str
 
 
 LANDSAT = Source(
-    "Landsat", (TM.name, ETM.name, OLI.name), _claims, _scene, _place, _uses, _dates, flags=landsat_flags.LABELS
+    "Landsat",
+    (TM.name, ETM.name, OLI.name),
+    _claims,
+    _scene,
+    _place,
+    _uses,
+    _dates,
+    flags=landsat_flags.LABELS,
 )

@@ -55,7 +55,9 @@ _WATER = 1 << 7
 _MANY = 12  # impossible values: more than a hand that edits flags would write
 
 
-def quality_of(layers: Layers, saturation_bits: int, *, before_collections: bool) -> list[tuple[Asset, QualityRule]]:
+def quality_of(
+    layers: Layers, saturation_bits: int, *, before_collections: bool
+) -> list[tuple[Asset, QualityRule]]:
     """The quality bands that hold flags, with their rules. `saturation_bits` are QA_RADSAT's for the six bands."""
     found = {label: asset for label in LABELS if (asset := layers.flags(key_of(label)))}
     if "pixel_qa" in found:
@@ -94,7 +96,9 @@ def _is_as_delivered(layers: Layers, asset: Asset) -> bool:
 
 def _is_averaged(layers: Layers, label: str, asset: Asset) -> bool:
     grid = asset.raster.grid
-    values = np.unique(np.concatenate([stored_at(asset, grid, window).ravel() for window in patches(grid, size=128)]))
+    values = np.unique(
+        np.concatenate([stored_at(asset, grid, window).ravel() for window in patches(grid, size=128)])
+    )
     values = values[(values > 1) & (values < 0xFFFF)]
     if (values % 1).any():
         return True
@@ -102,7 +106,9 @@ def _is_averaged(layers: Layers, label: str, asset: Asset) -> bool:
         return False
     codes = values.astype(int)
     impossible = codes[~_is_possible(codes)]
-    if len(impossible) >= _MANY or any(np.isin(2 * code - codes[codes < code], codes).any() for code in impossible):
+    if len(impossible) >= _MANY or any(
+        np.isin(2 * code - codes[codes < code], codes).any() for code in impossible
+    ):
         return True
     # The median of two clear values, 21824 and 22080, is the value of water.
     dates = dates_in(layers.name)
@@ -118,12 +124,16 @@ def _is_possible(codes: Array) -> Array:
 def _has_green_water(layers: Layers, flags: Asset) -> bool:
     """Whether much of what is flagged as water is as bright in NIR, against red, as only plants are."""
     numbers = ("b4", "b5") if "b6" in layers.keys else ("b3", "b4")
-    red, nir = (layers.find(word) or layers.find(number) for word, number in zip(("red", "nir"), numbers, strict=True))
+    red, nir = (
+        layers.find(word) or layers.find(number) for word, number in zip(("red", "nir"), numbers, strict=True)
+    )
     if not (red and nir and layers.is_stack):
         return False
     grid = flags.raster.grid
     codes, reds, nirs = (
-        np.nan_to_num(np.concatenate([stored_at(a, grid, w).ravel() for w in patches(grid, size=128)]).astype(float))
+        np.nan_to_num(
+            np.concatenate([stored_at(a, grid, w).ravel() for w in patches(grid, size=128)]).astype(float)
+        )
         for a in (flags, red, nir)
     )
     water = (codes > 1) & (codes // _WATER % 2 == 1)

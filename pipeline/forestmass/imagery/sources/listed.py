@@ -36,7 +36,9 @@ def listed_deliveries(
             raise InputError(f"{public(address)}: {error.format(count=len(items))}")
         return kept
 
-    items = keep(_band_keys, "none of its {count} Items has optical bands. Is it meant for --dem, --mask or --layer?")
+    items = keep(
+        _band_keys, "none of its {count} Items has optical bands. Is it meant for --dem, --mask or --layer?"
+    )
     if area:
         items = keep(
             lambda item: not area.part_in(item).is_empty,
@@ -45,7 +47,8 @@ def listed_deliveries(
     days = sorted(day for item in items for day in item.dates or ())
     items = keep(
         lambda item: any(in_period(item.dates, period) for period in periods.values()),
-        f"none of its {{count}} scenes lies in {' or '.join(periods)}. They run from {days[:1] and days[0]} to {days[-1:] and days[-1]}.",
+        f"none of its {{count}} scenes lies in {' or '.join(periods)}. "
+        f"They run from {days[:1] and days[0]} to {days[-1:] and days[-1]}.",
     )
     if (most := options.max_cloud) is not None:
         least = min(map(_cloud, items))
@@ -69,16 +72,25 @@ def _searched(search: Search, periods: Mapping[str, Period | None]) -> list[Item
         if not (found := search.items(period)):
             if not search.items(most=1):
                 raise search.nothing_found()
-            raise InputError(f"{search.address}: it has scenes of the region, but none lies in {flag}. Widen the dates.")
+            raise InputError(
+                f"{search.address}: it has scenes of the region, but none lies in {flag}. Widen the dates."
+            )
         items += found
     return items
 
 
 def _band_keys(item: Item) -> list[str]:
     """The assets that hold bands which are read; or its one raster, if that has enough bands for a stack."""
-    keys = [key for key in item.assets if key_of(key) in (*WORDS, *FLAG_KEYS) or re.fullmatch(r"b\d+a?", key_of(key))]
+    keys = [
+        key
+        for key in item.assets
+        if key_of(key) in (*WORDS, *FLAG_KEYS) or re.fullmatch(r"b\d+a?", key_of(key))
+    ]
     if not keys:
-        counts = {key: len(x.get("eo:bands") or x.get("raster:bands") or x.get("bands") or ()) for key, x in item.assets.items()}
+        counts = {
+            key: len(x.get("eo:bands") or x.get("raster:bands") or x.get("bands") or ())
+            for key, x in item.assets.items()
+        }
         return [key for key in _raster_keys(item) if counts[key] >= 6][:1]
     source = source_of(item.description, keys)
     return [key for key in keys if source.uses(item.description, key_of(key))]
@@ -93,7 +105,10 @@ def _delivery(item: Item, options: ImageryOptions) -> Delivery:
     product = product_of(files[0].name) or product_of(item.id)
     if product and not product.level.startswith("L2"):  # only the MTL has Level 1's factors
         keys = [key for key in item.assets if key.lower() == "mtl.txt"]
-        files += [replace(asset_file(item, key, requester_pays=options.requester_pays), label=METADATA) for key in keys]
+        files += [
+            replace(asset_file(item, key, requester_pays=options.requester_pays), label=METADATA)
+            for key in keys
+        ]
     return Delivery(product.id if product else item.id, tuple(files), item)
 
 
@@ -128,7 +143,13 @@ def _version(delivery: Delivery) -> tuple[str | bool, ...]:
     assert item
     declares_truly = not item.get("earthsearch:boa_offset_applied")
     made = item.get("s2:generation_time") or item.get("landsat:product_generated")
-    return item.get("s2:processing_baseline"), made[:19], declares_truly, delivery.name, delivery.files[0].address
+    return (
+        item.get("s2:processing_baseline"),
+        made[:19],
+        declares_truly,
+        delivery.name,
+        delivery.files[0].address,
+    )
 
 
 def _covers(newer: Item, older: Item) -> bool:
@@ -140,7 +161,9 @@ def _covers(newer: Item, older: Item) -> bool:
 def gigabytes(items: Sequence[Item], area: Area | None) -> float:
     """About how much is fetched of these Items, were they cloudless."""
     return sum(
-        square_km(area.part_in(item) if area else item.outline) * source_of(item.description, item.assets).bytes_per_km2 / 1e9
+        square_km(area.part_in(item) if area else item.outline)
+        * source_of(item.description, item.assets).bytes_per_km2
+        / 1e9
         for item in items
     )
 
@@ -155,9 +178,17 @@ def say_what_is_ahead(deliveries: Sequence[Delivery], area: Area | None) -> None
 def listed_tiles(address: str, options: ImageryOptions, area: Area | None, year: int | None) -> list[File]:
     """The files of a DEM, a mask or a layer. Where a tile has several years, the one nearest to `year`."""
     search = Search.of(address, options.catalog, area) if address.startswith(PREFIX) else None
-    items = [x for x in (search.items() if search else read_items(address)) if not (area and area.part_in(x).is_empty)]
+    items = [
+        x
+        for x in (search.items() if search else read_items(address))
+        if not (area and area.part_in(x).is_empty)
+    ]
     if not items:
-        raise search.nothing_found() if search else InputError(f"{public(address)}: none of its Items reaches into the region.")
+        raise (
+            search.nothing_found()
+            if search
+            else InputError(f"{public(address)}: none of its Items reaches into the region.")
+        )
 
     def distance(item: Item) -> tuple[int, int, str]:
         own = item.dates[0].year if item.dates else 0
@@ -167,12 +198,20 @@ def listed_tiles(address: str, options: ImageryOptions, area: Area | None, year:
     for item in sorted(items, key=distance):
         tiles.setdefault(str(item.json.get("bbox") or item.id), item)
     if len(tiles) < len(items):
-        assume("imagery.year_of_tiles", address=public(address), years=sorted({distance(x)[1] for x in tiles.values()}))
-    return [asset_file(item, _tile_key(item), requester_pays=options.requester_pays) for item in tiles.values()]
+        assume(
+            "imagery.year_of_tiles",
+            address=public(address),
+            years=sorted({distance(x)[1] for x in tiles.values()}),
+        )
+    return [
+        asset_file(item, _tile_key(item), requester_pays=options.requester_pays) for item in tiles.values()
+    ]
 
 
 def _tile_key(item: Item) -> str:
     keys = [key for key in ("data", "map") if key in item.assets] or _raster_keys(item)
     if len(keys) != 1:
-        raise InputError(f"{item.id}: it has {len(keys)} rasters, where one is needed. Give the files' own addresses.")
+        raise InputError(
+            f"{item.id}: it has {len(keys)} rasters, where one is needed. Give the files' own addresses."
+        )
     return keys[0]

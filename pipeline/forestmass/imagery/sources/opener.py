@@ -58,19 +58,24 @@ class Opener:
             raster.verify()
             if len(raster.names) != len(rasters[0].names):
                 raise InputError(
-                    f"{public(raster.path)}: its number of bands differs from {rasters[0].name}'s. Give tiles of one product."
+                    f"{public(raster.path)}: its number of bands differs from {rasters[0].name}'s. "
+                    "Give tiles of one product."
                 )
         return Mosaic(rasters)
 
     def _tiles(self, address: str) -> list[File]:
         if lists_items(address):
             periods = periods_of(self.options).values()
-            return listed_tiles(address, self.options, self.area, max((p[1].year for p in periods if p), default=None))
+            return listed_tiles(
+                address, self.options, self.area, max((p[1].year for p in periods if p), default=None)
+            )
         found = files_under(address)
         if (folder := Path(address).absolute()).is_dir():
             inside = {Path(file).relative_to(folder).as_posix(): file for file in found}
             found = [
-                file for name, file in inside.items() if name.lower().endswith(RASTER_SUFFIXES) and not _DEM_COMPANION.search(name)
+                file
+                for name, file in inside.items()
+                if name.lower().endswith(RASTER_SUFFIXES) and not _DEM_COMPANION.search(name)
             ]
         if not found:
             raise InputError(f"{address}: no raster in this folder. Unzip the tiles, or check the path.")

@@ -54,15 +54,21 @@ _CLASSES = {
 }
 SCL = QualityRule("SCL", tuple((why, 0xFFFF, code) for code, why in _CLASSES.items()), margin_m=60)
 _OFFSET_COUNTS = 1000  # added to every count from baseline 04.00 on
-_NAMED = re.compile(r"(?<![a-z\d])(S2[A-D]_|sentinel[-_ ]?2(?!\d))|(?<![a-z\d])T\d\d[A-Z]{3}_\d{8}T\d{6}", re.IGNORECASE)
-_ESA_FILE = re.compile(r"(?P<name>.*T\d\d[A-Z]{3}_\d{8}T\d{6})_(?P<label>(?:B\d[\dA]|SCL|AOT|WVP|TCI|PVI)(?:_\d0m)?)(?P<tail>[_-]\w+)?\.\w+")
+_NAMED = re.compile(
+    r"(?<![a-z\d])(S2[A-D]_|sentinel[-_ ]?2(?!\d))|(?<![a-z\d])T\d\d[A-Z]{3}_\d{8}T\d{6}", re.IGNORECASE
+)
+_ESA_FILE = re.compile(
+    r"(?P<name>.*T\d\d[A-Z]{3}_\d{8}T\d{6})_(?P<label>(?:B\d[\dA]|SCL|AOT|WVP|TCI|PVI)(?:_\d0m)?)(?P<tail>[_-]\w+)?\.\w+"
+)
 _INSIDE_PRODUCT = re.compile(r"[\\/](GRANULE[\\/].*|(IMG_DATA[\\/])?R\d0m)$")
 
 
 def _place(file: File) -> Place | None:
     root = _INSIDE_PRODUCT.sub("", file.folder)
     product = PurePath(root).name.removesuffix(".SAFE")
-    if re.fullmatch(r"MTD_MSIL(2A|1C)\.xml", file.name) or (_NAMED.match(product) and file.name == f"{product}.json"):
+    if re.fullmatch(r"MTD_MSIL(2A|1C)\.xml", file.name) or (
+        _NAMED.match(product) and file.name == f"{product}.json"
+    ):
         return Place("", root, "", METADATA)
     if found := _ESA_FILE.fullmatch(file.name):
         is_named = re.match(r"S2[A-D]_", product) and dates_in(product) == dates_in(found["name"][-15:])
@@ -78,8 +84,14 @@ def _uses(_: str, key: str) -> bool:
 def _scene(layers: Layers, hints: Hints) -> Scene:
     name, (product, declared) = layers.name, _declared(layers)
     if "L1C" in product.upper() and not layers.is_stack:
-        raise InputError(f"{name}: Level-1C is not corrected for the air and has no SCL. Fetch its Level-2A product.")
-    level2 = "L2A" in product.upper() or "scl" in layers.keys or any(re.search(r"_\d0m$", x) for x in layers.labels)
+        raise InputError(
+            f"{name}: Level-1C is not corrected for the air and has no SCL. Fetch its Level-2A product."
+        )
+    level2 = (
+        "L2A" in product.upper()
+        or "scl" in layers.keys
+        or any(re.search(r"_\d0m$", x) for x in layers.labels)
+    )
     size = 10 if hints.resolution and hints.resolution < 20 else 20
     layers = _at_resolution(layers, size)
     quality = ((flags, SCL),) if (flags := _classes(layers)) else ()
@@ -123,7 +135,10 @@ def _at_resolution(layers: Layers, size: int) -> Layers:
         best.setdefault(key, own)
     # Earth Search calls B08 `nir`, and B8A `nir08`.
     labels = ["B08" if layers.item and label == "nir" else label for label in layers.labels]
-    return replace(layers, labels=[x * (best[key] == own) for x, key, own in zip(labels, layers.keys, sizes, strict=True)])
+    return replace(
+        layers,
+        labels=[x * (best[key] == own) for x, key, own in zip(labels, layers.keys, sizes, strict=True)],
+    )
 
 
 def _classes(layers: Layers) -> Asset | None:
@@ -164,7 +179,9 @@ def _declared_in_item(item: Item) -> tuple[str, Factors | None]:
     """An asset's own offset counts last: Earth Search declares one that it has taken off."""
     product = item.get("s2:product_uri") or item.description
     named = re.search(r"_N(\d\d)\d\d_", product)
-    baseline = item.get("s2:processing_baseline") or item.get("processing:version") or (named[1] if named else "")
+    baseline = (
+        item.get("s2:processing_baseline") or item.get("processing:version") or (named[1] if named else "")
+    )
     if item.get("earthsearch:boa_offset_applied") == "True":
         return product, TEN_THOUSANDTHS
     if found := re.match(r"\d+", baseline):
@@ -180,7 +197,9 @@ def _offset_seen(sample: Array) -> Factors | None:
         return TEN_THOUSANDTHS
     if plants.sum() >= 50:
         low = np.quantile(darkest[plants], [0.02, 0.25])
-        return RAISED if low[0] > _OFFSET_COUNTS else TEN_THOUSANDTHS if low[1] < 0.9 * _OFFSET_COUNTS else None
+        return (
+            RAISED if low[0] > _OFFSET_COUNTS else TEN_THOUSANDTHS if low[1] < 0.9 * _OFFSET_COUNTS else None
+        )
     return None
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 from urllib.request import url2pathname
@@ -64,7 +65,9 @@ class Item:
 
     def link(self, relation: str) -> str:
         """The address of its `self` or `root`, or nothing."""
-        return next((str(x.get("href")) for x in self.json.get("links") or () if x.get("rel") == relation), "")
+        return next(
+            (str(x.get("href")) for x in self.json.get("links") or () if x.get("rel") == relation), ""
+        )
 
     @property
     def dates(self) -> Period | None:
@@ -92,11 +95,14 @@ class Item:
         href = str(self.assets[key]["href"])
         path = url2pathname(urlsplit(href).path) if href.startswith("file:") else href
         if not is_remote(self.base):
-            return path if is_remote(path) else os.path.normpath(os.path.join(os.path.dirname(self.base), path))  # noqa: PTH118, PTH120
-        if urlsplit(self.base).hostname in ("127.0.0.1", "localhost") and os.path.isabs(path) and os.path.isfile(path):  # noqa: PTH113, PTH117
+            return path if is_remote(path) else os.path.normpath(Path(self.base).parent / path)
+        is_here = urlsplit(self.base).hostname in ("127.0.0.1", "localhost")
+        if is_here and Path(path).is_absolute() and Path(path).is_file():
             return path
         if href.startswith("file:"):
-            raise InputError(f"{self.id}: its asset {key} is a file on the server's own disk. Use another catalogue.")
+            raise InputError(
+                f"{self.id}: its asset {key} is a file on the server's own disk. Use another catalogue."
+            )
         return urljoin(self.base, href)
 
     def record(self, keys: Iterable[str]) -> Json:
@@ -104,7 +110,11 @@ class Item:
         assets = {key: self.assets[key] | {"href": self.address(key)} for key in keys}
         links = [{"rel": "root", "href": root}] if "://" in (root := self.link("root")) else []
         text = json.dumps(self.json | {"assets": assets, "links": links}, sort_keys=True)
-        return dict(json.loads(text, object_hook=lambda x: {k: public(v) if isinstance(v, str) else v for k, v in x.items()}))
+        return dict(
+            json.loads(
+                text, object_hook=lambda x: {k: public(v) if isinstance(v, str) else v for k, v in x.items()}
+            )
+        )
 
     @cached_property
     def outline(self) -> Any:
@@ -121,7 +131,9 @@ def parse_items(address: str, content: bytes) -> list[Item]:
     try:
         found = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{public(address)}: not JSON, or truncated ({error}). Give a STAC Item or ItemCollection.") from error
+        raise InputError(
+            f"{public(address)}: not JSON, or truncated ({error}). Give a STAC Item or ItemCollection."
+        ) from error
     return items_in(found.get("features", [found]) if isinstance(found, dict) else found, address)
 
 
@@ -129,7 +141,7 @@ def items_in(features: Any, base: str) -> list[Item]:
     """GeoJSON features as Items, if they are."""
     if not (isinstance(features, list) and all(map(_is_item, features))):
         raise InputError(
-            f"{public(base)}: this is no STAC Item or ItemCollection, whose features have an id, properties and assets. "
+            f"{public(base)}: this is no STAC Item or ItemCollection, with an id, properties and assets. "
             "For a STAC API, give --imagery stac:COLLECTION and --catalog URL."
         )
     return [Item(feature, base) for feature in features]
@@ -174,7 +186,10 @@ class Area:
         """What a search sends: its box to 0.01°, as two where it crosses the antimeridian."""
         west, south, east, north = self.outline.bounds
         south, north = max(math.floor(south * 100) / 100, -90), min(math.ceil(north * 100) / 100, 90)
-        spans = [(math.floor((west + turn) * 100) / 100, math.ceil((east + turn) * 100) / 100) for turn in (-360, 0, 360)]
+        spans = [
+            (math.floor((west + turn) * 100) / 100, math.ceil((east + turn) * 100) / 100)
+            for turn in (-360, 0, 360)
+        ]
         return [(max(w, -180), south, min(e, 180), north) for w, e in spans if w < 180 and e > -180]
 
     def part_in(self, item: Item) -> Any:
@@ -182,7 +197,9 @@ class Area:
         if item.outline is None:
             return self.outline
         turns = round((self.outline.centroid.x - item.outline.centroid.x) / 360)
-        return self.outline & shapely.transform(item.outline, lambda points: points + np.array([360 * turns, 0]))
+        return self.outline & shapely.transform(
+            item.outline, lambda points: points + np.array([360 * turns, 0])
+        )
 
 
 def square_km(outline: Any) -> float:

@@ -22,7 +22,9 @@ from forestmass_tiles.grid import Array
 def bands_of(layers: Layers, numbers: dict[str, str], quality: Quality, hints: Hints) -> dict[str, Asset]:
     """The bands by their words or a sensor's `numbers`; or six unnamed ones, if they have land's shape."""
     keys = set(layers.keys)
-    if keys & set(BANDS) or (numbers and (keys & {number.lower() for number in numbers.values()} or not layers.is_stack)):
+    if keys & set(BANDS) or (
+        numbers and (keys & {number.lower() for number in numbers.values()} or not layers.is_stack)
+    ):
         return layers.bands(numbers)
     if len(layers.labels) - len(quality) == len(BANDS) and not keys & {"b8", "b11"}:
         bands = replace(layers, labels=BANDS).bands({})
@@ -53,9 +55,15 @@ def checked_sample(layers: Layers, bands: dict[str, Asset], quality: Quality, hi
 
 def _scene(layers: Layers, hints: Hints) -> Scene:
     bands = bands_of(layers, {}, (), hints)
-    factors = settle(layers, checked_sample(layers, bands, (), hints), stated_factors(layers.name, bands, hints))
+    factors = settle(
+        layers, checked_sample(layers, bands, (), hints), stated_factors(layers.name, bands, hints)
+    )
     return Scene(
-        layers.name, bands["red"].raster.grid, scaled(bands, factors), kind=hints.kind, dates=dates_in(layers.name)
+        layers.name,
+        bands["red"].raster.grid,
+        scaled(bands, factors),
+        kind=hints.kind,
+        dates=dates_in(layers.name),
     )
 
 

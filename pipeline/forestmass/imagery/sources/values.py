@@ -47,7 +47,10 @@ def patches(grid: Grid, region: Region | None = None, count: int = 5, size: int 
         part = overlap(around(*np.clip(np.nan_to_num([cols, rows]), -1e9, 1e9)), part) or part
     steps = sorted((np.arange(count) + 0.5) / count, key=lambda step: abs(step - 0.5))
     corners = dict.fromkeys(
-        (int(part.col_off + across * part.width) // size * size, int(part.row_off + down * part.height) // size * size)
+        (
+            int(part.col_off + across * part.width) // size * size,
+            int(part.row_off + down * part.height) // size * size,
+        )
         for down in steps
         for across in steps
     )
@@ -66,7 +69,9 @@ def stored_at(asset: Asset, grid: Grid, window: Window) -> Array:
     return raster.read(part, [asset.band])[0][rows - part.row_off, cols - part.col_off]  # type: ignore[no-any-return]
 
 
-def clear_values(bands: Sequence[Asset], quality: Quality, grid: Grid, windows: Iterable[Window]) -> Iterator[Array]:
+def clear_values(
+    bands: Sequence[Asset], quality: Quality, grid: Grid, windows: Iterable[Window]
+) -> Iterator[Array]:
     """For each window, (band, pixel): the stored values of its pixels that are neither masked nor fill."""
     for window in windows:
         clear = np.ones((window.height, window.width), bool)
@@ -88,7 +93,9 @@ def look_at(bands: Mapping[str, Asset], quality: Quality, hints: Hints, *, brief
     grid = assets[0].raster.grid
     region = hints.region if is_remote(assets[0].raster.path) else None
     first = patches(grid, region, 2 if briefly else 5)
-    rest = (tile for tile in ([] if briefly else grid.tiles(512)) if not region or region.touches(grid.crop(tile)))
+    rest = (
+        tile for tile in ([] if briefly else grid.tiles(512)) if not region or region.touches(grid.crop(tile))
+    )
     found = [np.empty((len(BANDS), 0))]
     for index, part in enumerate(clear_values(assets, quality, grid, chain(first, rest)), 1):
         found.append(part)
