@@ -1,9 +1,12 @@
 """Small synthetic imagery with known reflectance, and a way to see what forestmass reads from it."""
 
+import json
 import tarfile
 
 import numpy as np
 import rasterio
+import shapely
+from rasterio.warp import transform_bounds
 
 import forestmass
 from sample_data import landscape
@@ -63,3 +66,40 @@ def features(out, imagery, **options):
 
 def assert_same(found, expected, atol=1e-6):
     np.testing.assert_allclose(found, expected, atol=atol, rtol=0)
+
+
+def item(name, files, folder, day, collection="landsat-c2-l2", **properties):
+    """A STAC Item whose assets, by their keys, are `files`, at addresses relative to `folder`."""
+    with rasterio.open(next(iter(files.values()))) as file:
+        box = transform_bounds(file.crs, 4326, *file.bounds)
+    return {
+        "type": "Feature",
+        "stac_version": "1.0.0",
+        "id": name,
+        "collection": collection,
+        "bbox": list(box),
+        "geometry": json.loads(shapely.to_geojson(shapely.box(*box))),
+        "properties": {"datetime": f"{day}T03:41:02Z", **properties},
+        "links": [],
+        "assets": {key: {"href": path.relative_to(folder).as_posix()} for key, path in files.items()},
+    }
+
+
+def write_items(path, items, at=""):
+    """An ItemCollection, with `at` before each asset's address."""
+    moved = [x | {"assets": {k: a | {"href": at + a["href"]} for k, a in x["assets"].items()}} for x in items]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": moved}))
+    return path
+
+
+def region(path, box):
+    """A boundary in degrees."""
+    path.write_text(shapely.to_geojson(shapely.box(*box)))
+    return path
+
+
+def named_features(out, imagery, **options):
+    """What `features` writes, by name."""
+    values = features(out, imagery, **options)
+    with rasterio.open(out) as file:
+        return dict(zip(file.descriptions, values, strict=True))

@@ -150,9 +150,9 @@ def level1(folder, name, qa, more=""):
 
 
 def test_bqa_from_before_the_collections_has_its_own_bits(tmp_path, read):
-    clear, cloud, cirrus, snow, fill = 20480, 53248, 28672, 23552, 1
-    folder = level1(tmp_path, "LC81300442015047LGN00", [clear, cloud, cirrus, snow, fill])
-    made.assert_same(read(folder, dates="2015-02-16/2015-02-16")[3], [[0.2, *[np.nan] * 4]])
+    clear, cloud, cirrus, snow, water, fill = 20480, 53248, 28672, 23552, 20512, 1
+    folder = level1(tmp_path, "LC81300442015047LGN00", [clear, cloud, cirrus, snow, water, fill])
+    made.assert_same(read(folder, dates="2015-02-16/2015-02-16")[3], [[0.2, *[np.nan] * 5]])
     with pytest.raises(InputError, match="no scene lies there"):
         read(folder, dates="2015-02-17/2015-12-31")
 
@@ -192,3 +192,43 @@ def test_other_rasters_in_a_scene_folder_are_passed_over(tmp_path, read):
     made.stack(folder / f"{landscape.SCENE}_rgb.tif", values[:3])
     made.assert_same(read(folder), values)
     made.assert_same(read(folder / f"{landscape.SCENE}_MTL.txt"), values)
+
+
+def test_level_1_counts_saved_as_int16_keep_their_mtl(tmp_path, read):
+    name = "LC08_L1TP_130044_20150216_20170412_01_T1"
+    folder = level1(tmp_path, name, [2720] * 3)
+    for number in range(2, 8):
+        landscape.write(folder / f"{name}_B{number}.TIF", np.int16([[10_000] * 3]), landscape.ORIGIN)
+    made.assert_same(read(folder), np.full((6, 1, 3), 0.2))
+
+
+def test_an_espa_order_is_surface_reflectance_whatever_its_mtl_says(tmp_path, read):
+    name, values = "LC08_L1TP_130044_20150216_20170412_01_T1", made.reflectance(shape=(1, 4))
+    folder = level1(tmp_path / "order", name, [2720] * 4)
+    layers = {f"sr_band{n}": np.int16(np.round(band * 1e4)) for n, band in enumerate(values, 2)}
+    flags = {"pixel_qa": np.uint16([[322, 480, 328, 324]]), "radsat_qa": np.uint16([[2, 0, 0, 0]])}
+    for label, array in (layers | flags | {"sr_ndvi": layers["sr_band2"]}).items():
+        landscape.write(folder / f"{name}_{label}.tif", array, landscape.ORIGIN)
+    values[:, :, 1:] = np.nan  # cloud, shadow and water
+    made.assert_same(read(folder), values, 1e-4)
+    made.assert_same(
+        read(made.bundle(folder, tmp_path / "LC081300442015021601T1-SC2019.tar.gz")), values, 1e-4
+    )
+
+
+def test_a_product_with_tenfold_band_numbers_gets_the_advice_to_fetch_it_anew(tmp_path, read):
+    for number in range(10, 80, 10):
+        made.stack(tmp_path / f"L5130044_04419950216_B{number}.TIF", np.uint8([[50]]))
+    with pytest.raises(InputError, match="Collection 2"):
+        read(tmp_path)
+
+
+def test_a_copernicus_package_gives_just_its_elevations(tmp_path):
+    stem, heights = "Copernicus_DSM_10_N24_00_E099_00", np.float32(1000 + np.indices((9, 9))[0])
+    made.stack(tmp_path / "dem" / "DEM" / f"{stem}_DEM.tif", heights)
+    made.stack(tmp_path / "dem" / "AUXFILES" / f"{stem}_WBM.tif", heights * 0)
+    for ending in ("DEM_QL", "DEM_ABS_QL", "SRC"):
+        made.stack(tmp_path / "dem" / "PREVIEW" / f"{stem}_{ending}.tif", np.uint8([heights % 9] * 3))
+    assert (
+        np.nanmedian(made.named_features(tmp_path / "f.tif", None, dem=tmp_path / "dem")["elevation"]) == 1004
+    )
