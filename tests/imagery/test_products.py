@@ -198,7 +198,8 @@ def test_level_1_counts_saved_as_int16_keep_their_mtl(tmp_path, read):
     name = "LC08_L1TP_130044_20150216_20170412_01_T1"
     folder = level1(tmp_path, name, [2720] * 3)
     for number in range(2, 8):
-        landscape.write(folder / f"{name}_B{number}.TIF", np.int16([[10_000] * 3]), landscape.ORIGIN)
+        (path := folder / f"{name}_B{number}.TIF").unlink()  # or GDAL would remove the MTL with it
+        landscape.write(path, np.int16([[10_000] * 3]), landscape.ORIGIN)
     made.assert_same(read(folder), np.full((6, 1, 3), 0.2))
 
 

@@ -128,10 +128,14 @@ def test_a_compressed_zip_in_a_folder_is_unpacked_and_other_zips_are_not(tmp_pat
     made.assert_same(read(tmp_path / "all"), VALUES, 1e-4)
 
 
-@pytest.mark.parametrize("file", ["", "S2B_33TWM_20230813_0_L2A.json"])
-def test_earth_search_has_taken_off_the_offset_that_it_declares(real_data, tmp_path, file):
+@pytest.mark.parametrize("as_item", [False, True])
+def test_earth_search_has_taken_off_the_offset_that_it_declares(real_data, tmp_path, as_item):
     folder = real_data / "s2-l2a-cog-earthsearch/S2B_33TWM_20230813_0_L2A"
-    found = made.named_features(tmp_path / "f.tif", folder / file)
+    item = json.loads(next(folder.glob("*.json")).read_text())
+    for asset in item["assets"].values():  # those that the crop lacks are at the provider's addresses
+        asset["href"] = str(folder / asset["href"].rpartition("/")[2])
+    listed = made.write_items(tmp_path / "item.json", [item])
+    found = made.named_features(tmp_path / "f.tif", listed if as_item else folder)
     assert np.nanmedian(found["red"][outputs.band(folder / "SCL.tif") == 4]) == pytest.approx(
         0.0284, abs=1e-4
     )

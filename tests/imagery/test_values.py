@@ -57,18 +57,8 @@ def test_without_a_quality_band_cloud_is_unseen(tmp_path, read):
 )
 def test_sentinel_numbers_are_not_landsats(tmp_path, read, names):
     blue, green, red, nir, swir1, _ = np.float32(VALUES)
-    own = dict(
-        B1=blue,
-        B2=blue,
-        B3=green,
-        B4=red,
-        B5=red * 3,
-        B6=nir * 0.75,
-        B7=nir * 0.95,
-        B8=nir,
-        B9=nir,
-        B11=swir1,
-    )
+    spectrum = blue, blue, green, red, red * 3, nir * 0.75, nir * 0.95, nir, nir, nir, swir1
+    own = {f"B{number}": band for number, band in enumerate(spectrum, 1)}
     with pytest.raises(InputError, match="--bands"):
         read(made.stack(tmp_path / "s.tif", [own[name] for name in names.split()], names.split()))
 
@@ -109,7 +99,8 @@ def test_a_quality_band_that_was_interpolated_is_refused(tmp_path, read):
 def test_rescaled_bands_do_not_take_their_mtls_factors(tmp_path, read):
     folder = made.scene(tmp_path, VALUES)
     for label, band in zip(made.LEVEL2_NAMES, VALUES, strict=True):
-        made.stack(folder / f"{folder.name}_{label}.TIF", np.uint16(band * 1e4))
+        (path := folder / f"{folder.name}_{label}.TIF").unlink()  # or GDAL would remove the MTL with it
+        made.stack(path, np.uint16(np.round(band * 1e4)))
     with pytest.raises(InputError, match=r"--scale 0\.0001"):
         read(folder)
     made.assert_same(read(folder, scale=1e-4), VALUES, 1e-4)

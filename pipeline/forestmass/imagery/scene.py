@@ -117,4 +117,4 @@ class Scene:
     @property
     def is_listed_remotely(self) -> bool:
         """Whether it is a STAC Item whose pixels would have to be fetched."""
-        return self.item is not None and "://" in self.bands["red"].raster.path
+        return self.item is not None and self.bands["red"].raster.is_remote

@@ -12,6 +12,7 @@ from typing import IO
 
 from forestmass.errors import InputError
 from forestmass_tiles.addresses import is_remote, public, stamp
+from forestmass_tiles.remote import version_of
 from forestmass_tiles.web import Access, get_bytes, stream
 
 BUNDLE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz", ".tar.bz2", ".zip")
@@ -62,7 +63,8 @@ def zipped_files(bundle: File) -> list[File]:
 
 def members(bundle: File, scratch: Path, is_needed: Callable[[File], bool]) -> list[File]:
     """A bundle's needed files. Those that it stores plainly on disk are read in place, and the rest unpacked."""
-    unpacking = _Unpacking(bundle, stamp(bundle.address), scratch, is_needed)
+    version = version_of(bundle.address, None) if is_remote(bundle.address) else stamp(bundle.address)
+    unpacking = _Unpacking(bundle, version, scratch, is_needed)
     try:
         if bundle.name.lower().endswith(".zip"):
             return list(unpacking.zip())

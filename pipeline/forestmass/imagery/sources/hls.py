@@ -10,7 +10,6 @@ from forestmass.imagery.sources.source import UNUSED, Hints, Layers, Place, Sour
 from forestmass.imagery.sources.stack import bands_of, checked_sample
 from forestmass.imagery.sources.values import TEN_THOUSANDTHS, scaled, settle, stated_factors
 from forestmass.reasons import Reason
-from forestmass_tiles.addresses import is_remote
 
 _VISIBLE = {"blue": "B02", "green": "B03", "red": "B04"}
 # S30 has a B05 to B07 too, and L30 a B11, so a mix-up would raise no error.
@@ -74,7 +73,7 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
     quality = ((flags, FMASK),) if (flags := layers.flags("fmask")) else ()
     bands = bands_of(layers, _NUMBERS[product], quality, hints)
     red = bands["red"].raster
-    if (item or is_remote(red.path)) and red.dtype == "int16" and not layers.is_stack:
+    if (item or red.is_remote) and red.dtype == "int16" and not layers.is_stack:
         factors = TEN_THOUSANDTHS
     else:
         sample = checked_sample(layers, bands, quality, hints)

@@ -27,7 +27,6 @@ from forestmass.imagery.sources.values import (
     stated_factors,
 )
 from forestmass.notices import assume
-from forestmass_tiles.addresses import is_remote
 
 
 @dataclass(frozen=True)
@@ -250,7 +249,7 @@ def _calibrated(
     if (
         level2
         and as_delivered
-        and (layers.item or is_remote(red.raster.path))
+        and (layers.item or red.raster.is_remote)
         and (red.scale, red.offset) in (AS_IS, LEVEL2)
     ):
         return scaled(bands, LEVEL2)

@@ -13,6 +13,7 @@ from forestmass.imagery.sources.catalogues import lists_items
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.listed import listed_tiles
 from forestmass.imagery.sources.stac import Area
+from forestmass.notices import assume
 from forestmass.options.commands import SiteOptions
 from forestmass_tiles.addresses import RASTER_SUFFIXES, files_under, public
 from forestmass_tiles.grid import Grid
@@ -46,6 +47,8 @@ class Opener:
     def raster(self, address: str, stamp: str | None = None, access: Access | None = None) -> Raster:
         """One file."""
         raster = open_raster(address, stamp, access)
+        if raster.false_alpha:
+            assume("imagery.false_alpha", file=raster.name, band=raster.false_alpha)
         crs = resolve_crs(raster.grid.crs, public(address), self.datum_shift)
         return replace(raster, grid=replace(raster.grid, crs=crs.to_wkt())) if crs.is_bound else raster
 

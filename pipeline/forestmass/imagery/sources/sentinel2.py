@@ -28,7 +28,6 @@ from forestmass.imagery.sources.values import (
 )
 from forestmass.notices import assume, warn
 from forestmass.reasons import Reason
-from forestmass_tiles.addresses import is_remote
 from forestmass_tiles.grid import Array, Grid
 
 NUMBERS = {
@@ -208,7 +207,7 @@ def _offset_by_pixels(
 ) -> Factors:
     """The declared factors, unless the pixels rule them out."""
     assets = [bands[band] for band in ("nir", "red", "blue", "swir2") if band in bands]
-    remote = is_remote(assets[0].raster.path) and not assets[0].raster.path.startswith("/vsi")
+    remote = assets[0].raster.is_remote
     if declared and remote and hints.headers_only:
         return declared
     sample, seen = np.empty((len(assets), 0)), None

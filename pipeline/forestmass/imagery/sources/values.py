@@ -14,7 +14,6 @@ from forestmass.imagery.scene import BANDS, Asset, QualityRule
 from forestmass.imagery.sources.source import Hints, Layers
 from forestmass.notices import assume
 from forestmass.reasons import MAPPED
-from forestmass_tiles.addresses import is_remote
 from forestmass_tiles.fill import BRIGHT_FILLS, is_sure_fill
 from forestmass_tiles.grid import Array, Grid, around, overlap
 
@@ -91,7 +90,7 @@ def look_at(bands: Mapping[str, Asset], quality: Quality, hints: Hints, *, brief
     """(band, pixel): a sample of the six bands' clear pixels, searched for unless `briefly`. It may be empty."""
     assets = [bands.get(name, bands["red"]) for name in BANDS]
     grid = assets[0].raster.grid
-    region = hints.region if is_remote(assets[0].raster.path) else None
+    region = hints.region if assets[0].raster.is_remote else None
     first = patches(grid, region, 2 if briefly else 5)
     rest = (
         tile for tile in ([] if briefly else grid.tiles(512)) if not region or region.touches(grid.crop(tile))
