@@ -79,6 +79,7 @@ def test_the_quantity_of_a_stored_model(header, unit, quantity):
         ({"biomass": T_HA * 10}, {}, "could be in kg/plot"),
         ({"volume": T_HA / 15}, {"target": "volume"}, "could be in m3/mu"),
         ({"biomass (t/plot)": T_HA}, {}, "area is needed. Set --plot-size"),
+        ({"biomass_per_plot": T_HA}, {}, "is per plot. Set --unit"),
         ({"agb_c": T_HA}, {}, "Set --quantity"),
         ({"agb": T_HA, "unit": ["t C/ha"] * 7}, {}, "Set --quantity"),
         ({"agb": T_HA, "unit": ["t/plot"] * 7}, {}, "mentions t/plot"),

@@ -145,7 +145,11 @@ def test_a_tree_list_with_two_censuses(read, tmp_path, listed):
     )
     trees[["plot", "year", "dbh_cm", "status"]].to_csv(tmp_path / "t.csv", index=False)
     visits = read(
-        pd.concat([PLACES] * listed), trees=tmp_path / "t.csv", equation="m=2.5,n=2", plot_size="10x10"
+        pd.concat([PLACES] * listed),
+        trees=tmp_path / "t.csv",
+        equation="m=2.5,n=2",
+        plot_size="10x10",
+        skip_unvisited=True,
     )
     assert_read(visits, (2011.5, 2019.5))
 

@@ -236,7 +236,7 @@ class Table:
         if heading.unit is None and units.looks_like_unit(heading.remark):
             raise InputError(
                 f"{self.path}: column '{header}' is in '{heading.remark}', which is not a known unit. "
-                "Convert the column, and put a unit such as t/ha, m3/ha, kg, cm or m in its header."
+                "Put a unit such as t/ha, m3/ha, kg, cm or m in its header, or set --unit for a target."
             )
         return heading.unit
 

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _QUANTITIES = {
     "co2e": re.compile(r"co ?2|二 氧 化 碳|carbon dioxide"),
     "carbon": re.compile(
-        r"carbon|kohlenstoff|碳|\b(ag|bg|agb|agl|tag)c(d|s|\d+)?\b|\bacd\b|\bc ?(stock|dens)"
+        r"carbon|kohlenstoff|碳|\b(ag|bg|agb|agl|tag)c(d|s|\d+)?\b|\bacd\b|\bc ?(stock|dens|above|tot|live|tree)"
     ),
     "biomass": re.compile(r"biomass|biomasa|agb|allbio|生 物 量"),
 }
@@ -28,6 +28,7 @@ _NOT_THE_TARGET = re.compile(
     r"|pred|root|below|bg[bc]|leaf|foliage|branch|bark|stem|soil|fraction|content"
     r"|地下|根|(?<![针阔落])叶|枝|皮|树干|预测|误差|标准差|土壤|率|系数"
 )
+_PER_PLOT = re.compile(r"(per|(?<=mass)|(?<=agb))(sub)?(plot|quadrat)|每个?样[地方]")
 _HEIGHT = re.compile(r"height|^(top|mean|dom)?ht?(dom|mean|max|top)?$|高")
 _VOLUME = re.compile(r"volume|^vol$|蓄积")
 _PER_HECTARE = {
@@ -154,6 +155,10 @@ def _convert(
         warn("plots.unknown_unit", unit=stated)
         return values, stated, False
     unit = table.given_unit(header, stated)
+    if unit is None and _PER_PLOT.search(units.key(header)):
+        raise InputError(
+            f"{table.path}: column '{header}' is per plot. Set --unit, such as t/plot or kg/plot."
+        )
     if unit is None or (unit.name == "ha" and stated is None):
         assumed = "t/ha" if quantity else _likely_unit(header, values)
         if assumed.endswith("/ha"):
