@@ -1,6 +1,6 @@
 """Forests where every stand or cell is known, to draw plots from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,6 +24,12 @@ class Population:
     positions_m: np.ndarray
     elevation: np.ndarray
     cell_m: float | None = None
+    mask: np.ndarray | None = None  # where a land-cover map has forest
+
+    @property
+    def cells(self):
+        """The units' rows and columns on their raster."""
+        return tuple((self.positions_m / self.cell_m).astype(int).T)
 
 
 def tally_lake(data):
@@ -39,11 +45,11 @@ def bartlett(data):
     return Population(*(column.to_numpy(float) for column in (x, y, table[["XUTM", "YUTM"]], table["ELEV"])))
 
 
-def foster(data):
+def foster(data, year=2008):
     folder = data / "bc-foster-landsat-lidar"
     return _cells(
         folder / "derived_height.tif",
-        imagery=folder / "Landsat_BAP_2008.tif",
+        imagery=folder / f"Landsat_BAP_{year}.tif",
         dem=folder / "DEM.tif",
         bands="blue,green,red,nir,swir1,swir2",
         scale=1e-4,
@@ -56,6 +62,72 @@ def synthetic(data=None, size=400):
         folder = Path(scratch)
         landscape.build(folder, size, seed=11)
         return _cells(folder / "truth.tif", imagery=folder / "scenes", dem=folder / "dem.tif")
+
+
+def foster_masked(data):
+    """With its own land-cover map. Cells under 5 m are no forest, and count as zero."""
+    forest, (cover,) = (
+        foster(data),
+        _named_bands(data / "bc-foster-landsat-lidar/VLCE_forest_2008.tif").values(),
+    )
+    return replace(forest, y=forest.y * (forest.y >= 5), mask=cover[forest.cells] == 1)
+
+
+def with_zeros(forest):
+    """The lowest third at zero, and the rest lowered alike."""
+    return replace(forest, y=(forest.y - np.quantile(forest.y, 1 / 3)).clip(0))
+
+
+def synthetic_dates(felled, growth=0.06, size=200):
+    """Two scenes of one forest, each with its own noise. Stands grow unevenly, and a share is felled in patches."""
+    rng, dates = np.random.default_rng(17), []
+    elevation, closure, before = landscape.forest(rng, size)
+    factor = 1 + growth + 0.04 * landscape.field(rng, size, (2, 8, 32))
+    factor[_patches(landscape.field(rng, size, (4, 12)), felled)] = 0.05
+    if not (felled or growth):
+        factor *= before.sum() / (before * factor).sum()
+    for truth, cover in ((before, closure), (before * factor, 1 - (1 - closure) ** factor)):
+        with TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            landscape.write_scene(
+                folder / "scenes", rng, cover, np.full(cover.shape, landscape.QA_CLEAR, "uint16")
+            )
+            dem = landscape.write(folder / "dem.tif", elevation, landscape.ORIGIN)
+            known = landscape.write(folder / "truth.tif", truth, landscape.ORIGIN)
+            dates.append(_cells(known, imagery=folder / "scenes", dem=dem))
+    return dates
+
+
+def foster_dates(data, felled=0.1):
+    """The images of 2006 and 2008. Growth is simulated, and a felled cell is made a copy of one of the lowest."""
+    rng, before, after = np.random.default_rng(17), foster(data, 2006), foster(data)
+    x, y = after.x.copy(), after.y * rng.normal(1.03, 0.04, len(after.y))
+    cut = _patches(landscape.field(rng, 140, (4, 12))[after.cells], felled)
+    bare = rng.choice(np.argsort(after.y)[: len(y) // 20], cut.sum())
+    spectral = (before.x != after.x).any(axis=0)
+    x[np.ix_(cut, spectral)], y[cut] = after.x[np.ix_(bare, spectral)], after.y[bare]
+    return before, replace(after, x=x, y=y)
+
+
+def scbi_dates(data):
+    table = pd.read_csv(data / "change-scbi/derived_quadrats.csv")
+    return _without_imagery(table[["gx", "gy"]].to_numpy(float), table["agb_2008"], table["agb_2018"])
+
+
+def fia_dates(data):
+    table = pd.read_csv(data / "change-fia-ri/derived_pairs.csv")
+    places = table[["LON", "LAT"]].to_numpy() * [83_000, 111_000]
+    return _without_imagery(places, table["agb_t_ha_1"], table["agb_t_ha_2"])
+
+
+def _without_imagery(places, *dates):
+    """The features are noise, drawn anew for each date."""
+    rng = np.random.default_rng(17)
+    return [Population(rng.normal(size=(len(y), 6)), y.to_numpy(), places, places[:, 0]) for y in dates]
+
+
+def _patches(field, share):
+    return field < np.quantile(field, share)
 
 
 def _cells(truth, **rasters):

@@ -15,6 +15,7 @@ from forestmass.notices import assume, phrase, warn
 from forestmass_tiles.grid import Array
 
 DATES = ("before", "after")
+MIN_EXPLAINED = 0.1  # a poorer model would only add its noise to the change
 SCALE_SE = 0.5  # of a map's contrasts, where no plots can check them
 
 
@@ -50,6 +51,10 @@ def estimate_change(
 ) -> ChangeEstimate:
     """The map's first two outputs are the dates. The arrays are (plot, date), and NaN where there is no value."""
 
+    if _explained(observed, predicted) < MIN_EXPLAINED:
+        assume("estimate.without_map")
+        totals, predicted = totals.recast(np.zeros((2, 2))), predicted * 0
+
     def estimate(totals: MapTotals, observed: Array, dates: list[int], contrast: list[int]) -> Estimate:
         sample = Sample.of(layout, observed[:, dates], predicted[:, dates], totals.region.mean[dates, 0])
         sample, weights = replace(sample, contrast=np.array(contrast, float)), np.zeros(2)
@@ -81,6 +86,13 @@ def estimate_change(
     levelled[twice, 1] -= change.mean.value * (spans[twice] / span - 1)
     rate = estimate(replace(totals, zones=None, types=None), levelled, [0, 1], [-1, 1]).mean
     return replace(result, years=span, per_year=replace(rate, value=change.mean.value).times(1 / span))
+
+
+def _explained(observed: Array, predicted: Array) -> float:
+    """The held-out R² of the stocks. That of the change would condemn a good map wherever no plot was felled."""
+    known = np.isfinite(observed + predicted)
+    spread = observed[known].var() if known.any() else 0
+    return float(1 - np.mean((observed - predicted)[known] ** 2) / spread) if spread else 0.0
 
 
 def _of_contrast(

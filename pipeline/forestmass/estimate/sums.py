@@ -31,9 +31,9 @@ class MapSums:
         return MapSums(*(part[..., domains] for part in self._parts))
 
     def recast(self, weights: Array, offset: float) -> "MapSums":
-        """Of the one map offset + weights·outputs. Its single feature is that map."""
-        total = weights @ self.total[: len(weights)] + offset * self.mapped_ha
-        return replace(self, total=total[None], features=np.array([self.mapped_ha, total]))
+        """Of the maps offset + weights·outputs, one for each row of weights. They are also its features."""
+        total = np.atleast_2d(weights) @ self.total[: weights.shape[-1]] + offset * self.mapped_ha
+        return replace(self, total=total, features=np.vstack([self.mapped_ha, total]))
 
     @property
     def _parts(self) -> list[Array]:
@@ -80,7 +80,7 @@ class MapTotals:
     ground_m: Array  # Earth-centred positions of a sample of the mapped pixels
 
     def recast(self, weights: Array, offset: float = 0.0) -> "MapTotals":
-        """The sums of the one map offset + weights·outputs, such as a difference of two dates."""
+        """The sums of the map offset + weights·outputs, such as a difference of two dates."""
 
         def domains(each: Domains | None) -> Domains | None:
             return each and replace(each, sums=each.sums.recast(weights, offset))

@@ -1,0 +1,1 @@
+"""How often the intervals hold the truth, over repeated surveys of known forests."""
