@@ -1,22 +1,24 @@
 """How often the 95% intervals hold the truth, over repeated surveys of known forests.
 
-usage: python -m benchmarks.coverage [--draws 500] [--only REGEX] [--ridge] [--jobs N] [--bootstrap]
+usage: python -m benchmarks.coverage [--draws 500] [--only REGEX] [--ridge] [--jobs N] [--keep DIR] [--bootstrap]
 All but the synthetic forests need the public data in ../shared/data. Exits with 1 if a bar is missed.
 """
 
 import argparse
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from benchmarks.coverage.cases import bootstrap_cases, cases
+from benchmarks.coverage.forests import Forests
 from benchmarks.coverage.ground import fit_ridge
 from benchmarks.populations import DATA
 from forestmass.network.recipes import fit_robust
 
-ZONES_RATIO, MOST_ON_AVERAGE = "zones' RMSE / map's", 0.85
+ZONES_RATIO, MOST_ON_AVERAGE = "RMSE of small zones / map's", 0.85
 
 
 def main():
@@ -27,9 +29,14 @@ def main():
     parser.add_argument("--ridge", action="store_true", help="let ridge regression stand in for the network")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--bootstrap", action="store_true", help="check the model-based variance instead")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder to keep the populations in, and to read them from"
+    )
     given = parser.parse_args()
-    listed = (bootstrap_cases if given.bootstrap else cases)(DATA if DATA.is_dir() else None)
+    listed = (bootstrap_cases if given.bootstrap else cases)(Forests(DATA, given.keep))
     chosen = [case for case in listed if re.search(given.only, case.name)]
+    for case in chosen if given.keep else ():  # here, so that no two workers write one file
+        case.forest()
     recipe, seeds = fit_ridge if given.ridge else fit_robust, given.first_seed + np.arange(given.draws)
     results = Parallel(given.jobs, return_as="generator")(delayed(c.measure)(recipe, seeds) for c in chosen)
     missed, zones = [], []

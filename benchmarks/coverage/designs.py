@@ -38,7 +38,7 @@ class Survey:
 
     @cached_property
     def zones(self):
-        counts = {"large zones": 16, "small zones": 256} if self.forest.cell_m else {"small zones": 64}
+        counts = {"large zones": 16, "small zones": 256} if self.forest.cell_m else {"groups of stands": 64}
         return {name: self._blocks(count) for name, count in counts.items()}
 
     @cached_property

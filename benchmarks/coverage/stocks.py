@@ -102,9 +102,9 @@ def _domains(survey, run):
     for name, code in survey.zones.items():
         zones, truth = run.estimate("random", zones=code).domains["zones"].mean, _true_means(y, code)
         found[name] = holds(zones, truth).mean()
-        if name == "small zones":
+        if name != "large zones":
             errors = zones.value - truth, _true_means(run.mapped, code) - truth
-            found["zones' RMSE / map's"] = [np.sqrt(np.mean(error**2)) for error in errors]
+            found[f"RMSE of {name} / map's"] = [np.sqrt(np.mean(error**2)) for error in errors]
     return found
 
 
