@@ -167,8 +167,8 @@ def test_the_command_reports_every_problem_at_once(survey, plots, changed, tmp_p
         "Did you mean seed?",
         "is negative",
         "repeated plot id",
-        "lost.gpkg: no such",
         "lost.tif: no such",
+        "lost.gpkg: no such",
     ]
     causes += ["--dem-nodata -9999", "DEM misses", "several classes"]
     errors = [line for line in result.stderr.splitlines() if line.startswith("Error: ")]
@@ -191,4 +191,4 @@ def test_limits_of_a_training_table(tmp_path, shape, message):
     values = np.random.default_rng(0).integers(1, 300, shape)
     np.savetxt(tmp_path / "t.csv", values, "%d", ",", header=header, comments="")
     with pytest.raises(InputError, match=message):
-        forestmass.train(tmp_path / "t.csv", out=tmp_path / "out")
+        forestmass.train(tmp_path / "t.csv", features=header.partition(",")[2], out=tmp_path / "out")

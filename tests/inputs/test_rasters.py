@@ -53,7 +53,7 @@ def in_utm(survey, tmp_path_factory):
 @pytest.mark.parametrize("form", GRIDS)
 def test_the_total_and_slopes_are_those_of_utm(survey, in_utm, tmp_path, form, keys):
     moved = {key: regridded(survey[key], tmp_path, *GRIDS[form]) for key in keys}
-    summary, slopes = mapped(tmp_path, survey | moved)
+    summary, slopes = mapped(tmp_path, survey | moved | {"dem_unit": "m"})
     # Regridding moves the edge of so small a scene by up to 1% of its area.
     assert summary["area_ha"]["region"] == pytest.approx(90 * 90 * 0.09, rel=0.01)
     assert summary["map_mean"] == pytest.approx(in_utm[0]["map_mean"], rel=0.003)

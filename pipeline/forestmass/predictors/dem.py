@@ -69,13 +69,16 @@ def trim_feather(metres: Array, fill_m: float, grid: Grid) -> None:
     """Widen the voids over pixels that fall towards the fill value more steeply than ground can."""
     wall_m = max(2 * float(central_pixel(grid).height), MIN_WALL_M)
     void = np.isnan(metres)
-    for _ in range(FEATHER if void.any() else 0):
+    for ring in range(FEATHER if void.any() else 0):
         rows, cols = np.nonzero((grown(void) & ~np.isnan(metres))[1:-1, 1:-1])
         away = np.abs(
             metres[rows + np.arange(3)[:, None, None], cols + np.arange(3)[:, None]] - np.float64(fill_m)
         )
-        blended = np.fmax.reduce(away, axis=(0, 1)) - away[1, 1] > wall_m
+        farthest = np.fmax.reduce(away, axis=(0, 1))
+        # A rim begins with a good share of the whole way from the fill to the ground.
+        blended = farthest - away[1, 1] > np.maximum(wall_m, 0 if ring else farthest / (2 * FEATHER))
         if not blended.any():
             return
+        void = np.zeros_like(void)
         void[rows[blended] + 1, cols[blended] + 1] = True
         metres[void] = np.nan

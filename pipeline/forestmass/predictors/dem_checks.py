@@ -67,7 +67,7 @@ def _check_range(raster: Raster, patches: Array, unit: str | None) -> None:
 
 def _check_voids(raster: Raster, patches: Array, unit: str | None) -> None:
     lowest = np.nanmin(patches)
-    if lowest <= 0 and _is_walled_in(patches, lowest, float(central_pixel(raster.grid).height)):
+    if lowest <= 0 and _is_walled_in(raster, patches, lowest):
         fill = f"{_stored(raster, lowest, unit):g}"
         raise InputError(
             f"{raster.path}: the DEM drops from high ground straight to {fill}, which looks like fill that "
@@ -80,25 +80,24 @@ def _check_voids(raster: Raster, patches: Array, unit: str | None) -> None:
     for patch in trimmed:
         trim_feather(patch, raster.nodata * METRES[unit or "m"], raster.grid)
     blended = rim & np.isnan(trimmed)
-    if blended.sum() > rim.sum() / 3 and np.median(patches[blended]) < 0.9 * np.nanmin(
-        trimmed, initial=np.inf
-    ):
+    if blended.sum() > rim.sum() / 3 and np.median(patches[blended]) < 0.9 * np.nanquantile(trimmed, 0.05):
         raise InputError(
             f"{raster.path}: the DEM's edges are blended with its nodata, and fall away as no ground does. "
             f"Set --dem-nodata {raster.nodata:g} to trim them, or --dem-nodata nan if they are cliffs."
         )
 
 
-def _is_walled_in(patches: Array, level: float, pixel_m: float) -> bool:
+def _is_walled_in(raster: Raster, patches: Array, level: float) -> bool:
     """Whether three quarters of the ground around a level rises like a wall, at once or within a feathered rim."""
-    reached = patches == level
+    reached, usual_rise = patches == level, np.tan(np.radians(_slopes(raster, patches)[0]))
+    step_m = max(1.2, 3 * usual_rise) * float(central_pixel(raster.grid).height)
     for distance in range(1, 9):
         wider = grown(reached)
         rise = patches[wider & ~reached] - level
         rise, reached = rise[~np.isnan(rise)], wider
         if len(rise) < 4:
             return False
-        wall_m = max(1.2 * distance * pixel_m, MIN_WALL_M)
+        wall_m = max(distance * step_m, MIN_WALL_M)
         if np.quantile(rise, 0.25) > (min(wall_m, CLIFF_M) if distance == 1 else wall_m):
             return True
     return False

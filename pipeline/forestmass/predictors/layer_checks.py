@@ -158,4 +158,7 @@ def _holds_codes(layer: ExtraLayer, band: BandSample) -> bool:
         return bool(unordered or (in_patches and not (is_scale and steps[0] == 1 and values[0] > 1)))
     if len(values) <= SOME_CLASSES:
         return bool(in_patches and not (is_scale and steps[0] > 1) and (unordered or np.median(steps) > 4))
-    return bool(in_patches and unordered and (np.ptp(values) > 10 * len(values) or values[1] >= 1e7))
+    in_families = (
+        np.median(steps) == 1 and steps.max() > 20 and np.ptp(values) > 3 * len(values)
+    )  # 111, 112, 211
+    return bool(in_patches and unordered and (in_families or values[1] >= 1e7))
