@@ -31,6 +31,14 @@ class Survey:
     lat: Array
     trees: PlotBiomass | None
 
+    @property
+    def year_span(self) -> list[float] | None:
+        """The first and the last survey date, as decimal years, if any is known."""
+        years = self.plots.years
+        if years is None or np.isnan(years).all():
+            return None
+        return [float(np.nanmin(years)), float(np.nanmax(years))]
+
     def in_file_order(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """Columns with an entry a plot, in the order of the user's rows."""
         rows = sorted(range(len(self.lon)), key=self.plots.table.row_number)

@@ -118,7 +118,7 @@ def table_inputs(
             f"{table.path}: '{measured.header}' is the target, and cannot be among --features too."
         )
     columns = feature_columns(table, names)
-    complete = np.isfinite([measured.values, *columns.values()]).all(axis=0)
+    complete = np.asarray(np.isfinite([measured.values, *columns.values()]).all(axis=0))
     if not complete.all():
         warn("plots.blank_rows", file=table.path.name, count=int((~complete).sum()))
     places = degrees_if_any(table)

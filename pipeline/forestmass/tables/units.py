@@ -177,7 +177,7 @@ def split_header(header: str) -> Heading:
         remarks.append(mass[0])
     if prefix and (unit or "株" in name):
         per_area = lookup((unit.name if unit else "株") + (prefix[1] or prefix[2]))
-        unit = replace(per_area, substance=unit and unit.substance) if per_area else unit
+        unit = replace(per_area, substance=unit.substance if unit else None) if per_area else unit
     elif prefix:
         unit = lookup(prefix[1] or prefix[2])
     return Heading(name, unit, ", ".join(remarks))

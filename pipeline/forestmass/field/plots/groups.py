@@ -105,7 +105,8 @@ def _gaps(lengths: Floats) -> list[int]:
     in_gap = np.searchsorted(lengths, _GAP * step, "right") - count
     groups, chance = len(lengths) + 1 - count, 1 / _GAP
     fits = (short > 0) & (step <= MAX_STEP_M) & (2 * in_gap <= short) & (3 * in_gap <= groups)
-    count, short, in_gap, step, following = (each[fits] for each in (count, short, in_gap, step, following))
+    count, short, in_gap = count[fits], short[fits], in_gap[fits]
+    step, following = step[fits], following[fits]
     share = short / (short + in_gap)
     evidence = short * np.log(share / chance) + in_gap * np.log(np.maximum(1 - share, 1e-9) / (1 - chance))
     plainness = short * np.log(following / step)

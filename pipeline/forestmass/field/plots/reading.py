@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -67,7 +68,9 @@ class Plots:
 
     def take(self, rows: Sequence[int]) -> "Plots":
         """These plots, in this order."""
-        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         clusters = self.clusters and [self.clusters[row] for row in rows]
         ids = [self.ids[row] for row in rows]
         return replace(self, table=self.table.take(rows), ids=ids, clusters=clusters, **arrays)

@@ -201,7 +201,7 @@ def _quantity(table: Table, header: str, result: str, unit: str | None, stated: 
                 "Set --unit, or leave out --quantity."
             )
         return None
-    by_unit, named = given and given.substance, named_quantity(header)
+    by_unit, named = given.substance if given else None, named_quantity(header)
     if stated and by_unit not in (None, stated):
         raise InputError(f"--unit {unit} is {by_unit}, and --quantity is {stated}. Correct one of them.")
     if stated := stated or by_unit:

@@ -98,9 +98,9 @@ def read_columns(
 ) -> tuple[Visit, Visit]:
     """Both visits. One that has no column is all NaN."""
     problems, targets, blank = Problems(), {}, np.full(len(table), np.nan)
-    for header in filter(None, pair):
+    for name in filter(None, pair):
         with problems.gather():
-            targets[header] = read_target(table, header, options.unit, options.quantity, extent)
+            targets[name] = read_target(table, name, options.unit, options.quantity, extent)
     problems.raise_any()
     if len({(target.unit, target.quantity) for target in targets.values()}) > 1:
         kinds = " and ".join(f"{target.quantity or 'values'} in {target.unit}" for target in targets.values())

@@ -75,7 +75,10 @@ def read_visits(
     values = first.target.values, second.target.values
     plots = replace(plots, observed=np.where(np.isnan(values[1]), *values), years=None)
     survey, rows = arrange(
-        plots, options, censuses.after if censuses else None, [*np.float32(values), first.years, second.years]
+        plots,
+        options,
+        censuses.after if censuses else None,
+        [*np.array(values, np.float32), first.years, second.years],
     )
     counts = Counter(zip(*np.isfinite(values).tolist(), strict=True))
     log.info(

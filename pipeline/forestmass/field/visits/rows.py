@@ -110,7 +110,8 @@ def _by_position(plots: Plots, pairs: Rows, positions_m: Floats) -> Rows:
     near = shapely.STRtree(shapely.points(there)).query(shapely.points(here), "dwithin", SAME_PLACE_M)
     apart_m = np.linalg.norm(here[near[0]] - there[near[1]], axis=1)
     near = near[:, np.argsort(apart_m, kind="stable")[: np.count_nonzero(apart_m <= SAME_PLACE_M)]]
-    mutual = near[:, np.intersect1d(*(np.unique(side, return_index=True)[1] for side in near))]
+    of_early, of_late = (np.unique(side, return_index=True)[1] for side in near)
+    mutual = near[:, np.intersect1d(of_early, of_late)]
     if mutual.size:
         assume("plots.paired_by_place", file=plots.path.name, count=mutual.shape[1], metres=SAME_PLACE_M)
     pairs[early[mutual[0]], 1] = pairs[late[mutual[1]], 1]
