@@ -151,7 +151,6 @@ def test_a_killed_search_is_finished_by_the_same_command(season, api, total, tmp
         while run.poll() is None and not any(start for _, _, _, start, _ in list(web.log)):
             time.sleep(0.005)  # until the first block of pixels has been asked for
         run.kill()
-    print(web.log, words)
     assert run.returncode and not (tmp_path / "out/summary.json").exists()
     done = cli(*words)
     assert done.returncode == 0, done.stderr

@@ -118,4 +118,4 @@ def _hull(seen: Array) -> Array:
     ends = [seen[rows].argmax(axis=1), seen.shape[1] - 1 - seen[rows, ::-1].argmax(axis=1)]
     hull = shapely.multipoints(np.column_stack([np.concatenate(ends), np.tile(rows, 2)])).convex_hull
     shapely.prepare(hull)
-    return seen | np.asarray(shapely.intersects_xy(hull, *np.indices(seen.shape)[::-1]))
+    return np.asarray(seen | shapely.intersects_xy(hull, *np.indices(seen.shape)[::-1]))

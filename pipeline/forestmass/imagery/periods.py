@@ -52,7 +52,7 @@ def periods_of(options: ImageryOptions) -> dict[str, Period | None]:
 
 def _seasons(texts: Sequence[str]) -> dict[str, Period]:
     """The periods of `--season NAME=FROM/TO`, in the order of their names."""
-    seasons = {}
+    seasons: dict[str, Period] = {}
     for text in texts:
         name, _, period = (part.strip() for part in text.partition("="))
         if not (period and re.fullmatch(r"\w+", name)):

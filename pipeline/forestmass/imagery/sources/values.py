@@ -42,7 +42,8 @@ def patches(grid: Grid, region: Region | None = None, count: int = 5, size: int 
     """Small windows spread over a grid, or over its part in a region, from the middle outwards."""
     part = grid.window
     if region:
-        cols, rows = grid.pixels(*shapely.get_coordinates(region.outline.convex_hull).T, region.crs)
+        easting, northing = shapely.get_coordinates(region.outline.convex_hull).T
+        cols, rows = grid.pixels(easting, northing, region.crs)
         part = overlap(around(*np.clip(np.nan_to_num([cols, rows]), -1e9, 1e9)), part) or part
     steps = sorted((np.arange(count) + 0.5) / count, key=lambda step: abs(step - 0.5))
     corners = dict.fromkeys(
