@@ -211,3 +211,11 @@ def test_a_model_of_seasons_is_stored_and_used_again(tmp_path, forest):
     assert '"seasons"' in json.dumps(json.loads((tmp_path / "a" / "model.json").read_text()))
     with pytest.raises(InputError, match="dry_nir"):
         forestmass.predict(tmp_path / "a", out=tmp_path / "c", **site)
+
+
+def test_an_hls_stack_is_told_by_its_fmask(tmp_path, read):
+    fmask = np.where(np.indices((40, 50))[0] < 5, 66, 64)
+    path = made.stack(
+        tmp_path / "export.tif", np.float32([*VALUES, fmask]), ["B2", "B3", "B4", "B5", "B6", "B7", "Fmask"]
+    )
+    made.assert_same(read(path), np.where(fmask == 64, VALUES, np.nan))

@@ -121,7 +121,11 @@ class Search:
             client = Client.open(url, stac_io=io, timeout=TIMEOUT_S)
             for box in self.area.boxes:
                 search = client.search(
-                    collections=list(self.collections), bbox=box, datetime=days, limit=most or _PAGE, max_items=most
+                    collections=list(self.collections),
+                    bbox=box,
+                    datetime=days,
+                    limit=most or _PAGE,
+                    max_items=most,
                 )
                 yield from search.pages_as_dicts()
 

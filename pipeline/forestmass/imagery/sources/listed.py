@@ -170,9 +170,9 @@ def gigabytes(items: Sequence[Item], area: Area | None) -> float:
 
 def say_what_is_ahead(deliveries: Sequence[Delivery], area: Area | None) -> None:
     """Log how many scenes there are, and how large, before any is opened."""
-    size = gigabytes([delivery.item for delivery in deliveries if delivery.item], area)
+    size = max(round(gigabytes([each.item for each in deliveries if each.item], area), 3), 0.001)
     verb = "fetch" if any(is_remote(delivery.files[0].address) for delivery in deliveries) else "read"
-    log.info("%d scene%s, with about %.2g GB to %s", len(deliveries), "s" * (len(deliveries) > 1), size, verb)
+    log.info("%d scene%s, with about %.3g GB to %s", len(deliveries), "s" * (len(deliveries) > 1), size, verb)
 
 
 def listed_tiles(address: str, options: ImageryOptions, area: Area | None, year: int | None) -> list[File]:

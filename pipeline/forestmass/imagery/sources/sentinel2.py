@@ -94,7 +94,7 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
     size = 10 if hints.resolution and hints.resolution < 20 else 20
     layers = _at_resolution(layers, size)
     quality = ((flags, SCL),) if (flags := _classes(layers)) else ()
-    has_narrow = bool({"b8a", "nir"} & set(layers.keys))
+    has_narrow = bool({"b8a", "nir"} & set(layers.keys)) or "b8" not in layers.keys
     numbers = NUMBERS if has_narrow else NUMBERS | {"nir": "B08"}
     if layers.is_stack:
         bands = bands_of(layers, numbers, quality, hints)

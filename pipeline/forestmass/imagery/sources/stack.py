@@ -5,7 +5,7 @@ from dataclasses import replace
 from forestmass.errors import InputError
 from forestmass.imagery.periods import dates_in
 from forestmass.imagery.scene import BANDS, Asset, Scene
-from forestmass.imagery.sources.source import Hints, Layers, Source
+from forestmass.imagery.sources.source import Hints, Layers, Source, key_of
 from forestmass.imagery.sources.values import (
     Quality,
     is_out_of_order,
@@ -22,11 +22,9 @@ from forestmass_tiles.grid import Array
 def bands_of(layers: Layers, numbers: dict[str, str], quality: Quality, hints: Hints) -> dict[str, Asset]:
     """The bands by their words or a sensor's `numbers`; or six unnamed ones, if they have land's shape."""
     keys = set(layers.keys)
-    if keys & set(BANDS) or (
-        numbers and (keys & {number.lower() for number in numbers.values()} or not layers.is_stack)
-    ):
+    if keys & {*BANDS, *map(key_of, numbers.values())} or (numbers and not layers.is_stack):
         return layers.bands(numbers)
-    if len(layers.labels) - len(quality) == len(BANDS) and not keys & {"b8", "b11"}:
+    if len(layers.labels) == len(BANDS) and not quality and not keys & {"b8", "b11"}:
         bands = replace(layers, labels=BANDS).bands({})
         if looks_like_land(look_at(bands, quality, hints)):
             assume("imagery.band_order", scene=layers.name, bands=list(BANDS))
