@@ -115,6 +115,14 @@ class Scene:
         return Reason.CLOUD not in self.masks
 
     @property
+    def cloud_above(self) -> float | None:
+        """The brightness that stands in for a quality band, if none marks cloud."""
+        if Reason.CLOUD in self.masks:
+            return None
+        blue = self.bands["blue"]  # uncalibrated 8-bit counts of bare fields pass CLOUD_BRIGHT
+        return 2 * CLOUD_BRIGHT if blue.raster.dtype == "uint8" and not blue.offset else CLOUD_BRIGHT
+
+    @property
     def is_listed_remotely(self) -> bool:
         """Whether it is a STAC Item whose pixels would have to be fetched."""
         return self.item is not None and self.bands["red"].raster.is_remote

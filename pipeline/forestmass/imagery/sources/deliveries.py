@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from glob import escape
@@ -58,8 +58,10 @@ class Delivery:
     @property
     def source(self) -> Source:
         """The family of sensors that its name or its files' labels tell."""
-        told = f"{self.name} {self.item.description}" if self.item else self.name
-        return source_of(told, (file.label for file in self.files))
+        return self._source_with(file.label for file in self.files)
+
+    def _source_with(self, labels: Iterable[str]) -> Source:
+        return source_of(f"{self.name} {self.item.description}" if self.item else self.name, labels)
 
     @property
     def dates(self) -> Period | None:
@@ -152,8 +154,7 @@ class Delivery:
 
     def _scene(self, layers: Layers, own_labels: list[str], hints: Hints) -> Scene:
         metadata = [read for file in self.files if file.label == METADATA and (read := _if_there(file))]
-        told = f"{self.name} {self.item.description}" if self.item else self.name
-        source = source_of(told, [*own_labels, *layers.labels])
+        source = self._source_with([*own_labels, *layers.labels])
         scene = source.scene(replace(layers, metadata=metadata, item=self.item), hints)
         if item := self.item:
             record = item.record(file.label for file in self.files if file.label in item.assets)

@@ -24,6 +24,7 @@ _LEVEL1 = (2e-5, -0.1)
 _USUAL = {  # in the order that they are suggested
     AS_IS: "reflectance on 0-1",
     TEN_THOUSANDTHS: "reflectance x 10000",
+    (1e-3, 0.0): "reflectance x 1000",
     RAISED: "Sentinel-2 from baseline 04.00",
     _LEVEL1: "Landsat 8 or 9 Level-1 counts; better, keep their MTL file beside them",
     LEVEL2: "Landsat Collection 2 Level-2",
@@ -62,11 +63,11 @@ def stored_at(asset: Asset, grid: Grid, window: Window) -> Array:
     """A band's stored values at the pixels of a window, of its own grid or another."""
     raster = asset.raster
     if raster.grid == grid:
-        return raster.read(window, [asset.band])[0]  # type: ignore[no-any-return]
+        return np.asarray(raster.read(window, [asset.band])[0])
     down, across = np.indices((window.height, window.width)) + 0.5
     cols, rows = np.floor(raster.grid.pixels(*grid.crop(window).world(across, down), grid.crs)).astype(int)
     part = Window(int(cols.min()), int(rows.min()), int(np.ptp(cols)) + 1, int(np.ptp(rows)) + 1)
-    return raster.read(part, [asset.band])[0][rows - part.row_off, cols - part.col_off]  # type: ignore[no-any-return]
+    return np.asarray(raster.read(part, [asset.band])[0][rows - part.row_off, cols - part.col_off])
 
 
 def clear_values(
@@ -150,7 +151,8 @@ def likely(sample: Array) -> str:
         return "--scale 0.004 (8-bit counts), or 0.01 for percentages"
     hazy = np.median(sample[0] - sample[1]) > 0  # the air makes blue brighter than green
     for (scale, offset), what in _USUAL.items():
-        unlikely = ((scale, offset) == _LEVEL1 and not hazy) or (scale == 1e-4 and low > 5000)
+        too_high = scale == 1e-4 and low > 5000
+        unlikely = too_high or (offset > 0 and low >= 0) or ((scale, offset) == _LEVEL1 and not hazy)
         if not unlikely and not fault(sample, (scale, offset)):
             return f"--scale {scale:g}{f' --offset {offset:g}' * bool(offset)} ({what})"
     return "none of the usual ones. Look up the product's, and set --scale and --offset"
