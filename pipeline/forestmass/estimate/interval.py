@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 LEVEL = 0.95
+CO2_PER_CARBON = 44 / 12
 MAX_SKEW = 0.35  # near 0.5, Hall's cubic is flat and its inverse runs away
 Number: TypeAlias = Any  # a float, or an array with an entry for each domain
 
@@ -41,9 +42,11 @@ class Figure:
         return replace(self, value=self.value + value, variance=self.variance + variance)
 
     def bounds(self, level: float = LEVEL) -> tuple[Number, Number]:
-        """Student's interval, shifted for skew by Hall's (1992) transformation.
+        """Student's interval, lengthened on the side of the skew by Hall's (1992) transformation.
 
         With γ the figure's skewness, t + γt²/3 + γ²t³/27 + γ/6 is taken to follow Student's distribution.
+        γ is first shrunk by the variance that it has in a normal sample, 6/n². The other side keeps its length:
+        where errors have two long tails, a sample's skew often points the wrong way.
 
         >>> [round(float(end), 2) for end in Figure(10, 1, 44).bounds()]
         [7.98, 12.02]
@@ -52,13 +55,16 @@ class Figure:
 
         distinct, which = np.unique(self.df, return_inverse=True)
         quantile = stdtrit(distinct, (1 + level) / 2)[which].reshape(np.shape(self.df))
-        skew = np.clip(self.third / np.maximum(self.se**3, 1e-300), -MAX_SKEW, MAX_SKEW)
+        skew = self.third / np.maximum(self.se**3, 1e-300)
+        kept = np.maximum(1 - 6 / np.maximum((skew * (self.df + 1)) ** 2, 6), 0)
+        skew = np.clip(kept * skew, -MAX_SKEW, MAX_SKEW)
 
-        def end(t: Number) -> Number:
+        def inverse(t: Number) -> Number:
             root = np.cbrt(1 + skew * (t - skew / 6))  # 3(root - 1)/γ, written so that γ may be zero
-            return self.value - self.se * 3 * (t - skew / 6) / (root**2 + root + 1)
+            return 3 * (t - skew / 6) / (root**2 + root + 1)
 
-        return end(quantile), end(-quantile)
+        below, above = np.maximum(inverse(quantile), quantile), np.maximum(-inverse(-quantile), quantile)
+        return self.value - below * self.se, self.value + above * self.se
 
 
 @dataclass(frozen=True)

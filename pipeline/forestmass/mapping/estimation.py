@@ -17,8 +17,6 @@ from forestmass.model.stored import Model
 from forestmass.notices import warn
 from forestmass.options.estimate import EstimateOptions, check_estimate_options
 
-Estimates = Estimate
-
 
 def quantity_of(unit: str, kind: str | None, floor: float | None, options: EstimateOptions) -> Quantity:
     """What is estimated, with the options that say how to report it."""

@@ -30,7 +30,7 @@ class Fitted:
 def fit_model(plots: PlotSet, options: FitOptions, *, full_diagnostics: bool) -> Fitted:
     """Fit by the chosen recipe, and say how accurate the model is on plots held out."""
     fit = plots.training.fit(options.recipe, options.seed)
-    model, features = _model(plots, fit, options, full_diagnostics), plots.features
+    model, features = stored_model(plots, fit, options, full_diagnostics), plots.features
     announce_accuracy(model)
     held_out, fold = np.full(len(features.reason), np.nan), np.full(len(features.reason), None, object)
     held_out[features.usable] = fit.held_out[:, 0]
@@ -47,7 +47,8 @@ def fit_model(plots: PlotSet, options: FitOptions, *, full_diagnostics: bool) ->
     return Fitted(model, Evidence(plots.design, held_out), features.survey.in_file_order(table))
 
 
-def _model(plots: PlotSet, fit: Fit, options: FitOptions, full_diagnostics: bool) -> Model:
+def stored_model(plots: PlotSet, fit: Fit, options: FitOptions, full_diagnostics: bool) -> Model:
+    """The fit as a model, with what it records of its plots."""
     survey, training = plots.features.survey, plots.training
     notes: dict[str, Any] = {
         "diagnostics": diagnose(training, fit, options.recipe, options.seed, full=full_diagnostics)

@@ -10,7 +10,7 @@ from forestmass.estimate.model_based import ErrorModel, MapErrors
 from forestmass.model.applicability import Applicability
 from forestmass.model.pixels import PixelInterval
 from forestmass.network.recipes import Fit
-from forestmass.network.ridge import left_out_errors
+from forestmass.network.ridge import fit_ridge
 from forestmass_tiles.grid import Array
 
 
@@ -116,13 +116,8 @@ class Calibration:
 def _penalty(x: Array, observed: Array) -> float:
     """The ridge penalty, on standardised features, with the least leave-one-out error."""
     spread = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
-    frame, singular, _ = np.linalg.svd((x - x.mean(axis=0)) / spread, full_matrices=False)
-
-    def squared_error(penalty: float) -> float:
-        hat = frame * singular**2 / (singular**2 + penalty)
-        return float((left_out_errors(observed - observed.mean(), hat, frame, np.arange(len(x))) ** 2).sum())
-
-    return min(np.geomspace(1, 10 * len(x), 20).tolist(), key=squared_error)
+    z, penalties = (x - x.mean(axis=0)) / spread, np.geomspace(1, 10 * len(x), 20)
+    return float(fit_ridge(z, observed - observed.mean(), np.arange(len(x)), penalties)[2])
 
 
 def _arrays(body: dict[str, Any]) -> dict[str, Any]:

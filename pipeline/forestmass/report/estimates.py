@@ -4,14 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from forestmass.estimate.change import ChangeEstimate
-from forestmass.estimate.interval import Figure, Quantity
+from forestmass.estimate.interval import CO2_PER_CARBON, Figure, Quantity
 from forestmass.estimate.region import Estimate
 
 Summary = dict[str, Any]
-CO2_PER_CARBON = 44 / 12
 
 
-def estimate_summary(estimate: Estimate, _model: object = None) -> Summary:
+def estimate_summary(estimate: Estimate) -> Summary:
     """The `estimate`, and beside it its parts, its sources of error and its carbon."""
     return {"estimate": _headline(estimate), "design": estimate.design} | _details(estimate)
 
@@ -117,15 +116,9 @@ def _error_sources(estimate: Estimate) -> Summary:
         "forest_area": not counted,
         "change_since_survey": True,
         "carbon_fraction": quantity.unit == "t/ha" and quantity.kind == "biomass",
+        "root_shoot": bool(quantity.root_shoot),
     }
     return {
-        "included": [
-            *(
-                name
-                for name in sources
-                if name not in ("beyond_mask", "outside_applicability", "plots_elsewhere")
-            ),
-            *(["forest_area"] if counted else []),
-        ],
+        "included": [*sources, *(["forest_area"] if counted else [])],
         "not_included": [name for name, applies in left_out.items() if applies],
     }
