@@ -7,6 +7,7 @@ Needs the public data in ../shared/data. Exits with 1 if a bar is missed.
 import argparse
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +29,14 @@ WORST, AVERAGE = 5.0, 2.0  # per cent above the better of ridge and forest
 SETS = {"Tally Lake, m³/ha": tally_lake, "Bartlett, t/ha": bartlett, "Foster, m": foster}
 
 
+def nearly_linear(data):
+    """Synthetic: Tally Lake's features, with a response that is linear in them but for a slight bend. R² is 0.8."""
+    forest, rng = tally_lake(data), np.random.default_rng(0)
+    index = StandardScaler().fit_transform(forest.x) @ rng.normal(size=forest.x.shape[1])
+    index /= index.std()
+    return replace(forest, y=200 + 40 * (index + 0.05 * index**2 + rng.normal(0, 0.5, len(index))))
+
+
 def models(seed):
     return {
         "ridge": make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 3, 20))),
@@ -47,9 +56,9 @@ def mean_rmse(forest, plots, seeds):
     return pd.DataFrame(rows).mean()
 
 
-def compare(data, seeds, sizes=(45, 150)):
+def compare(data, seeds, sizes=(45, 150), sets=SETS):
     """Mean RMSEs by size and set, and the default's excess over the baselines in per cent."""
-    sets = {name: load(data) for name, load in SETS.items()}
+    sets = {name: load(data) for name, load in sets.items()}
     table = pd.DataFrame({(n, name): mean_rmse(sets[name], n, seeds) for n in sizes for name in sets}).T
     rivals = {"ridge": table["ridge"], "forest": table["forest"]}
     rivals["better"] = np.minimum(*rivals.values())
@@ -100,8 +109,13 @@ def main():
         sys.exit(f"{DATA} is absent.")
     if given.times:
         return quick_enough(DATA)
-    table = compare(DATA, range(given.first_seed, given.first_seed + given.splits))
+    seeds = range(given.first_seed, given.first_seed + given.splits)
+    table, linear = (
+        compare(DATA, seeds),
+        compare(DATA, seeds, sets={"Synthetic, nearly linear": nearly_linear}),
+    )
     print(table.round(2).to_string(), table.filter(like="over").groupby(level=0).mean().round(2), sep="\n\n")
+    print(f"\n{linear.round(2).to_string()}")
     return meets_bars(table)
 
 

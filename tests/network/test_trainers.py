@@ -50,6 +50,7 @@ def test_conjugate_gradients_solve_a_quadratic_in_about_k_steps(name, k):
     def quadratic(w):
         return (w - best) @ hessian @ (w - best) / 2, hessian @ (w - best)
 
+    quadratic.error = lambda w: quadratic(w)[0]
     *_, (weights, _) = islice(TRAINERS[name].epochs(quadratic, np.zeros(k)), k + 2)
     assert weights == pytest.approx(best, abs=1e-5)
 

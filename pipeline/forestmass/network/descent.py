@@ -9,7 +9,14 @@ import numpy as np
 from forestmass.tables.numeric import Floats
 
 Epochs = Iterator[tuple[Floats, float]]
-Objective = Callable[[Floats], tuple[float, Floats]]
+DECREASE, CURVATURE = 0.001, 0.1  # c1 and c2 of the Wolfe conditions
+
+
+class Objective(Protocol):
+    """An error in the weights. A call gives it with its gradient, which takes twice as long as `error` alone."""
+
+    def __call__(self, weights: Floats, /) -> tuple[float, Floats]: ...
+    def error(self, weights: Floats, /) -> float: ...
 
 
 class LeastSquares(Protocol):
@@ -68,17 +75,30 @@ def line_searches(objective: Objective, weights: Floats, new_turn: Callable[[], 
 
 
 def _search(objective: Objective, start: Point, direction: Floats, gain: float) -> Point | None:
-    """A lower point along `direction`, by SciPy's strong Wolfe search with c1 = 0.001 and c2 = 0.1."""
-    from scipy.optimize import line_search
-
+    """A lower point along `direction`, that meets the strong Wolfe conditions, by SciPy's search if need be."""
     slope = direction.dot(start.gradient)
     if not slope < 0 or start.gradient.dot(start.gradient) < 1e-20:
         return None
-    # SciPy keeps its first trial if that is near enough, which spoils conjugacy. So the first trial is the
-    # secant's zero, exact on a quadratic, from a probe that is sized to repeat the last epoch's `gain`.
-    probe = min(-2 * gain / slope, 1 / np.sqrt(direction.dot(direction))) * direction
-    flattening = 1 - direction.dot(objective(start.weights + probe)[1]) / slope
-    step, last = probe / max(flattening, 1e-4) if flattening > 0 else 2 * probe, start
+    # Conjugate directions need nearly exact searches. So the first trial is the lowest point of the parabola
+    # through a probe, which is sized to repeat the last epoch's `gain`.
+    reach = min(-2 * gain / slope, direction.dot(direction) ** -0.5)
+    change = objective.error(start.weights + reach * direction) - start.error
+    flattening = 2 * (1 - change / (reach * slope))
+    step = direction * (reach / max(flattening, 1e-4) if flattening > 0 else 2 * reach)
+    weights, descent = start.weights + step, step.dot(start.gradient)
+    trial = Point(weights, *objective(weights))
+    if (
+        trial.error < start.error + DECREASE * descent
+        and abs(step.dot(trial.gradient)) <= -CURVATURE * descent
+    ):
+        return trial
+    return _wolfe_search(objective, start, step)
+
+
+def _wolfe_search(objective: Objective, start: Point, step: Floats) -> Point | None:
+    from scipy.optimize import line_search
+
+    last = start
 
     def error(weights: Floats) -> float:
         nonlocal last
@@ -89,7 +109,7 @@ def _search(objective: Objective, start: Point, direction: Floats, gain: float) 
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         line_search(
             error, lambda _: last.gradient, start.weights, step, start.gradient, start.error,
-            c1=0.001, c2=0.1, maxiter=30,
+            c1=DECREASE, c2=CURVATURE, maxiter=30,
         )  # fmt: skip
     return last if last.error < start.error else None
 

@@ -12,6 +12,7 @@ from forestmass.tables.numeric import Floats
 TREES = 32
 CANDIDATES = 8  # random splits tried at a node
 DEPTH = 8
+SPLIT_ROWS = 500  # about as many of its plots choose a tree's splits, at most; all give the leaves' values
 
 
 def teach(
@@ -21,11 +22,14 @@ def teach(
     count = groups.max() + 1
     unseen = (rng.random((TREES, count)).argsort(axis=1) < max(1, count // 5))[:, groups]
     tree, row = np.nonzero(~unseen)
+    choosing = (
+        rng.random(len(row)) < SPLIT_ROWS * TREES / len(row) if len(row) > SPLIT_ROWS * TREES else slice(None)
+    )
     points = np.vstack([z, queries])
     node = np.repeat(np.arange(TREES)[:, None], len(points), axis=1)  # where each point is, in each tree
     starts = np.arange(len(points)) * z.shape[1]
     for _ in range(DEPTH):
-        feature, threshold = _best_splits(z, t, row, node[tree, row], rng)
+        feature, threshold = _best_splits(z, t, row[choosing], node[tree[choosing], row[choosing]], rng)
         splits = np.isfinite(threshold)
         if not splits.any():
             break

@@ -117,6 +117,11 @@ class SquaredError:
         gradient = (self.x1.T.dot(at_hidden), units.T.dot(at_output), self.x1[:, -1].dot(at_output))
         return float(np.vdot(residuals, residuals)) / residuals.size, np.concatenate(gradient, axis=None)
 
+    def error(self, weights: Floats) -> float:
+        """E alone."""
+        residuals = self.residuals(weights)
+        return float(residuals.dot(residuals)) / len(residuals)
+
     def residuals(self, weights: Floats) -> Floats:
         """Output minus target, in the order of the Jacobian's rows."""
         return (self.layers.forward(weights, self.x1)[1] - self.y).ravel()

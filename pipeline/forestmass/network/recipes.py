@@ -1,11 +1,12 @@
 """The ways to fit a model to plots: our default, and the Pu'er study's."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from forestmass.errors import InputError
 from forestmass.network.ensemble import Ensemble
@@ -45,7 +46,7 @@ def fit_robust(
     sizes = np.bincount(fold)
     hidden = int(np.clip(np.log2(len(x) / 2), *HIDDEN)) + y.shape[1] - 1
     # Threads only slow matrices this small, and their number would change the rounding.
-    with threadpool_limits(1, "blas"):
+    with _thread_pools().limit(limits=1, user_api="blas"):
         members = tuple(
             fit_member(x[fold != k], y[fold != k], labels[fold != k], hidden, rng)
             for k, rng in enumerate(np.random.default_rng(seed).spawn(len(sizes)))
@@ -65,6 +66,12 @@ def fit_paper(
 
 
 RECIPES: dict[str, Recipe] = {"robust": fit_robust, "paper": fit_paper}
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the loaded libraries takes a tenth as long as a small fit."""
+    return ThreadpoolController()
 
 
 def _checked(x: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> tuple[Floats, Floats, Labels]:

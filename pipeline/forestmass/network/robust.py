@@ -23,7 +23,7 @@ Teacher = Callable[[Floats, Floats, Labels, Floats, np.random.Generator], tuple[
 TEACHERS: dict[Teacher, float] = {ridge.teach: 0.1, smooth.teach: 0.3, forest.teach: 0.6}
 FIRMNESS = 10.0  # how firmly those shares are held, in plots' worth of squared error
 UNITS = "elliotsig"  # with tansig, tanh alone took a third of a map's time
-QUERIES = 600  # at least
+QUERIES = 600, 3000  # two a plot, within these limits
 JITTER = 0.6
 MARGIN = 0.25  # inputs are clipped this share of the range beyond it; clipping at it was less accurate
 EPOCHS = 80  # at most
@@ -51,10 +51,11 @@ def fit_member(x: Floats, y: Floats, groups: Labels, hidden: int, rng: np.random
 
 
 def _near(z: Floats, rng: np.random.Generator) -> Floats:
-    """Each plot moved by part of the difference between two others, which keeps features correlated."""
-    count = max(QUERIES, 2 * len(z))
+    """Plots moved by part of the difference between two others, which keeps features correlated."""
+    count = int(np.clip(2 * len(z), *QUERIES))
     moves = (rng.choice(z, count) - rng.choice(z, count)) * rng.uniform(0, JITTER, (count, 1))
-    return np.asarray(z[np.arange(count) % len(z)] + moves)
+    rows = np.arange(count) % len(z) if count >= len(z) else np.arange(count) * len(z) // count
+    return np.asarray(z[rows] + moves)
 
 
 def _blend(

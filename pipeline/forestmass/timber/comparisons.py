@@ -1,5 +1,6 @@
 """The timber study's four comparisons. Each varies one setting of a single network, with no weight decay."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,15 @@ def compare(inputs: Floats, shares: Floats, seed: int) -> dict[str, dict[str, li
     fold = random_folds(len(x), FOLDS, seed=seed)
     most = int(len(x) - np.bincount(fold).max())
     samples = sorted({max(4, round(share * most)) for share in SAMPLE_SHARES})
+
+    @cache  # the base trial is in every table
+    def errors_of(**trial: Any) -> list[list[float]]:
+        return [_errors(x, y, fold == k, trial, seed + k) for k in range(FOLDS)]
+
     tables = {}
     for setting, values in (VALUES | {"samples": tuple(samples)}).items():
         trials = [BASE | {"samples": most, setting: value} for value in values]
-        errors = [[_errors(x, y, fold == k, trial, seed + k) for k in range(FOLDS)] for trial in trials]
+        errors = [errors_of(**trial) for trial in trials]
         fitted, held_out = np.sqrt(np.mean(np.square(errors), axis=1)).T.round(5).tolist()
         tables[setting] = {setting: list(values), "fitted_rmse": fitted, "held_out_rmse": held_out}
     return tables

@@ -99,7 +99,7 @@ def read_labels(table: Table, header: str | None, key: Callable[[str], str] = st
     """A column as labels, one for all spellings with the same `key`. Blanks, or no column, give ""."""
     if header is None:
         return Labels([""], np.zeros(len(table), dtype=np.intp))
-    return as_labels(table.text(header), key)
+    return as_labels(table.labels(header), key)
 
 
 def as_labels(cells: Sequence[str], key: Callable[[str], str] = str) -> Labels:

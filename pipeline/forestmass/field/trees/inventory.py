@@ -116,7 +116,7 @@ def read_tree_list(
     dbh, dbh_cm, height_m = _sizes(table, options, mass_header)
     mass = masses.read_masses(table, mass_header, dbh, dbh_cm, options) if mass_header else None
     needed = mass.kg if mass else dbh_cm
-    species = columns.read_labels(table, _species_column(table, options), units.key)
+    species = _species(table, options)
     stems, is_expansion = _stems_column(table, options)
     counts = table.numbers(stems) if stems else np.ones(len(table))
     single = len(np.unique(plots.pairs(species))) == len(table)
@@ -204,11 +204,11 @@ def _leave_out(rows: Rows, reasons: dict[str, Rows]) -> tuple[Rows, dict[str, in
     return rows, counts
 
 
-def _species_column(table: Table, options: TreeOptions) -> str | None:
+def _species(table: Table, options: TreeOptions) -> Labels:
     """Two columns that could be the species matter only to equations by species, which then ask."""
-    if options.species is None and len(table.candidates(columns.SPECIES)) > 1:
-        return None
-    return columns.find_optional(table, columns.SPECIES, options.species)
+    unclear = options.species is None and len(table.candidates(columns.SPECIES)) > 1
+    header = None if unclear else columns.find_optional(table, columns.SPECIES, options.species)
+    return columns.read_labels(table, header, units.key)
 
 
 def _stems_column(table: Table, options: TreeOptions) -> tuple[str | None, bool]:

@@ -111,7 +111,7 @@ def _sites(table: Table, key: Sequence[str]) -> list[str]:
 
 def _labels(table: Table, key: Sequence[str]) -> Labels:
     for header in key:
-        if blanks := set(filter(is_blank, set(cells := table.text(header)))):
+        if blanks := set(filter(is_blank, set(cells := table.labels(header)))):
             cause = "names no plot. Fill in the plot of every row, merged cells too."
             table.refuse(header, [cell in blanks for cell in cells], cause)
     return columns.as_labels(list(map("-".join, zip(*map(table.text, key), strict=True))))
@@ -119,7 +119,7 @@ def _labels(table: Table, key: Sequence[str]) -> Labels:
 
 def divides(table: Table, header: str, plots: Labels) -> bool:
     """Whether a column has two values on some plot. Blanks are none."""
-    values = columns.read_labels(table, header, loose)
+    values = columns.as_labels(table.text(header), loose)
     filled = values.rows_where([bool(name) for name in values.names])
     return len(np.unique(plots.pairs(values)[filled])) > len(np.unique(plots.of_row[filled]))
 
@@ -138,7 +138,7 @@ def refuse_hidden_sites(table: Table, plots: TreePlots, unexplained: Sequence[st
         before = table.headers.index(header) < table.headers.index(plots.key[-1])
         if header in plots.key or not (header in sites or before or recur):
             continue
-        values = columns.read_labels(table, header, loose)
+        values = columns.as_labels(table.text(header), loose)
         pairs = labels.pairs(values)
         parts = len(np.unique(pairs))
         # A site holds several plots, and several trees of each. It is no measure, and no trait of species.

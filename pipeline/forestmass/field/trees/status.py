@@ -105,7 +105,7 @@ def _read_dead(table: Table, header: str | None, dead_values: str | None) -> col
 
 
 def _rows_with(table: Table, header: str, codes: set[str]) -> columns.Rows:
-    labels = columns.read_labels(table, header)
+    labels = columns.as_labels(table.text(header))
     return labels.rows_where([_code(name) in codes for name in labels.names])
 
 
