@@ -21,7 +21,7 @@ _LABEL = re.compile(
 )
 # Names that only a sensor or a DEM gives.
 _SENSED = re.compile(
-    r"(sr|tm|etm|oli)?b(and)?\d\d?a?|swir|evi2?|nbr2?|nd[mws]i|gndvi|msavi2?|tc[bgw]|hh|hv|vv|vh"
+    r"(sr|tm|etm|oli)?b(and)?\d+a?|swir|evi2?|nbr2?|nd[mws]i|gndvi|msavi2?|tc[bgw]|hh|hv|vv|vh"
     r"|dem|elev|altitude|海拔|高程|坡度"
 )
 
