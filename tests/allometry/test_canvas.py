@@ -1,9 +1,11 @@
+import sys
 import warnings
 
 import matplotlib
 import pytest
 from matplotlib.image import imread
 
+from forestmass.report import canvas
 from forestmass.report.canvas import drawing, log_scale, measured_against_predicted
 
 
@@ -15,6 +17,15 @@ def test_no_chinese_glyph_is_missing(tmp_path, caplog):
             axes.set(title="普洱市生物量（t/hm²）", xlabel="胸径、树高")
             axes.legend()
     assert not caplog.records
+
+
+def test_only_a_figure_with_chinese_asks_for_its_font(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pylopdf_fonts_zh_cn", None)
+    canvas._chinese_font.cache_clear()
+    with drawing(tmp_path / "f.png") as (axes,):
+        axes.barh(["Größe ρ ≥ 5 m²"], [1])
+    with pytest.raises(ImportError), drawing(tmp_path / "f.png") as (axes,):
+        axes.barh(["思茅松"], [1])
 
 
 def test_a_missing_glyph_would_be_noticed(tmp_path):

@@ -24,7 +24,8 @@ def test_the_total_and_its_interval_come_first_and_are_those_of_the_summary(run)
     _, page, summary = run
     estimate = summary["estimate"]
     total, low, high, se = whole(estimate, "total", "low", "high", "se")
-    assert numbers(page.text["all"])[:5] == [total, 95, low, high, round(100 * (high - total) / total, 1)]
+    shares = [round(100 * (end - total) / total, 1) for end in (low, high)]
+    assert numbers(page.text["all"])[:6] == [total, 95, low, high, *shares]
     assert set(numbers(page.text["basis"])) == {round(estimate["mean"], 1), round(estimate["area_ha"], 1), se}
 
 
@@ -94,7 +95,8 @@ def test_dates_pool_notices_and_errors_are_stated(english):
         "2014-11 to 2014-12",
         "Above-ground",
     )
-    assert page.text["notices"] == " ".join(["Notices", *summary["warnings"]])
+    assert page.text["notices"] == " ".join(["Warnings", *summary["warnings"]])
+    assert summary["assumptions"] and page.text["assumptions"].endswith(" ".join(summary["assumptions"]))
     assert "coefficients of the tree equation" in page.text["included"]
     assert "carbon fraction" in page.text["not_included"]
     assert dict(page.rows["versions"]) == summary["versions"]
@@ -111,9 +113,19 @@ def test_the_page_holds_the_figures_that_are_saved_beside_it(run):
 
 def test_the_chinese_page_has_no_english_sentence(chinese):
     text = Page(chinese).text
-    prose = text["all"].replace(text["settings"], "").replace(text["versions"], "")
+    prose = (
+        text["all"].replace(text["settings"], "").replace(text["versions"], "").replace(text["command"], "")
+    )
     assert re.findall(r"[a-z]{2,} [a-z]{2,}", prose) == []
     assert "超出建模样木的大小范围" in text["notices"]
+
+
+def test_no_plot_has_its_coordinates_on_the_page(run):
+    folder, page, _ = run
+    plots = outputs.table(folder / "plots.csv")
+    assert [len(row) for row in page.rows["plots"]] == [3]
+    shown = np.array(numbers(page.text["all"].replace(page.text["map"], "")))
+    assert np.abs(shown[:, None] - np.r_[plots.lon, plots.lat]).min() > 1e-5
 
 
 def test_the_names_that_users_give_stay_text(hostile):

@@ -1,5 +1,7 @@
 """The figures are measured as a reader would, with a ruler, on synthetic rasters."""
 
+from io import BytesIO
+
 import numpy as np
 import pytest
 import rasterio
@@ -8,10 +10,11 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from pyproj import CRS, Geod
 
-from forestmass.report.map_figures import LARGE, draw_maps
+from forestmass.report.map_figures import map_figure
 from forestmass.report.map_sheet import PAD, Frame
-from forestmass.report.model_figures import draw_model_figures, error_by_class
-from forestmass.report.qgis import RAMP
+from forestmass.report.model_figures import error_by_class, model_figures
+from forestmass.report.plot_list import PlotList
+from forestmass.report.styles import DIVERGING, GREENS, LARGE, MapFigure, NamedClasses, Ramp
 from forestmass.report.words import Words
 from forestmass_tiles.grid import LONLAT, Grid
 from report_page import HOSTILE
@@ -26,23 +29,42 @@ def write(path, grid, pixels):
         file.write(pixels, 1)
 
 
-def draw(folder, grid, values, flags=0, plots=None):
+def draw(folder, grid, values, flags=0, plots=None, style=None):
     write(folder / "biomass.tif", grid, np.full((grid.height, grid.width), values, np.float32))
     write(folder / "flags.tif", grid, np.full((grid.height, grid.width), flags, np.uint8))
-    draw_maps(folder, grid, "biomass", "t/ha", plots, Words("en"))
-    return imread(folder / "figures" / "map.png")[..., :3]
+    figure = MapFigure("biomass", style or Ramp("biomass", "t/ha"), plots)
+    return imread(BytesIO(map_figure(folder, figure, grid, Words("en"))))[..., :3]
 
 
-def test_values_and_plots_are_drawn_where_they_lie(tmp_path):
+@pytest.mark.parametrize(
+    "grid",
+    [
+        UTM,
+        Grid(CRS(32760).to_wkt(), Affine(30, 0, 815_000, 0, -30, 8_140_000), 300, 200),
+        Grid(DEGREES.crs, Affine(0.001, 0, 179.9, 0, -0.001 / 0.99331, 0.1), 300, 200),
+    ],
+    ids=["plain", "metres across the antimeridian", "degrees across the antimeridian"],
+)
+def test_values_and_plots_are_drawn_where_they_lie_and_far_plots_move_nothing(tmp_path, grid):
     values = np.zeros((200, 300))
     values[:100, :100] = 100
-    lon, lat = UTM.world([240], [50], LONLAT)
-    image = draw(tmp_path, UTM, values, plots={"lon": lon, "lat": lat, "excluded": [""]})
+    lon, lat = grid.world([240, 9000], [50, -4000], LONLAT)
+    plots = PlotList(["near", "far"], (lon + 180) % 360 - 180, lat, np.zeros(2), ["", ""])
+    image = draw(tmp_path, grid, values, plots=plots)
     inside, dots = image[PAD + 2 : PAD + LARGE * 2 // 3 - 2, PAD + 2 : PAD + LARGE - 2], LARGE / 300
-    assert inside[20, 20] == pytest.approx(to_rgb(RAMP[-1]))
-    assert inside[-20, 20] == pytest.approx(to_rgb(RAMP[0]))
+    assert inside[20, 20] == pytest.approx(to_rgb(GREENS[-1]))
+    assert inside[-20, 20] == pytest.approx(to_rgb(GREENS[0]))
     white = np.argwhere(inside.min(axis=2) == 1).mean(axis=0) + 2.5
     assert white == pytest.approx([50 * dots, 240 * dots], abs=1)
+
+
+def test_a_diverging_ramp_is_centred_on_zero_and_classes_have_their_colours(tmp_path):
+    values, dots = np.repeat([-60, 0, 30], 100), PAD + LARGE // 6 * np.array([1, 3, 5])
+    image = draw(tmp_path, UTM, values, style=Ramp("change", "t/ha", DIVERGING))
+    np.testing.assert_allclose(image[50, dots], [to_rgb(DIVERGING[k]) for k in (0, 2, 3)], atol=0.02)
+    style = NamedClasses({0: ("none", "#ff0000"), 30: ("gain", "#0000ff")})
+    image = draw(tmp_path, UTM, values.clip(0), flags=np.repeat([20, 0, 0], 100), style=style)
+    np.testing.assert_allclose(image[50, dots], [to_rgb("#7f93b5"), (1, 0, 0), (0, 0, 1)], atol=0.01)
 
 
 def test_a_grid_in_degrees_keeps_its_shape_and_the_scale_bar_is_true(tmp_path):
@@ -81,7 +103,7 @@ def test_slivers_and_maps_with_nothing_to_show_are_drawn(tmp_path, size):
 
 
 def test_classes_by_hand():
-    found = error_by_class({"observed": [0, 10, 60, 300], "predicted": [3, 14, 60, 250]})
+    found = error_by_class([0, 10, 60, 300], [3, 14, 60, 250])
     assert [[row[key] for key in ("low", "high", "n", "bias", "rmse")] for row in found] == [
         [0, 50, 2, 3.5, 12.5**0.5],
         [50, 100, 1, 0, 0],
@@ -90,11 +112,10 @@ def test_classes_by_hand():
 
 
 @pytest.mark.filterwarnings("error")  # Matplotlib warns of a glyph that no font has
-def test_5000_plots_and_500_predictors_with_awkward_names_fit_the_figures(tmp_path):
+def test_5000_plots_and_500_predictors_with_awkward_names_fit_the_figures():
     observed = np.random.default_rng(0).gamma(4, 30, 5000)
     importance = {f"{HOSTILE}雷达{k}": k for k in range(500)}
     training = {"observed": observed, "predicted": observed / 2, "diagnostics": {"importance": importance}}
-    draw_model_figures(tmp_path, training, HOSTILE, "zh")
-    figures = [imread(path) for path in tmp_path.glob("figures/*.png")]
+    figures = [imread(BytesIO(png)) for png in model_figures(training, HOSTILE, Words("zh")).values()]
     assert len(figures) == 3
     assert all(len(image) < 500 and image[:, [0, -1]].min() == 1 for image in figures)

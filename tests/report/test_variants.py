@@ -5,11 +5,12 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import shapely
+from matplotlib.image import imread
 
 import forestmass
 import outputs
-from forestmass.field.trees.biomass import MEAN_TREE_BIAS
 from forestmass.report.page import MAX_ROWS
 from report_page import Page, numbers
 
@@ -26,6 +27,10 @@ def report(tmp_path, measured, sample_rasters):
         return sound(Page(tmp_path / "out")), summary
 
     return run
+
+
+def bounded(estimate):
+    return [round(estimate[key]) for key in ("total", "low", "high")]
 
 
 def sound(page):
@@ -51,7 +56,7 @@ def squares(tmp_path, sample_rasters):
 
 def test_the_paper_recipe_has_no_pixel_intervals_and_leaves_no_figure_of_an_earlier_run(report, tmp_path):
     page, _ = report()
-    assert "assumes that the plots represent the forest" in page.text["all"]
+    assert "allows for plots that people chose" in page.text["all"]
     assert "only a guide" in page.text["comparison"]
     assert "zones" not in page.text
     page, summary = report(recipe="paper")
@@ -85,13 +90,59 @@ def test_a_height_has_means_and_no_total_or_carbon(report, measured, squares):
     estimate = summary["estimate"]
     assert page.text["value"] == f"{estimate['mean']:.2f} m"
     assert page.text["interval"] == f"95% interval: {estimate['low']:.2f} to {estimate['high']:.2f} m"
+    assert page.text["all"].startswith("Height: ")
     assert not re.search("total|carbon|sum of", page.text["all"], re.IGNORECASE)
+
+
+def test_chosen_plots_roots_and_the_level_are_shown_and_the_title_names_no_header(report, measured):
+    plots = measured.assign(biomass=measured.biomass * 892.18).rename(columns={"biomass": "agb_lb_acre"})
+    page, summary = report(plots, root_shoot=0.25, level=0.9)
+    estimate, allowance = summary["estimate"], summary["choice_allowance"]
+    assert page.text["all"].startswith("Biomass: ")
+    assert "95%" not in page.text["all"].replace(page.text["uncertainty"], "")
+    assert page.text["interval"].startswith("90% interval")
+    assert list(map(numbers, page.rows["choice"])) == [bounded(allowance["without"]), bounded(estimate)]
+    assert round(100 * allowance["random_design_saves"], 1) in numbers(page.text["choice"])
+    biomass = [numbers(row) for row in page.rows["carbon"] if row[0] == "Biomass"]
+    np.testing.assert_allclose(biomass, np.outer([1, 0.25, 1.25], bounded(estimate)), atol=1)
+
+
+def test_types_raster_zones_and_forest_beyond_the_mask(report, measured, sample_rasters, tmp_path):
+    with rasterio.open(sample_rasters["mask"]) as file:
+        forest, profile = file.read(1), file.profile
+        points = gpd.GeoSeries.from_xy(measured.lon, measured.lat, crs=4326).to_crs(file.crs)
+        missed = [file.index(point.x, point.y) for point in points[:3]]
+    rows, cols = np.indices(forest.shape)
+    types = np.where(forest == 1, 1 + (cols > cols.mean()), 0)
+    for row, col in missed:
+        types[row - 2 : row + 3, col - 2 : col + 3] = 0
+    for name, pixels in {"types": types, "zones": 7 + (rows > rows.mean())}.items():
+        with rasterio.open(tmp_path / f"{name}.tif", "w", **profile) as file:
+            file.write(pixels.astype(profile["dtype"]), 1)
+    options = {"mask": tmp_path / "types.tif", "mask_values": "1,2", "zones": tmp_path / "zones.tif"}
+    page, summary = report(design="random", **options)
+    parts = [bounded(summary[key]) for key in ("within_mask", "beyond_mask", "estimate")]
+    assert list(map(numbers, page.rows["mask"][:3])) == parts
+    assert parts[1][0] in numbers(page.text["basis"])
+    assert numbers(page.rows["mask"][3])[0] == round(summary["forest_area"]["area_ha"], 1)
+    assert [row[0] for row in page.rows["zones"]] == ["7", "8"]
+    table = outputs.table(tmp_path / "out" / "types.csv").to_dict("records")
+    assert [numbers(row[4:6]) for row in page.rows["types"]] == list(map(bounded, table))
+
+
+def test_hidden_plots_leave_no_mark_on_the_map(report, tmp_path):
+    report(hide_plots=True)
+    inside = imread(tmp_path / "out" / "figures" / "map.png")[10:600, 10:600, :3]
+    assert inside.max(axis=2).min() > 0.2  # a plot has a black edge, and the darkest green is lighter
+    report()
+    assert imread(tmp_path / "out" / "figures" / "map.png")[10:600, 10:600, :3].max(axis=2).min() < 0.2
 
 
 def test_strata_and_clusters_are_named(report, measured, squares):
     plots = measured.assign(tract=np.arange(len(measured)) // 2)
     page, _ = report(plots, design="stratified", strata=squares(1), stratum_field="name", cluster="tract")
     assert "within their strata. Each cluster" in page.text["all"]
+    assert [row[0] for row in page.rows["strata"]] == ["S0"]
 
 
 def test_layers_without_imagery_on_a_grid_in_degrees(report, english):
@@ -113,7 +164,7 @@ def test_long_lists_are_capped_and_point_to_their_files(report, measured, square
     elsewhere.loc[0, ["lon", "lat"]] = np.nan
     page, summary = report(pd.concat([measured, elsewhere]), zones=squares(10), zone_field="name")
     assert len(page.rows["zones"]) == len(page.rows["plots"]) == MAX_ROWS
-    assert "first 30 of 100 zones; zones.csv has all" in page.text["zones"]
+    assert "first 30 of 100; zones.csv has all" in page.text["zones"]
     assert page.rows["zones"][0][-1] == "no forest"
     assert "Outside the imagery: 39" in page.text["plots"]
     assert f"Excluded from it: {summary['plots']['excluded']}." in page.text["plots"]
@@ -121,7 +172,7 @@ def test_long_lists_are_capped_and_point_to_their_files(report, measured, square
 
 def test_a_saved_model_brings_the_warning_about_its_mean_trees(english, sample_rasters, tmp_path):
     model = json.loads((english / "model.json").read_bytes())
-    model["training"]["trees"] |= {"mean_dbh": "arithmetic", "warnings": [MEAN_TREE_BIAS["arithmetic"]]}
+    model["training"]["trees"] |= {"mean_dbh": "arithmetic", "warnings": ["The mean DBH is arithmetic."]}
     (tmp_path / "model.json").write_text(json.dumps(model), "utf-8")
     forestmass.predict(tmp_path / "model.json", out=tmp_path / "out", language="zh", **sample_rasters)
     page = sound(Page(tmp_path / "out"))

@@ -4,30 +4,30 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass
 from hashlib import sha256
-from itertools import islice
 from pathlib import Path, PurePosixPath
 from threading import Event
 from typing import Any
 
+from forestmass.errors import InputError
 from forestmass.options.marks import Mark, options_of
 from forestmass.options.record import inputs_by_option, public_names
+from forestmass_tiles.addresses import files_under
 
 Entry = dict[str, Any]
 MAX_BYTES, MAX_FILES = 2 << 30, 5000  # of one input; past either, its checksum is partial
 END_BYTES = 1 << 14  # what a partial checksum reads at each end of a file
-SIDECARS = (".shx", ".dbf", ".prj", ".cpg", ".hdr", ".tfw")
+COMPANIONS = (".shx", ".dbf", ".prj", ".cpg", ".hdr", ".tfw")  # of a shapefile or a raster
 _CHUNK_BYTES = 8 << 20  # each chunk waits twice for the interpreter's lock, so small ones are slow
 
 
 def checksums(options: Any, stop: Event) -> list[Entry]:
     """The summary's `inputs`: an entry for each local file or folder. Setting `stop` cancels the work."""
-    reader, entries = _Reader(options.out.absolute(), stop), []
+    entries = []
     for option, name, path in _local_inputs(options):
         entries.append({"option": option, "name": name})
-        with suppress(OSError):  # if the run needs this file, its own reader names the fault
-            entries[-1] |= reader.checksum(path.absolute())
+        with suppress(OSError, InputError):  # if the run needs this file, its own reader names the fault
+            entries[-1] |= _checksum(path.absolute(), stop)
     return entries
 
 
@@ -36,57 +36,52 @@ def _local_inputs(options: Any) -> Iterator[tuple[str, str, Path]]:
     names, known = public_names(options), options_of(options)
     for option, address in inputs_by_option(options):
         path, name = Path(address), PurePosixPath(names[address])
-        if Mark.PRIVATE in known[option].marks or not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113
+        if Mark.PRIVATE in known[option].marks:
             continue
-        if (path / "model.json").is_file() and option in ("model", "equation"):
+        if option in ("model", "equation") and os.path.isdir(path):  # noqa: PTH112
             path, name = path / "model.json", name / "model.json"
-        yield option, str(name), path
-        for suffix in (*SIDECARS, *map(str.upper, SIDECARS)) if path.is_file() else ():
-            if suffix.isupper() == path.suffix.isupper() and path.with_suffix(suffix).is_file():
-                yield option, str(name.with_suffix(suffix)), path.with_suffix(suffix)
+        if os.path.isdir(path):  # noqa: PTH112 (Path would raise for a URL too long to be a name)
+            yield option, str(name), path
+        elif os.path.isfile(path):  # noqa: PTH113
+            suffixes = (each.upper() if path.suffix.isupper() else each for each in COMPANIONS)
+            for suffix in dict.fromkeys([path.suffix, *suffixes]):
+                if path.with_suffix(suffix).is_file():
+                    yield option, str(name.with_suffix(suffix)), path.with_suffix(suffix)
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """Reads inputs until `stop` is set. The output folder, which may lie within an input's, is left out."""
+def _checksum(path: Path, stop: Event) -> Entry:
+    """A file's SHA-256. A folder's is that of the lines that `sha256sum` prints for its files, sorted by name."""
+    files = [file for file in map(Path, files_under(str(path))) if file.is_file()]
+    size = sum(file.stat().st_size for file in files)
+    whole = size <= MAX_BYTES and len(files) <= MAX_FILES
+    key = "sha256" if whole else "partial_sha256"
 
-    out: Path
-    stop: Event
+    def digest(file: Path) -> str:
+        result = sha256()
+        for chunk in _content(file) if whole else _ends(file):
+            if stop.is_set():
+                raise CancelledError
+            result.update(chunk)
+        return result.hexdigest()
 
-    def checksum(self, path: Path) -> Entry:
-        """A file's SHA-256. A folder's is that of the listing that `sha256sum` prints for its sorted files."""
-        files = list(islice(self._files(path), MAX_FILES + 1)) if path.is_dir() else [path]
-        size = sum(file.stat().st_size for file in files)
-        whole = size <= MAX_BYTES and len(files) <= MAX_FILES
-        key, digest = ("sha256", self._of_content) if whole else ("partial_sha256", self._of_ends)
-        if not path.is_dir():
-            return {"bytes": size, key: digest(path)}
-        names = sorted(file.relative_to(path).as_posix() for file in files)
-        listing = "".join(f"{digest(path / name)}  {name}\n" for name in names)
-        return {"files": len(files), "bytes": size, key: sha256(os.fsencode(listing)).hexdigest()}
+    if path.is_file():
+        return {"bytes": size, key: digest(path)}
+    names = sorted(file.relative_to(path).as_posix() for file in files)[:MAX_FILES]
+    listing = "".join(f"{digest(path / name)}  {name}\n" for name in names)
+    return {"files": len(files), "bytes": size, key: sha256(os.fsencode(listing)).hexdigest()}
 
-    def _files(self, folder: Path) -> Iterator[Path]:
-        for path in sorted(folder.iterdir()):
-            self._go_on()
-            if not path.name.startswith(".") and path != self.out:
-                yield from self._files(path) if path.is_dir() else [path] if path.is_file() else []
 
-    def _of_content(self, path: Path) -> str:
-        digest = sha256()
-        with path.open("rb", buffering=0) as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                self._go_on()
-                digest.update(chunk)
-        return digest.hexdigest()
+def _content(path: Path) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk
 
-    def _of_ends(self, path: Path) -> str:
-        self._go_on()
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            start = file.read(END_BYTES)
-            file.seek(max(size - END_BYTES, 0))
-            return sha256(b"%d %s%s" % (size, start, file.read())).hexdigest()
 
-    def _go_on(self) -> None:
-        if self.stop.is_set():
-            raise CancelledError
+def _ends(path: Path) -> Iterator[bytes]:
+    """A file's size, start and end."""
+    size = path.stat().st_size
+    yield b"%d " % size
+    with path.open("rb") as file:
+        for start in (0, max(size - END_BYTES, 0)):
+            file.seek(start)
+            yield file.read(END_BYTES)

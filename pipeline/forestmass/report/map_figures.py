@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
 from forestmass.reasons import MASKED_OUT, NO_DATA
 from forestmass.report.canvas import round_ticks
-from forestmass.report.map_sheet import Frame, Sheet, map_sheet
+from forestmass.report.map_sheet import WIDTH, Frame, Sheet, map_sheet
 from forestmass.report.plot_list import PlotList
 from forestmass.report.styles import MapFigure, NamedClasses, Ramp
 from forestmass.report.words import Words
@@ -17,7 +17,7 @@ from forestmass_tiles.grid import Array, Grid
 
 BLANKS = {"page.ledger_masked_out": (MASKED_OUT, "#e4e4e4"), "page.ledger_no_data": (NO_DATA, "#7f93b5")}
 STRETCH = (1, 99)  # percentiles: a few extreme pixels must not flatten the colours
-MAX_TITLE = 32
+_LETTER = 9  # dots
 
 
 def map_figure(folder: Path, figure: MapFigure, grid: Grid, words: Words) -> bytes:
@@ -43,7 +43,7 @@ def map_figure(folder: Path, figure: MapFigure, grid: Grid, words: Words) -> byt
                 sheet.swatch(colour, words.heading(name))
         else:
             title = words.titled(style.title, style.unit)
-            title = title if len(title) <= MAX_TITLE else words.unit(style.unit)
+            title = title if len(title) <= (WIDTH - sheet.left) / _LETTER else words.unit(style.unit)
             sheet.ramp(title, palette, dict(zip(np.linspace(0, 1, len(labels)), labels, strict=True)))
         for code, (reasons, colour) in BLANKS.items():
             if ((flags >= min(reasons).value) & (flags <= max(reasons).value)).any():

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 
 from forestmass.notices import Phrase, phrase
 from forestmass.report.formats import decimals_for, number, percent, survey_date
@@ -15,6 +15,7 @@ from forestmass.report.summary import Summary, as_phrase
 from forestmass.report.words import Words, label, with_unit
 from forestmass.report.zone_tables import Tables
 from forestmass.tables.writing import Column
+from forestmass_tiles.compiler import cache_folder
 from forestmass_tiles.grid import LONLAT, Grid
 
 MAX_ROWS = 30  # of any list that grows with the inputs
@@ -25,7 +26,7 @@ _PAGES = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
-    optimized=False,  # a page is rendered once
+    bytecode_cache=FileSystemBytecodeCache(str(cache_folder())),
 )
 
 

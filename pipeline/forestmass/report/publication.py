@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -133,9 +134,9 @@ class Publication:
 
         if "flags" in self.mapped.store.layers:
             maps = {"flags": MapFigure("flags", self.flags, dots=SMALL), **maps}
-        for name, figure in maps.items():
-            shown = replace(figure, plots=None) if self.options.hide_plots else figure
-            figures[name] = map_figure(self.stage, shown, self.site.grid, self.words)
+        shown = [replace(each, plots=None) if self.options.hide_plots else each for each in maps.values()]
+        draw = partial(map_figure, self.stage, grid=self.site.grid, words=self.words)
+        figures |= zip(maps, on_threads(draw, shown, self.site.workers), strict=True)
         (self.stage / "figures").mkdir(exist_ok=True)
         for name, png in figures.items():
             (self.stage / "figures" / f"{name}.png").write_bytes(png)

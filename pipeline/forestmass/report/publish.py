@@ -1,5 +1,6 @@
 """The last stage: the files of a model's map. `run`, `predict` and `batch` all end here."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from forestmass.estimate.region import Estimate
@@ -44,7 +45,7 @@ def publish_map(
     ahead.begin_report(model)
     out = Publication(stage, site, mapped, model_quantity(model, options), model.target, options, ahead)
     style = Ramp(out.name, model.unit)
-    out.write_rasters({"biomass": style, "uncertainty": style})
+    out.write_rasters({"biomass": style, "uncertainty": replace(style, prefix="≥ ")})
     tables = write_domain_tables(stage, site, mapped.totals, out.quantity, estimate)
     summary = out.map_summary() | (estimate_summary(estimate) if estimate else {})
     summary |= model_summary(model) | out.provenance(model.training.get("survey_years"))

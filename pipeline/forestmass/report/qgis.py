@@ -29,7 +29,9 @@ def write_style(path: Path, style: Style, extremes: tuple[float, float], words: 
             SubElement(renderer, "rastershader"), "colorrampshader", colorRampType="INTERPOLATED", clip="0"
         )
         for value, colour in zip(np.linspace(low, high, len(style.colours)), style.colours, strict=True):
-            _entry(shader, "item", value, colour, f"{value:.4g} {words.unit(style.unit)}".strip())
+            _entry(
+                shader, "item", value, colour, f"{style.prefix}{value:z,.5g} {words.unit(style.unit)}".strip()
+            )
     ElementTree(root).write(path, "utf-8", xml_declaration=True)
 
 

@@ -22,6 +22,7 @@ class Ramp:
     title: Phrase | str
     unit: str = ""
     colours: tuple[str, ...] = GREENS
+    prefix: str = ""  # of the values in the legend of QGIS
 
     def limits(self, low: float, high: float) -> tuple[float, float]:
         """The ends of the ramp for values from `low` to `high`.
