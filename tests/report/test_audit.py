@@ -55,7 +55,7 @@ def test_the_command_on_the_page_repeats_the_run(english, cli, tmp_path):
 def test_a_bare_map_has_no_checksums_and_loads_nothing_that_draws(tmp_path):
     script = (
         "import sys, forestmass; s = forestmass.run(sys.argv[1], out=sys.argv[2], map_only=True); "
-        "print('inputs' in s, 'date' in s, {'matplotlib', 'jinja2', 'PIL'} & set(sys.modules))"
+        "print('inputs' in s, 'date' in s, {'matplotlib', 'forestmass.report.page', 'PIL'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, SAMPLE / "forestmass.toml", tmp_path]
     assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == "False True set()"

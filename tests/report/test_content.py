@@ -114,7 +114,11 @@ def test_the_page_holds_the_figures_that_are_saved_beside_it(run):
 def test_the_chinese_page_has_no_english_sentence(chinese):
     text = Page(chinese).text
     prose = (
-        text["all"].replace(text["settings"], "").replace(text["versions"], "").replace(text["command"], "")
+        text["all"]
+        .replace(text["settings"], "")
+        .replace(text["versions"], "")
+        .replace(text["command"], "")
+        .replace(text["checksums"], "")
     )
     assert re.findall(r"[a-z]{2,} [a-z]{2,}", prose) == []
     assert "超出建模样木的大小范围" in text["notices"]

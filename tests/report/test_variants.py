@@ -167,7 +167,7 @@ def test_long_lists_are_capped_and_point_to_their_files(report, measured, square
     assert "first 30 of 100; zones.csv has all" in page.text["zones"]
     assert page.rows["zones"][0][-1] == "no forest"
     assert "Outside the imagery: 39" in page.text["plots"]
-    assert f"Excluded from it: {summary['plots']['excluded']}." in page.text["plots"]
+    assert f"Excluded: {summary['plots']['excluded']}." in page.text["plots"]
 
 
 def test_a_saved_model_brings_the_warning_about_its_mean_trees(english, sample_rasters, tmp_path):

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,9 @@ _PAGES = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
-    bytecode_cache=FileSystemBytecodeCache(str(cache_folder())),
 )
+with suppress(OSError):  # with nowhere to keep them, the templates are compiled for each run
+    _PAGES.bytecode_cache = FileSystemBytecodeCache(str(cache_folder()))
 
 
 def compile_shared_templates() -> None:

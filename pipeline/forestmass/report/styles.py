@@ -22,6 +22,7 @@ class Ramp:
     title: Phrase | str
     unit: str = ""
     colours: tuple[str, ...] = GREENS
+    span: tuple[float, float] | None = None  # fixed ends, for rasters that must share one scale
     prefix: str = ""  # of the values in the legend of QGIS
 
     def limits(self, low: float, high: float) -> tuple[float, float]:
@@ -30,6 +31,7 @@ class Ramp:
         >>> Ramp("change", colours=DIVERGING).limits(-80, 20), Ramp("views").limits(2, 2)
         ((-80, 80), (2, 3))
         """
+        low, high = self.span or ((low, high) if low <= high else (0, 1))  # a raster may have no values
         if self.colours == DIVERGING:
             most = max(-low, high) or 1
             return -most, most
