@@ -55,3 +55,10 @@ def test_a_window_with_no_polygon_is_empty():
     shapes = Shapes.of(np.array([shapely.box(100, 100, 101, 101), shapely.Polygon()]))
     assert not shapes.inside(WINDOW).any()
     assert not shapes.cut(WINDOW).cover().any()
+
+
+def test_what_clipping_leaves_of_a_polygon_counts_by_its_area_alone():
+    line, square = shapely.LineString([(6, 9), (9, 15)]), shapely.box(5, 9, 7, 12, ccw=False)
+    shapes = Shapes.of(np.array([line, None, square, shapely.GeometryCollection([square, line])]))
+    sums = shapes.cut(WINDOW, np.arange(4)).sums([np.ones((12, 16))])
+    np.testing.assert_allclose(sums, [[0, 0, 6, 6]], atol=1e-9)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from rasterio.windows import Window
 
+from forestmass_tiles.compiled import kernel
 from forestmass_tiles.grid import Array, Grid, is_geographic
 
 
@@ -60,13 +61,25 @@ class Shapes:
         """From valid shapely polygons in pixel coordinates."""
         import shapely
 
-        parts, polygon_of = shapely.get_parts(shapely.orient_polygons(polygons), return_index=True)
-        rings, part_of = shapely.get_rings(parts, return_index=True)
-        points, ring_of = shapely.get_coordinates(rings, return_index=True)
+        # Most polygons are one ring, and need not be copied into parts and rings.
+        rings, polygon_of = polygons.copy(), np.arange(len(polygons))
+        is_polygon = shapely.get_type_id(polygons) == shapely.GeometryType.POLYGON
+        nested = np.flatnonzero(~is_polygon | (shapely.get_num_interior_rings(polygons) > 0))
+        parts, nested_of = shapely.get_parts(shapely.orient_polygons(polygons[nested]), return_index=True)
+        more, part_of = shapely.get_rings(parts, return_index=True)
+        rings[nested] = None
+        polygon_of = np.r_[polygon_of, nested[nested_of[part_of]]]
+        order = np.argsort(polygon_of, kind="stable")
+        points, ring_of = shapely.get_coordinates(np.r_[rings, more][order], return_index=True)
         edge = np.flatnonzero((ring_of[1:] == ring_of[:-1]) & (points[1:, 1] != points[:-1, 1]))
-        first = np.searchsorted(polygon_of[part_of[ring_of[edge]]], np.arange(len(polygons) + 1))
-        edges = np.hstack([points[edge], points[edge + 1]])
-        return cls(shapely.bounds(polygons).T.copy(), first, edges.T.copy())
+        owner = polygon_of[order][ring_of[edge]]
+        x0, y0, x1, y1 = (points[edge + end, axis] for end in (0, 1) for axis in (0, 1))
+        backwards = (np.bincount(owner, (x0 + x1) * (y1 - y0), len(polygons)) < 0)[owner]
+        edges = np.array([x0, y0, x1, y1])
+        edges[:, backwards] = edges[:, backwards][[2, 3, 0, 1]]
+        return cls(
+            shapely.bounds(polygons).T.copy(), np.searchsorted(owner, np.arange(len(polygons) + 1)), edges
+        )
 
     def near(self, window: Window) -> Array:
         """The polygons whose bounds touch a window."""
@@ -74,22 +87,21 @@ class Shapes:
         col, row, width, height = window.flatten()
         return np.flatnonzero((right > col) & (left < col + width) & (bottom > row) & (top < row + height))
 
-    def _edges(self, window: Window, polygons: Array) -> tuple[Array, Array]:
-        """These polygons' edges in the window's rows, relative to its corner, and whose each is."""
+    def _edges(self, window: Window, polygons: Array) -> Array:
+        """These polygons' edges in the window's rows, relative to its corner."""
         if len(polygons) == 1:  # a view: one boundary may have very many edges
             edges = self.edges[:, self.first[polygons[0]] : self.first[polygons[0] + 1]]
-            owner = np.broadcast_to(np.intp(0), edges.shape[1])
         else:
-            index, owner = _ranges(self.first[polygons], self.first[polygons + 1] - self.first[polygons])
+            index, _ = _ranges(self.first[polygons], self.first[polygons + 1] - self.first[polygons])
             edges = self.edges.take(index, axis=1)
         col, row, _, height = window.flatten()
         above, below = edges[1::2] <= row, edges[1::2] >= row + height
         keep = np.flatnonzero(~((above[0] & above[1]) | (below[0] & below[1])))
-        return edges[:, keep] - np.array([[col], [row], [col], [row]]), owner[keep]
+        return edges[:, keep] - np.array([[col], [row], [col], [row]])
 
     def inside(self, window: Window, polygons: Array | None = None) -> Array:
         """Whether each pixel's centre lies in any of the polygons."""
-        (x0, y0, x1, y1), _ = self._edges(window, self.near(window) if polygons is None else polygons)
+        x0, y0, x1, y1 = self._edges(window, self.near(window) if polygons is None else polygons)
         width, height = window.width, window.height
         start, stop = np.clip(np.ceil(np.sort([y0, y1], axis=0) - 0.5), 0, height).astype(np.intp)
         rows, edge = _ranges(start, stop - start)
@@ -103,30 +115,47 @@ class Shapes:
     def cut(self, window: Window, polygons: Array | None = None, stride: int = 1) -> "Cut":
         """The polygons' edges cut at the borders of pixels, or of blocks of `stride` pixels."""
         polygons = self.near(window) if polygons is None else polygons
-        edges, owner = self._edges(window, polygons)
-        width, height = -(-window.width // stride), -(-window.height // stride)
-        (y0, x0, y1, x1), by_row = _split(edges[[1, 0, 3, 2]] / stride, height)
-        keep = np.flatnonzero((y0 + y1 > 0) & (y0 + y1 < 2 * height) & (np.maximum(x0, x1) > 0))
-        (x0, y0, x1, y1), by_col = _split(np.stack([x0[keep], y0[keep], x1[keep], y1[keep]]), width)
-        middle = np.clip((x0 + x1) / 2, 0, width)
-        cols = np.minimum(middle.astype(np.intp), width - 1)
-        pixel = np.minimum(((y0 + y1) / 2).astype(np.intp), height - 1) * width + cols
-        return Cut(polygons, (height, width), owner[by_row[keep[by_col]]], pixel, y1 - y0, middle - cols)
+        shape = -(-window.height // stride), -(-window.width // stride)
+        frame = np.array([window.col_off, window.row_off, stride, *shape], float)
+        room, count = 0, 8 * sum(shape) + 64 * len(polygons)
+        while count > room:  # the kernel counts the pieces that it has no room for
+            places, sizes = np.empty((2, room := count), np.intp), np.empty((2, room))
+            count = _cut_edges(self.edges, self.first, polygons, frame, places, sizes)
+        return Cut(polygons, shape, *places[:, :count], *sizes[:, :count])
 
 
-def _split(edges: Array, size: int) -> tuple[Array, Array]:
-    """Edges (u0, v0, u1, v1) cut wherever u is a whole number from 0 to `size`, and each piece's edge."""
-    u0, v0, u1, v1 = edges
-    low, high = np.minimum(u0, u1), np.maximum(u0, u1)
-    first = np.clip(np.floor(low), -1, size).astype(np.intp)
-    last = np.maximum(np.clip(np.ceil(high) - 1, -1, size).astype(np.intp), first)
-    cell, edge = _ranges(first, last - first + 1)
-    start = np.where(cell == first[edge], low[edge], cell)
-    stop = np.where(cell == last[edge], high[edge], cell + 1)
-    u0, v0, u1, v1 = edges[:, edge]
-    start, stop = np.where(u1 < u0, [stop, start], [start, stop])
-    slope = np.divide(v1 - v0, u1 - u0, out=np.zeros_like(v0), where=u1 != u0)
-    return np.stack([start, v0 + (start - u0) * slope, stop, v1 + (stop - u1) * slope]), edge
+@kernel
+def _cut_edges(edges: Array, first: Array, polygons: Array, frame: Array, places: Array, sizes: Array) -> int:
+    """Write each piece's owner and pixel to `places`, and its rise and `across` to `sizes`. Returns their number.
+
+    What lies left of the window adds nothing to a sum, and what lies right of it counts as on its border.
+    """
+    left, top, stride, height, width = frame[0], frame[1], frame[2], int(frame[3]), int(frame[4])
+    count = 0
+    for owner in range(len(polygons)):
+        for edge in range(first[polygons[owner]], first[polygons[owner] + 1]):
+            y0, y1 = (edges[1, edge] - top) / stride, (edges[3, edge] - top) / stride
+            low, high = max(min(y0, y1), 0.0), min(max(y0, y1), float(height))
+            if low >= high:
+                continue
+            x0, x1 = (edges[0, edge] - left) / stride, (edges[2, edge] - left) / stride
+            slope, sign = (x1 - x0) / (y1 - y0), 1.0 if y1 > y0 else -1.0
+            for row in range(int(low), int(np.ceil(high))):
+                upper, lower = max(low, float(row)), min(high, row + 1.0)
+                from_x, to_x = x0 + (upper - y0) * slope, x0 + (lower - y0) * slope
+                west, east = min(from_x, to_x), max(from_x, to_x)
+                if east <= 0:
+                    continue
+                first_col = int(min(max(west, 0.0), width))
+                for col in range(first_col, max(int(min(np.ceil(east) - 1, width)), first_col) + 1):
+                    start, stop = max(west, float(col)), east if col == width else min(east, col + 1.0)
+                    if count < places.shape[1]:
+                        share = (stop - start) / (east - west) if east > west else 1.0
+                        places[0, count], places[1, count] = owner, row * width + min(col, width - 1)
+                        sizes[0, count] = sign * (lower - upper) * share
+                        sizes[1, count] = 1.0 if col == width else (start + stop) / 2 - col
+                    count += 1
+    return count
 
 
 @dataclass(frozen=True)
@@ -151,9 +180,20 @@ class Cut:
 
     def cover(self) -> Array:
         """The share of each pixel inside the polygons, added over them."""
-        whole, part = (
-            np.bincount(self.pixel, weight, self.shape[0] * self.shape[1]).reshape(self.shape)
-            for weight in (self.rise, self.rise * (1 - self.across))
-        )
-        share: Array = np.cumsum(whole[:, ::-1], axis=1)[:, ::-1] - part
+        share = np.zeros(self.shape)
+        _cover(self.pixel, self.rise, self.across, share)
         return share
+
+
+@kernel
+def _cover(pixel: Array, rise: Array, across: Array, share: Array) -> None:
+    """A piece covers its own pixel in part, and all of those to its left."""
+    height, width = share.shape
+    for piece in range(len(pixel)):
+        row, col = pixel[piece] // width, pixel[piece] % width
+        share[row, col] += rise[piece] * across[piece]
+        if col:
+            share[row, col - 1] += rise[piece] * (1 - across[piece])
+    for row in range(height):
+        for col in range(width - 2, -1, -1):
+            share[row, col] += share[row, col + 1]

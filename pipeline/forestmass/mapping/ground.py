@@ -131,7 +131,15 @@ def _clipped(zones: Array, outline: object) -> Array:
     zones, reaching_out = zones.copy(), ~shapely.contains_properly(outline, zones)
     crossing = reaching_out & shapely.intersects(outline, zones)
     zones[reaching_out & ~crossing] = shapely.Polygon()
-    zones[crossing] = shapely.intersection(shapely.make_valid(zones[crossing]), shapely.make_valid(outline))
+    # An intersection takes as long as the outline is, so neighbours share the piece of it that they touch.
+    outline, at = shapely.make_valid(outline), np.flatnonzero(crossing)
+    _, squares = np.unique(shapely.bounds(zones[at])[:, :2] // 256, axis=0, return_inverse=True)
+    for square in np.unique(squares):
+        group = at[squares == square]
+        piece = shapely.intersection(
+            outline, shapely.box(*shapely.total_bounds(zones[group]) + np.array([-1, -1, 1, 1]))
+        )
+        zones[group] = shapely.intersection(shapely.make_valid(zones[group]), piece)
     return zones
 
 
