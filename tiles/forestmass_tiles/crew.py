@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 CONNECTIONS = 96
 TEAM = 6
 # A task may wait while it holds a lock that the others need. After this long it goes on without them.
-_PATIENCE_S = 5.0
+_PATIENCE_S = 30.0
 _POLL_S = 0.2  # on Windows, Ctrl-C does not end a wait
 
 

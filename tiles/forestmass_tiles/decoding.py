@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from forestmass_tiles.compiled import kernel
 from forestmass_tiles.grid import Array
 
@@ -32,12 +34,14 @@ def add_up_rows(steps: Array, samples: int, out: Array) -> None:
     """Predictor 2: each value is stored as its step from the pixel before. `out` may be `steps` itself."""
     for row in range(out.shape[0]):
         source, target = steps[row], out[row]
-        for sample in range(samples):
-            total = source[sample]
-            target[sample] = total
-            for col in range(sample + samples, len(target), samples):
-                total += source[col]
+        if samples == 1:  # the usual case, in a loop that is twice as quick
+            total = 0
+            for col in range(len(target)):
+                total += np.int64(source[col])
                 target[col] = total
+        else:
+            for col in range(len(target)):
+                target[col] = source[col] if col < samples else source[col] + target[col - samples]
 
 
 @kernel

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -20,8 +21,9 @@ from forestmass_tiles.errors import InputError
 from forestmass_tiles.web import Access
 
 HEADER_BYTES = 16 << 10  # holds all the directories of a Landsat or Sentinel-2 COG
-MAX_GAP = 16 << 10  # so many unwanted bytes cost less than a request
-MAX_REQUEST = 1 << 20  # but a block is never split
+FREE_GAP, MAX_GAP = 16 << 10, 192 << 10  # what a round trip is worth on a slow link, and on a quick one
+_WASTE = 0.2  # of the bytes that are wanted
+MAX_REQUEST = 2 << 20  # but a block is never split
 _COPY_REQUEST = 4 << 20
 
 
@@ -225,14 +227,21 @@ def _holding(file: RemoteFile) -> _Holding:
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
-    """Fewer spans that hold these.
+    """Fewer spans that hold these. Gaps are bridged, the narrowest first, while few bytes are wasted.
 
     >>> joined([(100, 200), (0, 90), (500_000, 600_000)])
     [(0, 200), (500000, 600000)]
     """
+    ordered = sorted(set(spans))
+    gaps = sorted((after[0] - before[1], after[0]) for before, after in pairwise(ordered))
+    spare, bridged = _WASTE * sum(end - start for start, end in ordered), set()
+    for gap, start in gaps:
+        spare -= gap
+        if gap <= FREE_GAP or (gap <= MAX_GAP and spare >= 0):
+            bridged.add(start)
     result: list[Span] = []
-    for start, end in sorted(spans):
-        if result and start - result[-1][1] <= MAX_GAP and end - result[-1][0] <= MAX_REQUEST:
+    for start, end in ordered:
+        if start in bridged and result and end - result[-1][0] <= MAX_REQUEST:
             result[-1] = result[-1][0], max(end, result[-1][1])
         else:
             result.append((start, end))
