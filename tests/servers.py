@@ -32,6 +32,8 @@ class Files:
     only: str = ""
     ranges: bool = True
     validators: bool = True  # whether answers have an ETag
+    lengths: bool = True  # whether whole files come with a Content-Length
+    password: str = ""  # the Authorization header that is needed
     token_uses: int = 0
     token_seconds: float = 3600  # the life that a token declares
     requests: int = 0
@@ -77,6 +79,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.answer(200, self.new_token())
         elif files.token_uses and not self.spend(parse_qs(url.query).get("sig", [""])[0]):
             self.answer(403)
+        elif self.headers.get("Authorization", "") != files.password and files.password:
+            self.answer(401, headers={"WWW-Authenticate": 'Basic realm="files"'})
         elif not path.is_file():
             self.answer(404)
         else:
@@ -118,7 +122,8 @@ class _Handler(BaseHTTPRequestHandler):
             files.bytes += len(sent)
             files.log.append((self.command, urlsplit(self.path).path, status, start, len(sent)))
         self.send_response(status)
-        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+        length = {"Content-Length": len(body)} if files.lengths or status != 200 else {"Connection": "close"}
+        for name, value in (length | (headers or {})).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(sent)

@@ -1,5 +1,6 @@
 """Rasters on a server that delays, fails, stalls and expires tokens."""
 
+import base64
 import json
 import logging
 import os
@@ -160,7 +161,8 @@ def test_a_refused_connection_is_named(server, command):
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.tiff"])
-def test_a_read_that_fails_for_good_is_never_blank(server, command, name):
+def test_a_read_that_fails_for_good_is_never_blank(server, command, monkeypatch, name):
+    monkeypatch.setattr(web, "TIMEOUT_S", 2.0)  # GDAL may wait holding the GIL, which this server needs
     write(server.folder / name)
 
     def work():
@@ -276,6 +278,23 @@ def test_small_files_come_together_and_are_kept(server, command, ranges):
     server.reset()
     assert command(get_many, addresses) == [text, None, text]
     assert server.bytes == 2 or not ranges
+
+
+def test_an_answer_need_not_state_its_length(server, command):
+    server.lengths, server.fail_every = False, 4
+    address, content = f"{server.url}/a.tif", (server.folder / "a.tif").read_bytes()
+    with web.stream(address) as file:
+        assert file.read() == web.get_bytes(address) == command(get_many, [(address, None)])[0] == content
+
+
+def test_a_password_is_sent_and_kept_secret(server, command):
+    server.password = "Basic " + base64.b64encode(b"me:SECRET@1").decode()
+    address = f"{server.url}/a.tif".replace("//", "//me:SECRET%401@")
+    assert (command(by_tiles, address) == VALUES).all()
+    assert "SECRET" not in repr(command(open_raster, address))
+    with pytest.raises(InputError, match="HTTP 401") as caught:
+        command(open_raster, address.replace("me:", "you:").replace("a.tif", "a b.tif?key=SECRET"))
+    assert "SECRET" not in str(caught.value)
 
 
 def test_a_stream_is_whole_though_it_breaks(server):

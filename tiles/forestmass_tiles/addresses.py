@@ -2,17 +2,14 @@
 
 import re
 from hashlib import sha256
-from http.client import HTTPResponse
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 from uuid import uuid4
 
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.written import inputs_among
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".img", ".vrt", ".hgt", ".jp2", ".dat", ".bil", ".bsq", ".asc", ".dt2")
-_SECRETS = re.compile(r"(://)(?:[^/?\s]*@)?([^?\s]*)(?:\?[^\s'\"]*)?")
+_PASSWORD, _QUERY = re.compile(r"(://)[^/?\s]*@"), re.compile(r"(://[^?\n]*)\?[^\s'\"]*")
 # The parts of a query that sign it for Azure, AWS, CloudFront or Google, and that differ at each signing.
 _SIGNING = re.compile(
     r"(s[a-z]{1,4}|x-amz-.*|x-goog-.*|expires|policy|.*(signature|token|key-?(pair-)?id|accessid))=", re.I
@@ -36,7 +33,7 @@ def public(text: str) -> str:
     >>> public("https://me:secret@example.org/b4.tif?sig=secret")
     'https://example.org/b4.tif'
     """
-    return _SECRETS.sub(r"\1\2", text)
+    return _QUERY.sub(r"\1", _PASSWORD.sub(r"\1", text))
 
 
 def identity(address: str) -> str:
@@ -74,19 +71,3 @@ def _walk(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     return [file for child in sorted(path.iterdir()) if child.name[0] != "." for file in _walk(child)]
-
-
-def fetch(url: str, method: str = "GET") -> HTTPResponse:
-    """The response to a request for a web address."""
-    response: HTTPResponse = urlopen(Request(url, method=method), timeout=60)
-    return response
-
-
-def is_absent(address: str) -> bool:
-    """Whether a web server says that it has no such file. Any other fault shows when the file is opened."""
-    try:
-        if url := web_url(address):
-            fetch(url, "HEAD").close()
-    except OSError as error:
-        return isinstance(error, HTTPError) and error.code == 404
-    return False

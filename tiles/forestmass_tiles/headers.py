@@ -103,18 +103,12 @@ def read_header(
     address: str, stamp: str | None, access: Access | None
 ) -> tuple[Meaning, str, TiffPixels | GdalPixels]:
     """What a file says of itself, its stamp, and the way to its pixels."""
-    file: LocalFile | RemoteFile | None
-    if web.is_served(address, access):
-        open_ahead([(address, access)])
-        file, directory = results([remote.session().opening.pop((address, access))])[0]
-        version = file.version
-    else:
-        if not is_remote(address):
-            if not Path(address).exists():
-                raise InputError(f"{address}: no such file. Check the path.")
-            address = str(Path(address).absolute())
-        version, file = stamp or addresses.stamp(address), _local_file(address)
-        directory = _local_directory(file) if file else None
+    if not is_remote(address):
+        if not Path(address).exists():
+            raise InputError(f"{address}: no such file. Check the path.")
+        address = str(Path(address).absolute())
+    file, directory = _reach(address, access)
+    version = file.version if isinstance(file, RemoteFile) else stamp or addresses.stamp(address)
     name = identity(address)
     key = f"{name} {version}"
     whole = file if isinstance(file, RemoteFile) and _is_fetched_whole(file) else None
@@ -147,16 +141,25 @@ def read_header(
     return meaning._replace(grid=grid, block=block), version, pixels
 
 
-def _local_file(address: str) -> LocalFile | None:
+def _reach(address: str, access: Access | None) -> tuple[LocalFile | RemoteFile | None, Directory]:
+    """A file's bytes, unless only GDAL can reach them, and its directory if we decode it ourselves."""
+    if web.is_served(address, access):
+        open_ahead([(address, access)])
+        try:
+            return results([remote.session().opening.pop((address, access))])[0]
+        except web.Denied:
+            if access and (access.token_url or access.s3):
+                raise
+            return None, None  # GDAL may have a login, from .netrc or its own settings
     if member := re.fullmatch(r"/vsisubfile/(\d+)_(\d+),(.+)", address):
-        return LocalFile(member[3], int(member[1]), int(member[2]))
-    return None if is_remote(address) else LocalFile(address, 0, Path(address).stat().st_size)
-
-
-def _local_directory(file: LocalFile) -> Directory:
-    """On disk, only DEFLATE gains by passing GDAL by: it is quicker, and its checksum is checked."""
+        file = LocalFile(member[3], int(member[1]), int(member[2]))
+    elif is_remote(address):
+        return None, None
+    else:
+        file = LocalFile(address, 0, Path(address).stat().st_size)
+    # On disk, only DEFLATE gains by passing GDAL by: it is quicker, and its checksum is checked.
     directory = read_directory(*file)
-    return directory if directory and directory[0].compression in DEFLATE else None
+    return file, directory if directory and directory[0].compression in DEFLATE else None
 
 
 def _has_sidecar(path: str) -> bool:

@@ -5,15 +5,16 @@ import os
 import re
 import threading
 import time
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from io import BufferedReader, RawIOBase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from forestmass_tiles.addresses import is_remote, public, web_url
 from forestmass_tiles.crew import in_background, results
@@ -100,7 +101,11 @@ _CAUSES: tuple[tuple[str, type[Unreachable], str], ...] = (
         "the server's certificate is not trusted. Set SSL_CERT_FILE to its issuer's.",
     ),
     (r"kind: Connect\b", _Down, "there is no connection to the server. Check the network and any proxy."),
-    (r"kind: (Interrupted|Request|Decode)", _Cut, "the connection keeps being dropped. " + _AGAIN),
+    (
+        r"kind: (Interrupted|Request|Decode)|IncompleteRead|Error (429|5..)",
+        _Cut,
+        "the connection keeps being dropped. " + _AGAIN,
+    ),
 )
 
 
@@ -133,7 +138,10 @@ def _store(root: str, access: Access | None, timeout_s: float) -> "HTTPStore | S
         "retry_config": {"max_retries": RETRIES, "retry_timeout": 2.5 * silence, "backoff": backoff},
     }
     if not (access and root.startswith("s3://")):
-        return HTTPStore(root, **settings)
+        if login := urlsplit(root).netloc.rpartition("@")[0]:
+            basic = b64encode(unquote(login).encode()).decode()
+            settings["client_options"]["default_headers"] = {"Authorization": f"Basic {basic}"}
+        return HTTPStore(root.replace(f"//{login}@", "//"), **settings)
     if access.s3 == "anonymous":
         settings["skip_signature"] = True
     elif "AWS_ACCESS_KEY_ID" in os.environ:
@@ -189,6 +197,8 @@ def _request(
     address: str, access: Access | None, span: tuple[int, int] | None, take: Callable[["GetResult"], Result]
 ) -> Result:
     """obstore retries what fails before the answer. Here, a refused token and a broken answer are tried again."""
+    from http.client import HTTPException
+
     from obstore.exceptions import BaseError
 
     host, refused = address.partition("://")[2].partition("/")[0], ""
@@ -197,11 +207,10 @@ def _request(
             raise _Down(address, _down[host][1])  # or each of a thousand files would wait in its turn
         url = signed(address, access, refused)
         try:
-            store, path = _locate(url, access)
-            return take(store.get(path, options={"range": span} if span else None))
+            return take(_get(url, access, span))
         except InputError:
             raise
-        except (BaseError, OSError, ValueError) as error:
+        except (BaseError, OSError, ValueError, HTTPException) as error:
             failure = _explained(address, error)
         if isinstance(failure, Denied) and access and access.token_url:
             refused = url
@@ -210,6 +219,32 @@ def _request(
     if isinstance(failure, _Down):
         _down[host] = time.monotonic(), failure.cause
     raise failure
+
+
+def _get(url: str, access: Access | None, span: tuple[int, int] | None) -> Any:
+    from obstore.exceptions import GenericError
+
+    store, path = _locate(url, access)
+    try:
+        return store.get(path, options={"range": span} if span else None)
+    except GenericError as error:
+        if span or "Content-Length Header missing" not in str(error):
+            raise
+    return _Unmeasured(url)
+
+
+class _Unmeasured:
+    """An answer that does not state its length, as those of many APIs. obstore refuses them."""
+
+    def __init__(self, url: str) -> None:
+        from urllib.request import urlopen
+
+        self._response = urlopen(url, timeout=TIMEOUT_S)
+        self.meta = {"size": 0, "e_tag": None, "last_modified": datetime.fromtimestamp(0, UTC)}
+
+    def stream(self, size: int) -> Iterator[bytes]:
+        with self._response as response:
+            yield from iter(lambda: response.read(size), b"")
 
 
 def forget_failures() -> None:
@@ -226,9 +261,12 @@ class Answer(NamedTuple):
 
 
 def _whole(response: "GetResult") -> bytes:
-    if response.meta["size"] > MAX_WHOLE_BYTES:
-        raise ValueError(f"it has over {MAX_WHOLE_BYTES >> 20} MB, which is past the limit for metadata")
-    return bytes(response.bytes())
+    data = bytearray()
+    for chunk in response.stream(1 << 20):
+        data += chunk
+        if max(len(data), response.meta["size"]) > MAX_WHOLE_BYTES:
+            raise ValueError(f"it has over {MAX_WHOLE_BYTES >> 20} MB, which is past the limit for metadata")
+    return bytes(data)
 
 
 def request(address: str, access: Access | None, span: tuple[int, int] | None = None) -> Answer:
@@ -269,7 +307,7 @@ class _Stream(RawIOBase):
 
         try:
             self._rest = self._rest or memoryview(results([in_background(next, self._chunks, b"")])[0])
-        except BaseError as error:
+        except (BaseError, OSError) as error:
             raise _explained(self._address, error) from None
         count = min(len(buffer), len(self._rest))
         buffer[:count], self._rest = self._rest[:count], self._rest[count:]
