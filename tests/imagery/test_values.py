@@ -12,6 +12,7 @@ from sample_data import landscape
 
 VALUES = made.reflectance()
 COUNTS = made.counts(VALUES)
+INLAND = landscape.ORIGIN @ landscape.ORIGIN.translation(100, 100)
 
 
 @pytest.mark.parametrize(
@@ -108,9 +109,7 @@ def test_rescaled_bands_do_not_take_their_mtls_factors(tmp_path, read):
 
 def areas(tmp_path, forest, model, seen):
     values = np.float32(made.reflectance(shape=seen.shape) * seen)
-    path = made.stack(
-        tmp_path / "cut.tif", values, made.NAMES, landscape.ORIGIN @ landscape.ORIGIN.translation(100, 100)
-    )
+    path = made.stack(tmp_path / "cut.tif", values, made.NAMES, INLAND)
     return forestmass.predict(
         model, imagery=path, dem=forest / "dem.tif", all_land=True, out=tmp_path / "out"
     )["area_ha"]
@@ -134,3 +133,14 @@ def test_holes_are_unseen_ground_and_a_boundary_is_not(tmp_path, forest, model, 
 def test_gaps_at_the_edge_that_may_be_cloud_need_a_region(tmp_path, forest, model, seen):
     with pytest.raises(InputError, match="--region"):
         areas(tmp_path, forest, model, seen)
+
+
+def test_the_gaps_between_landsat_7s_scan_lines_are_unseen_ground(tmp_path, forest, model):
+    name, qa = "LE07_L2SP_130044_20150216_20200909_02_T1", np.where(ROWS % 10 == 5, 1, 5440).astype("uint16")
+    folder = made.scene(tmp_path, made.reflectance(shape=qa.shape), qa, name, INLAND)
+    for old, new in zip("23456", "12345", strict=True):
+        (folder / f"{name}_SR_B{old}.TIF").rename(folder / f"{name}_SR_B{new}.TIF")
+    found = forestmass.predict(
+        model, imagery=folder, dem=forest / "dem.tif", all_land=True, out=tmp_path / "out"
+    )
+    assert found["area_ha"]["no_data"] == pytest.approx(1000 * 0.09, rel=2e-3)

@@ -56,7 +56,8 @@ def find_seasons(opener: Opener, scratch: Path, periods: Periods | None = None) 
         if not (own := [replace(scene, season=name) for scene in scenes if in_period(scene.dates, period)]):
             raise InputError(f"{flag}: no scene of these dates reaches into the region. Widen them.")
         refuse_mixtures(own, period, blend_sensors=options.blend_sensors)
-        if not opener.region and options.command not in ("features", "sample"):
+        is_unread = options.command == "check" and any(scene.is_listed_remotely for scene in own)
+        if not (opener.region or is_unread or options.command in ("features", "sample")):
             own = with_footprints(own, must_be_sure=not getattr(options, "map_only", False))
         seasons[name] = tuple(own)
     return seasons

@@ -9,7 +9,7 @@ import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.imagery.periods import dates_in
-from forestmass.imagery.scene import Asset, QualityRule, Scene
+from forestmass.imagery.scene import BANDS, Asset, QualityRule, Scene
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.source import METADATA, UNUSED, Hints, Layers, Place, Source
 from forestmass.imagery.sources.stac import Item, parse_items
@@ -53,6 +53,7 @@ _CLASSES = {
 }
 SCL = QualityRule("SCL", tuple((why, 0xFFFF, code) for code, why in _CLASSES.items()), margin_m=60)
 _OFFSET_COUNTS = 1000  # added to every count from baseline 04.00 on
+_TELLING = ("nir", "red", "blue", "swir2")  # plants absorb all but the first
 _NAMED = re.compile(
     r"(?<![a-z\d])(S2[A-D]_|sentinel[-_ ]?2(?!\d))|(?<![a-z\d])T\d\d[A-Z]{3}_\d{8}T\d{6}", re.IGNORECASE
 )
@@ -102,21 +103,13 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
         bands = layers.bands(numbers, may_lack_swir=hints.may_lack_swir)
     if not has_narrow:
         assume("imagery.broad_nir", scene=name)
-    grid = bands["red" if size == 10 else "nir"].raster.grid
-    stated = stated_factors(name, bands, hints)
-    is_counts = bands["red"].raster.dtype in ("uint16", "int16") and not layers.is_stack
-    if is_counts and (declared or not stated):
-        factors = _offset_by_pixels(name, bands, quality, grid, declared, hints)
-    else:
-        sample = checked_sample(layers, bands, quality, hints)
-        seen = _offset_seen(sample[[3, 2, 0, 5]]) if sample.size and sample.max() > 255 else None
-        factors = settle(layers, sample, stated, seen or declared)
+    grid = (bands["red"] if size == 10 else bands.get("swir1", bands["nir"])).raster.grid
     dates = dates_in(product) or (layers.item.dates if layers.item else None)
     kind = "surface" if level2 else hints.kind or ("toa" if "L1C" in product.upper() else None)
     return Scene(
         name=name,
         grid=grid,
-        bands=scaled(bands, factors),
+        bands=scaled(bands, _factors(layers, bands, quality, grid, declared, hints)),
         quality=quality,
         kind=kind,
         sensor="MSI" if has_narrow else "MSI-B08",
@@ -189,8 +182,26 @@ def _declared_in_item(item: Item) -> tuple[str, Factors | None]:
     return product, next((factors for factors in (RAISED, TEN_THOUSANDTHS) if factors in stated), None)
 
 
+def _factors(
+    layers: Layers,
+    bands: dict[str, Asset],
+    quality: Quality,
+    grid: Grid,
+    declared: Factors | None,
+    hints: Hints,
+) -> Factors:
+    """Band files of counts can only have the offset or not. Anything else may have been rescaled."""
+    stated = stated_factors(layers.name, bands, hints)
+    is_counts = bands["red"].raster.dtype in ("uint16", "int16") and not layers.is_stack
+    if is_counts and (declared or not stated):
+        return _offset_by_pixels(layers.name, bands, quality, grid, declared, hints)
+    sample = checked_sample(layers, bands, quality, hints)
+    seen = _offset_seen(sample[[BANDS.index(band) for band in _TELLING]]) if sample.size else None
+    return settle(layers, sample, stated, seen or declared)
+
+
 def _offset_seen(sample: Array) -> Factors | None:
-    """The factors that counts of NIR, red and other bands that plants absorb allow, if only one does."""
+    """The factors that counts of the _TELLING bands allow, if only one does."""
     darkest, plants = sample[1:].min(axis=0), sample[0] - sample[1] > 1500
     if darkest.size >= 50 and np.median(darkest) < 0.9 * _OFFSET_COUNTS:
         return TEN_THOUSANDTHS
@@ -206,7 +217,7 @@ def _offset_by_pixels(
     name: str, bands: dict[str, Asset], quality: Quality, grid: Grid, declared: Factors | None, hints: Hints
 ) -> Factors:
     """The declared factors, unless the pixels rule them out."""
-    assets = [bands[band] for band in ("nir", "red", "blue", "swir2") if band in bands]
+    assets = [bands[band] for band in _TELLING if band in bands]
     remote = assets[0].raster.is_remote
     if declared and remote and hints.headers_only:
         return declared
