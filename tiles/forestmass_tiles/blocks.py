@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from isal import isal_zlib
 
+from forestmass_tiles.compiled import F32, kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.resample import block_mean
 
@@ -40,33 +41,67 @@ class RasterSpec:
         """An overview: means of floats, a sample of classes."""
         if self.dtype != "float32":
             return array[:, ::factor, ::factor]
-        array = self.fitted(array, *(-(-size // factor) * factor for size in array.shape[1:]))
-        mean = block_mean(array, array != self.nodata, factor, factor)
-        return np.where(np.isnan(mean), np.float32(self.nodata), mean)
+        return block_mean(array, factor, factor, self.nodata)
 
     def compress(self, array: Array, size: int) -> bytes:
-        """One DEFLATE block. Floats take TIFF's predictor 3: byte planes, high first, then differences."""
-        pixels = self.fitted(array, size, size).transpose(1, 2, 0)
+        """One DEFLATE block, with the bands of a pixel side by side."""
+        pixels = self.fitted(array, size, size)
         if self.dtype != "float32":
-            return isal_zlib.compress(np.ascontiguousarray(pixels).data, 1)
-        count = len(self.bands)
-        planes = np.empty((size, 4, size, count), np.uint8)
-        for band, plane in np.ndindex(count, 4):
-            planes[:, plane, :, band] = pixels[..., band].view(np.uint32) >> 8 * (3 - plane)
-        rows = planes.reshape(size, -1)
-        steps = np.empty_like(rows)
-        steps[:, :count] = rows[:, :count]
-        np.subtract(rows[:, count:], rows[:, :-count], out=steps[:, count:])
+            return isal_zlib.compress(np.ascontiguousarray(pixels.transpose(1, 2, 0)).data, 1)
+        line = np.empty(size * len(pixels), np.uint32)
+        steps = np.empty((size, 4, len(line)), np.uint8)
+        _float_predictor(np.ascontiguousarray(pixels, F32).view(np.uint32), line, steps)
         return isal_zlib.compress(steps.data, 1)
 
     def moments(self, array: Array) -> Array:
         """Per band: count, sum, sum of squares, minimum and maximum of the valid pixels."""
-        result = []
-        for plane in array:
-            values = plane[plane != self.nodata].astype(float)
-            extremes = values.min(initial=np.inf), values.max(initial=-np.inf)
-            result.append([values.size, values.sum(), values @ values, *extremes])
-        return np.array(result)
+        out, columns = np.empty((len(array), 5)), np.empty((5, array.shape[2]))
+        _moments(np.ascontiguousarray(array, F32), F32(self.nodata), columns, out)
+        return out
+
+
+@kernel
+def _float_predictor(bits: Array, line: Array, out: Array) -> None:
+    """TIFF's predictor 3: a row's bytes in four planes, high first, each less that of the pixel before."""
+    bands = len(bits)
+    for row in range(len(out)):
+        for band in range(bands):
+            values = bits[band, row]
+            for col in range(len(values)):
+                line[np.uintp(col * bands + band)] = values[col]
+        for plane in range(4):
+            shift, steps = np.uint32(24 - 8 * plane), out[row, plane]
+            for band in range(bands):  # before a plane's first pixel comes the last of the plane above
+                before = line[len(line) - bands + band] >> (shift + 8) if plane else 0
+                steps[band] = np.uint8(line[band] >> shift) - np.uint8(before)
+            later, rest = line[bands:], steps[bands:]
+            for at in range(len(rest)):
+                rest[at] = np.uint8(later[at] >> shift) - np.uint8(line[at] >> shift)
+
+
+@kernel
+def _moments(pixels: Array, nodata: float, columns: Array, out: Array) -> None:
+    count, total, squares, least, most = columns[0], columns[1], columns[2], columns[3], columns[4]
+    for band in range(len(pixels)):
+        for col in range(len(count)):
+            count[col], total[col], squares[col], least[col], most[col] = 0, 0, 0, np.inf, -np.inf
+        for row in range(pixels.shape[1]):
+            line = pixels[band, row]
+            for col in range(len(line)):
+                known = line[col] != nodata
+                value = np.float64(line[col]) if known else 0.0
+                count[col] += 1.0 if known else 0.0
+                total[col] += value
+                squares[col] += value * value
+            for col in range(len(line)):
+                known = line[col] != nodata
+                least[col] = min(least[col], np.float64(line[col]) if known else np.inf)
+                most[col] = max(most[col], np.float64(line[col]) if known else -np.inf)
+        n, first, second, low, high = 0.0, 0.0, 0.0, np.inf, -np.inf
+        for col in range(len(count)):
+            n, first, second = n + count[col], first + total[col], second + squares[col]
+            low, high = min(low, least[col]), max(high, most[col])
+        out[band, 0], out[band, 1], out[band, 2], out[band, 3], out[band, 4] = n, first, second, low, high
 
 
 def legal_tile_size(size: int) -> int:

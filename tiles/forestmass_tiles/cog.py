@@ -37,7 +37,7 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
 
     blank = layer.compress(layer.blank(size, size), size)  # not sparse: some readers take that as damage
     full = (store.block(name, block.col_off, block.row_off) or blank for block in grid.tiles(size))
-    levels: list[Iterable[bytes]] = [full, *([level[at] for at in sorted(level)] for level in pyramid.blocks)]
+    levels: list[Iterable[bytes | memoryview]] = [full, *([level[at] for at in sorted(level)] for level in pyramid.blocks)]
     places = [_append(path, blocks) for blocks in reversed(levels)]
     with TiffFile(path, mode="r+") as tiff:
         for page, (offsets, counts) in zip(tiff.pages, reversed(places), strict=True):
@@ -46,7 +46,7 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
     return (moments[:, 0, 3].min(), moments[:, 0, 4].max()) if len(moments) else (0, 1)
 
 
-def _append(path: Path, blocks: Iterable[bytes]) -> tuple[list[int], list[int]]:
+def _append(path: Path, blocks: Iterable[bytes | memoryview]) -> tuple[list[int], list[int]]:
     """Add blocks, each between the length and the repeated tail that GDAL's layout promises."""
     offsets, counts = [], []
     with path.open("ab") as file:

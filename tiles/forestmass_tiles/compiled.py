@@ -7,7 +7,7 @@ anew. A `@formula` is an ordinary function that kernels may call too.
 
 import threading
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import cache, update_wrapper
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -41,6 +41,23 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         return compiled(*args, **kwargs)
 
     return update_wrapper(call, function)
+
+
+@cache
+def elementwise(function: Callable[..., Number]) -> Callable[..., None]:
+    """A kernel that applies a formula to each element of two or three flat arrays. Its last argument is the output."""
+
+    def of_two(first: Any, second: Any, out: Any) -> None:
+        for at in range(len(out)):
+            out[at] = function(first[at], second[at])
+
+    def of_three(first: Any, second: Any, third: Any, out: Any) -> None:
+        for at in range(len(out)):
+            out[at] = function(first[at], second[at], third[at])
+
+    loop: Callable[..., None] = of_two if function.__code__.co_argcount == 2 else of_three  # type: ignore[assignment]
+    loop.__name__ = loop.__qualname__ = f"each_{function.__name__}"
+    return kernel(loop)
 
 
 @formula

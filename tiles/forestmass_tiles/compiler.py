@@ -50,7 +50,8 @@ def _ingredients(function: Function, formulas: Collection[Function]) -> Iterator
         code.co_argcount,
         function.__defaults__,
     )
-    for value in (function.__globals__[name] for name in code.co_names if name in function.__globals__):
+    named = [function.__globals__[name] for name in code.co_names if name in function.__globals__]
+    for value in [*named, *(cell.cell_contents for cell in function.__closure__ or ())]:
         if callable(value) and value in formulas:
             yield from _ingredients(value, formulas)
         elif not isinstance(value, ModuleType):

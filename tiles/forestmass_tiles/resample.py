@@ -4,12 +4,15 @@ GDAL's warper moves a pixel with the shape of the window, and finds its source a
 positions come from the grid's own lattice, once for all bands, so results do not depend on the tiling.
 """
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from rasterio.windows import Window
 
+from forestmass_tiles.compiled import F32, Number, clip, formula, kernel
 from forestmass_tiles.grid import LONLAT, Array, Grid, around, overlap, padded, shifted
 from forestmass_tiles.lattice import nodes, spread
 
@@ -46,28 +49,40 @@ def reaches(source: Grid, grid: Grid, window: Window) -> bool:
     return footprint is None or overlap(footprint, window) is not None
 
 
-def _locate(source: Grid, grid: Grid, window: Window, shift: float) -> tuple[Window, Array, Array, Array]:
-    """The source window to read, each pixel's flat index in it, and its position past that index."""
-    origin = _origin(source, grid)
-    wholes, parts, spans = [], [], []
+class _Places(NamedTuple):
+    """Where a window's pixels lie in a source. `left` and `top` are those of `part`, counted as the positions are."""
+
+    part: Window  # of the source: all that is needed, and a column and a row more
+    cols: Array
+    rows: Array
+    left: int
+    top: int
+
+
+def _locate(source: Grid, grid: Grid, window: Window, shift: float) -> _Places:
+    origin, positions, spans = _origin(source, grid), [], []
     at_nodes = source.pixels(*grid.world(*nodes(window)), grid.crs)
     for position, start, size in zip(at_nodes, origin, (source.width, source.height), strict=True):
-        part = spread(np.nan_to_num(position - start - shift, nan=_FAR, posinf=_FAR, neginf=-_FAR), window)
-        whole = np.floor(part)
-        part -= whole
-        low, high = int(whole.min()), int(whole.max())
-        if low < -2 - start or high > size - start:  # all that lies beyond the edge reads one blank border
-            low, high = (int(np.clip(end, -2 - start, size - start)) for end in (low, high))
-            np.clip(whole, low, high, out=whole)
-        whole -= low
-        wholes.append(whole)
-        parts.append(part)
-        spans.append((start + low, high - low + 2))
+        positions.append(spread(np.fmax(np.fmin(position - start - shift, _FAR), -_FAR), window))
+        # All that lies beyond the edge reads one blank border.
+        ends = positions[-1].min(), positions[-1].max()
+        low, high = (min(max(math.floor(end), -2 - start), size - start) for end in ends)
+        spans.append((low, high - low + 2))
     (left, width), (top, height) = spans
-    index = wholes[1]
-    index *= width  # exact in float32 below MAX_SOURCE_PIXELS
-    index += wholes[0]
-    return Window(left, top, width, height), index.astype(np.intp), parts[0], parts[1]
+    return _Places(Window(origin[0] + left, origin[1] + top, width, height), positions[0], positions[1], left, top)
+
+
+@formula
+def _cell(position: Number, first: int, size: int) -> tuple[Number, Number]:
+    """The source pixel at a position, counted from `first`, and how far past its start the position is."""
+    whole = np.floor(position)
+    return np.int32(clip(whole - F32(first), F32(0), F32(size - 2))), position - whole
+
+
+@kernel
+def _flat_indices(cols: Array, rows: Array, left: int, top: int, width: int, height: int, out: Array) -> None:
+    for at in range(len(out)):
+        out[at] = _cell(rows[at], top, height)[0] * width + _cell(cols[at], left, width)[0]
 
 
 def _in_halves(read: Reader, window: Window) -> Array:
@@ -87,72 +102,119 @@ def _in_halves(read: Reader, window: Window) -> Array:
 
 def nearest(source: Grid, grid: Grid, window: Window) -> Callable[[Reader], Array]:
     """A function that reads any file on the `source` grid at the centre of each pixel of the window."""
-    if (offset := _offset(source, grid)) is not None:
-        return lambda read: read(shifted(window, *offset))
-    part, index, _, _ = _locate(source, grid, window, 0)
+    if (same := aligned(source, grid, window)) is not None:
+        return lambda read: read(same)
+    part, cols, rows, left, top = _locate(source, grid, window, 0)
     if part.width * part.height > MAX_SOURCE_PIXELS:
         return lambda read: _in_halves(lambda half: nearest(source, grid, half)(read), window)
+    index = np.empty(cols.shape, np.intp)
+    _flat_indices(cols.ravel(), rows.ravel(), left, top, part.width, part.height, index.ravel())
     return lambda read: read(part).reshape(-1, part.width * part.height).take(index, axis=1, mode="wrap")
+
+
+def aligned(source: Grid, grid: Grid, window: Window) -> Window | None:
+    """The same pixels as a window of the source, if the two grids share one lattice."""
+    offset = _offset(source, grid)
+    return None if offset is None else shifted(window, *offset)
+
+
+def source_window(source: Grid, grid: Grid, window: Window) -> Window:
+    """A window of the source that holds what resampling will read, for fetching it ahead."""
+    if (same := aligned(source, grid, window)) is not None:
+        return same
+    cols, rows = np.nan_to_num(source.pixels(*grid.crop(window).outline(), grid.crs), posinf=0, neginf=0)
+    return padded(around(cols, rows), 1 + math.ceil(max(fineness(source, grid))))
 
 
 def smooth(read: Reader, source: Grid, grid: Grid, window: Window) -> Array:
     """Float values, interpolated bilinearly; a source at least twice as fine is averaged in blocks first."""
-    if (offset := _offset(source, grid)) is not None:
-        return read(shifted(window, *offset))
-    across, down = _fineness(source, grid)
-    part, index, right, below = _locate(source.coarsen(across, down), grid, window, 0.5)
+    if (same := aligned(source, grid, window)) is not None:
+        return read(same)
+    across, down = (max(int(ratio + 0.01), 1) for ratio in fineness(source, grid))
+    part, cols, rows, left, top = _locate(_coarsened(source, across, down), grid, window, 0.5)
     if part.width * part.height * across * down > MAX_SOURCE_PIXELS and window.width * window.height > 1:
         return _in_halves(lambda half: smooth(read, source, grid, half), window)
-    values = read(part) if across * down == 1 else _block_means(read, part, across, down)
-    return np.stack([_bilinear(plane, index, right, below) for plane in values])
+    values = np.ascontiguousarray(read(scaled(part, across, down)), F32)
+    if across * down > 1:
+        values = block_mean(values, across, down)
+    out = np.empty((len(values), *cols.shape), F32)
+    for plane, result in zip(values, out, strict=True):
+        _bilinear(plane.ravel(), cols.ravel(), rows.ravel(), left, top, part.width, part.height, result.ravel())
+    return out
+
+
+_coarsened = lru_cache(maxsize=1024)(Grid.coarsen)
+
+
+def scaled(window: Window, across: int, down: int) -> Window:
+    """The same ground on a grid that is so many times finer."""
+    return Window(window.col_off * across, window.row_off * down, window.width * across, window.height * down)
 
 
 @lru_cache(maxsize=1024)
-def _fineness(source: Grid, grid: Grid) -> tuple[int, int]:
-    """How many whole source pixels fit across and down one pixel of the grid."""
+def fineness(source: Grid, grid: Grid) -> tuple[float, float]:
+    """How many source pixels fit across and down one pixel of the grid."""
     centre = grid.world(grid.width // 2 + np.array([0, 1, 0]), grid.height // 2 + np.array([0, 0, 1]))
     across, down = (np.hypot(*(p[1:] - p[0])) for p in source.pixels(*centre, grid.crs))
-    return max(int(np.nan_to_num(across) + 0.01), 1), max(int(np.nan_to_num(down) + 0.01), 1)
+    return (float(across), float(down)) if np.isfinite(across + down) else (1.0, 1.0)
 
 
-def _block_means(read: Reader, part: Window, across: int, down: int) -> Array:
-    fine = read(Window(part.col_off * across, part.row_off * down, part.width * across, part.height * down))
-    return block_mean(fine, np.isfinite(fine), across, down)
+def block_mean(values: Array, across: int, down: int, nodata: float = np.nan) -> Array:
+    """For (band, row, column), the mean of the values in each block; `nodata` where there is none."""
+    bands, height, width = values.shape
+    out = np.empty((bands, -(-height // down), -(-width // across)), F32)
+    columns = np.zeros((2, out.shape[2] * across), F32)
+    _block_mean(np.ascontiguousarray(values, F32), across, down, F32(nodata), columns[0], columns[1], out)
+    return out
 
 
-def block_mean(values: Array, valid: Array, across: int, down: int) -> Array:
-    """Mean of the valid values in each block of the last two axes; NaN where there is none."""
+@kernel
+def _block_mean(values: Array, across: int, down: int, nodata: float, sums: Array, counts: Array, out: Array) -> None:
+    for band in range(len(out)):
+        for row in range(out.shape[1]):
+            for col in range(len(sums)):
+                sums[col] = counts[col] = 0
+            for inner in range(row * down, min((row + 1) * down, values.shape[1])):
+                line = values[band, inner]
+                for col in range(len(line)):
+                    known = (line[col] != nodata) & (line[col] == line[col])
+                    sums[col] += line[col] if known else F32(0)
+                    counts[col] += F32(known)
+            for col in range(out.shape[2]):
+                total = count = F32(0)
+                for inner in range(across):
+                    at = np.uintp(col * across + inner)
+                    total, count = total + sums[at], count + counts[at]
+                out[band, row, col] = total / count if count else nodata
 
-    def total(array: Array) -> Array:
-        lines = sum((array[..., row::down, :] for row in range(1, down)), array[..., ::down, :])
-        result: Array = sum((lines[..., col::across] for col in range(1, across)), lines[..., ::across])
-        return result
 
-    if valid.all():
-        return total(values) / np.float32(across * down)
-    known = values.copy()
-    known[~valid] = 0
-    counts = total(valid.astype(np.min_scalar_type(across * down))).astype(np.float32)
-    with np.errstate(invalid="ignore"):
-        mean: Array = total(known) / counts
-    return mean
+@formula
+def _between(start: Number, end: Number, share: Number) -> Number:
+    """In this form, level ground stays exactly level."""
+    return start + share * (end - start)
 
 
-def _bilinear(plane: Array, index: Array, right: Array, below: Array) -> Array:
-    flat, steps = plane.ravel(), (0, 1, plane.shape[1], plane.shape[1] + 1)
-    top, top_right, bottom, bottom_right = (flat[step:].take(index, mode="wrap") for step in steps)
-    # As start + share x difference, level ground stays exactly level.
-    for start, end, share in ((top, top_right, right), (bottom, bottom_right, right), (top, bottom, below)):
-        end -= start
-        end *= share
-        start += end
-    gaps = np.flatnonzero(np.isnan(top))
-    if gaps.size:
-        # Beside a gap, a pixel whose nearest source pixel has a value takes the mean of those that have one.
-        at, u, v = index.ravel()[gaps], right.ravel()[gaps], below.ravel()[gaps]
-        rim = np.isfinite(flat[at + (u >= 0.5) + steps[2] * (v >= 0.5)])
-        at, u, v = at[rim], u[rim].astype(float), v[rim].astype(float)
-        corners = np.stack([flat[at + step] for step in steps])
-        weights = np.stack([(1 - u) * (1 - v), u * (1 - v), (1 - u) * v, u * v]) * np.isfinite(corners)
-        top.ravel()[gaps[rim]] = np.nansum(corners * weights, axis=0) / weights.sum(axis=0)
-    return top
+@formula
+def _beside_gap(source: Array, corner: int, width: int, right: Number, below: Number) -> Number:
+    """If the nearest of four source pixels has a value, the weighted mean of those that have one."""
+    total = weights = 0.0
+    for row in range(2):
+        for col in range(2):
+            value = source[corner + row * width + col]
+            weight = (right if col else 1 - right) * (below if row else 1 - below)
+            if value == value:
+                total, weights = total + weight * value, weights + weight
+            elif col == (right >= 0.5) and row == (below >= 0.5):
+                return np.nan
+    return total / weights
+
+
+@kernel
+def _bilinear(source: Array, cols: Array, rows: Array, left: int, top: int, width: int, height: int, out: Array) -> None:
+    east, south, south_east = source[1:], source[width:], source[width + 1 :]
+    for at in range(len(out)):
+        (col, right), (row, below) = _cell(cols[at], left, width), _cell(rows[at], top, height)
+        corner = np.uint32(row * width + col)
+        upper, lower = _between(source[corner], east[corner], right), _between(south[corner], south_east[corner], right)
+        value = _between(upper, lower, below)
+        out[at] = value if value == value else F32(_beside_gap(source, row * width + col, width, right, below))

@@ -1,17 +1,23 @@
 """Finished tiles on disk, under a fingerprint of all that they depend on."""
 
+import json
 import shutil
+import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
-from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from isal import isal_zlib
 from rasterio.windows import Window
 
 from forestmass_tiles.blocks import FIRST_OVERVIEW, MAX_BLOCK, RasterSpec
 from forestmass_tiles.grid import Array, Grid
+
+_HEAD = struct.Struct("<II")  # the checksum of all that follows, and the length of the index
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Tile:
 
 @dataclass(frozen=True)
 class TileStore:
-    """One zip file a tile: its compressed blocks, its overview, and its records."""
+    """One file a tile: an index, then its compressed blocks, its overviews and its records as plain arrays."""
 
     root: Path
     fingerprint: str
@@ -44,7 +50,7 @@ class TileStore:
 
     def _path(self, col: int, row: int) -> Path:
         size = self.tile_size
-        return self.root / f"{self.fingerprint}-{size}" / f"{row // size}-{col // size}.zip"
+        return self.root / f"{self.fingerprint}-{size}/{row // size}-{col // size}.tile"
 
     def unfinished(self) -> list[Window]:
         """Drop the tiles of other inputs, and list the windows that have no sound tile."""
@@ -59,49 +65,78 @@ class TileStore:
     def put(self, window: Window, tile: Tile) -> None:
         """Store a tile, whole or not at all."""
         path, size = self._path(window.col_off, window.row_off), self.block_size
+        parts = dict(tile.records)
+        for name, pixels in tile.layers.items():
+            layer = self.layers[name]
+            parts[f"{name}/overview"] = layer.reduce(pixels, FIRST_OVERVIEW)
+            parts[f"{name}/moments"] = layer.moments(pixels)
+            for top in range(0, window.height, size):
+                for left in range(0, window.width, size):
+                    data = layer.compress(pixels[:, top : top + size, left : left + size], size)
+                    parts[f"{name}/{top}-{left}"] = np.frombuffer(data, np.uint8)
         partial = path.with_suffix(f".{uuid4().hex}")
-        with ZipFile(partial, "w") as archive:
-            for name, pixels in tile.layers.items():
-                layer = self.layers[name]
-                archive.writestr(f"{name}/overview", layer.reduce(pixels, FIRST_OVERVIEW).tobytes())
-                archive.writestr(f"{name}/moments", layer.moments(pixels).tobytes())
-                for block in self.grid.crop(window).tiles(size):
-                    data = layer.compress(pixels[(..., *block.toslices())], size)
-                    archive.writestr(f"{name}/{block.row_off}-{block.col_off}", data)
-            for name, record in tile.records.items():
-                with archive.open(name, "w") as member:
-                    np.save(member, record)
+        _write(partial, parts)
         partial.replace(path)
 
-    def block(self, name: str, col: int, row: int) -> bytes | None:
-        """The compressed block of a layer that starts at a pixel."""
-        key = f"{name}/{row % self.tile_size}-{col % self.tile_size}"
-        with ZipFile(self._path(col, row)) as archive:
-            return archive.read(key) if key in archive.NameToInfo else None
+    @cached_property
+    def _files(self) -> dict[tuple[int, int], "_TileFile"]:
+        """Of a finished store, by row and column."""
+        size = self.tile_size
+        return {(w.row_off // size, w.col_off // size): _TileFile(self._path(w.col_off, w.row_off)) for w in self.windows}
 
-    def overview(self, name: str, col: int, row: int) -> tuple[Array, Array] | None:
+    def block(self, name: str, col: int, row: int) -> memoryview | None:
+        """The compressed block of a layer that starts at a pixel."""
+        file = self._files[row // self.tile_size, col // self.tile_size]
+        key = f"{name}/{row % self.tile_size}-{col % self.tile_size}"
+        return file.read([key])[0].data if key in file.index else None
+
+    def overview(self, name: str, col: int, row: int) -> list[Array] | None:
         """A layer's first overview and its moments, in the tile that starts at a pixel."""
-        layer, width = self.layers[name], -(-min(self.tile_size, self.grid.width - col) // FIRST_OVERVIEW)
-        with ZipFile(self._path(col, row)) as archive:
-            if f"{name}/overview" not in archive.NameToInfo:
-                return None
-            pixels = np.frombuffer(archive.read(f"{name}/overview"), layer.dtype)
-            moments = np.frombuffer(archive.read(f"{name}/moments"))
-        return pixels.reshape(len(layer.bands), -1, width), moments.reshape(len(layer.bands), -1)
+        file, keys = self._files[row // self.tile_size, col // self.tile_size], [f"{name}/overview", f"{name}/moments"]
+        return file.read(keys) if keys[0] in file.index else None
 
     def records(self) -> list[dict[str, Array]]:
         """Every tile's records, in the order of `windows`."""
-        return [_records(self._path(window.col_off, window.row_off)) for window in self.windows]
+        names = [[name for name in file.index if "/" not in name] for file in self._files.values()]
+        return [
+            dict(zip(own, file.read(own), strict=True)) for own, file in zip(names, self._files.values(), strict=True)
+        ]
 
 
-def _records(path: Path) -> dict[str, Array]:
-    with ZipFile(path) as archive:
-        return {name: np.load(archive.open(name)) for name in archive.namelist() if "/" not in name}
+def _write(path: Path, parts: Mapping[str, Array]) -> None:
+    arrays, index, offset = [np.asarray(part, order="C") for part in parts.values()], {}, 0
+    for name, array in zip(parts, arrays, strict=True):
+        index[name] = offset, array.dtype.str, array.shape
+        offset += array.nbytes
+    listing = json.dumps(index).encode()
+    checksum = isal_zlib.crc32(listing)
+    for array in arrays:
+        checksum = isal_zlib.crc32(array.data, checksum)
+    with path.open("wb") as file:
+        file.writelines([_HEAD.pack(checksum, len(listing)), listing, *(array.data for array in arrays)])
+
+
+class _TileFile:
+    """A stored tile, whose arrays are read when asked for."""
+
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            self.index: dict[str, Any] = json.loads(file.read(_HEAD.unpack(file.read(_HEAD.size))[1]))
+            self.path, self.start = path, file.tell()
+
+    def read(self, names: list[str]) -> list[Array]:
+        arrays = []
+        with self.path.open("rb") as file:
+            for offset, dtype, shape in map(self.index.__getitem__, names):
+                arrays.append(np.empty(shape, dtype))
+                file.seek(self.start + offset)
+                file.readinto(arrays[-1].data)
+        return arrays
 
 
 def _is_sound(path: Path) -> bool:
     try:
-        with ZipFile(path) as archive:
-            return archive.testzip() is None
-    except (OSError, BadZipFile):
+        stored = memoryview(path.read_bytes())
+        return len(stored) > _HEAD.size and _HEAD.unpack_from(stored)[0] == isal_zlib.crc32(stored[_HEAD.size :])
+    except OSError:
         return False

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from forestmass.network.layers import ACTIVATIONS, Array, Layers, with_ones
+from forestmass.network.evaluation import UNITS, Packed
+from forestmass.network.layers import Array, Layers, with_ones
 from forestmass.network.scaling import Scaling
+from forestmass_tiles.products import in_fours
 
 Rows = NDArray[np.float32]
-BLOCK = 8208  # pixels at a time: few enough for the cache, and too many for NumPy to copy through its buffer
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,17 +91,9 @@ class Ensemble:
         """`predict` for a map: float32, [outputs, n] for `rows` [inputs, n]. Threads may share it."""
         if self._packed is None:
             return self.predict(rows.T).T.astype(np.float32)
-        first, second, biases, shares, limits = self._packed
-        activation = ACTIVATIONS[self.members[0].layers.hidden_activation].apply
-        floor, count = -np.inf if self.floor is None else self.floor, rows.shape[1]
-        predicted = np.empty((second.shape[1], count), np.float32)
-        buffer = np.ones((len(rows) + 1, min(BLOCK, count)), np.float32)
-        for start in range(0, count, BLOCK):
-            block, inputs = slice(start, start + BLOCK), buffer[:, : count - start]
-            rows[:, block].clip(*limits, out=inputs[:-1])
-            each = second @ activation(first @ inputs).reshape(len(second), -1, inputs.shape[1])
-            each += biases
-            predicted[:, block] = shares @ each.clip(floor, np.inf, out=each).transpose(1, 0, 2)
+        predicted = np.empty((len(self._packed), rows.shape[1]), np.float32)
+        for packed, out in zip(self._packed, predicted, strict=True):
+            packed.predict(rows, out)
         return predicted
 
     @cached_property
@@ -126,17 +119,22 @@ class Ensemble:
         return predicted if self.floor is None else np.maximum(predicted, self.floor)
 
     @cached_property
-    def _packed(self) -> tuple[Rows, ...] | None:
-        """The members' hidden layers as one, and their output layers stacked, if they are of the usual kind."""
-        layers, *others = {member.layers for member in self.members}
-        if others or layers.output_activation != "linear":
+    def _packed(self) -> list[Packed] | None:
+        """For each output, if the members have one kind of hidden unit and linear outputs."""
+        (unit, last), *others = {(m.layers.hidden_activation, m.layers.output_activation) for m in self.members}
+        if others or last != "linear":
             return None
-        firsts, seconds = zip(*(member.unscaled() for member in self.members), strict=True)
-        second = np.transpose(seconds, (0, 2, 1))
+        most, layers = max(member.layers.hidden for member in self.members), self.members[0].layers
+        first = np.zeros((len(self.members), most, layers.inputs + 1))
+        second, biases = np.zeros((layers.outputs, *first.shape[:2])), np.zeros((layers.outputs, len(first)), "f4")
+        for index, (hidden, output) in enumerate(member.unscaled() for member in self.members):
+            first[index, : hidden.shape[1]] = hidden.T
+            second[:, index, : hidden.shape[1]], biases[:, index] = output[:-1].T, output[-1]
         # Unclipped inputs are still kept from overflowing float32, where inf - inf would give NaN.
-        limits = np.array([[-1e20], [1e20]]) if self.limits is None else self.limits
-        parts = np.hstack(firsts).T, second[..., :-1], second[..., -1:], self.shares, limits[:, :, None]
-        return tuple(np.array(part, np.float32, order="C") for part in parts)
+        limits = np.full((2, layers.inputs), [[-1e20], [1e20]]) if self.limits is None else self.limits
+        inner = UNITS.index(unit), in_fours(first[..., :-1], 1, 2), in_fours(first[..., -1], 1)
+        outer = np.array(self.shares, "f4"), limits.astype("f4"), -np.inf if self.floor is None else float(self.floor)
+        return [Packed(*inner, in_fours(each, 1), bias, *outer) for each, bias in zip(second, biases, strict=True)]
 
 
 def _clip(x: ArrayLike, limits: Array | None) -> Array:

@@ -1,14 +1,16 @@
 """Slope, aspect and curvature. Aspect is clockwise from the grid's north, as in GIS programs."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
+from forestmass_tiles.compiled import F32, Number, elementwise, formula, kernel
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.ground import central_pixel, spacing_m
+from forestmass_tiles.runs import Selection
 
 FLAT = -1  # the aspect of level ground
 CIRCULAR = ("aspect_sin", "aspect_cos")
@@ -27,33 +29,32 @@ class Terrain:
 
     @classmethod
     def of(cls, bordered: Array, grid: Grid, window: Window) -> "Terrain":
-        """Gradients by Horn's (1981) formula: differences across the pixel, weighted 1, 2, 1."""
-        across, up = bordered[:, 2:] - bordered[:, :-2], bordered[:-2] - bordered[2:]
-        across, up = across[:-1] + across[1:], up[:, :-1] + up[:, 1:]
-        east, north = across[:-1] + across[1:], up[:, :-1] + up[:, 1:]
-        if np.isnan(bordered.min()):
-            _mend_edges(bordered, east, north)
+        """From elevations on the window and one pixel all round it."""
+        bordered = np.ascontiguousarray(bordered, F32)
+        east, north = np.empty((2, window.height, window.width), F32)
         width, height, shear = spacing_m(grid, window)
-        north /= 8 * height
-        if shear is not None:
-            east -= 8 * shear * north
-        east /= 8 * width
+        if shear is None:
+            _gradients(bordered, F32(width), F32(height), east, north)
+        else:
+            _gradients(bordered, F32(1), F32(1), east, north)
+            north /= height
+            east -= shear * north
+            east /= width
         return cls(grid, bordered, east, north)
 
-    def features(self, names: Collection[str], where: Array) -> dict[str, Array]:
-        """At least the named predictors, at the pixels `where` is true."""
-        east, north = self.east[where], self.north[where]
-        steepness = np.sqrt(east * east + north * north)
-        downhill = -1 / steepness.clip(1e-20, np.inf)
-        found = {
-            "elevation": self.bordered[1:-1, 1:-1][where],
-            "slope": np.arctan(steepness) * np.float32(180 / np.pi),
-            "aspect_sin": east * downhill,
-            "aspect_cos": north * downhill,
-        }
-        if "aspect" in names:
-            found["aspect"] = aspect_of(found["aspect_sin"], found["aspect_cos"])
-        return found | {name: self._curvature(name)[where] for name in CURVATURES if name in names}
+    @property
+    def elevation(self) -> Array:
+        """On the window itself."""
+        return self.bordered[1:-1, 1:-1]
+
+    def fill(self, rows: Mapping[str, Array], pixels: Selection) -> None:
+        """Write the named predictors of these pixels."""
+        east, north = pixels.take(self.east), pixels.take(self.north)
+        for name, row in rows.items():
+            if name in _FROM_GRADIENT:
+                elementwise(_FROM_GRADIENT[name])(east, north, row)
+            else:
+                pixels.take(self.elevation if name == "elevation" else self._curvature(name), row)
 
     def _curvature(self, name: str) -> Array:
         import richdem
@@ -67,29 +68,97 @@ class Terrain:
         surface = richdem.rdarray(np.nan_to_num(self.bordered, nan=-9999), no_data=-9999)
         surface.geotransform = (0, float(pixel.width), 0, 0, 0, -float(pixel.height))
         curvature: Array = np.asarray(richdem.TerrainAttribute(surface, CURVATURES[name]))[1:-1, 1:-1]
-        return np.nan_to_num(curvature)  # 0/0 on level ground
+        return np.nan_to_num(curvature).astype(F32)  # 0/0 on level ground
 
 
-def _mend_edges(bordered: Array, east: Array, north: Array) -> None:
-    """Where a neighbour is missing, take one-sided differences, which are still exact on a plane."""
-    missing = np.isnan(bordered[1:-1, 1:-1])
-    rows, cols = np.nonzero(np.isnan(east + north) & ~missing)
-    centre = bordered[rows + 1, cols + 1]
-    for rise, (down, right) in ((east, (0, 1)), (north, (-1, 0))):
-        ahead = bordered[rows + 1 + down, cols + 1 + right] - centre
-        behind = centre - bordered[rows + 1 - down, cols + 1 - right]
-        rise[rows, cols] = 4 * (np.fmin(ahead, behind) + np.fmax(ahead, behind))
-    east[missing | np.isnan(north)] = np.nan
+@formula
+def horn(first: Number, middle: Number, last: Number) -> Number:
+    """Rise per pixel (Horn 1981), from three differences across the pixel, weighted 1, 2, 1."""
+    return ((first + middle) + (middle + last)) * F32(1 / 8)
+
+
+@formula
+def _one_sided(behind: Number, centre: Number, ahead: Number) -> Number:
+    """Rise per pixel from the neighbours on an axis that have a value. It is still exact on a plane."""
+    if ahead != ahead:
+        return centre - behind
+    return ahead - centre if behind != behind else ((ahead - centre) + (centre - behind)) * F32(0.5)
+
+
+@kernel
+def _gradients(bordered: Array, width: float, height: float, east: Array, north: Array) -> None:
+    for row in range(len(east)):
+        top, middle, low = bordered[row], bordered[row + 1], bordered[row + 2]
+        across, up, gaps = east[row], north[row], False
+        for col in range(len(across)):
+            across[col] = horn(top[col + 2] - top[col], middle[col + 2] - middle[col], low[col + 2] - low[col]) / width
+        for col in range(len(across)):
+            up[col] = horn(top[col] - low[col], top[col + 1] - low[col + 1], top[col + 2] - low[col + 2]) / height
+            gaps |= np.isnan(across[col] + up[col] + middle[col + 1])
+        for col in range(len(across) if gaps else 0):
+            centre = middle[col + 1]
+            if np.isnan(across[col] + up[col] + centre):
+                across[col] = _one_sided(middle[col], centre, middle[col + 2]) / width
+                up[col] = _one_sided(low[col + 1], centre, top[col + 1]) / height
+                if np.isnan(up[col]):  # `east` alone is looked at for gaps
+                    across[col] = np.nan
+
+
+@formula
+def _degrees(opposite: Number, adjacent: Number) -> Number:
+    """The angle, 0 to 90, for two lengths. The arctangent is Abramowitz and Stegun's 4.4.49, good to 2e-8."""
+    z = min(opposite, adjacent) / max(opposite, adjacent)
+    q = z * z
+    tail = F32(-0.0752896400) + q * (F32(0.0429096138) + q * (F32(-0.0161657367) + q * F32(0.0028662257)))
+    series = F32(-0.3333314528) + q * (F32(0.1999355085) + q * (F32(-0.1420889944) + q * (F32(0.1065626393) + q * tail)))
+    angle = z * (F32(1) + q * series) * F32(180 / np.pi)
+    return angle if opposite <= adjacent else F32(90) - angle
+
+
+@formula
+def _steepness(east: Number, north: Number) -> Number:
+    return np.sqrt(east * east + north * north)
+
+
+@formula
+def slope(east: Number, north: Number) -> Number:
+    """In degrees, from the rise per metre to the east and to the north."""
+    return _degrees(_steepness(east, north), F32(1))
+
+
+@formula
+def aspect_sin(east: Number, north: Number) -> Number:
+    """How far the way downhill points east; zero on level ground."""
+    return -east / max(_steepness(east, north), F32(1e-20))
+
+
+@formula
+def aspect_cos(east: Number, north: Number) -> Number:
+    """How far the way downhill points north."""
+    return aspect_sin(north, east)
+
+
+@formula
+def aspect(east: Number, north: Number) -> Number:
+    """The way downhill, in degrees; FLAT on level ground."""
+    angle = _degrees(abs(east), abs(north))
+    angle = F32(180) - angle if north > 0 else angle
+    angle = F32(360) - angle if east > 0 else angle
+    return F32(FLAT) if (east == 0) & (north == 0) else angle
+
+
+_FROM_GRADIENT = {function.__name__: function for function in (slope, aspect, aspect_sin, aspect_cos)}
 
 
 def aspect_of(sine: Array, cosine: Array) -> Array:
-    """Aspect in degrees from its sine and cosine, or from their means over a plot.
+    """Aspect in degrees from the means of its sine and cosine over a plot.
 
     >>> aspect_of(np.array([-0.6, 0]), np.array([-0.8, 0])).round(2)
     array([216.87,  -1.  ])
     """
-    degrees = np.degrees(np.arctan2(sine, cosine))
-    return np.where((sine == 0) & (cosine == 0), FLAT, np.where(degrees < 0, degrees + 360, degrees))
+    out = np.empty(len(sine), F32)
+    elementwise(aspect)(-sine.astype(F32), -cosine.astype(F32), out)
+    return np.where(np.isnan(sine + cosine), np.nan, out.astype(float))
 
 
 def circular(aspect: Array, slope: Array | None = None) -> dict[str, Array]:

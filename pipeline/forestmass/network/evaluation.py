@@ -1,0 +1,100 @@
+"""An ensemble over the pixels of a map, in float32. Training has its own forward pass, in `layers`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestmass_tiles.compiled import F32, Number, clip, formula, kernel
+from forestmass_tiles.grid import Array
+from forestmass_tiles.products import BATCH, batch_of, four_at, four_of, four_products, plus_dot
+
+UNITS = ("elliotsig", "tansig", "logsig", "linear")
+
+
+class Packed(NamedTuple):
+    """Members with linear outputs, their scaling folded in. Units and features are filled out to fours."""
+
+    unit: int  # its place in UNITS
+    hidden: Array  # (member, unit, feature)
+    hidden_bias: Array  # (member, unit)
+    output: Array  # (member, unit), for one output
+    output_bias: Array  # (member)
+    shares: Array  # (member)
+    limits: Array  # (2, feature)
+    floor: float
+
+    def predict(self, rows: Array, out: Array) -> None:
+        """Fill `out` with the prediction for each pixel of `rows`, which is (feature, pixel)."""
+        assert len(rows) == self.limits.shape[1]
+        _predict(*self, np.ascontiguousarray(rows, F32), batch_of(len(rows)), batch_of(4), batch_of(1), out)
+
+
+@formula
+def elliott(z: Number) -> Number:
+    """z / (1 + |z|)."""
+    return z / (F32(1) + abs(z))
+
+
+@formula
+def tanh(z: Number) -> Number:
+    """To float32's precision and with no library call: the Padé approximant p / q at z / 4, doubled twice.
+
+    >>> round(float(tanh(F32(1))), 6)
+    0.761594
+    """
+    x = clip(z, F32(-10), F32(10)) * F32(0.25)
+    square = x * x
+    p = x * (F32(1) + square * (F32(17325 / 135135) + square * (F32(378 / 135135) + square * F32(1 / 135135))))
+    q = F32(1) + square * (F32(62370 / 135135) + square * (F32(3150 / 135135) + square * F32(28 / 135135)))
+    p, q = F32(2) * p * q, p * p + q * q  # tanh 2x = 2 tanh x / (1 + tanh² x)
+    return F32(2) * p * q / (p * p + q * q)
+
+
+@formula
+def _activate(unit: int, sums: Array) -> None:
+    if unit == 0:
+        for at in range(4 * BATCH):
+            sums[at] = elliott(sums[at])
+    elif unit < 3:
+        half, shift = (F32(1), F32(0)) if unit == 1 else (F32(0.5), F32(0.5))  # logsig z = ½ + ½ tanh ½z
+        for at in range(4 * BATCH):
+            sums[at] = shift + half * tanh(half * sums[at])
+
+
+@kernel
+def _predict(
+    unit: int,
+    hidden: Array,
+    hidden_bias: Array,
+    output: Array,
+    output_bias: Array,
+    shares: Array,
+    limits: Array,
+    floor: float,
+    rows: Array,
+    batch: Array,
+    units: Array,
+    member_sum: Array,
+    out: Array,
+) -> None:
+    for start in range(0, len(out), BATCH):
+        result = out[start : start + BATCH]
+        for feature in range(len(rows)):
+            values, inputs = rows[feature, start:], batch[feature * BATCH :]
+            low, high = limits[0, feature], limits[1, feature]
+            for at in range(len(result)):
+                inputs[at] = clip(values[at], low, high)
+        for at in range(len(result)):
+            result[at] = 0
+        for member in range(len(hidden)):
+            bias, share = output_bias[member], shares[member]
+            for at in range(BATCH):
+                member_sum[at] = bias
+            for first in range(0, hidden.shape[1], 4):
+                four_products(hidden[member, first:], hidden_bias[member, first:], batch, BATCH, units)
+                _activate(unit, units)
+                weights = four_of(output, member, first)
+                for at in range(BATCH):
+                    member_sum[at] = plus_dot(member_sum[at], weights, four_at(units, at))
+            for at in range(len(result)):
+                result[at] += share * max(member_sum[at], F32(floor))

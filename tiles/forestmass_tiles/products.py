@@ -1,0 +1,62 @@
+"""Linear functions of many pixels' features, four at a time: the inner loop of networks and of distances.
+
+A kernel keeps a `BATCH` of pixels as a flat array, one feature after another. At that fixed stride the compiler
+sees that rows do not overlap, and the batch stays in the first-level cache.
+"""
+
+import numpy as np
+
+from forestmass_tiles.compiled import F32, Number, formula
+from forestmass_tiles.grid import Array
+
+BATCH = 256
+
+
+def in_fours(values: Array, *axes: int, fill: float = 0.0) -> Array:
+    """As contiguous float32, filled out along these axes to a multiple of four."""
+    widths = [(0, -size % 4 * (axis in axes)) for axis, size in enumerate(values.shape)]
+    return np.ascontiguousarray(np.pad(values, widths, constant_values=fill), F32)
+
+
+def batch_of(rows: int) -> Array:
+    """Zeros for so many rows of a batch, rounded up to fours, and starting on a cache line."""
+    size = -(-rows // 4) * 4 * BATCH
+    space = np.zeros(size + 16, F32)
+    start = -space.ctypes.data % 64 // 4
+    return space[start : start + size]
+
+
+@formula
+def four_of(weights: Array, row: int, first: int) -> tuple[Number, ...]:
+    """Four neighbours in a row, as plain numbers."""
+    return weights[row, first], weights[row, first + 1], weights[row, first + 2], weights[row, first + 3]
+
+
+@formula
+def plus_dot(total: Number, w: tuple[Number, ...], x: tuple[Number, ...]) -> Number:
+    """total + w·x, for fours."""
+    return total + w[0] * x[0] + w[1] * x[1] + w[2] * x[2] + w[3] * x[3]
+
+
+@formula
+def four_at(batch: Array, at: int) -> tuple[Number, ...]:
+    """One pixel's values in the first four rows of a batch."""
+    return batch[at], batch[BATCH + at], batch[2 * BATCH + at], batch[3 * BATCH + at]
+
+
+@formula
+def four_products(weights: Array, biases: Array, batch: Array, count: int, out: Array) -> None:
+    """The four rows of `out` become biases + weights·batch, for the first `count` pixels. `weights` is (4, feature)."""
+    for row in range(4):
+        line, bias = out[row * BATCH :], biases[row]
+        for at in range(count):
+            line[at] = bias
+    for first in range(0, weights.shape[1], 4):
+        a, b, c, d = four_of(weights, 0, first), four_of(weights, 1, first), four_of(weights, 2, first), four_of(weights, 3, first)
+        features = batch[first * BATCH :]
+        for at in range(count):
+            x, so_far = four_at(features, at), four_at(out, at)
+            out[at] = plus_dot(so_far[0], a, x)
+            out[BATCH + at] = plus_dot(so_far[1], b, x)
+            out[2 * BATCH + at] = plus_dot(so_far[2], c, x)
+            out[3 * BATCH + at] = plus_dot(so_far[3], d, x)
