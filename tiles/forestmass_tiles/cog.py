@@ -37,7 +37,10 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
 
     blank = layer.compress(layer.blank(size, size), size)  # not sparse: some readers take that as damage
     full = (store.block(name, block.col_off, block.row_off) or blank for block in grid.tiles(size))
-    levels: list[Iterable[bytes | memoryview]] = [full, *([level[at] for at in sorted(level)] for level in pyramid.blocks)]
+    levels: list[Iterable[bytes | memoryview]] = [
+        full,
+        *([level[at] for at in sorted(level)] for level in pyramid.blocks),
+    ]
     places = [_append(path, blocks) for blocks in reversed(levels)]
     with TiffFile(path, mode="r+") as tiff:
         for page, (offsets, counts) in zip(tiff.pages, reversed(places), strict=True):
@@ -103,7 +106,7 @@ def _write_header(
 ) -> None:
     image, bands = _empty_vrt(grid, layer)
     crs = CRS(grid.crs)
-    SubElement(image, "SRS").text = ((crs.is_bound and crs.source_crs) or crs).to_wkt()
+    SubElement(image, "SRS").text = crs.to_wkt()
     SubElement(image, "GeoTransform").text = ",".join(repr(float(v)) for v in grid.transform.to_gdal())
     _add_metadata(image, dict(layer.tags))
     for index, (band, name) in enumerate(zip(bands, layer.bands, strict=True)):

@@ -52,7 +52,12 @@ def four_products(weights: Array, biases: Array, batch: Array, count: int, out: 
         for at in range(count):
             line[at] = bias
     for first in range(0, weights.shape[1], 4):
-        a, b, c, d = four_of(weights, 0, first), four_of(weights, 1, first), four_of(weights, 2, first), four_of(weights, 3, first)
+        a, b, c, d = (
+            four_of(weights, 0, first),
+            four_of(weights, 1, first),
+            four_of(weights, 2, first),
+            four_of(weights, 3, first),
+        )
         features = batch[first * BATCH :]
         for at in range(count):
             x, so_far = four_at(features, at), four_at(out, at)

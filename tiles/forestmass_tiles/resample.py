@@ -13,17 +13,12 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass_tiles.compiled import F32, Number, clip, formula, kernel
-from forestmass_tiles.grid import LONLAT, Array, Grid, around, overlap, padded, shifted
+from forestmass_tiles.grid import LONLAT, Array, Grid, around, offset_of, overlap, padded, shifted
 from forestmass_tiles.lattice import nodes, spread
 
 Reader = Callable[[Window], Array]
 MAX_SOURCE_PIXELS = 4_000_000  # a finer source is read in parts, to bound memory
 _FAR = 1e7
-
-
-@lru_cache(maxsize=1024)
-def _offset(source: Grid, grid: Grid) -> tuple[int, int] | None:
-    return grid.offset_in(source)
 
 
 @lru_cache(maxsize=1024)
@@ -69,7 +64,9 @@ def _locate(source: Grid, grid: Grid, window: Window, shift: float) -> _Places:
         low, high = (min(max(math.floor(end), -2 - start), size - start) for end in ends)
         spans.append((low, high - low + 2))
     (left, width), (top, height) = spans
-    return _Places(Window(origin[0] + left, origin[1] + top, width, height), positions[0], positions[1], left, top)
+    return _Places(
+        Window(origin[0] + left, origin[1] + top, width, height), positions[0], positions[1], left, top
+    )
 
 
 @formula
@@ -85,19 +82,19 @@ def _flat_indices(cols: Array, rows: Array, left: int, top: int, width: int, hei
         out[at] = _cell(rows[at], top, height)[0] * width + _cell(cols[at], left, width)[0]
 
 
-def _in_halves(read: Reader, window: Window) -> Array:
+def halves(window: Window) -> tuple[tuple[Window, Window], int]:
+    """The window cut across its longer side, and the axis along which their arrays join."""
     col, row, width, height = window.flatten()
     if width > height:
-        halves = (
-            Window(col, row, width // 2, height),
-            Window(col + width // 2, row, width - width // 2, height),
-        )
-    else:
-        halves = (
-            Window(col, row, width, height // 2),
-            Window(col, row + height // 2, width, height - height // 2),
-        )
-    return np.concatenate([read(half) for half in halves], axis=-1 if width > height else -2)
+        half = width // 2
+        return (Window(col, row, half, height), Window(col + half, row, width - half, height)), -1
+    half = height // 2
+    return (Window(col, row, width, half), Window(col, row + half, width, height - half)), -2
+
+
+def _in_halves(read: Reader, window: Window) -> Array:
+    parts, axis = halves(window)
+    return np.concatenate([read(part) for part in parts], axis)
 
 
 def nearest(source: Grid, grid: Grid, window: Window) -> Callable[[Reader], Array]:
@@ -114,7 +111,7 @@ def nearest(source: Grid, grid: Grid, window: Window) -> Callable[[Reader], Arra
 
 def aligned(source: Grid, grid: Grid, window: Window) -> Window | None:
     """The same pixels as a window of the source, if the two grids share one lattice."""
-    offset = _offset(source, grid)
+    offset = offset_of(grid, source)
     return None if offset is None else shifted(window, *offset)
 
 
@@ -139,7 +136,9 @@ def smooth(read: Reader, source: Grid, grid: Grid, window: Window) -> Array:
         values = block_mean(values, across, down)
     out = np.empty((len(values), *cols.shape), F32)
     for plane, result in zip(values, out, strict=True):
-        _bilinear(plane.ravel(), cols.ravel(), rows.ravel(), left, top, part.width, part.height, result.ravel())
+        _bilinear(
+            plane.ravel(), cols.ravel(), rows.ravel(), left, top, part.width, part.height, result.ravel()
+        )
     return out
 
 
@@ -169,7 +168,9 @@ def block_mean(values: Array, across: int, down: int, nodata: float = np.nan) ->
 
 
 @kernel
-def _block_mean(values: Array, across: int, down: int, nodata: float, sums: Array, counts: Array, out: Array) -> None:
+def _block_mean(
+    values: Array, across: int, down: int, nodata: float, sums: Array, counts: Array, out: Array
+) -> None:
     for band in range(len(out)):
         for row in range(out.shape[1]):
             for col in range(len(sums)):
@@ -210,11 +211,18 @@ def _beside_gap(source: Array, corner: int, width: int, right: Number, below: Nu
 
 
 @kernel
-def _bilinear(source: Array, cols: Array, rows: Array, left: int, top: int, width: int, height: int, out: Array) -> None:
+def _bilinear(
+    source: Array, cols: Array, rows: Array, left: int, top: int, width: int, height: int, out: Array
+) -> None:
     east, south, south_east = source[1:], source[width:], source[width + 1 :]
     for at in range(len(out)):
         (col, right), (row, below) = _cell(cols[at], left, width), _cell(rows[at], top, height)
         corner = np.uint32(row * width + col)
-        upper, lower = _between(source[corner], east[corner], right), _between(south[corner], south_east[corner], right)
+        upper, lower = (
+            _between(source[corner], east[corner], right),
+            _between(south[corner], south_east[corner], right),
+        )
         value = _between(upper, lower, below)
-        out[at] = value if value == value else F32(_beside_gap(source, row * width + col, width, right, below))
+        out[at] = (
+            value if value == value else F32(_beside_gap(source, row * width + col, width, right, below))
+        )

@@ -8,10 +8,12 @@ from forestmass_tiles.compiled import F32, kernel
 from forestmass_tiles.grid import Array
 
 
-def run_edges(plane: Array) -> Array:
-    """The flat position at which each run of equal values starts, and then the size."""
+def run_edges(plane: Array, *others: Array) -> Array:
+    """The flat position at which each run of equal values starts, in all the planes alike, and then the size."""
     flat, starts = plane.ravel(), np.empty(plane.size + 1, bool)
     np.not_equal(flat[1:], flat[:-1], out=starts[1:-1])
+    for other in map(np.ravel, others):
+        starts[1:-1] |= other[1:] != other[:-1]
     starts[0] = starts[-1] = True
     return starts.nonzero()[0]
 
@@ -35,6 +37,13 @@ class Selection:
         out = np.empty(self.count, F32) if out is None else out
         _take(plane.ravel(), self.edges, F32(scale), F32(offset), out)
         return out
+
+    def places(self, flat: Array) -> Array:
+        """Where among these pixels are those at some flat positions of the window."""
+        starts, stops = self.edges[:-1:2], self.edges[1::2]
+        run = np.searchsorted(stops, flat, "right")
+        result: Array = flat - (stops - np.cumsum(stops - starts))[run]
+        return result
 
     def put(self, values: Array, plane: Array) -> None:
         """Write a value for each of these pixels into a contiguous plane."""

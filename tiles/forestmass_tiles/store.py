@@ -82,7 +82,10 @@ class TileStore:
     def _files(self) -> dict[tuple[int, int], "_TileFile"]:
         """Of a finished store, by row and column."""
         size = self.tile_size
-        return {(w.row_off // size, w.col_off // size): _TileFile(self._path(w.col_off, w.row_off)) for w in self.windows}
+        return {
+            (w.row_off // size, w.col_off // size): _TileFile(self._path(w.col_off, w.row_off))
+            for w in self.windows
+        }
 
     def block(self, name: str, col: int, row: int) -> memoryview | None:
         """The compressed block of a layer that starts at a pixel."""
@@ -92,14 +95,18 @@ class TileStore:
 
     def overview(self, name: str, col: int, row: int) -> list[Array] | None:
         """A layer's first overview and its moments, in the tile that starts at a pixel."""
-        file, keys = self._files[row // self.tile_size, col // self.tile_size], [f"{name}/overview", f"{name}/moments"]
+        file, keys = (
+            self._files[row // self.tile_size, col // self.tile_size],
+            [f"{name}/overview", f"{name}/moments"],
+        )
         return file.read(keys) if keys[0] in file.index else None
 
     def records(self) -> list[dict[str, Array]]:
         """Every tile's records, in the order of `windows`."""
         names = [[name for name in file.index if "/" not in name] for file in self._files.values()]
         return [
-            dict(zip(own, file.read(own), strict=True)) for own, file in zip(names, self._files.values(), strict=True)
+            dict(zip(own, file.read(own), strict=True))
+            for own, file in zip(names, self._files.values(), strict=True)
         ]
 
 
@@ -137,6 +144,8 @@ class _TileFile:
 def _is_sound(path: Path) -> bool:
     try:
         stored = memoryview(path.read_bytes())
-        return len(stored) > _HEAD.size and _HEAD.unpack_from(stored)[0] == isal_zlib.crc32(stored[_HEAD.size :])
+        return len(stored) > _HEAD.size and _HEAD.unpack_from(stored)[0] == isal_zlib.crc32(
+            stored[_HEAD.size :]
+        )
     except OSError:
         return False

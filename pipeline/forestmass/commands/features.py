@@ -7,7 +7,8 @@ from rasterio.windows import Window
 from forestmass.errors import Problems
 from forestmass.mapping.ground import Ground
 from forestmass.mapping.site import open_site
-from forestmass.mapping.tile import NODATA, on_window
+from forestmass.mapping.tile import NODATA
+from forestmass.mapping.value_checks import check_values
 from forestmass.options.commands import FeaturesOptions
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
@@ -24,6 +25,8 @@ def write_features(options: FeaturesOptions) -> Path:
     problems = Problems()
     with output_file(options) as path, raster_work():
         site = open_site(options, path.parent / "unpacked", problems)
+        if site:
+            check_values(site, problems)
         problems.raise_any()
         assert site
         names = site.stack.usual()
@@ -40,4 +43,4 @@ def write_features(options: FeaturesOptions) -> Path:
 def _feature_tile(plan: tuple[Stack, Ground, list[str]], window: Window) -> Tile:
     stack, ground, names = plan
     pixels = stack.read(window, names, ground.reasons(window)[0])
-    return Tile({"features": on_window(pixels.valid, *pixels.rows)} if pixels.rows.size else {}, {})
+    return Tile({"features": pixels.selected.spread(pixels.rows, NODATA)} if pixels.rows.size else {}, {})

@@ -2,20 +2,17 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from forestmass.reasons import MAPPED, MASKED_OUT, NO_DATA, Reason
 from forestmass_tiles.grid import Array
+from forestmass_tiles.runs import run_edges, sum_by_run
 
 CODES = 256
 
 
 def area_by_reason(reason: Array, area_ha: Array) -> Array:
     """Hectares for each reason's number."""
-    starts = np.flatnonzero(
-        np.r_[True, reason.ravel()[1:] != reason.ravel()[:-1]]
-    )  # reasons come in long runs
-    return np.bincount(reason.ravel()[starts], np.add.reduceat(area_ha.ravel(), starts, dtype=float), CODES)
+    edges = run_edges(reason)
+    return sum_by_run(area_ha, edges, reason.ravel()[edges[:-1]], CODES)
 
 
 def is_unseen(reason: Array) -> Array:

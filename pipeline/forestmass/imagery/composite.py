@@ -1,85 +1,117 @@
 """Many scenes as one: the median of each pixel's clear views."""
 
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from rasterio.windows import Window
 
-from forestmass.imagery.illumination import Gradient, corrected
-from forestmass.imagery.scene import BANDS, Scene
-from forestmass.imagery.view import View, view_of
-from forestmass.reasons import MAPPED, Reason
-from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.resample import reaches
+from forestmass.imagery.illumination import Gradient, correct
+from forestmass.imagery.median import median, tally
+from forestmass.imagery.scene import Scene
+from forestmass.imagery.view import Request, View, Viewer
+from forestmass.reasons import Reason
+from forestmass_tiles.compiled import F32
+from forestmass_tiles.grid import Array, Grid, within
+from forestmass_tiles.raster import Want, fetch_ahead
+from forestmass_tiles.resample import MAX_SOURCE_PIXELS, halves, reaches
+
+MAX_BYTES = 80 << 20  # of views at a time: beyond it, a window is read in parts
+MIN_PART = 256 * 256  # pixels: smaller parts would decode a block more than once
 
 
-def composite(
-    scenes: Sequence[Scene], grid: Grid, window: Window, wanted: Array, gradient: Callable[[], Gradient]
-) -> tuple[View, Array]:
-    """The window's imagery, and how many clear views each pixel had."""
-    overpasses: dict[object, list[View]] = {}
-    for index, scene in enumerate(scenes):
-        if reaches(scene.grid, grid, window):
-            view = view_of(scene, grid, window, wanted)
-            if scene.correction and view.counts is not None:
-                view = corrected(view, scene, grid, gradient())
-            overpasses.setdefault(scene.overpass or index, []).append(view)
-    views = [reduce(_join, pieces) for pieces in overpasses.values()]
-    if not views:
-        return View(np.full(wanted.shape, Reason.NO_SCENE, np.uint8)), np.zeros(wanted.shape, np.uint8)
-    if len(views) == 1:
-        return views[0], (views[0].reason == MAPPED).view(np.uint8)
-    reason = reduce(np.minimum, (view.reason for view in views))
-    clear, water = (
-        np.asarray(np.sum([view.reason == why.value for view in views], axis=0, dtype=np.uint16))
-        for why in (Reason.MAPPED, Reason.WATER)
-    )
-    reason[water > clear] = Reason.WATER
-    seen = [view for view in views if view.counts is not None]
-    if len(seen) < 2:
-        return View(reason, *((seen[0].counts, seen[0].scale, seen[0].offset) if seen else ())), clear
-    return View(reason, _median(seen, clear)), clear
+@dataclass(frozen=True)
+class Composite:
+    """Each pixel's reason and number of clear views, and bands that become reflectance with `scale` and `offset`."""
+
+    reason: Array
+    views: Array
+    values: Array  # (band, row, column); of no meaning where the pixel is not both wanted and MAPPED
+    scale: tuple[float, ...]
+    offset: tuple[float, ...]
 
 
-def _join(first: View, second: View) -> View:
-    """Two pieces of one overpass: each pixel from the first that sees it clearly."""
-    reason = np.minimum(first.reason, second.reason)
-    if first.counts is None or second.counts is None:
-        only = second if first.counts is None else first
-        return View(reason, only.counts, only.scale, only.offset)
-    clear = first.reason == MAPPED
-    if (first.scale, first.offset) == (second.scale, second.offset):
-        return View(reason, np.where(clear, first.counts, second.counts), first.scale, first.offset)
-    bands = [np.where(clear, first.reflectance(b), second.reflectance(b)) for b in range(len(BANDS))]
-    return View(reason, np.stack(bands))
+@dataclass(frozen=True)
+class Compositor:
+    """Some bands of some scenes on a grid. Where all scenes store them alike, the median is of the stored counts."""
 
+    viewers: tuple[Viewer, ...]
+    as_stored: bool
 
-def _median(views: list[View], clear: Array) -> Array:
-    """Per band, the mean of the two middle clear values. Values that are not clear sort to the end."""
-    hidden = [view.reason != MAPPED for view in views]
-    middles = (np.maximum(clear, 1) - 1) // 2, clear // 2
-    ranks = [[middle == rank for rank in range(1, len(views) // 2 + 1)] for middle in middles]
-    result = np.empty((len(BANDS), *clear.shape), np.float32)
-    for band, out in enumerate(result):
-        planes = [view.reflectance(band) for view in views]
-        for plane, where in zip(planes, hidden, strict=True):
-            np.copyto(plane, np.inf, where=where)
-        planes = _sorted(planes)
-        lower, upper = planes[0], planes[0].copy()
-        for middle, masks in zip((upper, lower), reversed(ranks), strict=True):
-            for plane, where in zip(planes[1:], masks, strict=False):
-                np.copyto(middle, plane, where=where)
-        np.add(lower, upper, out=out)
-        out *= 0.5
-    return result
+    @classmethod
+    def of(cls, scenes: Sequence[Scene], bands: Sequence[str], grid: Grid) -> "Compositor":
+        """Every scene must have these bands."""
+        viewers = tuple(Viewer.of(scene, bands, grid) for scene in scenes)
+        alike = len({(each.dtype, each.scale, each.offset) for each in viewers}) == 1
+        return cls(
+            viewers, alike and not any(each.scene.correction or each.parts != (1, 1) for each in viewers)
+        )
 
+    def _reaching(self, window: Window) -> list[Viewer]:
+        return [each for each in self.viewers if reaches(each.scene.grid, each.grid, window)]
 
-def _sorted(planes: list[Array]) -> list[Array]:
-    if len(planes) > 12:
-        return list(np.sort(planes, axis=0))
-    for end in range(1, len(planes)):  # whole planes at a time: many times faster than a sort per pixel
-        for at in range(end, 0, -1):
-            pair = planes[at - 1], planes[at]
-            planes[at - 1], planes[at] = np.minimum(*pair), np.maximum(*pair, out=pair[1])
-    return planes
+    def wants(self, request: Request) -> Iterator[Want]:
+        """What `read` needs first: the quality bands."""
+        for viewer in self._reaching(request.window):
+            yield from viewer.quality_wants(request)
+
+    def read(self, request: Request, gradient: Callable[[], Gradient]) -> Composite:
+        """The window's imagery. `gradient` is that of the same window."""
+        window, first, viewers = request.window, self.viewers[0], self._reaching(request.window)
+        bands, dtype = len(first.scale), first.dtype if self.as_stored else np.dtype(F32)
+        scaling = (first.scale, first.offset) if self.as_stored else ((1.0,) * bands, (0.0,) * bands)
+        pixels, parts = window.width * window.height, [each.parts[0] * each.parts[1] for each in viewers]
+        too_many = (
+            pixels > MIN_PART and pixels * (sum(parts) + len(parts) * bands * dtype.itemsize) > MAX_BYTES
+        )
+        if too_many or (pixels > 1 and pixels * max(parts, default=0) > MAX_SOURCE_PIXELS):
+            return Composite(*self._in_halves(request, gradient), *scaling)
+
+        overpasses: dict[object, list[tuple[View, bool]]] = {}
+        for index, viewer in enumerate(viewers):
+            view = viewer.view(request)
+            overpasses.setdefault(viewer.scene.overpass or index, []).append((view, bool(view.useful.any())))
+        ordered = sorted(overpasses.values(), key=lambda pieces: not any(useful for _, useful in pieces))
+        seen = sum(any(useful for _, useful in pieces) for pieces in ordered)
+        if any(raster.is_remote for viewer in viewers for raster, _, _ in viewer.files[:1]):
+            fetch_ahead(
+                want for pieces in ordered for view, useful in pieces if useful for want in view.wants()
+            )
+
+        shape = window.height, window.width
+        values = np.empty((max(seen, 1), bands, *shape), dtype)
+        reasons = np.full((max(len(ordered), 1), *shape), Reason.NO_SCENE.value, np.uint8)
+        for index, pieces in enumerate(ordered):
+            self._join(pieces, gradient, reasons[index], values[min(index, len(values) - 1)])
+        best, reason, views = tally(reasons)
+        middle = median(values, reasons, best, views, request.wanted) if seen > 1 else values[0]
+        return Composite(reason, views, middle, *scaling)
+
+    def _join(
+        self, pieces: list[tuple[View, bool]], gradient: Callable[[], Gradient], reason: Array, out: Array
+    ) -> None:
+        """The pieces of one overpass are one view: each pixel is from the first that sees it best."""
+        target = out
+        for view, useful in pieces:
+            found = view.read(target, as_stored=self.as_stored) if useful else view.reasons()
+            if useful and view.viewer.scene.correction:
+                correct(target, found, view.viewer.scene, view.viewer.grid, gradient())
+            if useful and target is not out:
+                np.copyto(out, target, where=found < reason)
+            np.minimum(reason, found, out=reason)
+            if useful and target is out and len(pieces) > 1:
+                target = np.empty_like(out)
+
+    def _in_halves(self, request: Request, gradient: Callable[[], Gradient]) -> tuple[Array, Array, Array]:
+        def read(part: Window) -> Composite:
+            at = within(part, request.window)
+            wanted, asked = np.ascontiguousarray(request.wanted[at]), np.ascontiguousarray(request.asked[at])
+            return self.read(Request(part, wanted, asked), lambda: (gradient()[0][at], gradient()[1][at]))
+
+        parts, axis = halves(request.window)
+        first, second = map(read, parts)
+        return (
+            np.concatenate([first.reason, second.reason], axis),
+            np.concatenate([first.views, second.views], axis),
+            np.concatenate([first.values, second.values], axis),
+        )

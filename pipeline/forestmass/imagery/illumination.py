@@ -11,41 +11,62 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
+from forestmass.imagery.quality import HAZY
 from forestmass.imagery.scene import BANDS, Scene
-from forestmass.imagery.view import View, view_of
-from forestmass.reasons import MAPPED, Reason
+from forestmass.imagery.view import Request, Viewer
+from forestmass.reasons import Reason
+from forestmass_tiles.compiled import F32, Number, formula, kernel
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.ground import central_pixel
+from forestmass_tiles.raster import fetch_ahead
 
 Gradient = tuple[Array, Array]  # rise per metre, to the grid's east and north
 MAX_GAIN = 3.0  # beyond it, the correction multiplies mostly noise
 MIN_SLOPE_DEGREES = 5
 MIN_PIXELS = 200
+_FAILED = Reason.CORRECTION_FAILED.value
 
 
-def cosines(sun: tuple[float, float], grid: Grid, gradient: Gradient) -> tuple[Array, Array]:
+def cosines(sun: tuple[float, float], grid: Grid, gradient: Gradient) -> Array:
     """cos i, and cos s·cos z."""
-    zenith, azimuth = np.radians([90 - sun[0], sun[1] - float(central_pixel(grid).north)]).astype(np.float32)
-    east, north = gradient
-    cos_slope = 1 / np.sqrt(1 + east * east + north * north)
-    level = cos_slope * np.cos(zenith)
-    return level - cos_slope * np.sin(zenith) * (east * np.sin(azimuth) + north * np.cos(azimuth)), level
+    zenith, azimuth = np.radians([90 - sun[0], sun[1] - float(central_pixel(grid).north)])
+    towards_sun = np.sin(zenith) * np.sin(azimuth), np.sin(zenith) * np.cos(azimuth), np.cos(zenith)
+    east, north = (np.ascontiguousarray(rise, F32).ravel() for rise in gradient)
+    out = np.empty((2, *gradient[0].shape), F32)
+    _cosines(east, north, tuple(map(F32, towards_sun)), out[0].ravel(), out[1].ravel())
+    return out
 
 
-def corrected(view: View, scene: Scene, grid: Grid, gradient: Gradient) -> View:
-    """The view without terrain shading. Pixels where the correction blows up lose their value."""
+@kernel
+def _cosines(east: Array, north: Array, sun: tuple[Number, ...], lit: Array, level: Array) -> None:
+    for at in range(len(lit)):
+        cos_slope = F32(1) / np.sqrt(F32(1) + east[at] * east[at] + north[at] * north[at])
+        level[at] = cos_slope * sun[2]
+        lit[at] = cos_slope * (sun[2] - east[at] * sun[0] - north[at] * sun[1])
+
+
+def correct(bands: Array, reason: Array, scene: Scene, grid: Grid, gradient: Gradient) -> None:
+    """Take the terrain's shading out of a view's reflectance. Pixels where the correction blows up lose their value."""
     assert scene.sun and scene.correction
     lit, level = cosines(scene.sun, grid, gradient)
-    bands, failed = np.empty((len(BANDS), *lit.shape), np.float32), np.zeros(lit.shape, bool)
-    for band, c in enumerate(scene.correction):
-        view.reflectance(band, out=bands[band])
+    for band, c in zip(bands, scene.correction, strict=False):
         if c is not None:
-            top, bottom = level + c, lit + c
-            failed |= (top <= 0) | (top >= MAX_GAIN * bottom)
-            with np.errstate(all="ignore"):
-                bands[band] *= top / bottom
-    view.reason[failed & (view.reason == MAPPED)] = Reason.CORRECTION_FAILED
-    return View(view.reason, bands)
+            _correct(lit.ravel(), level.ravel(), F32(c), band.ravel(), reason.ravel())
+
+
+@formula
+def scs_c(lit: Number, level: Number, c: Number) -> tuple[Number, Number]:
+    """The factor on reflectance, and whether it is beyond trust."""
+    top, bottom = level + c, lit + c
+    return top / bottom, (top <= F32(0)) | (top >= F32(MAX_GAIN) * bottom)
+
+
+@kernel
+def _correct(lit: Array, level: Array, c: float, band: Array, reason: Array) -> None:
+    for at in range(len(band)):
+        gain, failed = scs_c(lit[at], level[at], c)
+        band[at] *= gain
+        reason[at] = np.uint8(_FAILED) if failed & (reason[at] <= HAZY) else reason[at]
 
 
 def with_correction(
@@ -57,14 +78,22 @@ def with_correction(
             f"{scene.name}: topographic correction needs the sun's position, and there is no MTL. "
             "Set --sun-elevation and --sun-azimuth."
         )
-    grid, samples = scene.grid.north_up(), [np.empty((1 + len(BANDS), 0))]
+    grid, names = scene.grid.north_up(), [name for name in BANDS if name in scene.bands]
+    viewer, requests, samples = Viewer.of(scene, names, grid), [], [np.empty((1 + len(names), 0))]
     for window in windows:
         east, north = gradient(grid, window)
-        lit, _ = cosines(scene.sun, grid, (east, north))
+        lit = cosines(scene.sun, grid, (east, north))[0]
         slopes = (np.hypot(east, north) >= np.tan(np.radians(MIN_SLOPE_DEGREES))) & (lit > 0)
-        if slopes.any() and (view := view_of(scene, grid, window, slopes)).counts is not None:
-            use = slopes & (view.reason == MAPPED)
-            samples.append(np.array([lit[use], *(view.reflectance(b, use) for b in range(len(BANDS)))]))
+        if slopes.any():
+            requests.append((Request(window, slopes, slopes), lit))
+    fetch_ahead(want for request, _ in requests for want in viewer.quality_wants(request))
+    views = [viewer.view(request) for request, _ in requests]
+    fetch_ahead(want for view in views if view.useful.any() for want in view.wants())
+    for view, (request, lit) in zip(views, requests, strict=True):
+        if view.useful.any():
+            bands = np.empty((len(names), *lit.shape), F32)
+            use = request.wanted & (view.read(bands, as_stored=False) <= HAZY)
+            samples.append(np.vstack([lit[use], bands[:, use]]))
     sample = np.hstack(samples)
     terms = np.vstack([np.ones(sample.shape[1]), sample])
     shading = tuple((terms[:2] @ terms.T).ravel().tolist())
@@ -75,9 +104,12 @@ def share_correction(scenes: list[Scene]) -> list[Scene]:
     """Give the pieces of one overpass one C, fitted to them all, so that they meet with no seam."""
     return [
         replace(
-            scene, correction=_fit([other.shading for other in scenes if other.overpass == scene.overpass])
+            scene,
+            correction=_fit(
+                [other.shading for other in scenes if other.overpass == scene.overpass and other.shading]
+            ),
         )
-        if scene.overpass
+        if scene.overpass and scene.shading
         else scene
         for scene in scenes
     ]
@@ -88,6 +120,6 @@ def _fit(shadings: list[tuple[float, ...]]) -> tuple[float | None, ...]:
     sums = np.sum(shadings, axis=0).reshape(2, -1)
     count, lit, lit_squared = sums[0, 0], sums[0, 1], sums[1, 1]
     if count < MIN_PIXELS or lit_squared / count - (lit / count) ** 2 < 1e-6:
-        return (None,) * len(BANDS)
+        return (None,) * (sums.shape[1] - 2)
     intercepts, slopes = np.linalg.solve(sums[:, :2], sums[:, 2:])
     return tuple(float(a / b) if b > 0 else None for a, b in zip(intercepts, slopes, strict=True))

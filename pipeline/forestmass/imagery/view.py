@@ -1,80 +1,262 @@
-"""What one scene shows of a window."""
+"""What one scene shows of a window: first its quality bands, then the bands where those leave a wanted pixel."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from itertools import groupby
 
 import numpy as np
+from affine import Affine
 from rasterio.windows import Window
 
-from forestmass.imagery.scene import BANDS, Asset, Scene
+from forestmass.imagery.quality import HAZY, quality_of, quality_wants
+from forestmass.imagery.scene import CLOUD_BRIGHT, CLOUD_WHITE, Scene
 from forestmass.reasons import MAPPED, Reason
+from forestmass_tiles.compiled import F32, Number, formula, kernel
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.resample import nearest
+from forestmass_tiles.raster import Raster, Want
+from forestmass_tiles.resample import aligned, block_mean, fineness, nearest, scaled, source_window
 
 # Reflectance beyond these is fill: -0.2 is what a Level-2 zero scales to.
 DARKEST, BRIGHTEST = -0.19999, 1.99999
 GLARE = 0.99  # no ground is this bright in all six bands, but fills such as 255, 9999 and 65535 are
+FINER = 1.2  # imagery with so many pixels across one of the grid's is averaged
+_IMPOSSIBLE, _LIGHT, _NO_GLARE, _VARIES = 1, 2, 4, 8  # what any band of a pixel may show
+_CLOUD, _MISSING_BAND, _NO_SCENE = Reason.CLOUD.value, Reason.MISSING_BAND.value, Reason.NO_SCENE.value
+
+
+@dataclass(frozen=True)
+class Request:
+    """Of a window, the pixels whose values are `wanted`, and all those `asked` whether a scene reaches them."""
+
+    window: Window
+    wanted: Array
+    asked: Array
+
+    def finer(self, across: int, down: int) -> "Request":
+        """The same on a grid that is so many times finer."""
+        if across * down == 1:
+            return self
+        wanted, asked = (mask.repeat(across, 1).repeat(down, 0) for mask in (self.wanted, self.asked))
+        return Request(scaled(self.window, across, down), wanted, asked)
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """How some bands of a scene are brought to a grid. Finer imagery is read on `fine` and then averaged."""
+
+    scene: Scene
+    grid: Grid
+    fine: Grid
+    parts: tuple[int, int]  # pixels of `fine` across and down one of `grid`
+    files: tuple[tuple[Raster, list[int], slice], ...]  # each with its bands, and their place among ours
+    dtype: np.dtype[np.generic]
+    scale: tuple[float, ...]
+    offset: tuple[float, ...]
+    limits: Array  # (band, 4), as stored: too dark, too bright, glare, and nodata
+    tells_fill: bool
+
+    @classmethod
+    def of(cls, scene: Scene, bands: Sequence[str], grid: Grid) -> "Viewer":
+        """`bands` start with blue, green, red and NIR."""
+        assets, files, first = [scene.bands[name] for name in bands], [], 0
+        for raster, group in groupby(assets, lambda asset: asset.raster):
+            numbers = [asset.band for asset in group]
+            files.append((raster, numbers, slice(first, first := first + len(numbers))))
+        across, down = map(_parts, np.max([fineness(raster.grid, grid) for raster, _, _ in files], axis=0))
+        fine = Grid(
+            grid.crs,
+            grid.transform @ Affine.scale(1 / across, 1 / down),
+            grid.width * across,
+            grid.height * down,
+        )
+        stored = np.result_type(*(raster.dtype for raster, _, _ in files))
+        dtype = next(
+            (np.dtype(kind) for kind in (np.uint16, np.int16) if np.can_cast(stored, kind)), np.dtype(F32)
+        )
+        scale, offset = zip(*((asset.scale, asset.offset) for asset in assets), strict=True)
+        dark, bright, glare = (np.array([[DARKEST], [BRIGHTEST], [GLARE]]) - offset) / scale
+        if min(offset) < 0:  # counts with an offset keep zero for fill
+            dark = dark.clip(0)
+        with np.errstate(over="ignore"):
+            nodata = np.array([asset.raster.nodata for asset in assets], float)
+            limits = np.column_stack([dark, bright, glare, nodata]).astype(F32)
+        tells_fill = Reason.NO_SCENE in scene.masks
+        return cls(scene, grid, fine, (across, down), tuple(files), dtype, scale, offset, limits, tells_fill)
+
+    def quality_wants(self, request: Request) -> Iterator[Want]:
+        """What `view` will read."""
+        fine = request.finer(*self.parts)
+        return quality_wants(self.scene, self.fine, fine.window, fine.asked)
+
+    def view(self, request: Request) -> "View":
+        """The window, as far as the quality bands tell."""
+        fine = request.finer(*self.parts)
+        # Without a quality band, only the bands can say where the scene ends.
+        needed = fine.wanted if self.tells_fill else fine.asked
+        return View(self, fine.window, needed, quality_of(self.scene, self.fine, fine.window, fine.asked))
+
+
+@lru_cache(maxsize=256)
+def _parts(ratio: float) -> int:
+    """Into how many parts a pixel is cut so that each lies in one finer pixel, or else nearly so."""
+    if ratio < FINER:
+        return 1
+    exact = (
+        round(n * ratio)
+        for n in (1, 2, 3)
+        if abs(n * ratio - round(n * ratio)) < 0.01 and (n == 1 or ratio < 3)
+    )
+    return next(exact, max(math.ceil(ratio), 3))
 
 
 @dataclass(frozen=True)
 class View:
-    """Each pixel's reason, and six bands that become reflectance with `scale` and `offset`."""
+    """A scene on a window of its viewer's fine grid. Reading the bands adds to `reason`."""
 
+    viewer: Viewer
+    window: Window
+    needed: Array
     reason: Array
-    counts: Array | None = None  # None where no wanted pixel is clear
-    scale: tuple[float, ...] = (1.0,) * 6
-    offset: tuple[float, ...] = (0.0,) * 6
 
-    def reflectance(self, band: int, where: Array | None = None, out: Array | None = None) -> Array:
-        """One band as float32: the whole window, or the pixels `where` is true."""
-        assert self.counts is not None
-        counts = self.counts[band] if where is None else self.counts[band][where]
-        result: Array = np.multiply(counts, np.float32(self.scale[band]), out=out, dtype=np.float32)
-        result += np.float32(self.offset[band])
+    @property
+    def useful(self) -> Array:
+        """The pixels for which the bands have to be read."""
+        result: Array = self.needed & (self.reason <= HAZY)
         return result
 
+    def wants(self) -> Iterator[Want]:
+        """What `read` will read."""
+        useful, grid = self.useful, self.viewer.fine
+        for raster, bands, _ in self.viewer.files:
+            exact = aligned(raster.grid, grid, self.window)
+            yield Want(
+                raster, bands, source_window(raster.grid, grid, self.window), useful if exact else None
+            )
 
-def view_of(scene: Scene, grid: Grid, window: Window, wanted: Array) -> View:
-    """The window, by nearest pixel. The bands are read only if a wanted pixel is clear."""
+    def read(self, out: Array, *, as_stored: bool) -> Array:
+        """Fill `out` with the stored values or with reflectance, and return the reasons, on the output grid."""
+        viewer = self.viewer
+        counts = out if as_stored else np.empty((len(out), *self.reason.shape), viewer.dtype)
+        self._read_counts(counts)
+        flat, reason = counts.reshape(len(counts), -1), self.reason.ravel()
+        beyond = _MISSING_BAND if viewer.tells_fill else _NO_SCENE
+        _mark_fill(flat, viewer.limits, beyond, np.empty(4096, np.uint8), reason)
+        scale, offset = np.array([viewer.scale, viewer.offset], F32)
+        if viewer.scene.finds_cloud_by_brightness:
+            _mark_bright(flat, scale, offset, reason)
+        if not as_stored:
+            plane = np.empty((1, *self.reason.shape), F32)
+            for band, result in enumerate(out):
+                fine = result[None] if viewer.parts == (1, 1) else plane
+                _clear_reflectance(flat[band], scale[band], offset[band], reason, fine.ravel())
+                if fine is plane:
+                    result[:] = block_mean(plane, *viewer.parts)[0]
+        return self.reasons()
 
-    def read(asset: Asset) -> Array:
-        values: Array = nearest(asset.raster.grid, grid, window)(
-            partial(asset.raster.read, bands=[asset.band])
-        )[0]
-        return values
+    def _read_counts(self, counts: Array) -> None:
+        useful, grid, samplers = self.useful, self.viewer.fine, {}
+        for raster, bands, place in self.viewer.files:
+            if same := aligned(raster.grid, grid, self.window):
+                raster.read(same, bands, counts[place], useful)
+                continue
+            if raster.grid not in samplers:
+                samplers[raster.grid] = nearest(raster.grid, grid, self.window)
+            counts[place] = samplers[raster.grid](partial(raster.read, bands=bands))
 
-    reason = np.zeros(wanted.shape, np.uint8)
-    for asset, rule in scene.quality:
-        reason = np.where(reason == MAPPED, rule.reasons(read(asset)), reason)
-        if not (wanted & (reason == MAPPED)).any():
-            return View(reason)
-    assets = [scene.bands[name] for name in BANDS]
-    view = View(
-        reason, np.stack([read(a) for a in assets]), *zip(*((a.scale, a.offset) for a in assets), strict=True)
-    )
-    _mark_fill(scene, view)
-    return view
+    def reasons(self) -> Array:
+        """On the output grid, from what has been read so far."""
+        reason, viewer = self.reason, self.viewer
+        if viewer.scene.footprint and (missing := reason == _NO_SCENE).any():
+            reason[missing & viewer.scene.footprint.covers(viewer.fine, self.window)] = _MISSING_BAND
+        if viewer.parts == (1, 1):
+            return reason
+        across, down = viewer.parts
+        coarse = np.empty((reason.shape[0] // down, reason.shape[1] // across), np.uint8)
+        _prevailing(reason, across, down, np.zeros(256, np.int64), coarse)
+        return coarse
 
 
-def _mark_fill(scene: Scene, view: View) -> None:
-    """Fill is the declared nodata, NaN, impossible reflectance, or no light or glare in every band."""
-    counts, reason = view.counts, view.reason
-    assert counts is not None
-    low, high = counts.min(axis=0), counts.max(axis=0)
-    limits = (np.array([[DARKEST], [BRIGHTEST], [GLARE]]) - view.offset) / view.scale
-    least, most, glare = limits.max(axis=1).tolist()
-    if counts.dtype.kind in "iu":  # whole numbers compare without widening the array
-        least, most, glare = math.floor(least), math.ceil(most), math.ceil(glare)
-    if min(view.offset) < 0:  # counts with an offset keep zero for fill
-        least = max(least, 0)
-    good = (low > least) & (high < most) & (high > 0) & (low < glare)
-    for value in {asset.raster.nodata for asset in scene.bands.values()}:
-        if value is not None and least < value < most:
-            good &= (counts != counts.dtype.type(value)).all(axis=0)
-    bad = ~good & (reason == MAPPED)
-    if bad.any():
-        # Without a quality band, only the bands can say where the scene ends.
-        alike = (low == high) | np.isnan(np.fmax.reduce(counts, axis=0))
-        beyond = alike & (Reason.NO_SCENE not in scene.masks)
-        reason[bad] = np.where(beyond[bad], Reason.NO_SCENE, Reason.MISSING_BAND)
+@formula
+def reflectance(count: Number, scale: Number, offset: Number) -> Number:
+    """From a stored value."""
+    return F32(count) * scale + offset
+
+
+@kernel
+def _clear_reflectance(counts: Array, scale: float, offset: float, reason: Array, out: Array) -> None:
+    for at in range(len(out)):
+        value = reflectance(counts[at], scale, offset)
+        out[at] = value if reason[at] <= HAZY else F32(np.nan)
+
+
+@kernel
+def _mark_fill(counts: Array, limits: Array, beyond: int, signs: Array, reason: Array) -> None:
+    """Fill is the declared nodata, NaN, impossible reflectance, or no light or glare in every band.
+
+    Where it is the same in every band, its reason is `beyond`.
+    """
+    for start in range(0, len(reason), len(signs)):
+        part, first = reason[start : start + len(signs)], counts[0, start:]
+        for at in range(len(part)):
+            signs[at] = 0
+        for band in range(len(counts)):
+            values = counts[band, start:]
+            dark, bright, glare, nodata = limits[band, 0], limits[band, 1], limits[band, 2], limits[band, 3]
+            for at in range(len(part)):
+                value, other = F32(values[at]), F32(first[at])
+                possible = (value > dark) & (value < bright) & (value != nodata)
+                varies = (value != other) & ((value == value) | (other == other))
+                signs[at] |= np.uint8(
+                    (0 if possible else _IMPOSSIBLE)
+                    | (_LIGHT if value > F32(0) else 0)
+                    | (_NO_GLARE if value < glare else 0)
+                    | (_VARIES if varies else 0)
+                )
+        for at in range(len(part)):
+            is_fill = (signs[at] | _VARIES) != (_LIGHT | _NO_GLARE | _VARIES)
+            why = np.uint8(_MISSING_BAND if signs[at] & _VARIES else beyond)
+            part[at] = why if is_fill & (part[at] <= HAZY) else part[at]
+
+
+@formula
+def looks_like_cloud(blue: Number, red: Number, nir: Number) -> Number:
+    """Bright and white."""
+    bright = F32(CLOUD_BRIGHT)
+    return (blue > bright) & (red > bright) & (nir > bright) & (red < F32(CLOUD_WHITE) * blue)
+
+
+@kernel
+def _mark_bright(counts: Array, scale: Array, offset: Array, reason: Array) -> None:
+    blue, red, nir = counts[0], counts[2], counts[3]
+    scales, offsets = (scale[0], scale[2], scale[3]), (offset[0], offset[2], offset[3])
+    for at in range(len(reason)):
+        cloud = looks_like_cloud(
+            reflectance(blue[at], scales[0], offsets[0]),
+            reflectance(red[at], scales[1], offsets[1]),
+            reflectance(nir[at], scales[2], offsets[2]),
+        )
+        reason[at] = np.uint8(_CLOUD) if cloud & (reason[at] <= HAZY) else reason[at]
+
+
+@kernel
+def _prevailing(fine: Array, across: int, down: int, votes: Array, out: Array) -> None:
+    """A pixel is clear if at least half of it is. Otherwise it takes the commonest reason of the rest."""
+    for row in range(out.shape[0]):
+        for col in range(out.shape[1]):
+            block, why = fine[row * down : (row + 1) * down, col * across : (col + 1) * across], 255
+            for inner in range(down):
+                for at in range(across):
+                    found = np.int64(block[inner, at])
+                    votes[found] += 1
+                    if found > HAZY and (
+                        votes[found] > votes[why] or (votes[found] == votes[why] and found < why)
+                    ):
+                        why = found
+            if 2 * (votes[MAPPED] + votes[HAZY]) >= across * down:
+                why = HAZY if votes[HAZY] > votes[MAPPED] else MAPPED
+            out[row, col] = why
+            for inner in range(down):
+                for at in range(across):
+                    votes[block[inner, at]] = 0

@@ -13,9 +13,10 @@ from forestmass.errors import InputError
 from forestmass.field.plots.reading import misplaced
 from forestmass.field.survey import Survey
 from forestmass.mapping.site import Site
+from forestmass.notices import phrase
 from forestmass.predictors.stack import OUTSIDE
 from forestmass.predictors.terrain import CIRCULAR, aspect_of
-from forestmass.reasons import LEGEND, MAPPED, Reason
+from forestmass.reasons import MAPPED, Reason
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array, around, on_any, within
 from forestmass_tiles.ground import pixel_shape
@@ -44,14 +45,18 @@ class PlotFeatures:
         result: Array = (self.reason == MAPPED) & np.isfinite(self.survey.plots.observed)
         return result
 
-    def excluded(self) -> list[str]:
-        """Why each plot trains no model; empty for those that do."""
+    def exclusions(self) -> list[str]:
+        """Why each plot trains no model, as a key of wording/reasons.toml; empty for those that do."""
         plots = self.survey.plots
-        why = np.array([LEGEND[Reason(code)][0] if code else "" for code in self.reason.tolist()], object)
+        why = np.array([Reason(code).name.lower() if code else "" for code in self.reason.tolist()], object)
         if plots.target:
-            why[np.isnan(plots.observed) & (why == "")] = "no measured value"
-        why[np.isnan(plots.easting + plots.northing)] = "no coordinates"
+            why[np.isnan(plots.observed) & (why == "")] = "no_measured_value"
+        why[np.isnan(plots.easting + plots.northing)] = "no_coordinates"
         return list(why)
+
+    def excluded(self) -> list[str]:
+        """The same in English."""
+        return [code and phrase(f"reasons.{code}").text() for code in self.exclusions()]
 
     def tally(self) -> str:
         """The excluded plots by reason, for a message."""
@@ -93,7 +98,10 @@ def sample_plots(site: Site, survey: Survey, names: list[str]) -> PlotFeatures:
     for plot in near.tolist():
         groups.setdefault((rows[plot] // _CELL, cols[plot] // _CELL), []).append(plot)
     ordered = [group for _, group in sorted(groups.items())]
-    results = on_threads(partial(_sample_group, site, names, shapes, cols, rows), ordered, site.workers)
+    label = "Plots" if site.stack.is_remote else None
+    results = on_threads(
+        partial(_sample_group, site, names, shapes, cols, rows), ordered, site.workers, label
+    )
     table = np.full((count, len(names) + 3), np.nan)
     table[:, :2] = Reason.NO_SCENE, False
     for group, result in zip(ordered, results, strict=True):
@@ -142,7 +150,8 @@ def _sample_group(
     for place in places + centres:
         wanted[within(place, window)] = MAPPED
     pixels = site.stack.read(window, names, wanted)
-    position = np.cumsum(pixels.valid).reshape(wanted.shape) - 1
+    position = np.zeros(wanted.shape, np.intp)
+    position[pixels.valid] = np.arange(pixels.selected.count)
     forest = site.ground.reasons(window, anywhere=True)[0] == MAPPED
     inside = pixels.reason != OUTSIDE
     if site.ground.region:

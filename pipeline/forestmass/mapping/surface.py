@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from forestmass.model.stored import Model
 from forestmass_tiles.blocks import RasterSpec
+from forestmass_tiles.compiled import F32, kernel
 from forestmass_tiles.grid import Array
 
 
@@ -17,7 +17,7 @@ class Values:
     """A surface at some pixels."""
 
     outputs: Array  # (output, pixel): what is summed
-    rasters: Mapping[str, Array]  # (band, pixel) for each file
+    rasters: Mapping[str, Array]  # (band, pixel) for each file, stored in the type of its RasterSpec
     unlike: Array | None = None  # the positions of the pixels outside the area of applicability
 
 
@@ -57,12 +57,12 @@ class ModelSurface:
     def rasters(self) -> dict[str, RasterSpec]:
         """The map, and its bounds if the model has any."""
         model = self.model
-        rasters = {"biomass": RasterSpec((model.target,), model.unit)}
+        rasters = {"biomass": RasterSpec((model.quantity or model.target,), model.unit)}
         if self.with_uncertainty and model.calibration and model.calibration.pixels:
             rasters["uncertainty"] = RasterSpec(("low", "high"), model.unit)
         return rasters
 
-    @cached_property
+    @property
     def step(self) -> float | None:
         """Values are rounded to a power of two, far below their error: that halves the file."""
         if calibration := self.model.calibration:
@@ -71,22 +71,30 @@ class ModelSurface:
 
     def evaluate(self, rows: Array) -> Values:
         """The predictions for `rows`."""
-        predicted = _rounded(self.model.network.predict_rows(rows)[:1], self.step)
-        rasters, calibration = {"biomass": predicted}, self.model.calibration
+        predicted, calibration = self.model.network.predict_rows(rows)[:1], self.model.calibration
+        if self.step:
+            _round(predicted[0], F32(self.step))
+        rasters = {"biomass": predicted}
         if not (self.with_uncertainty and calibration):
             return Values(predicted, rasters)
         if calibration.pixels:
-            coarser = self.step and 32 * self.step
-            low, high = calibration.pixels.bounds(predicted[0])
-            rasters["uncertainty"] = np.stack(
-                [_rounded(low, coarser, np.floor), _rounded(high, coarser, np.ceil)]
-            )
-        return Values(predicted, rasters, calibration.applicability.outside(rows))
+            rasters["uncertainty"] = calibration.pixels.bounds(predicted[0], self.step and 32 * self.step)
+        unlike = calibration.applicability.outside(rows)
+        for indicators in self._class_rows:  # all are zero for a class that no plot has
+            unlike = np.union1d(unlike, np.flatnonzero(~rows[indicators].any(axis=0)))
+        return Values(predicted, rasters, unlike)
+
+    @property
+    def _class_rows(self) -> list[list[int]]:
+        """For each layer of classes, the places of its features NAME=CLASS."""
+        layers: dict[str, list[int]] = {}
+        for place, (layer, sign, _) in enumerate(name.partition("=") for name in self.features):
+            if sign:
+                layers.setdefault(layer, []).append(place)
+        return list(layers.values())
 
 
-def _rounded(values: Array, step: float | None, how: np.ufunc = np.rint) -> Array:
-    if step:
-        values *= 1 / step
-        how(values, out=values)
-        values *= step
-    return values
+@kernel
+def _round(values: Array, step: float) -> None:
+    for at in range(len(values)):
+        values[at] = np.rint(values[at] / step) * step

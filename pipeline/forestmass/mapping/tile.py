@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from rasterio.windows import Window
@@ -11,11 +10,12 @@ from forestmass.estimate.ledger import area_by_reason, is_unseen
 from forestmass.mapping.ground import Ground
 from forestmass.mapping.surface import Surface, Values
 from forestmass.predictors.stack import OUTSIDE, Pixels, Stack
-from forestmass.reasons import LEGEND, Reason
+from forestmass.reasons import Reason
 from forestmass_tiles.blocks import RasterSpec
 from forestmass_tiles.classes import ClassWindow
 from forestmass_tiles.grid import Array
 from forestmass_tiles.ground import area_ha
+from forestmass_tiles.runs import Selection, run_edges, sum_by_run, weighted_sums
 from forestmass_tiles.shapes import Shapes
 from forestmass_tiles.store import Tile
 
@@ -38,16 +38,12 @@ class MapJob:
         """The rasters that it writes, by file name."""
         rasters = dict(self.surface.rasters)
         if self.detailed:
-            colours = {int(why): (*bytes.fromhex(colour[1:]), 255) for why, (_, colour) in LEGEND.items()}
-            meanings = {f"flag_{why:02d}": words for why, (words, _) in LEGEND.items()}
-            rasters["flags"] = RasterSpec(
-                ("flags",), dtype="uint8", nodata=OUTSIDE, colours=colours, tags=meanings
-            )
+            rasters["flags"] = RasterSpec(("flags",), dtype="uint8", nodata=OUTSIDE)
         if len({scene.overpass or scene.name for scene in self.stack.scenes}) > 1:
             rasters["views"] = RasterSpec(("clear views",), dtype="uint8", nodata=OUTSIDE)
         return rasters
 
-    @cached_property
+    @property
     def stride(self) -> int:
         """Mean features come from every so many pixels. Any tile starts on one of these."""
         pixels = self.stack.grid.width * self.stack.grid.height
@@ -58,65 +54,64 @@ def map_tile(job: MapJob, window: Window) -> Tile:
     """The tile's rasters, and records that add up over tiles."""
     start, forest_type = job.ground.reasons(window)
     pixels = job.stack.read(window, job.surface.features, start)
-    reason, valid = pixels.reason, pixels.valid
+    reason, selected, specs = pixels.reason, pixels.selected, job.rasters
     if reason.min() == OUTSIDE:
         return Tile({}, {})
     area = area_ha(job.stack.grid, window)
     values = Values(np.empty((len(job.surface.outputs), 0), np.float32), {})
-    if valid.any():
+    if selected.count:
         values = job.surface.evaluate(pixels.rows)
-    rasters = {name: on_window(valid, *bands) for name, bands in values.rasters.items()}
-    amounts = area[valid] * values.outputs
-    unlike = np.empty(0, int) if values.unlike is None else values.unlike
-    records = {
-        "total": np.array(
-            [[part.sum(dtype=float) for part in each] for each in (amounts, amounts[:, unlike])]
-        )
+    rasters = {
+        name: selected.spread(bands, specs[name].nodata, specs[name].dtype)
+        for name, bands in values.rasters.items()
     }
-    if len(unlike):
-        flags = np.zeros(amounts.shape[1], np.uint8)
+    mapped_ha, totals = selected.take(area), np.zeros((2, len(values.outputs)))
+    totals[0] = weighted_sums(mapped_ha, values.outputs)
+    if (unlike := values.unlike) is not None and len(unlike):
+        totals[1] = weighted_sums(mapped_ha[unlike], values.outputs.take(unlike, axis=1))
+        flags = np.zeros(selected.count, np.uint8)
         flags[unlike] = Reason.OUTSIDE_APPLICABILITY
-        reason[valid] = flags
+        selected.put(flags, reason)
+    records, thinned = {"total": totals, "area_ha": area_by_reason(reason, area)}, None
     if job.detailed:
-        rasters["flags"] = reason[None]
-        records |= _ground_sample(job, window, pixels, area)
-    if pixels.views is not None and "views" in job.rasters:
-        views = np.where((start == 0) & (reason != OUTSIDE), np.minimum(pixels.views, OUTSIDE - 1), OUTSIDE)
-        rasters["views"] = views.astype(np.uint8)[None]
-    records["area_ha"] = area_by_reason(reason, area)
-    return Tile(rasters, records | _domain_sums(job, window, pixels, values.outputs, area, forest_type))
+        rasters["flags"], thinned = reason[None], _thinned(pixels, area, job.stride)
+        records |= {"feature_sums": thinned[1].sum(axis=1), "places": _places(job, window, pixels.valid)}
+    if pixels.views is not None and "views" in specs:
+        hidden = (start != 0) | (reason == OUTSIDE)
+        rasters["views"] = (
+            np.minimum(pixels.views, OUTSIDE - 1).astype(np.uint8) | hidden * np.uint8(OUTSIDE)
+        )[None]
+    return Tile(
+        rasters, records | _domain_sums(job, window, pixels, values.outputs, area, forest_type, thinned)
+    )
 
 
-def on_window(valid: Array, *bands: Array, fill: float = NODATA) -> Array:
-    """The valid pixels' values in their places, as (band, row, column)."""
-    result = np.full((len(bands), *valid.shape), fill, np.float32)
-    for plane, values in zip(result, bands, strict=True):
-        plane[valid] = values
-    return result
-
-
-def _thinned(job: MapJob, pixels: Pixels, area: Array) -> tuple[Array, Array]:
+def _thinned(pixels: Pixels, area: Array, stride: int) -> tuple[Selection, Array]:
     """Which of every `stride`-th pixel are valid, and for those their area and area x features."""
-    chosen = np.zeros_like(pixels.valid)
-    sparse = np.s_[:: job.stride, :: job.stride]
-    chosen[sparse] = True
-    valid = pixels.valid[sparse]
-    features = pixels.rows.take(np.flatnonzero(chosen[pixels.valid]), axis=1)
-    return valid, np.vstack([np.ones(features.shape[1]), features]) * area[sparse][valid]
+    sparse = Selection.of(np.ascontiguousarray(pixels.valid[::stride, ::stride]))
+    rows, cols = sparse.mask.nonzero()
+    features = pixels.rows.take(pixels.selected.places((rows * area.shape[1] + cols) * stride), axis=1)
+    weights = sparse.take(area[::stride, ::stride]).astype(float)
+    return sparse, np.vstack([weights, features * weights])
 
 
-def _ground_sample(job: MapJob, window: Window, pixels: Pixels, area: Array) -> dict[str, Array]:
-    """Sums for the mean features, and a sparse lattice of mapped pixels, both anchored to the grid."""
+def _places(job: MapJob, window: Window, valid: Array) -> Array:
+    """Rows and columns of the mapped pixels on a sparse lattice that is anchored to the grid."""
     grid = job.stack.grid
     every = max(int((grid.width * grid.height / 20_000) ** 0.5), 1)
     top, left = -window.row_off % every, -window.col_off % every
-    rows, cols = np.nonzero(pixels.valid[top::every, left::every])
-    places = np.column_stack([rows * every + top + window.row_off, cols * every + left + window.col_off])
-    return {"feature_sums": _thinned(job, pixels, area)[1].sum(axis=1), "places": places}
+    rows, cols = np.nonzero(valid[top::every, left::every])
+    return np.column_stack([rows * every + top + window.row_off, cols * every + left + window.col_off])
 
 
 def _domain_sums(
-    job: MapJob, window: Window, pixels: Pixels, outputs: Array, area: Array, forest_type: ClassWindow | None
+    job: MapJob,
+    window: Window,
+    pixels: Pixels,
+    outputs: Array,
+    area: Array,
+    forest_type: ClassWindow | None,
+    thinned: tuple[Selection, Array] | None,
 ) -> dict[str, Array]:
     """For each kind of domain, the `codes` that the tile touches and their `sums`, `features` and so on."""
     ground, reason = job.ground, pixels.reason
@@ -132,7 +127,7 @@ def _domain_sums(
 
     def fields(share: Array) -> Iterator[Array]:
         mapped = share * pixels.valid
-        yield from mapped * on_window(pixels.valid, *outputs, fill=0)
+        yield from mapped * pixels.selected.spread(outputs, 0)
         yield mapped
         yield share * is_unseen(reason)
         yield share * (reason != OUTSIDE)
@@ -149,14 +144,13 @@ def _domain_sums(
             # The map has whole pixels, so the zones share out all of one that the region's edge runs through.
             share = area / np.maximum(ground.region.cut(window).cover(), 1e-6).astype(np.float32)
         records |= {f"{kind}_codes": codes, f"{kind}_sums": add(fields(share))}
-        if job.detailed:
-            valid, weighted = _thinned(job, pixels, area)
-            records[f"{kind}_features"] = add_sparse(on_window(valid, *weighted, fill=0))
+        if thinned:
+            records[f"{kind}_features"] = add_sparse(thinned[0].spread(thinned[1], 0, "float64"))
         if kind == "zones" and job.detailed:
-            rows, cols = (
-                np.indices(reason.shape) + np.array([window.row_off, window.col_off])[:, None, None] + 0.5
-            )
-            records["zones_positions"] = add(share * pixels.valid * np.array([cols, rows, cols**2 + rows**2]))
+            cols = np.arange(window.width) + window.col_off + 0.5
+            rows = np.arange(window.height)[:, None] + window.row_off + 0.5
+            mapped = (share * pixels.valid).astype(float)
+            records["zones_positions"] = add(mapped * place for place in (cols, rows, cols**2 + rows**2))
         if kind == "zones" and forest_type and types:
             records["zones_types"] = np.vstack(
                 [add(fields(share * forest_type.equals(code))) for code in types]
@@ -168,17 +162,16 @@ def _adders(parts: ClassWindow | Shapes, window: Window, stride: int) -> tuple[A
     """The domains in a window, and how to sum over them: every pixel, and every `stride`-th."""
     if isinstance(parts, Shapes):
         near = parts.near(window)
-        return (
-            near,
-            lambda f: parts.cut(window, near).sums(f),
-            lambda f: parts.cut(window, near, stride).sums(f),
-        )
-    codes = np.unique(parts.codes[parts.known])
-    index = np.where(parts.known, np.searchsorted(codes, parts.codes), len(codes))
+        return near, parts.cut(window, near).sums, lambda fields: parts.cut(window, near, stride).sums(fields)
+    edges = run_edges(np.where(parts.known, parts.codes, 0), parts.known)
+    codes = np.unique(parts.codes.ravel()[edges[:-1]][parts.known.ravel()[edges[:-1]]])
 
-    def adder(index: Array) -> Adder:
+    def adder(found: Array, known: Array, edges: Array) -> Adder:
+        starts = edges[:-1]
+        owner = np.where(known.ravel()[starts], np.searchsorted(codes, found.ravel()[starts]), len(codes))
         return lambda fields: np.array(
-            [np.bincount(index.ravel(), f.ravel(), len(codes) + 1)[:-1] for f in fields]
+            [sum_by_run(field, edges, owner, len(codes) + 1)[:-1] for field in fields]
         )
 
-    return codes, adder(index), adder(index[::stride, ::stride])
+    sparse = parts.codes[::stride, ::stride], parts.known[::stride, ::stride]
+    return codes, adder(parts.codes, parts.known, edges), adder(*sparse, np.arange(sparse[0].size + 1))

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.estimate.correlation import distances, thinned
+from forestmass_tiles.compiled import F32, kernel
 from forestmass_tiles.grid import Array
+from forestmass_tiles.products import BATCH, batch_of, four_at, four_products, in_fours
 
-_FIRST = 8  # plots that every pixel is tried against; most pixels need no more
-_GROWTH = 3  # times as many plots in each later round, for the pixels that are left
-_CELLS = 1 << 18  # distances at a time, to stay in the cache
+_COVERING = 64  # plots that are put first because most pixels need no more
+_LANES = 64  # pixels that cost no more than one
 
 
 @dataclass(frozen=True)
@@ -47,25 +48,80 @@ class Applicability:
     def outside(self, rows: Array) -> Array:
         """The positions of the pixels that are unlike every plot. `rows` is (feature, pixel)."""
         # -|x - p|²/2 + r²/2 = p·x + (r² - |p|²)/2 - |x|²/2, so one product gives each plot's verdict.
-        constant = (self.radius**2 - (self.plots**2).sum(axis=1)) / 2
-        weights = np.column_stack([self.plots * self.scale, constant]).astype(np.float32)
-        left, start = self._unmatched(rows, weights[:_FIRST]), _FIRST
-        while start < len(weights) and len(left):
-            left = left[self._unmatched(rows.take(left, axis=1), weights[start : _GROWTH * start])]
-            start *= _GROWTH
-        return left
+        constant = in_fours((self.radius**2 - (self.plots**2).sum(axis=1)) / 2, 0, fill=-np.inf)
+        standard = np.array([self.centre, self.scale], F32)
+        far, spaces = np.zeros(rows.shape[1], bool), (batch_of(len(rows)), batch_of(4), batch_of(2))
+        order = np.arange(len(constant) // 4) * 4
+        _mark_far(
+            np.ascontiguousarray(rows, F32),
+            standard,
+            in_fours(self.plots, 0, 1),
+            constant,
+            order,
+            *spaces,
+            np.empty(BATCH, np.intp),
+            far,
+        )
+        return far.nonzero()[0]
 
-    def _unmatched(self, rows: Array, weights: Array) -> Array:
-        count, step = rows.shape[1], _CELLS // (len(weights) + 2 * len(rows))
-        centre, half = self.centre.astype(np.float32)[:, None], (self.scale**2 / 2).astype(np.float32)
-        buffer = np.ones((len(rows) + 1, min(step, count)), np.float32)
-        far = np.empty(count, bool)
-        for start in range(0, count, step):
-            centred = buffer[:, : count - start]
-            np.subtract(rows[:, start : start + step], centre, out=centred[:-1])
-            best = (weights @ centred).max(axis=0)
-            np.less(best, half @ np.square(centred[:-1], out=centred[:-1]), out=far[start : start + step])
-        return np.flatnonzero(far)
+
+@kernel
+def _mark_far(
+    rows: Array,
+    standard: Array,
+    plots: Array,
+    constant: Array,
+    order: Array,
+    batch: Array,
+    products: Array,
+    state: Array,
+    places: Array,
+    far: Array,
+) -> None:
+    """Try a batch of pixels against four plots at a time, and drop those that have found one near enough.
+
+    Neighbouring pixels are alike, so plots that served one batch move to the front of `order` for the next.
+    """
+    needs = state[:BATCH]  # |x|²/2 for a pixel that is still looking, and -inf for one that is not
+    for start in range(0, len(far), BATCH):
+        left = count = min(BATCH, len(far) - start)
+        for at in range(count):
+            needs[at], places[at] = 0, start + at
+        for feature in range(len(rows)):
+            values, line = rows[feature, start:], batch[feature * BATCH :]
+            centre, scale = standard[0, feature], standard[1, feature]
+            for at in range(count):
+                x = (values[at] - centre) * scale
+                line[at] = x
+                needs[at] += F32(0.5) * x * x
+        front = 0
+        for turn in range(len(order)):
+            first, lanes = order[turn], min(-(-count // _LANES) * _LANES, BATCH)
+            four_products(plots[first:], constant[first:], batch, lanes, products)
+            for at in range(count, lanes):
+                needs[at] = -np.inf
+            looking = np.int32(0)
+            for at in range(lanes):
+                a, b, c, d = four_at(products, at)
+                still = (a < needs[at]) & (b < needs[at]) & (c < needs[at]) & (d < needs[at])
+                needs[at] = needs[at] if still else F32(-np.inf)
+                looking = np.int32(looking + np.int32(still))
+            if looking < left:
+                order[turn], order[front] = order[front], first
+                front, left = front + 1, looking
+            if left == 0:
+                break
+            if left <= lanes - _LANES and turn >= 2:
+                kept = 0
+                for at in range(count):
+                    if needs[at] >= 0:
+                        for feature in range(len(rows)):
+                            batch[feature * BATCH + kept] = batch[feature * BATCH + at]
+                        needs[kept], places[kept] = needs[at], places[at]
+                        kept += 1
+                count = kept
+        for at in range(count if left else 0):
+            far[places[at]] = needs[at] >= 0
 
 
 def _covering_first(plots: Array, radius: float) -> Array:
@@ -73,7 +129,7 @@ def _covering_first(plots: Array, radius: float) -> Array:
     some = thinned(len(plots), 500)
     near = distances(plots[some], plots[some]) <= radius
     chosen: list[int] = []
-    while near.any() and len(chosen) < 8 * _FIRST:
+    while near.any() and len(chosen) < _COVERING:
         best = int(near.sum(axis=1).argmax())
         chosen.append(some[best])
         near = near[:, ~near[best]]

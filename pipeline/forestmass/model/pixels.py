@@ -5,19 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.estimate.interval import LEVEL
+from forestmass_tiles.compiled import F32, Number, formula, kernel
 from forestmass_tiles.grid import Array
 
 
 @dataclass(frozen=True)
 class PixelInterval:
-    """prediction ± (base + growth·prediction), not below the model's floor."""
+    """prediction ± (base + growth·prediction), not below the model's floor. It holds with the chance `level`."""
 
     base: float
     growth: float
     floor: float | None
+    level: float = LEVEL
 
     @classmethod
-    def fit(cls, predicted: Array, residual: Array, floor: float | None) -> "PixelInterval":
+    def fit(
+        cls, predicted: Array, residual: Array, floor: float | None, level: float = LEVEL
+    ) -> "PixelInterval":
         """A rising line through the sizes of held-out residuals, scaled by their conformal quantile."""
         size, offset = np.abs(residual), predicted - predicted.mean()
         growth = 0.0
@@ -27,15 +31,32 @@ class PixelInterval:
                 np.clip(offset @ size / (offset @ offset), 0, size.mean() / predicted.mean() * 2 / 3)
             )
         base = max(float(size.mean() - growth * predicted.mean()), 1e-12)
-        factor = float(np.quantile(size / (base + growth * predicted), LEVEL, method="weibull"))
-        return cls(factor * base, factor * growth, floor)
+        factor = float(np.quantile(size / (base + growth * predicted), level, method="weibull"))
+        return cls(factor * base, factor * growth, floor, level)
 
     def half_width(self, predicted: Array) -> Array:
         """Before the floor is applied."""
-        return self.base + self.growth * predicted
+        result: Array = _half_width(predicted, self.base, self.growth)
+        return result
 
-    def bounds(self, predicted: Array) -> tuple[Array, Array]:
-        """Low and high."""
-        half = self.half_width(predicted)
-        low = predicted - half
-        return low if self.floor is None else low.clip(self.floor, np.inf), predicted + half
+    def bounds(self, predicted: Array, step: float | None = None) -> Array:
+        """Low and high, in float32, rounded outwards to a multiple of `step`."""
+        out = np.empty((2, len(predicted)), F32)
+        numbers = self.base, self.growth, -np.inf if self.floor is None else self.floor, step or 0
+        _bounds(np.ascontiguousarray(predicted, F32), tuple(map(F32, numbers)), out[0], out[1])
+        return out
+
+
+@formula
+def _half_width(predicted: Number, base: Number, growth: Number) -> Number:
+    return base + growth * predicted
+
+
+@kernel
+def _bounds(predicted: Array, numbers: tuple[Number, ...], lows: Array, highs: Array) -> None:
+    base, growth, floor, step = numbers
+    for at in range(len(predicted)):
+        half = _half_width(predicted[at], base, growth)
+        low, high = max(predicted[at] - half, floor), predicted[at] + half
+        lows[at] = np.floor(low / step) * step if step else low
+        highs[at] = np.ceil(high / step) * step if step else high

@@ -121,20 +121,31 @@ class Ensemble:
     @cached_property
     def _packed(self) -> list[Packed] | None:
         """For each output, if the members have one kind of hidden unit and linear outputs."""
-        (unit, last), *others = {(m.layers.hidden_activation, m.layers.output_activation) for m in self.members}
+        (unit, last), *others = {
+            (m.layers.hidden_activation, m.layers.output_activation) for m in self.members
+        }
         if others or last != "linear":
             return None
         most, layers = max(member.layers.hidden for member in self.members), self.members[0].layers
         first = np.zeros((len(self.members), most, layers.inputs + 1))
-        second, biases = np.zeros((layers.outputs, *first.shape[:2])), np.zeros((layers.outputs, len(first)), "f4")
+        second, biases = (
+            np.zeros((layers.outputs, *first.shape[:2])),
+            np.zeros((layers.outputs, len(first)), "f4"),
+        )
         for index, (hidden, output) in enumerate(member.unscaled() for member in self.members):
             first[index, : hidden.shape[1]] = hidden.T
             second[:, index, : hidden.shape[1]], biases[:, index] = output[:-1].T, output[-1]
         # Unclipped inputs are still kept from overflowing float32, where inf - inf would give NaN.
         limits = np.full((2, layers.inputs), [[-1e20], [1e20]]) if self.limits is None else self.limits
         inner = UNITS.index(unit), in_fours(first[..., :-1], 1, 2), in_fours(first[..., -1], 1)
-        outer = np.array(self.shares, "f4"), limits.astype("f4"), -np.inf if self.floor is None else float(self.floor)
-        return [Packed(*inner, in_fours(each, 1), bias, *outer) for each, bias in zip(second, biases, strict=True)]
+        outer = (
+            np.array(self.shares, "f4"),
+            limits.astype("f4"),
+            -np.inf if self.floor is None else float(self.floor),
+        )
+        return [
+            Packed(*inner, in_fours(each, 1), bias, *outer) for each, bias in zip(second, biases, strict=True)
+        ]
 
 
 def _clip(x: ArrayLike, limits: Array | None) -> Array:

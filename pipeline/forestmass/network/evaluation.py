@@ -44,7 +44,9 @@ def tanh(z: Number) -> Number:
     """
     x = clip(z, F32(-10), F32(10)) * F32(0.25)
     square = x * x
-    p = x * (F32(1) + square * (F32(17325 / 135135) + square * (F32(378 / 135135) + square * F32(1 / 135135))))
+    p = x * (
+        F32(1) + square * (F32(17325 / 135135) + square * (F32(378 / 135135) + square * F32(1 / 135135)))
+    )
     q = F32(1) + square * (F32(62370 / 135135) + square * (F32(3150 / 135135) + square * F32(28 / 135135)))
     p, q = F32(2) * p * q, p * p + q * q  # tanh 2x = 2 tanh x / (1 + tanh² x)
     return F32(2) * p * q / (p * p + q * q)

@@ -1,6 +1,5 @@
 """Fits the topographic correction of a stack's scenes."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +7,12 @@ from rasterio.windows import Window
 
 from forestmass.imagery.illumination import Gradient, share_correction, with_correction
 from forestmass.imagery.scene import Scene
+from forestmass.notices import warn
 from forestmass.predictors.dem import Dem
 from forestmass.predictors.stack import Stack
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.runner import on_threads
 
-log = logging.getLogger(__name__)
 _PATCH, _PATCHES = 128, 64  # of a scene, for fitting its correction
 
 
@@ -28,7 +27,7 @@ def with_corrections(stack: Stack, workers: int | None) -> Stack:
     stack = replace(stack, seasons=seasons)
     for scene in stack.scenes:
         if scene.correction and not any(scene.correction):
-            log.warning("%s: its clear slopes show no shading to fit, so it is left uncorrected", scene.name)
+            warn("illumination.no_shading", scene=scene.name)
     return stack
 
 
@@ -37,6 +36,8 @@ def _corrected(scene: Scene, dem: Dem) -> Scene:
         terrain = dem.terrain(grid, window)
         return terrain.east, terrain.north
 
+    if scene.terrain_corrected:
+        return scene
     grid = scene.grid.north_up()
     windows = grid.tiles(_PATCH)
     cols, rows = np.array([(w.col_off + w.width / 2, w.row_off + w.height / 2) for w in windows]).T

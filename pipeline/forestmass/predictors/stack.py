@@ -2,40 +2,54 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property, reduce
 
 import numpy as np
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
-from forestmass.imagery.composite import composite
 from forestmass.imagery.scene import BANDS, Scene
-from forestmass.imagery.view import View
+from forestmass.imagery.view import Request
 from forestmass.predictors.dem import Dem
 from forestmass.predictors.indices import INDICES
 from forestmass.predictors.layers import ExtraLayer
-from forestmass.predictors.terrain import TERRAIN, Terrain
+from forestmass.predictors.sources import (
+    LayerSource,
+    Reading,
+    Scope,
+    SeasonSource,
+    Source,
+    TerrainSource,
+    in_season,
+)
+from forestmass.predictors.terrain import TERRAIN
+from forestmass.predictors.texture import texture_names
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
+from forestmass_tiles.raster import Raster, fetch_ahead
+from forestmass_tiles.runs import Selection
 
+__all__ = ["OUTSIDE", "RESERVED", "STANDARD", "Pixels", "Stack", "in_season"]
+
+TEXTURED = ("red", "nir", "swir1")  # the bands whose texture `--extra texture` adds
 STANDARD = (*BANDS, "dvi", "rvi", "savi", "ndvi", "arvi", "elevation", "slope", "aspect")
 RESERVED = ("plot_id", "lon", "lat", "cluster", "observed", "predicted", "fold", "in_region", "excluded")
 OUTSIDE = Reason.OUTSIDE_REGION.value
 
 
-def in_season(season: str, name: str) -> str:
-    """A season's name for a band or an index."""
-    return f"{season}_{name}" if season else name
-
-
 @dataclass(frozen=True)
 class Pixels:
-    """`rows` is (feature, pixel), for just the pixels where `valid` is true."""
+    """`rows` is (feature, pixel), for just the `selected` pixels: those that are MAPPED."""
 
     reason: Array
-    valid: Array
+    selected: Selection
     rows: Array
     views: Array | None = None
+
+    @property
+    def valid(self) -> Array:
+        """Where the pixels of `rows` are."""
+        return self.selected.mask
 
 
 @dataclass(frozen=True)
@@ -54,110 +68,143 @@ class Stack:
         """Those of all seasons."""
         return tuple(scene for scenes in self.seasons.values() for scene in scenes)
 
+    def __getstate__(self) -> dict[str, object]:
+        """What is worked out from the fields is no part of a fingerprint, and need not travel."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        """Where the features come from. Where several lack a value, the first one's reason is given."""
+        sources: list[Source] = [
+            SeasonSource(name, scenes, self.grid) for name, scenes in self.seasons.items() if scenes
+        ]
+        layers = [LayerSource(layer, not (sources or index)) for index, layer in enumerate(self.layers)]
+        terrain = [TerrainSource(self.dem, not (sources or layers))] if self.dem else []
+        return [*sources, *terrain, *layers] if sources else [*layers[:1], *terrain, *layers[1:]]
+
     @property
     def available(self) -> list[str]:
         """Every feature that these inputs can give."""
-        spectral = [in_season(season, name) for season in self.seasons for name in (*BANDS, *INDICES)]
-        return [*spectral, *(TERRAIN if self.dem else ()), *(name for x in self.layers for name in x.names)]
+        return [name for source in self.sources for name in source.names]
 
     def usual(self) -> list[str]:
         """The study's fourteen as far as the inputs go, then the extras and the layers."""
-        self.require([x for x in self.extra if x not in INDICES or not self.scenes], "--extra")
-        names = [
-            in_season(season, name) for name in (*STANDARD, *self.extra) for season in (*self.seasons, "")
-        ]
-        names += [name for layer in self.layers for name in layer.names]
-        return [name for name in dict.fromkeys(names) if name in self.available]
+        available, extra = set(self.available), [name for name in self.extra if name != "texture"]
+
+        def each_season(name: str) -> list[str]:
+            return [own for season in (*self.seasons, "") if (own := in_season(season, name)) in available]
+
+        self.require([name for name in extra if not each_season(name)], "--extra")
+        layers = [name for layer in self.layers for name in layer.names]
+        names = [*(own for name in (*STANDARD, *extra) for own in each_season(name)), *layers]
+        if "texture" in self.extra:
+            textures = [
+                own
+                for name in texture_names(TEXTURED if self.scenes else layers)
+                for own in each_season(name)
+            ]
+            if not textures:
+                raise InputError("--extra texture needs --imagery, or a --layer of quantities.")
+            names += textures
+        return list(dict.fromkeys(names))
 
     def require(self, names: Sequence[str], who: str) -> None:
         """Stop if the inputs cannot give all of these features."""
-        if missing := [name for name in names if name not in self.available]:
-            flags = {
-                "--dem"
-                if name in TERRAIN
-                else "--imagery"
-                if name in (*BANDS, *INDICES)
-                else "--layer NAME=PATH"
-                for name in missing
-            }
+        available = self.available
+        if missing := [name for name in names if name not in available]:
+            textures = texture_names(available)
             raise InputError(
                 f"{who} needs the feature {', '.join(missing)}, which the inputs do not give. "
-                f"Add {' and '.join(sorted(flags))}. There is now: {', '.join(self.available)}."
+                f"Add {' and '.join(sorted(set(map(_flag_for, missing))))}. "
+                f"There is now: {', '.join(name for name in available if name not in textures)}."
             )
+
+    @cached_property
+    def _rasters(self) -> tuple[list[Raster], list[Raster]]:
+        """The files of the imagery and the layers, and those of the DEM."""
+        main = [raster for scene in self.scenes for raster in scene.rasters]
+        main += [raster for layer in self.layers for raster in layer.mosaic.rasters]
+        return main, list(self.dem.mosaic.rasters) if self.dem else []
+
+    @cached_property
+    def is_remote(self) -> bool:
+        """Whether reading waits for the network."""
+        return any(raster.is_remote for rasters in self._rasters for raster in rasters)
 
     def share_blocks(self, tile_size: int) -> bool:
         """Whether neighbouring tiles need the same blocks of the files, but for a tiled DEM's few."""
-        main = [raster for scene in self.scenes for raster in scene.rasters]
-        main += [raster for layer in self.layers for raster in layer.mosaic.rasters]
-        striped = self.dem and any(raster.block[1] > tile_size for raster in self.dem.mosaic.rasters)
+        main, dem = self._rasters
+        striped = any(raster.block[1] > tile_size for raster in dem)
         return striped or not all(raster.nests_in(self.grid, tile_size) for raster in main)
 
     def read(self, window: Window, names: Sequence[str], reason: Array) -> Pixels:
-        """The named features where `reason` is MAPPED and every input has a value, and why not elsewhere."""
+        """The named features where `reason` is MAPPED and every input has a value, and why not elsewhere.
+
+        Of the seasons, only those are read that a name belongs to; all, if there is none such.
+        """
         wanted = reason == MAPPED
-        if not wanted.any() and (self.bounded or reason.min() == OUTSIDE):
-            return Pixels(reason, wanted, np.empty((len(names), 0), np.float32))
+        asked = wanted if self.bounded else reason != OUTSIDE
+        if not asked.any():
+            return Pixels(reason, Selection.of(wanted), np.empty((len(names), 0), np.float32))
+        scope = Scope(self.grid, Request(window, wanted, asked), self.dem)
+        shares = [(source, [name for name in names if name in source.names]) for source in self.sources]
+        seasons = [share for share in shares if isinstance(share[0], SeasonSource)]
+        rest, seasons = shares[len(seasons) :], [share for share in seasons if share[1]] or seasons
+        if self.is_remote:
+            fetch_ahead(want for source, own in seasons + rest for want in source.wants(scope, own))
 
-        @cache
-        def terrain() -> Terrain:
-            assert self.dem
-            return self.dem.terrain(self.grid, window)
-
-        layer = cache(lambda index: self.layers[index].read(self.grid, window))
-        views, seen = None, {}
-        if self.scenes:
-            asked = [s for s in self.seasons if any(in_season(s, n) in names for n in (*BANDS, *INDICES))]
-            for season in asked or self.seasons:
-                seen[season], count = composite(
-                    self.seasons[season], self.grid, window, wanted, lambda: (terrain().east, terrain().north)
-                )
-                views = count if views is None else np.minimum(views, count)
-            view = View(np.max([each.reason for each in seen.values()], axis=0))
+        # The seasons, or else the first source, say how far the imagery reaches.
+        readings = [source.read(scope, own) for source, own in seasons or rest[:1]]
+        found, beyond = _in_all_seasons(
+            [reading.reason for reading in readings if reading.reason is not None]
+        )
+        if found is not None:
+            reason = found if wanted.all() else np.where(wanted, found, reason)
+            if not self.bounded:
+                reason |= beyond * np.uint8(OUTSIDE)
         else:
-            first = np.fmax.reduce(layer(0)) if self.layers else terrain().bordered[1:-1, 1:-1]
-            view = View(np.isnan(first) * np.uint8(Reason.NO_SCENE))
-        reason = view.reason if wanted.all() else np.where(wanted, view.reason, reason)
-        if not self.bounded:
-            reason[view.reason == Reason.NO_SCENE.value] = OUTSIDE
+            reason = reason.copy()
+        counts = [reading.views for reading in readings if reading.views is not None]
         valid = reason == MAPPED
-        if valid.any():
-            checks = [(Reason.NO_DEM, terrain().east)] if self.dem else []
-            checks += [(Reason.NO_LAYER, layer(index).min(axis=0)) for index in range(len(self.layers))]
-            for why, values in checks:
-                if np.isnan(values.min()):
-                    reason[valid & np.isnan(values)] = why
-                    valid = reason == MAPPED
-        rows = np.empty((len(names), np.count_nonzero(valid)), np.float32)
-        if rows.size:
-            found = terrain().features(names, valid) if set(names) & set(TERRAIN) else {}
-            for index, extra in enumerate(self.layers):
-                found |= {
-                    name: band[valid]
-                    for name, band in zip(extra.names, layer(index), strict=True)
-                    if name in names
-                }
-            by_name = dict(zip(names, rows, strict=True))
-            for season, each in seen.items():
-                own = {
-                    n: by_name.pop(in_season(season, n))
-                    for n in (*BANDS, *INDICES)
-                    if in_season(season, n) in names
-                }
-                _fill(own, {}, each, valid)
-            _fill(by_name, found, view, valid)
-        return Pixels(reason, valid, rows, views)
+        for source, own in (seasons + rest)[len(readings) :] if valid.any() else ():
+            readings.append(source.read(scope, own))
+            if (gaps := readings[-1].reason) is not None:
+                np.copyto(reason, gaps, where=valid)
+                valid = reason == MAPPED
+        selected = Selection.of(valid)
+        rows = _rows(names, [own for _, own in seasons + rest], readings, selected)
+        return Pixels(reason, selected, rows, reduce(np.minimum, counts) if counts else None)
 
 
-def _fill(rows: dict[str, Array], found: dict[str, Array], view: View, valid: Array) -> None:
-    @cache
-    def band(name: str) -> Array:
-        return view.reflectance(BANDS.index(name), valid, rows.get(name))
+def _rows(
+    names: Sequence[str], shares: list[list[str]], readings: list[Reading], selected: Selection
+) -> Array:
+    rows = np.empty((len(names), selected.count), np.float32)
+    if rows.size:
+        left = dict(zip(names, rows, strict=True))
+        for own, reading in zip(shares, readings, strict=True):
+            if mine := {name: left.pop(name) for name in own if name in left}:
+                reading.fill(mine, selected)
+        assert not left and len(set(names)) == len(names), f"no source, or asked for twice: {names}"
+    return rows
 
-    for name, row in rows.items():
-        if name in BANDS:
-            band(name)
-        elif name in INDICES:
-            formula, needs = INDICES[name]
-            row[:] = formula(*map(band, needs))
-        else:
-            row[:] = found[name]
+
+def _in_all_seasons(reasons: list[Array]) -> tuple[Array | None, Array]:
+    """A pixel's reason over the seasons, and whether it lies beyond the imagery of them all."""
+    if not reasons:
+        return None, np.zeros((), bool)
+    best, worst = reduce(np.minimum, reasons), reduce(np.maximum, reasons)
+    if len(reasons) > 1:
+        worst[(best == MAPPED) & (worst == Reason.WATER.value)] = Reason.WATER_AT_TIMES
+    return worst, best == Reason.NO_SCENE.value
+
+
+def _flag_for(name: str) -> str:
+    """The flag that would give a feature."""
+    spectral = (*BANDS, *INDICES, "rededge1", "rededge2", "rededge3", "nir_broad")
+    for plain in (*spectral, *texture_names(spectral)):
+        if name == plain:
+            return "--imagery" + ("" if name in STANDARD else " that has it, with no --season")
+        if name.endswith(f"_{plain}"):
+            return f"--season {name.removesuffix(f'_{plain}')}=FROM/TO"
+    return "--dem" if name in TERRAIN else "--layer NAME=PATH"

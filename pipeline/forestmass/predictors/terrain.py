@@ -91,9 +91,13 @@ def _gradients(bordered: Array, width: float, height: float, east: Array, north:
         top, middle, low = bordered[row], bordered[row + 1], bordered[row + 2]
         across, up, gaps = east[row], north[row], False
         for col in range(len(across)):
-            across[col] = horn(top[col + 2] - top[col], middle[col + 2] - middle[col], low[col + 2] - low[col]) / width
+            across[col] = (
+                horn(top[col + 2] - top[col], middle[col + 2] - middle[col], low[col + 2] - low[col]) / width
+            )
         for col in range(len(across)):
-            up[col] = horn(top[col] - low[col], top[col + 1] - low[col + 1], top[col + 2] - low[col + 2]) / height
+            up[col] = (
+                horn(top[col] - low[col], top[col + 1] - low[col + 1], top[col + 2] - low[col + 2]) / height
+            )
             gaps |= np.isnan(across[col] + up[col] + middle[col + 1])
         for col in range(len(across) if gaps else 0):
             centre = middle[col + 1]
@@ -110,7 +114,9 @@ def _degrees(opposite: Number, adjacent: Number) -> Number:
     z = min(opposite, adjacent) / max(opposite, adjacent)
     q = z * z
     tail = F32(-0.0752896400) + q * (F32(0.0429096138) + q * (F32(-0.0161657367) + q * F32(0.0028662257)))
-    series = F32(-0.3333314528) + q * (F32(0.1999355085) + q * (F32(-0.1420889944) + q * (F32(0.1065626393) + q * tail)))
+    series = F32(-0.3333314528) + q * (
+        F32(0.1999355085) + q * (F32(-0.1420889944) + q * (F32(0.1065626393) + q * tail))
+    )
     angle = z * (F32(1) + q * series) * F32(180 / np.pi)
     return angle if opposite <= adjacent else F32(90) - angle
 

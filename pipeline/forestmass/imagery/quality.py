@@ -1,0 +1,104 @@
+"""What a scene's quality bands say of each pixel."""
+
+import math
+from collections.abc import Iterator
+from functools import cache, partial
+
+import numpy as np
+from rasterio.windows import Window
+
+from forestmass.imagery.scene import Asset, QualityRule, Scene, reason_table
+from forestmass.reasons import MAPPED, Reason
+from forestmass_tiles.compiled import kernel
+from forestmass_tiles.grid import Array, Grid, overlap, padded, within
+from forestmass_tiles.ground import central_pixel
+from forestmass_tiles.raster import Want
+from forestmass_tiles.resample import aligned, nearest, source_window
+
+HAZY = 2  # stands between clear and every reason for no value, until the views are combined
+_CLOUD, _SHADOW = Reason.CLOUD.value, Reason.SHADOW.value
+
+
+def quality_wants(scene: Scene, grid: Grid, window: Window, asked: Array) -> Iterator[Want]:
+    """What `quality_of` will read."""
+    for asset, rule in scene.quality:
+        source, margin = asset.raster.grid, _margin(rule, asset.raster.grid)
+        exact = not margin and aligned(source, grid, window)
+        part = padded(source_window(source, grid, window), margin)
+        yield Want(asset.raster, [asset.band], part, asked if exact else None)
+
+
+def quality_of(scene: Scene, grid: Grid, window: Window, asked: Array) -> Array:
+    """The reason of each pixel that is `asked` about, or HAZY."""
+    reason = None
+    for asset, rule in scene.quality:
+        source = asset.raster.grid
+        read = partial(_reasons, asset, rule, asked if aligned(source, grid, window) else None)
+        found = nearest(source, grid, window)(read)[0]
+        reason = found if reason is None else np.where(reason <= HAZY, np.maximum(reason, found), reason)
+    return np.zeros(asked.shape, np.uint8) if reason is None else reason
+
+
+def _reasons(asset: Asset, rule: QualityRule, asked: Array | None, window: Window) -> Array:
+    """On the quality band's own grid, so that the margin is the same whatever the output's grid and tiles."""
+    source = asset.raster.grid
+    margin = _margin(rule, source)
+    wider = padded(window, margin) if margin else window
+    values = asset.raster.read(wider, [asset.band], wanted=None if margin else asked)
+    if values.dtype.kind == "u" and values.itemsize <= 2:
+        reason = np.empty(values.shape, np.uint8)
+        _look_up(_table(rule), values.astype(np.uint16, copy=False).ravel(), reason.ravel())
+    else:
+        reason = rule.reasons(values)
+    if (part := overlap(wider, source.window)) != wider:
+        inner, reason = reason, np.full_like(reason, Reason.NO_SCENE)
+        if part:
+            reason[within(part, wider)] = inner[within(part, wider)]
+    if not margin:
+        return reason
+    reach = np.array([math.isqrt(margin**2 - row**2) for row in range(-margin, margin + 1)])
+    result = reason[within(window, wider)].copy()
+    for cause in (_CLOUD, _SHADOW):
+        _widen(reason[0], cause, reach, np.empty(reason.shape[1:], np.int16), result[0])
+    return result
+
+
+@cache
+def _margin(rule: QualityRule, source: Grid) -> int:
+    return round(rule.margin_m / float(central_pixel(source).height)) if rule.margin_m else 0
+
+
+@cache
+def _table(rule: QualityRule) -> Array:
+    table = reason_table(rule).copy()
+    if rule.hazy:
+        table[(table == MAPPED) & (np.arange(len(table)) & rule.hazy[0] == rule.hazy[1])] = HAZY
+    return table
+
+
+@kernel
+def _look_up(table: Array, values: Array, out: Array) -> None:
+    for at in range(len(out)):
+        out[at] = table[values[at]]
+
+
+@kernel
+def _widen(bordered: Array, cause: int, reach: Array, distances: Array, out: Array) -> None:
+    """Give `cause` to the clear pixels within a disc of one that has it. `reach` is the disc's half-width by row."""
+    margin, width = len(reach) // 2, bordered.shape[1]
+    for row in range(len(bordered)):
+        line, along = bordered[row], distances[row]
+        last = -margin - 1
+        for col in range(width):
+            last = col if line[col] == cause else last
+            along[col] = min(col - last, margin + 1)
+        last = width + margin
+        for col in range(width - 1, -1, -1):
+            last = col if line[col] == cause else last
+            along[col] = min(last - col, along[col])
+    for row in range(len(out)):
+        line = out[row]
+        for down in range(len(reach)):
+            along, limit = distances[row + down, margin:], np.int16(reach[down])
+            for col in range(len(line)):
+                line[col] = np.uint8(cause) if (along[col] <= limit) & (line[col] <= HAZY) else line[col]
