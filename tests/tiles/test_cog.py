@@ -74,7 +74,7 @@ def test_a_map_past_the_classic_limit_is_a_bigtiff(tmp_path, pixels, monkeypatch
 def test_only_missing_and_damaged_tiles_are_computed_again(tmp_path, pixels):
     store = TileStore(tmp_path, "a", GRID, 512, {"x": PAIR})
     assert fill_store(cut_out, pixels, store) == 0
-    gone, cut, flipped, *_ = sorted(tmp_path.glob("*/*.zip"))
+    gone, cut, flipped, *_ = sorted(tmp_path.glob("*/*.tile"))
     gone.unlink()
     cut.write_bytes(cut.read_bytes()[:-30])
     flipped.write_bytes(flipped.read_bytes()[:5000] + bytes(50) + flipped.read_bytes()[5050:])

@@ -11,7 +11,7 @@ from affine import Affine
 from rasterio.windows import Window
 
 from forestmass.imagery.quality import HAZY, quality_of, quality_wants
-from forestmass.imagery.scene import CLOUD_BRIGHT, CLOUD_WHITE, Scene
+from forestmass.imagery.scene import CLOUD_WHITE, Scene
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.compiled import F32, Number, formula, kernel
 from forestmass_tiles.grid import Array, Grid
@@ -144,8 +144,8 @@ class View:
         beyond = _MISSING_BAND if viewer.tells_fill else _NO_SCENE
         _mark_fill(flat, viewer.limits, beyond, np.empty(4096, np.uint8), reason)
         scale, offset = np.array([viewer.scale, viewer.offset], F32)
-        if viewer.scene.finds_cloud_by_brightness:
-            _mark_bright(flat, scale, offset, reason)
+        if bright := viewer.scene.cloud_above:
+            _mark_bright(flat, scale, offset, F32(bright), reason)
         if not as_stored:
             plane = np.empty((1, *self.reason.shape), F32)
             for band, result in enumerate(out):
@@ -221,14 +221,13 @@ def _mark_fill(counts: Array, limits: Array, beyond: int, signs: Array, reason: 
 
 
 @formula
-def looks_like_cloud(blue: Number, red: Number, nir: Number) -> Number:
+def looks_like_cloud(blue: Number, red: Number, nir: Number, bright: Number) -> Number:
     """Bright and white."""
-    bright = F32(CLOUD_BRIGHT)
     return (blue > bright) & (red > bright) & (nir > bright) & (red < F32(CLOUD_WHITE) * blue)
 
 
 @kernel
-def _mark_bright(counts: Array, scale: Array, offset: Array, reason: Array) -> None:
+def _mark_bright(counts: Array, scale: Array, offset: Array, bright: float, reason: Array) -> None:
     blue, red, nir = counts[0], counts[2], counts[3]
     scales, offsets = (scale[0], scale[2], scale[3]), (offset[0], offset[2], offset[3])
     for at in range(len(reason)):
@@ -236,6 +235,7 @@ def _mark_bright(counts: Array, scale: Array, offset: Array, reason: Array) -> N
             reflectance(blue[at], scales[0], offsets[0]),
             reflectance(red[at], scales[1], offsets[1]),
             reflectance(nir[at], scales[2], offsets[2]),
+            bright,
         )
         reason[at] = np.uint8(_CLOUD) if cloud & (reason[at] <= HAZY) else reason[at]
 

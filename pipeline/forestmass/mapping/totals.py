@@ -92,14 +92,14 @@ def add_up(job: MapJob, records: Records, zone_names: list[str]) -> MapTotals:
 def tile_table(
     grid: Grid, windows: list[Window], records: Records, *, per_hectare: bool
 ) -> dict[str, Column]:
-    """tiles.csv, for the first output."""
+    """tiles.csv, for the last output."""
     cols, rows, widths, heights = np.array([window.flatten() for window in windows]).T
     west, north = grid.world(cols, rows)
     areas = [Ledger(record.get("area_ha", np.zeros(CODES))).areas() for record in records]
     hectares = {
         f"{name}_ha": np.array([area[name] for area in areas]) for name in ("mapped", "masked_out", "no_data")
     }
-    total = np.array([record["total"][0, 0] if record else 0.0 for record in records])
+    total = np.array([record["total"][0, -1] if record else 0.0 for record in records])
     return {
         "tile": np.arange(len(total)),
         **{"row": rows, "col": cols, "height": heights, "width": widths, "west": west, "north": north},

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from forestmass.network.evaluation import UNITS, Packed
-from forestmass.network.layers import Array, Layers, with_ones
+from forestmass.network.layers import Layers, with_ones
 from forestmass.network.scaling import Scaling
+from forestmass.tables.numeric import Floats
 from forestmass_tiles.products import in_fours
 
 Rows = NDArray[np.float32]
@@ -20,20 +21,20 @@ class Network:
     """One network with its scaling. `limits` [2, inputs] is the range that inputs are clipped to, if any."""
 
     layers: Layers
-    weights: Array
+    weights: Floats
     x_scaling: Scaling
     y_scaling: Scaling
-    limits: Array | None = None
+    limits: Floats | None = None
 
-    def predict(self, x: ArrayLike) -> Array:
+    def predict(self, x: ArrayLike) -> Floats:
         """[n, outputs] for `x` [n, inputs]."""
         return self.respond(_clip(x, self.limits))
 
-    def respond(self, x: Array) -> Array:
+    def respond(self, x: Floats) -> Floats:
         """As `predict`, without clipping."""
         return self.y_scaling.undo(self.layers.forward(self.weights, with_ones(self.x_scaling.apply(x)))[1])
 
-    def unscaled(self) -> tuple[Array, Array]:
+    def unscaled(self) -> tuple[Floats, Floats]:
         """Both layers with the scaling folded in, as `Layers.split` gives them. For linear outputs."""
         first, second = self.layers.split(self.weights)
         slopes = first[:-1] / self.x_scaling.spread[:, None]
@@ -74,13 +75,13 @@ class Ensemble:
     shares: tuple[float, ...] = (1.0,)
     floor: float | None = 0.0
 
-    def predict(self, x: ArrayLike) -> Array:
+    def predict(self, x: ArrayLike) -> Floats:
         """[n, outputs] for `x` [n, inputs]."""
         clipped = _clip(x, self.limits)
         each = [self._floored(member.respond(clipped)) for member in self.members]
         return np.tensordot(self.shares, each, axes=1)
 
-    def predict_held_out(self, x: Array, fold: NDArray[np.int_]) -> Array:
+    def predict_held_out(self, x: Floats, fold: NDArray[np.int_]) -> Floats:
         """Each row as member `fold` alone predicts it; NaN where `fold` is -1."""
         predicted = np.full((len(x), self.members[0].layers.outputs), np.nan)
         for index, member in enumerate(self.members):
@@ -97,7 +98,7 @@ class Ensemble:
         return predicted
 
     @cached_property
-    def limits(self) -> Array | None:
+    def limits(self) -> Floats | None:
         """The union of the members' limits, [2, inputs]."""
         ranges = [member.limits for member in self.members if member.limits is not None]
         return np.array([np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))]) if ranges else None
@@ -115,7 +116,7 @@ class Ensemble:
             raise ValueError("the members' shares do not add up to 1")
         return cls(members, tuple(body["shares"]), None if body["floor"] is None else float(body["floor"]))
 
-    def _floored(self, predicted: Array) -> Array:
+    def _floored(self, predicted: Floats) -> Floats:
         return predicted if self.floor is None else np.maximum(predicted, self.floor)
 
     @cached_property
@@ -148,10 +149,10 @@ class Ensemble:
         ]
 
 
-def _clip(x: ArrayLike, limits: Array | None) -> Array:
+def _clip(x: ArrayLike, limits: Floats | None) -> Floats:
     values = np.asarray(x, float)
     return values if limits is None else np.clip(values, limits[0], limits[1])
 
 
-def _finite(values: ArrayLike, *shape: int) -> Array:
+def _finite(values: ArrayLike, *shape: int) -> Floats:
     return np.asarray_chkfinite(values, float).reshape(shape)

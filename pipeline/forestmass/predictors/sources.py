@@ -187,7 +187,7 @@ class TerrainSource:
 
 @dataclass(frozen=True)
 class LayerSource:
-    """A layer's bands, and their textures unless they are classes. `alone`, its footprint stands in for the imagery's."""
+    """A layer's bands and, but for classes, their textures. `alone`, its footprint stands in for the imagery's."""
 
     layer: ExtraLayer
     alone: bool

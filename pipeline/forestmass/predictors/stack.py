@@ -181,11 +181,14 @@ def _rows(
 ) -> Array:
     rows = np.empty((len(names), selected.count), np.float32)
     if rows.size:
-        left = dict(zip(names, rows, strict=True))
+        by_name = dict(zip(names, rows, strict=True))
+        left = dict(by_name)
         for own, reading in zip(shares, readings, strict=True):
             if mine := {name: left.pop(name) for name in own if name in left}:
                 reading.fill(mine, selected)
-        assert not left and len(set(names)) == len(names), f"no source, or asked for twice: {names}"
+        assert not left, f"no source gives {list(left)}"
+        for row, name in zip(rows, names, strict=True) if len(set(names)) < len(names) else ():
+            row[:] = by_name[name]
     return rows
 
 
