@@ -12,11 +12,11 @@ def teach(
     z: Floats, t: Floats, groups: Labels, queries: Floats, rng: np.random.Generator | None = None
 ) -> tuple[Floats, Floats]:
     """Predictions of centred `t` at `queries`, and at each plot with its group left out. `rng` is unused."""
-    weights, errors, _ = fit_ridge(z, t, groups)
+    weights, errors, _ = fit_ridge(z, t, groups, DECAYS)
     return queries @ weights, t - errors
 
 
-def fit_ridge(z: Floats, t: Floats, groups: Labels, decays: Floats = DECAYS) -> tuple[Floats, Floats, float]:
+def fit_ridge(z: Floats, t: Floats, groups: Labels, decays: Floats) -> tuple[Floats, Floats, float]:
     """The weights, the errors with each group left out, and the decay that makes those least.
 
     `z` and `t` are centred.

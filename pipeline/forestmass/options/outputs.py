@@ -8,7 +8,8 @@ from pathlib import Path
 
 from forestmass.errors import InputError
 from forestmass.options.common import CommandOptions
-from forestmass.options.record import input_paths
+from forestmass.options.marks import Mark, options_of
+from forestmass.options.record import inputs_by_option
 from forestmass.tables import read_table
 from forestmass_tiles.claim import Writer
 from forestmass_tiles.publish import staged_file, staged_folder
@@ -52,9 +53,10 @@ def output_folder(
 
 def _writer(options: CommandOptions) -> Writer:
     """A model may be named by its folder, or an equation by the table beside it."""
-    paths = input_paths(options)
+    known, inputs = options_of(options), list(inputs_by_option(options))
+    paths = [path for _, path in inputs]
     folders = [Path(path).parent if Path(path).name == "equations.csv" else Path(path) for path in paths]
-    addresses = [path for path in paths if isinstance(path, str)]
+    addresses = [path for name, path in inputs if Mark.ADDRESS in known[name].marks]
     models = [folder / "model.json" for folder in folders]
     return Writer(options.command, [*paths, *models], addresses, options.overwrite)
 
