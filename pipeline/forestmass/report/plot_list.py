@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.mapping.at_plots import PlotFeatures
-from forestmass.notices import phrase, wording
 from forestmass_tiles.grid import Array
 
 
@@ -26,8 +25,7 @@ class PlotList:
     def of(cls, sampled: PlotFeatures) -> "PlotList":
         """The plots of a survey that has been sampled."""
         survey, plots = sampled.survey, sampled.survey.plots
-        codes = {phrase(f"reasons.{code}").text(): code for code in wording("reasons")}
-        exclusions = [codes.get(why, why) for why in sampled.excluded()]
+        exclusions = sampled.exclusions()
         return cls(plots.ids, survey.lon, survey.lat, plots.observed, exclusions, bool(plots.clusters))
 
     @property

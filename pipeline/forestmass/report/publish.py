@@ -49,6 +49,8 @@ def publish_map(
     tables = write_domain_tables(stage, site, mapped.totals, out.quantity, estimate)
     summary = out.map_summary() | (estimate_summary(estimate) if estimate else {})
     summary |= model_summary(model) | out.provenance(model.training.get("survey_years"))
+    if "uncertainty" in mapped.store.layers and model.calibration and model.calibration.pixels:
+        summary["uncertainty_level"] = model.calibration.pixels.level
     if fitted:
         model.save(stage)
         write_table(stage / "plots.csv", fitted.table)
