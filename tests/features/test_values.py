@@ -74,6 +74,7 @@ REAL = {
     "per cent cover": (70 + 45 * SMOOTH).clip(0, 100).astype("uint8"),
     "ages": stands(np.arange(3, 140)).astype("uint8"),
     "ages by fives": stands(np.arange(5, 90, 5)).astype("uint8"),
+    "heights by stand": stands(np.arange(12, 28)).astype("uint8"),
     "whole degrees": (18 + SMOOTH).astype("int16"),
     "a long tail": np.exp(2 * SMOOTH + 3).astype("uint16"),
     "yes or no": (SMOOTH > 0).astype("uint8") * 255,
@@ -189,3 +190,8 @@ def test_steep_mountains_and_their_shore_run(features, tmp_path):
     found = features(dem=write(tmp_path / "dem.tif", ground, ORIGIN))
     assert np.median(found["slope"]) > 38
     assert_array_equal(found["elevation"], ground)
+
+
+def test_blanks_in_the_layer_that_stands_for_the_region_are_pointed_out(features, tmp_path, caplog):
+    features(layer=write(tmp_path / "a.tif", np.where(HOLE, np.nan, HEIGHT), ORIGIN))
+    assert re.search(r"no value on about 1\d% of the forest.*--region", caplog.text)

@@ -24,6 +24,7 @@ from forestmass_tiles.runner import on_threads
 PATCH = 64
 DEM_PATCHES, LAYER_PATCHES, CLASS_PATCHES = 25, 144, 25
 THOROUGH = 9  # times as many
+MAX_BLANK = 0.01  # of the forest
 MAX_WITNESSES = 300  # plots
 
 
@@ -78,6 +79,9 @@ def _check_layer(
     source_pixels = grid.width * grid.height * (pixel_m(grid) / pixel_m(mosaic.rasters[0].grid)) ** 2
     for plane, known, witness in zip(values, valid, at_plots, strict=True):
         check_layer(layer, BandSample(plane, known, forest, border, witness, observed), source_pixels)
+    is_footprint = layer is site.stack.layers[0] and not (site.stack.bounded or site.stack.scenes)
+    if is_footprint and (share := (forest & ~valid.any(axis=0)).sum() / max(forest.sum(), 1)) > MAX_BLANK:
+        warn("rasters.blank_is_outside", file=mosaic.rasters[0].name, share=float(share))
     if isinstance(layer, ClassLayer) and not (layer.classes or survey) and (values[valid] > 2**24).any():
         warn("rasters.large_codes", name=layer.name)
 

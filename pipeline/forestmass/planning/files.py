@@ -11,7 +11,7 @@ from forestmass.notices import phrase
 from forestmass.planning.candidates import PICTURE
 from forestmass.planning.draw import Plan
 from forestmass.predictors.stack import OUTSIDE
-from forestmass.reasons import LEGEND, MAPPED, Reason
+from forestmass.reasons import COLOURS, MAPPED, Reason
 from forestmass.tables import write_table
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import LONLAT, Grid
@@ -23,6 +23,7 @@ _VECTORS: dict[str, tuple[str, dict[str, str] | None]] = {
     ".gpx": ("GPX", {"plot_id": "name", "plan": "desc"}),
     ".kml": ("KML", {"plot_id": "Name", "plan": "Description"}),
 }
+MAX_LABELS = 100
 SUFFIXES = (".csv", ".xlsx", ".tsv", *_VECTORS)
 
 
@@ -52,7 +53,7 @@ def draw_map(path: Path, grid: Grid, plan: Plan, language: str) -> None:
     """The plots and the reserves on the forest."""
     from matplotlib.colors import to_rgba_array
 
-    from forestmass.report.map_sheet import Frame, map_sheet
+    from forestmass.report.map_sheet import PAD, Frame, map_sheet
     from forestmass.report.words import Words
 
     frame, thinned = Frame.fit(grid, PICTURE), plan.cells.reasons
@@ -62,7 +63,7 @@ def draw_map(path: Path, grid: Grid, plan: Plan, language: str) -> None:
     )
     reason = thinned[np.ix_(rows, cols)]
     kind = np.select([reason == MAPPED, is_unseen(reason), reason != OUTSIDE], [0, 1, 2], 3)
-    colours = [LEGEND[why][1] for why in (Reason.MAPPED, Reason.CLOUD, Reason.NOT_FOREST)]
+    colours = [COLOURS[why] for why in (Reason.MAPPED, Reason.CLOUD, Reason.NOT_FOREST)]
     picture = (to_rgba_array([*colours, "white"]) * 255).round().astype(np.uint8)[kind]
     size = float(np.clip(60 / len(plan.plots) ** 0.5, 1.8, 5))
     with map_sheet(path, frame, picture, Words(language)) as sheet:
@@ -82,3 +83,8 @@ def draw_map(path: Path, grid: Grid, plan: Plan, language: str) -> None:
                 color=colour,
                 markersize=size,
             )
+        if len(plan.plots) <= MAX_LABELS:
+            across, down = grid.pixels(plan.cells.lon[plan.plots], plan.cells.lat[plan.plots], LONLAT)
+            places = zip(across * frame.width / grid.width, down * frame.height / grid.height, strict=True)
+            for number, (x, y) in enumerate(places, 1):
+                sheet.text(PAD + x + 6, sheet.top - y, str(number))

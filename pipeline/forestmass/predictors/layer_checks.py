@@ -14,7 +14,9 @@ from forestmass_tiles.grid import Array
 
 MIN_SHARE = 0.002  # of the ground: a smaller patch of one possible value is no sign of fill
 FEW_CLASSES, SOME_CLASSES, MANY_CLASSES = 8, 20, 60
-_QUANTITY = re.compile(r"(?i)(?<![a-z])(age|years?|height|chm|percent|pct)(?![a-z]|.?class)|林龄|树高")
+_QUANTITY = re.compile(
+    r"(?i)(?<![a-z])(age|years?|height|canopy|treecover|chm|volume|percent|pct)(?![a-z]|.?class)|林龄|树高"
+)
 
 
 @dataclass(frozen=True)
@@ -153,11 +155,12 @@ def _holds_codes(layer: ExtraLayer, band: BandSample) -> bool:
         return False
     in_patches, unordered = changes.mean() < 0.35, (jumps > 1).mean() > 0.25
     steps = np.diff(values)
-    is_scale = steps.min() == steps.max()  # such as 17, 18, 19 degrees, or ages by fives
+    is_run = 1 < values[0] < 100 and np.median(steps) == 1 and steps.max() <= 3  # 17, 18, 20 m or degrees
     if len(values) <= FEW_CLASSES:
-        return bool(unordered or (in_patches and not (is_scale and steps[0] == 1 and values[0] > 1)))
+        return bool(unordered or (in_patches and not is_run))
     if len(values) <= SOME_CLASSES:
-        return bool(in_patches and not (is_scale and steps[0] > 1) and (unordered or np.median(steps) > 4))
+        is_scale = is_run or steps.min() == steps.max() > 1  # ages by fives
+        return bool(in_patches and not is_scale and (unordered or np.median(steps) > 4))
     in_families = (
         np.median(steps) == 1 and steps.max() > 20 and np.ptp(values) > 3 * len(values)
     )  # 111, 112, 211
