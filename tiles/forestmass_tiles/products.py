@@ -14,8 +14,9 @@ BATCH = 256
 
 def in_fours(values: Array, *axes: int, fill: float = 0.0) -> Array:
     """As contiguous float32, filled out along these axes to a multiple of four."""
-    widths = [(0, -size % 4 * (axis in axes)) for axis, size in enumerate(values.shape)]
-    return np.ascontiguousarray(np.pad(values, widths, constant_values=fill), F32)
+    result = np.full([size + -size % 4 * (axis in axes) for axis, size in enumerate(values.shape)], fill, F32)
+    result[tuple(map(slice, values.shape))] = values
+    return result
 
 
 def batch_of(rows: int) -> Array:
@@ -45,23 +46,21 @@ def four_at(batch: Array, at: int) -> tuple[Number, ...]:
 
 
 @formula
+def _add_four(weights: Array, first: int, features: Array, biases: Number, count: int, out: Array) -> None:
+    """Add four features' terms to `out` or, if they are given, to the biases."""
+    a, b = four_of(weights, 0, first), four_of(weights, 1, first)
+    c, d = four_of(weights, 2, first), four_of(weights, 3, first)
+    for at in range(count):
+        x, so_far = four_at(features, at), four_at(out, at) if biases is None else biases
+        out[at] = plus_dot(so_far[0], a, x)
+        out[BATCH + at] = plus_dot(so_far[1], b, x)
+        out[2 * BATCH + at] = plus_dot(so_far[2], c, x)
+        out[3 * BATCH + at] = plus_dot(so_far[3], d, x)
+
+
+@formula
 def four_products(weights: Array, biases: Array, batch: Array, count: int, out: Array) -> None:
     """The four rows of `out` become biases + weights·batch, for the first `count` pixels. `weights` is (4, feature)."""
-    for row in range(4):
-        line, bias = out[row * BATCH :], biases[row]
-        for at in range(count):
-            line[at] = bias
-    for first in range(0, weights.shape[1], 4):
-        a, b, c, d = (
-            four_of(weights, 0, first),
-            four_of(weights, 1, first),
-            four_of(weights, 2, first),
-            four_of(weights, 3, first),
-        )
-        features = batch[first * BATCH :]
-        for at in range(count):
-            x, so_far = four_at(features, at), four_at(out, at)
-            out[at] = plus_dot(so_far[0], a, x)
-            out[BATCH + at] = plus_dot(so_far[1], b, x)
-            out[2 * BATCH + at] = plus_dot(so_far[2], c, x)
-            out[3 * BATCH + at] = plus_dot(so_far[3], d, x)
+    _add_four(weights, 0, batch, (biases[0], biases[1], biases[2], biases[3]), count, out)
+    for first in range(4, weights.shape[1], 4):
+        _add_four(weights, first, batch[first * BATCH :], None, count, out)

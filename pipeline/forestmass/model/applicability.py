@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.estimate.correlation import distances, thinned
-from forestmass_tiles.compiled import F32, kernel
+from forestmass_tiles.compiled import F32, formula, kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.products import BATCH, batch_of, four_at, four_products, in_fours
 
@@ -50,18 +50,10 @@ class Applicability:
         # -|x - p|²/2 + r²/2 = p·x + (r² - |p|²)/2 - |x|²/2, so one product gives each plot's verdict.
         constant = in_fours((self.radius**2 - (self.plots**2).sum(axis=1)) / 2, 0, fill=-np.inf)
         standard = np.array([self.centre, self.scale], F32)
-        far, spaces = np.zeros(rows.shape[1], bool), (batch_of(len(rows)), batch_of(4), batch_of(2))
-        order = np.arange(len(constant) // 4) * 4
-        _mark_far(
-            np.ascontiguousarray(rows, F32),
-            standard,
-            in_fours(self.plots, 0, 1),
-            constant,
-            order,
-            *spaces,
-            np.empty(BATCH, np.intp),
-            far,
-        )
+        far, plots = np.zeros(rows.shape[1], bool), in_fours(self.plots, 0, 1)
+        spaces = batch_of(len(rows)), batch_of(4), batch_of(1), np.empty((2, BATCH), np.uintp)
+        order = np.arange(0, len(plots), 4)
+        _mark_far(np.ascontiguousarray(rows, F32), standard, plots, constant, order, *spaces, far)
         return far.nonzero()[0]
 
 
@@ -74,54 +66,77 @@ def _mark_far(
     order: Array,
     batch: Array,
     products: Array,
-    state: Array,
-    places: Array,
+    needs: Array,
+    indices: Array,
     far: Array,
 ) -> None:
     """Try a batch of pixels against four plots at a time, and drop those that have found one near enough.
 
-    Neighbouring pixels are alike, so plots that served one batch move to the front of `order` for the next.
+    `needs` is |x|²/2 for a pixel that is still looking, and -inf for one that is not. Neighbouring pixels are
+    alike, so plots that served one batch move to the front of `order` for the next.
     """
-    needs = state[:BATCH]  # |x|²/2 for a pixel that is still looking, and -inf for one that is not
+    places = indices[0]
     for start in range(0, len(far), BATCH):
         left = count = min(BATCH, len(far) - start)
-        for at in range(count):
-            needs[at], places[at] = 0, start + at
-        for feature in range(len(rows)):
-            values, line = rows[feature, start:], batch[feature * BATCH :]
-            centre, scale = standard[0, feature], standard[1, feature]
-            for at in range(count):
-                x = (values[at] - centre) * scale
-                line[at] = x
-                needs[at] += F32(0.5) * x * x
+        _standardise(rows, start, count, standard, batch, needs, places)
         front = 0
         for turn in range(len(order)):
             first, lanes = order[turn], min(-(-count // _LANES) * _LANES, BATCH)
             four_products(plots[first:], constant[first:], batch, lanes, products)
-            for at in range(count, lanes):
-                needs[at] = -np.inf
-            looking = np.int32(0)
-            for at in range(lanes):
-                a, b, c, d = four_at(products, at)
-                still = (a < needs[at]) & (b < needs[at]) & (c < needs[at]) & (d < needs[at])
-                needs[at] = needs[at] if still else F32(-np.inf)
-                looking = np.int32(looking + np.int32(still))
+            looking = _still_looking(products, lanes, needs)
             if looking < left:
                 order[turn], order[front] = order[front], first
                 front, left = front + 1, looking
             if left == 0:
                 break
-            if left <= lanes - _LANES and turn >= 2:
-                kept = 0
-                for at in range(count):
-                    if needs[at] >= 0:
-                        for feature in range(len(rows)):
-                            batch[feature * BATCH + kept] = batch[feature * BATCH + at]
-                        needs[kept], places[kept] = needs[at], places[at]
-                        kept += 1
-                count = kept
+            if 2 * max(left, _LANES) <= lanes and turn + 2 < len(order):
+                _close_up(len(rows), count, batch, needs, places, indices[1])
+                count = left
         for at in range(count if left else 0):
             far[places[at]] = needs[at] >= 0
+
+
+@formula
+def _standardise(
+    rows: Array, start: int, count: int, standard: Array, batch: Array, needs: Array, places: Array
+) -> None:
+    for at in range(BATCH):
+        needs[at], places[at] = F32(0) if at < count else F32(-np.inf), start + at
+    for feature in range(len(rows)):
+        values, line = rows[feature, start:], batch[feature * BATCH :]
+        centre, scale = standard[0, feature], standard[1, feature]
+        for at in range(count):
+            x = (values[at] - centre) * scale
+            line[at] = x
+            needs[at] += F32(0.5) * x * x
+
+
+@formula
+def _still_looking(products: Array, lanes: int, needs: Array) -> int:
+    looking = 0
+    for at in range(lanes):
+        (a, b, c, d), need = four_at(products, at), needs[at]
+        needs[at] = need if max(max(a, b), max(c, d)) < need else F32(-np.inf)
+    for at in range(lanes):
+        looking += needs[at] >= F32(0)
+    return looking
+
+
+@formula
+def _close_up(features: int, count: int, batch: Array, needs: Array, places: Array, kept: Array) -> None:
+    """Move the pixels that are still looking to the start of the batch."""
+    left = 0
+    for at in range(count):
+        kept[left] = at
+        left += needs[at] >= F32(0)
+    for feature in range(features):
+        line = batch[feature * BATCH :]
+        for at in range(left):
+            line[at] = line[kept[at]]
+    for at in range(left):
+        needs[at], places[at] = needs[kept[at]], places[kept[at]]
+    for at in range(left, count):
+        needs[at] = -np.inf
 
 
 def _covering_first(plots: Array, radius: float) -> Array:

@@ -53,14 +53,18 @@ def tanh(z: Number) -> Number:
 
 
 @formula
-def _activate(unit: int, sums: Array) -> None:
+def _add_units(unit: int, weights: tuple[Number, ...], sums: Array, out: Array) -> None:
+    """Add what four hidden units give, from their weighted sums."""
     if unit == 0:
-        for at in range(4 * BATCH):
-            sums[at] = elliott(sums[at])
-    elif unit < 3:
-        half, shift = (F32(1), F32(0)) if unit == 1 else (F32(0.5), F32(0.5))  # logsig z = ½ + ½ tanh ½z
-        for at in range(4 * BATCH):
-            sums[at] = shift + half * tanh(half * sums[at])
+        for at in range(BATCH):
+            a, b, c, d = four_at(sums, at)
+            out[at] = plus_dot(out[at], weights, (elliott(a), elliott(b), elliott(c), elliott(d)))
+        return
+    half, shift = (F32(1), F32(0)) if unit == 1 else (F32(0.5), F32(0.5))  # logsig z = ½ + ½ tanh ½z
+    for at in range(4 * BATCH if unit < 3 else 0):
+        sums[at] = shift + half * tanh(half * sums[at])
+    for at in range(BATCH):
+        out[at] = plus_dot(out[at], weights, four_at(sums, at))
 
 
 @kernel
@@ -94,9 +98,6 @@ def _predict(
                 member_sum[at] = bias
             for first in range(0, hidden.shape[1], 4):
                 four_products(hidden[member, first:], hidden_bias[member, first:], batch, BATCH, units)
-                _activate(unit, units)
-                weights = four_of(output, member, first)
-                for at in range(BATCH):
-                    member_sum[at] = plus_dot(member_sum[at], weights, four_at(units, at))
+                _add_units(unit, four_of(output, member, first), units, member_sum)
             for at in range(len(result)):
                 result[at] += share * max(member_sum[at], F32(floor))

@@ -29,7 +29,7 @@ from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.raster import Raster, fetch_ahead
 from forestmass_tiles.runs import Selection
 
-__all__ = ["OUTSIDE", "RESERVED", "STANDARD", "Pixels", "Stack", "in_season"]
+__all__ = ["OUTSIDE", "RESERVED", "STANDARD", "Pixels", "Stack", "in_all_seasons", "in_season"]
 
 TEXTURED = ("red", "nir", "swir1")  # the bands whose texture `--extra texture` adds
 STANDARD = (*BANDS, "dvi", "rvi", "savi", "ndvi", "arvi", "elevation", "slope", "aspect")
@@ -155,9 +155,7 @@ class Stack:
 
         # The seasons, or else the first source, say how far the imagery reaches.
         readings = [source.read(scope, own) for source, own in seasons or rest[:1]]
-        found, beyond = _in_all_seasons(
-            [reading.reason for reading in readings if reading.reason is not None]
-        )
+        found, beyond = in_all_seasons([reading.reason for reading in readings if reading.reason is not None])
         if found is not None:
             reason = found if wanted.all() else np.where(wanted, found, reason)
             if not self.bounded:
@@ -192,7 +190,7 @@ def _rows(
     return rows
 
 
-def _in_all_seasons(reasons: list[Array]) -> tuple[Array | None, Array]:
+def in_all_seasons(reasons: list[Array]) -> tuple[Array | None, Array]:
     """A pixel's reason over the seasons, and whether it lies beyond the imagery of them all."""
     if not reasons:
         return None, np.zeros((), bool)
