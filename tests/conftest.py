@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,12 @@ from sample_data import landscape
 ROOT = Path(__file__).parents[1]
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """What the tests fetch stays out of the user's cache."""
+    os.environ["FORESTMASS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

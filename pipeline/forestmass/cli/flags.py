@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import MISSING
 from inspect import Parameter, Signature
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -20,8 +21,12 @@ def with_flags(group: type, function: Callable[..., Any]) -> Callable[..., None]
         for option in sorted(known.values(), key=lambda option: not option.positional)
         if Mark.PYTHON_ONLY not in option.marks
     ]
+    if config_gives_out:  # as the other commands take it
+        as_flag = Annotated[Path | None, typer.Option("--config", hidden=True)]
+        parameters.append(Parameter("config_flag", Parameter.KEYWORD_ONLY, default=None, annotation=as_flag))
 
-    def call(**given: Any) -> None:
+    def call(config_flag: Path | None = None, **given: Any) -> None:
+        given |= {"config": config_flag} if config_flag else {}
         function(**{name: value for name, value in given.items() if value is not None})
 
     call.__doc__ = group.__doc__

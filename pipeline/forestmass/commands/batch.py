@@ -25,12 +25,13 @@ from forestmass.notices import collecting, warn
 from forestmass.options.commands import BatchOptions
 from forestmass.options.entry import command
 from forestmass.options.record import shareable
+from forestmass.report.head_start import HeadStart, head_start
 from forestmass.report.publish import MAP_FILES, publish_map
 from forestmass.report.summary import Summary
 from forestmass.tables import write_table
 from forestmass.tables.results import as_columns
-from forestmass_tiles.handles import close_all
 from forestmass_tiles.publish import is_intact
+from forestmass_tiles.runner import close_all
 
 log = logging.getLogger(__name__)
 Row = dict[str, Any]
@@ -67,8 +68,9 @@ def batch(options: BatchOptions) -> list[Row]:
     if not (deliveries := chosen_deliveries(files.opener)):
         raise InputError("--imagery is needed.")
     rows: list[Row] = []
-    with workspace(options, ["scenes.csv"]) as work:
-        job = _Batch(files, model, options, work.scratch, Counter())
+    with workspace(options, ["scenes.csv"]) as work, head_start(options) as ahead:
+        ahead.begin_report(model)
+        job = _Batch(files, model, options, ahead, work.scratch, Counter())
         for delivery in deliveries:
             rows += job.map_delivery(delivery)
         if all(row["status"] == "skipped" for row in rows):
@@ -87,6 +89,7 @@ class _Batch:
     files: SiteFiles
     model: Model
     options: BatchOptions
+    ahead: HeadStart
     scratch: Path
     folders: Counter[str]
 
@@ -134,8 +137,8 @@ class _Batch:
             check_site(site, problems, may_be_empty=True)
             problems.raise_any()
             mapped = make_map(work, site, job, options, may_be_empty=True)
-            estimates = estimate_map(site, mapped, model, None, options)
-            publish_map(work.stage, site, model, mapped, estimates, options, fingerprint=mark)
+            estimate = estimate_map(site, mapped, model, None, options)
+            publish_map(work.stage, site, model, mapped, estimate, options, self.ahead, fingerprint=mark)
         summary = _summary(out)
         areas = {f"{name}_ha": hectares for name, hectares in summary["area_ha"].items()}
         figures = summary | areas | summary.get("estimate", {})

@@ -17,6 +17,7 @@ from forestmass.notices import warn
 from forestmass.options.commands import PredictOptions
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
+from forestmass.report.head_start import head_start
 from forestmass.report.publish import MAP_FILES, publish_map
 from forestmass.tables import read_table, write_table
 from forestmass.tables.results import with_results
@@ -37,7 +38,7 @@ def predict(options: PredictOptions) -> dict[str, Any]:
             raise InputError("Give --table or --imagery, not both.")
         return _predict_table(model, options)
     model_quantity(model, options)
-    with workspace(options, MAP_FILES) as work:
+    with workspace(options, MAP_FILES) as work, head_start(options) as ahead:
         problems = Problems()
         check_mask_choice(options, problems)
         if site := open_site(options, work.scratch, problems):
@@ -47,10 +48,10 @@ def predict(options: PredictOptions) -> dict[str, Any]:
             check_site(site, problems)
         problems.raise_any()
         assert site
+        ahead.begin_report(model)
         mapped = make_map(work, site, model_job(site, model, map_only=options.map_only), options)
-        return publish_map(
-            work.stage, site, model, mapped, estimate_map(site, mapped, model, None, options), options
-        )
+        estimate = estimate_map(site, mapped, model, None, options)
+        return publish_map(work.stage, site, model, mapped, estimate, options, ahead)
 
 
 def _predict_table(model: Model, options: PredictOptions) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 from forestmass.errors import InputError, Problems
 from forestmass.notices import collecting
 from forestmass.options.config import load_options
+from forestmass.options.engine import reading_for
 from forestmass.options.in_memory import is_in_memory, save
 from forestmass.options.marks import Mark, options_of
 from forestmass.tables.sources import reading_as
@@ -47,7 +48,7 @@ def command(
                 try:
                     with reading_as(given.get("encoding")):  # type: ignore[arg-type]
                         options = load_options(group, given, unknown if despite_unknown_keys else None)  # type: ignore[arg-type]
-                    with reading_as(getattr(options, "encoding", None)):
+                    with reading_as(getattr(options, "encoding", None)), reading_for(options):
                         result = function(options)
                 except InputError as error:
                     if not unknown.messages:
