@@ -3,10 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 FORESTMASS := $(BIN)/forestmass
 
-.PHONY: map timber heights test lint bench pins
+.PHONY: map change timber heights test lint bench pins
 
 map: .venv/.run
 	$(FORESTMASS) run sample_data/forestmass.toml --out out
+
+change: .venv/.run
+	$(FORESTMASS) change sample_data/change.toml --out out/change
 
 timber: .venv/.run
 	$(FORESTMASS) timber fit sample_data/timber/stands.csv --assortments large,medium,small --out out/timber

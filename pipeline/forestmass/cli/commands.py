@@ -10,11 +10,15 @@ from forestmass.cli.flags import with_flags
 from forestmass.heights.options import HeightConvertOptions, HeightFitOptions
 from forestmass.options import commands as mapping
 from forestmass.options.trees import AllometryFitOptions, PlotBiomassOptions
+from forestmass.planning.options import PlanOptions
 from forestmass.studies.options import StudyOptions
 from forestmass.timber.options import TimberFitOptions, TimberPredictOptions, TimberTableOptions
 
 FUNCTIONS: dict[Any, str] = {
     mapping.RunOptions: "run",
+    PlanOptions: "plan",
+    mapping.AssessOptions: "assess",
+    mapping.ChangeOptions: "change",
     mapping.InitOptions: "init",
     mapping.CheckOptions: "check",
     mapping.FeaturesOptions: "write_features",

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from forestmass.errors import InputError
-from forestmass.options.commands import CONFIG_COMMANDS, InitOptions
+from forestmass.options.commands import InitOptions, RunOptions
 from forestmass.options.common import CONFIG
 from forestmass.options.entry import command
 from forestmass.options.marks import options_of
@@ -14,7 +14,7 @@ from forestmass.options.marks import options_of
 log = logging.getLogger(__name__)
 _HEADER = """\
 # Run with: forestmass run forestmass.toml
-# Every flag is a key here, and a flag wins over its key. Paths are relative to this file.
+# Every flag of run is a key here, and a flag wins over its key. Paths are relative to this file.
 # Write text in single quotes, which keep the backslashes of Windows paths.
 """
 _USUAL = {
@@ -61,7 +61,7 @@ def init(options: InitOptions) -> Path:
 
 def config_text(*, sample: bool) -> str:
     """Every key with its help: first those that are set, then the rest, commented out."""
-    known = {name: option for group in CONFIG_COMMANDS for name, option in options_of(group).items()}
+    known = options_of(RunOptions)
     entries = {
         key: f"# {known[key].help}\n{key} = {value}\n"
         for key, value in (_SAMPLE if sample else _USUAL).items()

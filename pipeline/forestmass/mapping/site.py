@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from forestmass.errors import Problems
 from forestmass.field.region import read_region
 from forestmass.imagery.finding import Seasons, find_seasons
+from forestmass.imagery.periods import Period
 from forestmass.imagery.selection import say_what_is_masked
 from forestmass.imagery.sources.opener import Opener
 from forestmass.mapping.boundaries import Boundaries, open_boundaries
@@ -84,11 +85,16 @@ class SiteFiles:
         return replace(site, stack=with_corrections(site.stack, site.workers))
 
 
-def open_site(options: SiteOptions, scratch: Path, problems: Problems) -> Site | None:
-    """What cannot be opened is noted in `problems` and left out. None if that leaves no ground to check."""
+def open_site(
+    options: SiteOptions, scratch: Path, problems: Problems, periods: dict[str, Period] | None = None
+) -> Site | None:
+    """What cannot be opened is noted in `problems` and left out. None if that leaves no ground to check.
+
+    `periods` name the seasons, in place of the options' own.
+    """
     files, seasons, site = SiteFiles.open(options, problems), {}, None
     with problems.gather():
-        seasons = find_seasons(files.opener, scratch)
+        seasons = find_seasons(files.opener, scratch, periods=periods)
     has_footprint = seasons or (not options.imagery and files.predictors.whole)
     has_bounds = files.boundaries.region if options.region else has_footprint
     if has_bounds and (seasons or files.predictors.footprint):

@@ -9,8 +9,8 @@ from forestmass.options.estimate import DesignOptions, EstimateOptions
 from forestmass.options.fit import FitOptions
 from forestmass.options.ground import GridOptions, MaskOptions, ZoneOptions
 from forestmass.options.imagery import ImageryOptions
-from forestmass.options.marks import NEEDED, File, Mark
-from forestmass.options.plots import PlotOptions, TargetOptions
+from forestmass.options.marks import NEEDED, Address, Addresses, File, JoinedBy, Mark, Needs
+from forestmass.options.plots import PlotOptions, TargetOptions, VisitOptions
 from forestmass.options.predictors import PredictorOptions
 from forestmass.options.report import ReportOptions
 
@@ -47,6 +47,62 @@ class CheckOptions(RunOptions):
 
     command = "check"
     out: Annotated[File, "As for run; nothing is written.", Mark.OUTPUT] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeOptions(ResultOptions, DesignOptions, FitOptions, VisitOptions, SiteOptions):
+    """Map two dates with one model, and estimate the change between them."""
+
+    command = "change"
+    config: Config = field(default=None, kw_only=False)
+    before: Annotated[
+        Address, "The earlier date's scenes: a year, or FROM/TO.", JoinedBy("/"), Mark.REQUIRED
+    ] = NEEDED
+    after: Annotated[
+        Address, "The later date's scenes: a year, or FROM/TO.", JoinedBy("/"), Mark.REQUIRED
+    ] = NEEDED
+    mask_before: Annotated[
+        Address, "The forest at the earlier date.", Mark.ADDRESS, Mark.IN_MEMORY, Needs("mask_after")
+    ] = None
+    mask_after: Annotated[
+        Address,
+        "The forest at the later date. Forest at either date counts.",
+        Mark.ADDRESS,
+        Mark.IN_MEMORY,
+        Needs("mask_before"),
+    ] = None
+
+    @property
+    def masks(self) -> list[str]:
+        """The addresses of all masks."""
+        return [mask for mask in (self.mask_before, self.mask_after, self.mask) if mask]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AssessOptions(
+    EngineOptions,
+    ReportOptions,
+    EstimateOptions,
+    ZoneOptions,
+    DesignOptions,
+    MaskOptions,
+    GridOptions,
+    PlotOptions,
+    CommandOptions,
+):
+    """Check a ready-made map against the plots, and correct its total."""
+
+    command = "assess"
+    map: Annotated[Addresses, "The map: a raster, its tiles, or their folder.", Mark.ADDRESS] = field(
+        kw_only=False
+    )
+    map_unit: Annotated[str | None, "The map's unit, where its file does not say: t/ha, kg/m2, tC/ha..."] = (
+        None
+    )
+    map_band: Annotated[str | None, "The map's band, by number or name, where it has several."] = None
+    map_nodata: Annotated[str | None, "The map's fill value, where it declares none; or none."] = None
+    catalog: Annotated[str | None, "Where --mask stac:worldcover searches."] = None
+    config: Config = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,4 +161,4 @@ class InitOptions:
 
 
 # A config may hold the keys of any of these. A command passes over those that it does not take.
-CONFIG_COMMANDS: tuple[type, ...] = (RunOptions,)
+CONFIG_COMMANDS: tuple[type, ...] = (ChangeOptions, AssessOptions, RunOptions)

@@ -22,7 +22,11 @@ from forestmass_tiles.addresses import is_remote
 log = logging.getLogger(__name__)
 Options = TypeVar("Options")
 # Either side answers one question, so a flag for one overrules the config's other.
-_RIVALS = {"mask": ("all_land",), "all_land": ("mask", "mask_values", "mask_field")}
+_RIVALS = {
+    "mask": ("all_land", "mask_before", "mask_after"),
+    "mask_before": ("all_land", "mask"),
+    "all_land": ("mask", "mask_before", "mask_after", "mask_values", "mask_field"),
+}
 
 
 def load_options(group: type[Options], given: Mapping[str, Any], unknown: Problems | None = None) -> Options:
@@ -49,14 +53,19 @@ def load_options(group: type[Options], given: Mapping[str, Any], unknown: Proble
         if name not in values and (Mark.REQUIRED in option.marks or (option.positional and name != "config")):
             problems.messages.append(f"{flag(name)} is needed.")
         for other in (mark.other for mark in option.marks if isinstance(mark, Needs)):
-            if name in values and other not in values:
+            if name in values and not values.keys() & {other, f"{other}_before"}:
                 problems.messages.append(f"{flag(name)} needs {flag(other)} too.")
     problems.raise_any()
     return group(**values)
 
 
 def _config_keys() -> dict[str, Option]:
-    return {name: option for group in CONFIG_COMMANDS for name, option in options_of(group).items()}
+    return {
+        name: option
+        for group in CONFIG_COMMANDS
+        for name, option in options_of(group).items()
+        if name != "map"
+    }
 
 
 def _is_unset(value: Any) -> bool:

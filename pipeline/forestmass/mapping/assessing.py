@@ -1,0 +1,120 @@
+"""A ready-made map at the plots, and the ground that it stands for."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from forestmass.errors import InputError, Problems
+from forestmass.estimate.ledger import Ledger, is_unseen
+from forestmass.field.region import read_region
+from forestmass.field.survey import Survey, read_survey
+from forestmass.imagery.sources.opener import Opener
+from forestmass.mapping.at_plots import PlotFeatures, sample_plots
+from forestmass.mapping.boundaries import open_boundaries
+from forestmass.mapping.design import Design, check_design_choice
+from forestmass.mapping.grid import choose_grid, pixel_m
+from forestmass.mapping.ground import Ground
+from forestmass.mapping.map_unit import map_factor
+from forestmass.mapping.preflight import check_mask_choice, check_site
+from forestmass.mapping.ready_map import MAP, ReadySurface, open_map, refined
+from forestmass.mapping.site import Site
+from forestmass.mapping.tile import MapJob
+from forestmass.notices import assume
+from forestmass.options.commands import AssessOptions
+from forestmass.options.imagery import ImageryOptions
+from forestmass.predictors.opening import PredictorFiles
+from forestmass.reasons import Reason
+from forestmass.tables.writing import Column
+from forestmass_tiles.grid import Array
+
+UNLIKELY = 0.01  # a chance under this is taken for no chance
+
+
+@dataclass(frozen=True)
+class MapAtPlots:
+    """A site whose one layer is the map, its plots, and the map's value at each in the plots' unit."""
+
+    site: Site
+    features: PlotFeatures
+    design: Design
+    mapped: Array
+    job: MapJob
+
+    @property
+    def table(self) -> dict[str, Column]:
+        """plots.csv."""
+        features = self.features
+        columns = features.columns() | {
+            MAP: self.mapped,
+            "observed": features.survey.plots.observed,
+            "in_region": features.in_region.astype(int),
+            "excluded": features.excluded(),
+        }
+        return features.survey.in_file_order(columns)
+
+
+def open_assessed(options: AssessOptions) -> tuple[Site, Survey]:
+    """The map on its grid, and the plots. All problems are raised together."""
+    problems, region, survey = Problems(), None, None
+    if options.mask:
+        check_mask_choice(options, problems)
+    with problems.gather():
+        check_design_choice(options)
+    with problems.gather():
+        survey = read_survey(options, options.datum_shift)
+    with problems.gather():
+        region = read_region(options) if options.region else None
+    opener = Opener(ImageryOptions(catalog=options.catalog), options.datum_shift, region)
+    boundaries = open_boundaries(options, opener, problems)
+    with problems.gather():
+        ready = open_map(options, opener)
+        sources = [raster.grid for raster in ready.mosaic.rasters]
+        grid = choose_grid(region, options, sources)
+        if not options.resolution and (region or boundaries.masks or boundaries.zones or boundaries.strata):
+            grid = choose_grid(region, options, [refined(grid)]) if region else refined(grid)
+        ready = replace(ready, coarse=pixel_m(sources[0]) > 0.99 * pixel_m(grid))
+        stack = PredictorFiles(None, (ready,), (), whole=True).stack(grid, {}, bounded=True)
+        site = Site(stack, Ground.on(grid, boundaries), boundaries, sources, options.workers)
+        check_site(site, problems, survey)
+    problems.raise_any()
+    assert survey
+    return site, survey
+
+
+def sample_map(site: Site, survey: Survey, options: AssessOptions) -> MapAtPlots:
+    """With no region or mask, a map whose gaps hold no plot ends where its values do."""
+    features, raster = sample_plots(site, survey, [MAP]), site.stack.layers[0].mosaic.rasters[0]
+    on_grid = site.grid.holds(features.cols, features.rows)
+    if not (
+        options.region or options.mask or options.all_land or (on_grid & is_unseen(features.reason)).any()
+    ):
+        assume("assess.footprint", file=raster.name)
+        site = replace(site, stack=replace(site.stack, bounded=False))
+    in_gap = on_grid & (features.reason == Reason.NO_SCENE)
+    features = replace(
+        features,
+        reason=np.where(in_gap, np.uint8(Reason.NO_LAYER), features.reason),
+        in_region=features.in_region & on_grid,
+    )
+    plots, at_plots = survey.plots, features.features[MAP]
+    factor = map_factor(raster, options.map_unit, plots, at_plots, options.carbon_fraction)
+    surface = ReadySurface(plots.quantity or plots.target, plots.unit, factor)
+    job = MapJob(site.stack, site.ground, surface, detailed=True)
+    return MapAtPlots(site, features, Design.of(site, features, options), at_plots * factor, job)
+
+
+def check_gaps(assessed: MapAtPlots, ledger: Ledger, options: AssessOptions) -> None:
+    """Gaps count as unseen forest. Where the plots avoid them, they may be farmland, or beyond the map's edge."""
+    from scipy.special import bdtr
+
+    if not ledger.no_data or (options.region and (options.mask or options.all_land)):
+        return
+    layout, share = assessed.design.layout, ledger.no_data / (ledger.mapped + ledger.no_data)
+    count, in_gaps = (layout.clusters_among(layout.on_mask & some) for some in (True, ~layout.seen))
+    if bdtr(min(in_gaps, count), count, share) < UNLIKELY:
+        raise InputError(
+            f"{options.map[0]}: {share:.0%} of the ground has no value on this map, and only {in_gaps} of {count} "
+            "plots or clusters lie there, so those gaps may be no forest. Say where the forest is with --region "
+            "and --mask, or with --region and --all-land if the gaps are forest too."
+        )
+    assume("assess.gaps_unseen", share=share)

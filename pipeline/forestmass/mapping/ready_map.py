@@ -1,0 +1,101 @@
+"""A map that someone else made, as a layer and as a surface."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from affine import Affine
+from rasterio.windows import Window
+
+from forestmass.errors import InputError
+from forestmass.imagery.sources.opener import Opener
+from forestmass.mapping.grid import pixel_m
+from forestmass.mapping.surface import Values
+from forestmass.options.commands import AssessOptions
+from forestmass.predictors.layers import ExtraLayer
+from forestmass.predictors.opening import parse_fills
+from forestmass_tiles.blocks import RasterSpec
+from forestmass_tiles.grid import Array, Grid
+from forestmass_tiles.mosaic import Masked, Mosaic
+from forestmass_tiles.raster import Raster
+
+MAP = "map"
+PLOT_SIZED_M = 30
+MAX_REFINED_PIXELS = 100_000_000
+
+
+@dataclass(frozen=True)
+class ReadyMap(ExtraLayer):
+    """One band of a ready-made map. On a finer grid its cells keep their values and their edges."""
+
+    band: int = 1
+    coarse: bool = False
+
+    def nodata_flag(self, value: str) -> str:
+        """The flag that names its fill."""
+        return f"--map-nodata {value}"
+
+    def stored(self, raster: Raster, window: Window, first: int = 1) -> Masked:
+        """The stored values of its band, and where they are no fill."""
+        return super().stored(raster, window, self.band)
+
+    def read(self, grid: Grid, window: Window) -> Array:
+        """(1, row, column), NaN in its gaps."""
+        if not self.coarse:
+            return super().read(grid, window)
+
+        def valued(raster: Raster, part: Window) -> Masked:
+            values = self._values(raster, part)
+            return values, ~np.isnan(values)
+
+        values, valid = self.mosaic.pick(valued, np.dtype(np.float32), grid, window)
+        return np.where(valid, values, np.float32("nan"))
+
+
+def open_map(options: AssessOptions, opener: Opener) -> ReadyMap:
+    """The map's tiles, as rasters of the one band that is assessed."""
+    rasters = opener.mosaic(options.map).rasters
+    names, wanted = rasters[0].names, (options.map_band or "").strip().casefold()
+    known = {name.casefold(): at for at, name in enumerate(names) if name} | {
+        str(at + 1): at for at in range(len(names))
+    }
+    if wanted not in known and (wanted or len(names) > 1):
+        listed = ", ".join(f"{at} ({name})" if name else str(at) for at, name in enumerate(names, 1))
+        raise InputError(f"{rasters[0].path}: say which band is the map. Set --map-band to one of {listed}.")
+    at = known.get(wanted, 0)
+    single = (
+        replace(r, names=r.names[at : at + 1], scales=r.scales[at:], offsets=r.offsets[at:]) for r in rasters
+    )
+    fills, all_real = parse_fills(options.map_nodata, "--map-nodata") if options.map_nodata else ((), False)
+    return ReadyMap(Mosaic(tuple(single)), (MAP,), MAP, fills, all_real, continuous=True, band=at + 1)
+
+
+def refined(grid: Grid) -> Grid:
+    """A coarse map's grid with its cells cut to about a plot's size, so that masks and zones keep their edges."""
+    parts = min(
+        math.ceil(pixel_m(grid) / PLOT_SIZED_M - 0.5),
+        math.isqrt(MAX_REFINED_PIXELS // (grid.width * grid.height)),
+    )
+    if parts <= 1:
+        return grid
+    return Grid(grid.crs, grid.transform @ Affine.scale(1 / parts), grid.width * parts, grid.height * parts)
+
+
+@dataclass(frozen=True)
+class ReadySurface:
+    """The map's values times `factor`, which brings them to the plots' quantity and unit."""
+
+    target: str
+    unit: str
+    factor: float
+    features = outputs = (MAP,)
+
+    @property
+    def rasters(self) -> dict[str, RasterSpec]:
+        """The map as it was assessed."""
+        return {MAP: RasterSpec((self.target,), self.unit)}
+
+    def evaluate(self, rows: Array) -> Values:
+        """The converted values."""
+        values = rows * np.float32(self.factor)
+        return Values(values, {MAP: values})

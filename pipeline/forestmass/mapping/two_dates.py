@@ -1,0 +1,156 @@
+"""The plots of a change: their features at each date, and the one model that is fitted to both."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from forestmass.errors import InputError, Problems
+from forestmass.estimate.change import DATES
+from forestmass.field.visits import Visits, read_visits
+from forestmass.imagery.periods import parse_period
+from forestmass.imagery.selection import compare_dates, describe
+from forestmass.mapping.at_plots import PlotFeatures, sample_plots
+from forestmass.mapping.class_layers import with_plot_classes
+from forestmass.mapping.design import Design, check_design_choice
+from forestmass.mapping.fitting import stored_model
+from forestmass.mapping.plot_set import PlotSet
+from forestmass.mapping.preflight import check_mask_choice, check_site
+from forestmass.mapping.site import Site, open_site
+from forestmass.model.diagnostics import announce_accuracy
+from forestmass.model.stored import Model
+from forestmass.model.training import TrainingSet, model_features
+from forestmass.network.folds import NEVER, group_labels
+from forestmass.options.commands import ChangeOptions
+from forestmass.options.fit import FitOptions
+from forestmass.options.marks import split
+from forestmass.predictors.stack import Stack, _in_all_seasons, in_season
+from forestmass.reasons import MAPPED
+from forestmass.tables.writing import Column
+from forestmass_tiles.grid import Array
+from forestmass_tiles.ground import positions_m
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class VisitSet:
+    """The plots at two dates. Its arrays are (plot, date), and `plots.training` has a row for each `usable` visit."""
+
+    plots: PlotSet
+    observed: Array
+    years: Array
+    x: Array  # (plot, date, feature); NaN where the plot is unseen
+    usable: Array
+
+
+@dataclass(frozen=True)
+class FittedDates:
+    """The model of both dates, its (plot, date) predictions with each plot held out, and the table of plots.csv."""
+
+    model: Model
+    held_out: Array
+    table: dict[str, Column]
+
+
+def open_dates(options: ChangeOptions, scratch: Path) -> tuple[Site, Visits]:
+    """A site whose seasons are the two dates, and the plots' visits. All problems are raised together."""
+    periods = {date: parse_period(getattr(options, date), f"--{date}") for date in DATES}
+    if periods["before"][1] >= periods["after"][0]:
+        raise InputError(f"--before {options.before} must end before --after {options.after} begins.")
+    if options.season or not options.imagery:
+        raise InputError(
+            "Give --imagery for both dates, and no --season: --before and --after choose the scenes."
+        )
+    problems, visits = Problems(), None
+    check_mask_choice(options, problems)
+    with problems.gather():
+        check_design_choice(options)
+    with problems.gather():
+        visits = read_visits(options, options.datum_shift, before=periods["before"], after=periods["after"])
+    if site := open_site(options, scratch, problems, periods):
+        check_site(site, problems, visits.survey if visits else None)
+        if site.is_whole:
+            with problems.gather():
+                compare_dates(*(site.stack.seasons[date] for date in DATES))
+    problems.raise_any()
+    assert site and visits
+    return site, visits
+
+
+def at_date(stack: Stack, date: str, names: list[str] | tuple[str, ...]) -> list[str]:
+    """The stack's names for a model's features at one date. Terrain and layers are the same at both."""
+    available = set(stack.available)
+    return [in_season(date, name) if in_season(date, name) in available else name for name in names]
+
+
+def sample_visits(site: Site, visits: Visits, options: ChangeOptions) -> VisitSet:
+    """Sample each date alone, so that a plot under cloud at one date still trains the model at the other."""
+    survey, site = visits.survey, with_plot_classes(site, visits.survey)
+    usual = [name.removeprefix("before_") for name in site.stack.usual() if not name.startswith("after_")]
+    spellings = {name.lower(): name for name in usual}
+    names = model_features(
+        [spellings.get(n.lower(), n) for n in split(options.features)] or usual, options.recipe
+    )
+    dated = [at_date(site.stack, date, names) for date in DATES]
+    site.stack.require(dated[0], "--features")
+    if dated[0] == dated[1]:
+        raise InputError(
+            "--features: none of them comes from the imagery, so no change can show. Add a band."
+        )
+    each = [sample_plots(site, survey, some) for some in dated]
+    observed = np.column_stack([visits.before, visits.after])
+    x = np.stack(
+        [np.column_stack([found.features[n] for n in some]) for found, some in zip(each, dated, strict=True)],
+        axis=1,
+    )
+    usable = np.column_stack([found.reason == MAPPED for found in each]) & np.isfinite(observed)
+    both, plot = _at_both(*each), np.nonzero(usable)[0]
+    training = TrainingSet.checked(
+        survey.plots.path,
+        dict(zip(names, x[usable].T, strict=True)),
+        observed[usable],
+        left_out=both.tally(),
+        target=survey.plots.quantity or survey.plots.target,
+        unit=survey.plots.unit,
+        quantity=survey.plots.quantity,
+        clusters=group_labels(len(observed), survey.plots.clusters)[
+            plot
+        ],  # a plot's visits are held out together
+        positions_m=positions_m(survey.lon[plot], survey.lat[plot]),
+        imagery=describe([replace(scene, season="") for scene in site.stack.scenes]),
+    )
+    log.info("Plots: %d visits to %d plots train the model", len(plot), len(set(plot.tolist())))
+    plots = PlotSet(site, both, training, Design.of(site, both, options, observed))
+    x = x[..., [names.index(name) for name in training.names]]
+    return VisitSet(plots, observed, np.column_stack([visits.year_before, visits.year_after]), x, usable)
+
+
+def _at_both(before: PlotFeatures, after: PlotFeatures) -> PlotFeatures:
+    """The plots as the map of change has them: mapped only where both dates see them."""
+    reason = _in_all_seasons([before.reason, after.reason])[0]
+    assert reason is not None
+    features = before.features | after.features
+    return replace(before, features=features, reason=reason, in_region=before.in_region & after.in_region)
+
+
+def fit_dates(visits: VisitSet, options: FitOptions, *, full_diagnostics: bool) -> FittedDates:
+    """Fit the model. Both dates of a plot are predicted by the member that saw neither of its visits."""
+    plots, features = visits.plots, visits.plots.features
+    fit = plots.training.fit(options.recipe, options.seed)
+    model = stored_model(plots, fit, options, full_diagnostics)
+    announce_accuracy(model)
+    fold = np.full(len(visits.observed), NEVER)
+    fold[np.nonzero(visits.usable)[0]] = fit.fold
+    held_out = np.column_stack([fit.network.predict_held_out(x, fold)[:, 0] for x in visits.x.swapaxes(0, 1)])
+    table: dict[str, Column] = {
+        **features.columns(),
+        **{f"observed_{date}": values for date, values in zip(DATES, visits.observed.T, strict=True)},
+        **{f"predicted_{date}": values for date, values in zip(DATES, held_out.T, strict=True)},
+        "fold": np.where(fold == NEVER, np.array(None), fold),
+        "in_region": features.in_region.astype(int),
+        "excluded": features.excluded(),
+    }
+    held_out[features.reason != MAPPED] = np.nan
+    return FittedDates(model, held_out, features.survey.in_file_order(table))

@@ -1,0 +1,131 @@
+"""`assess` on maps made from the synthetic sample's truth."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+from affine import Affine
+from rasterio.warp import Resampling, reproject
+
+import forestmass
+from outputs import band, table
+from sample_data import landscape
+from sample_data.generate import TRANSFORM
+
+SAMPLE = Path(__file__).parents[2] / "sample_data"
+TRUE_TOTAL = json.loads((SAMPLE / "truth.json").read_bytes())["total_t"]
+TRUTH = band(SAMPLE / "truth.tif").astype("float32")
+PLOTS = pd.read_csv(SAMPLE / "plots.csv")
+SITE = {
+    "plots": SAMPLE / "plots.csv",
+    "region": SAMPLE / "region.geojson",
+    "mask": SAMPLE / "mask.tif",
+    "design": "random",
+}
+
+
+def write(path, values, transform=TRANSFORM, crs=landscape.CRS, unit=None, nodata=np.nan):
+    landscape.write(path, values, transform, crs, nodata)
+    if unit:
+        with rasterio.open(path, "r+") as file:
+            file.units = [unit] * file.count
+    return path
+
+
+@pytest.fixture(scope="module")
+def low(tmp_path_factory):
+    """A map that is 30% too low everywhere."""
+    folder = tmp_path_factory.mktemp("assess")
+    path = write(folder / "low.tif", 0.7 * TRUTH)
+    return folder / "out", forestmass.assess(path, **SITE, zones=SAMPLE / "zones.geojson", out=folder / "out")
+
+
+def test_the_bias_is_found_and_corrected(low):
+    out, summary = low
+    at_plots = table(out / "plots.csv")["map"]
+    assert summary["map_total"] == pytest.approx(0.7 * TRUE_TOTAL, rel=1e-4)
+    assert summary["accuracy"]["bias"] == pytest.approx((at_plots - PLOTS.biomass).mean())
+    assert sum(each["n"] for each in summary["accuracy"]["by_class"]) == 45
+    slope, intercept = np.polyfit(at_plots, PLOTS.biomass, 1)
+    assert summary["correction"] == pytest.approx({"slope": slope, "intercept": intercept}, rel=1e-4)
+    assert summary["estimate"]["low"] < TRUE_TOTAL < summary["estimate"]["high"]
+    assert summary["estimate"]["se"] < 0.5 * summary["plots_alone"]["se"]
+    assert table(out / "zones.csv")["total"].sum() == pytest.approx(TRUE_TOTAL, rel=0.04)
+    assert any("taken as t/ha" in text for text in summary["assumptions"])
+    assert "model" not in summary and (out / "report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("factor", "unit", "given"),
+    [(0.1, "kg/m2", {}), (0.47, "MgC/ha", {}), (1 / 15, None, {"map_unit": "t/mu"})],
+)
+def test_a_stated_unit_is_converted(low, tmp_path, factor, unit, given):
+    path = write(tmp_path / "m.tif", np.float32(0.7 * factor) * TRUTH, unit=unit)
+    summary = forestmass.assess(path, **SITE, **given, out=tmp_path / "o")
+    assert summary["map_total"] == pytest.approx(low[1]["map_total"], rel=1e-5)
+    assert summary["accuracy"]["bias"] == pytest.approx(low[1]["accuracy"]["bias"], rel=1e-4)
+
+
+def test_tiles_and_a_chosen_band_give_the_same(low, tmp_path):
+    both = np.stack([0.1 * TRUTH, 0.7 * TRUTH])
+    write(tmp_path / "tiles/a.tif", both[..., :150])
+    write(tmp_path / "tiles/b.tif", both[..., 150:], TRANSFORM @ Affine.translation(150, 0))
+    with pytest.raises(forestmass.InputError, match="--map-band"):
+        forestmass.assess(tmp_path / "tiles", **SITE, out=tmp_path / "o")
+    summary = forestmass.assess(tmp_path / "tiles", **SITE, map_band=2, out=tmp_path / "o")
+    assert summary["estimate"] == pytest.approx(low[1]["estimate"])
+
+
+def test_a_coarse_map_in_degrees_keeps_the_masks_area(low, tmp_path):
+    degrees, coarse = Affine(0.005, 0, 100.9, 0, -0.005, 22.85), np.full((30, 30), np.nan, "float32")
+    grids = {
+        "src_transform": TRANSFORM,
+        "src_crs": landscape.CRS,
+        "dst_transform": degrees,
+        "dst_crs": "EPSG:4326",
+    }
+    reproject(TRUTH, coarse, **grids, src_nodata=np.nan, dst_nodata=np.nan, resampling=Resampling.average)
+    summary = forestmass.assess(
+        write(tmp_path / "m.tif", coarse, degrees, "EPSG:4326"), **SITE, out=tmp_path / "o"
+    )
+    assert summary["estimate"]["area_ha"] == pytest.approx(low[1]["estimate"]["area_ha"], rel=0.005)
+    assert summary["map_total"] == pytest.approx(TRUE_TOTAL, rel=0.01)
+    assert set(np.unique(band(tmp_path / "o/map.tif").round(2))[:-1]) <= set(
+        coarse.astype(float).round(2).ravel()
+    )
+
+
+def test_gaps_are_unseen_ground(low, tmp_path):
+    path = write(
+        tmp_path / "m.tif", np.where(np.arange(400)[:, None] % 100 < 30, np.nan, TRUTH).astype("float32")
+    )
+    summary = forestmass.assess(path, **SITE, out=tmp_path / "o")
+    assert summary["area_ha"]["no_data"] > 1000
+    assert summary["estimate"]["area_ha"] == pytest.approx(low[1]["estimate"]["area_ha"])
+    assert summary["estimate"]["low"] < TRUE_TOTAL < summary["estimate"]["high"]
+
+
+def test_a_map_of_forest_alone_needs_no_mask(low, tmp_path):
+    summary = forestmass.assess(SAMPLE / "truth.tif", plots=SITE["plots"], design="random", out=tmp_path)
+    assert summary["estimate"]["total"] == pytest.approx(low[1]["estimate"]["total"], rel=1e-4)
+
+
+def test_gaps_that_no_plot_lies_in_are_not_counted_as_forest(tmp_path):
+    with pytest.raises(forestmass.InputError, match=r"gaps may be no forest.*--mask"):
+        forestmass.assess(SAMPLE / "truth.tif", **SITE | {"mask": None}, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("values", "unit", "message"),
+    [
+        (TRUTH / 10, None, "--map-unit"),
+        (TRUTH, "m3/ha", "the map is in m3/ha"),
+        (np.where(np.arange(400) < 130, 65535, TRUTH).astype("float32"), None, "--map-nodata 65535"),
+    ],
+)
+def test_refusals(tmp_path, values, unit, message):
+    with pytest.raises(forestmass.InputError, match=message):
+        forestmass.assess(write(tmp_path / "m.tif", values, unit=unit), **SITE, out=tmp_path / "o")
