@@ -29,6 +29,7 @@ class Files:
     statuses: tuple = (429, 500, 503)
     stall_every: int = 0  # ... is never answered
     drop_every: int = 0  # ... is cut off halfway
+    at_once: int = 0  # requests beyond so many get 429
     only: str = ""
     ranges: bool = True
     validators: bool = True  # whether answers have an ETag
@@ -60,9 +61,10 @@ class _Handler(BaseHTTPRequestHandler):
             files.requests += 1
             server.waiting += 1
             files.most_at_once = max(files.most_at_once, server.waiting)
+            crowded = 0 < files.at_once < server.waiting
             server.exposed += (exposed := bool(re.search(files.only, url.path)))
             turn = server.exposed
-        time.sleep(files.delay)
+        time.sleep(0 if crowded else files.delay)
         with server.lock:
             server.waiting -= 1
         fail, stall, drop = (
@@ -73,6 +75,8 @@ class _Handler(BaseHTTPRequestHandler):
         if stall:
             server.closing.wait()
             self.close_connection = True
+        elif crowded:
+            self.answer(429)
         elif fail:
             self.answer(files.statuses[turn // files.fail_every % len(files.statuses)])
         elif url.path.startswith("/token/"):

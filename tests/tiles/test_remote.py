@@ -1,7 +1,6 @@
 """Rasters on a server that delays, fails, stalls and expires tokens."""
 
 import base64
-import json
 import logging
 import os
 import pickle
@@ -22,7 +21,7 @@ from forestmass_tiles import headers, remote, web
 from forestmass_tiles.cache import CacheSettings
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.raster import Want, fetch_ahead, open_ahead, open_raster
-from forestmass_tiles.remote import get_many, reading_with
+from forestmass_tiles.remote import reading_with
 from forestmass_tiles.runner import on_threads, raster_work
 from forestmass_tiles.web import Access
 from servers import serving
@@ -104,6 +103,14 @@ def test_many_files_are_opened_and_fetched_at_once(server, command):
         assert server.requests == 20 and server.most_at_once > 10
 
     command(work)
+
+
+def test_a_server_that_rations_requests_is_waited_for(server, monkeypatch):
+    monkeypatch.setattr(web, "FIRST_BACKOFF_S", 0.005)
+    server.delay, server.at_once = 0.02, 2
+    (server.folder / "a.txt").write_bytes(b"a")
+    assert on_threads(web.get_bytes, [f"{server.url}/a.txt"] * 60, 60) == [b"a"] * 60
+    assert 429 in [status for _, _, status, *_ in server.log]
 
 
 def test_tiles_wait_together_and_compute_in_turn(server, command):
@@ -268,23 +275,18 @@ def test_a_cache_that_cannot_be_written_names_the_flag(server, command, tmp_path
         command(open_raster, f"{server.url}/a.tif")
 
 
-@pytest.mark.parametrize("ranges", [True, False])
-def test_small_files_come_together_and_are_kept(server, command, ranges):
-    server.ranges, text = ranges, json.dumps(list(range(999))).encode()
-    for name in ("样地 1.json", "a+b.json"):
-        (server.folder / name).write_bytes(text)
-    addresses = [(f"{server.url}/{name}", None) for name in ("样地 1.json", "no.json", "a%2Bb.json")]
-    assert command(get_many, addresses) == [text, None, text]
-    server.reset()
-    assert command(get_many, addresses) == [text, None, text]
-    assert server.bytes == 2 or not ranges
+@pytest.mark.parametrize(("name", "spelling"), [("样地 1.json", "样地 1.json"), ("a+b.json", "a%2Bb.json")])
+def test_a_small_file_is_fetched_whatever_its_name(server, name, spelling):
+    server.ranges = False
+    (server.folder / name).write_bytes(b"[]")
+    assert web.get_bytes(f"{server.url}/{spelling}") == b"[]"
 
 
-def test_an_answer_need_not_state_its_length(server, command):
+def test_an_answer_need_not_state_its_length(server):
     server.lengths, server.fail_every = False, 4
     address, content = f"{server.url}/a.tif", (server.folder / "a.tif").read_bytes()
     with web.stream(address) as file:
-        assert file.read() == web.get_bytes(address) == command(get_many, [(address, None)])[0] == content
+        assert file.read() == web.get_bytes(address) == content
 
 
 def test_a_password_is_sent_and_kept_secret(server, command):

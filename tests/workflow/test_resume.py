@@ -13,7 +13,10 @@ import rasterio
 
 import forestmass
 import outputs
+from forestmass_tiles import runner, web
+from forestmass_tiles.errors import InputError
 from forestmass_tiles.store import TileStore
+from servers import serving
 
 TILES = 361  # of 32 pixels
 
@@ -51,7 +54,7 @@ def wait_for(condition):
 
 
 def finished(out):
-    return len(list(out.glob(".forestmass/tiles/*/*.zip")))
+    return len(list(out.glob(".forestmass/tiles/*/*.tile")))
 
 
 def assert_same(out, forest_run):
@@ -119,6 +122,46 @@ def test_a_changed_raster_gets_no_stale_tile(interrupted):
         dem.write(np.full((1, 1), 1000, "int16"), 1, window=((0, 1), (0, 1)))
     os.utime(interrupted["dem"], ns=(before.st_atime_ns, before.st_mtime_ns))
     assert forestmass.run(**interrupted)["tiles"]["reused"] == 0
+
+
+def test_a_server_that_fails_for_good_stops_the_run_resumably(forest, forest_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(web, "FIRST_BACKOFF_S", 0.001)
+    out, put, (scene,) = tmp_path / "out", TileStore.put, (forest / "scenes").iterdir()
+    with serving(forest, fail_every=10) as server:
+        options = {
+            "imagery": f"{server.url}/scenes/{scene.name}",
+            "dem": f"{server.url}/dem.tif",
+            "all_land": True,
+        }
+        options |= {"out": out, "tile_size": 64, "map_only": True, "cache": tmp_path / "cache"}
+        options |= {"plots": forest / "plots300.csv"}
+
+        def until_down(store, window, tile):
+            put(store, window, tile)
+            if finished(out) >= 10:
+                server.fail_every = 1
+                runner.close_all()
+                shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+
+        with monkeypatch.context() as patch, pytest.raises(InputError, match="keeps answering HTTP"):
+            patch.setattr(TileStore, "put", until_down)
+            forestmass.run(**options)
+        assert not list(out.glob("*.tif"))
+        server.fail_every = 10
+        assert forestmass.run(**options)["tiles"]["reused"] >= 10
+        assert_same(out, forest_run)
+
+
+def test_a_scheduler_with_no_workers_says_so(forest, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(runner, "WAIT_FOR_WORKERS_S", 0.3)
+    with (
+        distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        pytest.raises(InputError, match="has no workers"),
+    ):
+        forestmass.write_features(
+            dem=forest / "dem.tif", out=tmp_path / "f.tif", scheduler=cluster.scheduler_address
+        )
 
 
 def test_a_cluster_gives_the_same_map_though_a_worker_and_then_the_run_die(

@@ -35,7 +35,7 @@ def add_up_rows(steps: Array, samples: int, out: Array) -> None:
     for row in range(out.shape[0]):
         source, target = steps[row], out[row]
         if samples == 1:  # the usual case, in a loop that is twice as quick
-            total = 0
+            total = np.int64(0)
             for col in range(len(target)):
                 total += np.int64(source[col])
                 target[col] = total

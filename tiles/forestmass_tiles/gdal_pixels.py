@@ -98,7 +98,7 @@ class GdalPixels:
         if file := self.fetched_whole:
             return self._use(function, results([in_background(file.copy)])[0])
         if self.is_remote:
-            return results([in_background(self._use_remote, function)])[0]
+            return results([in_background(lambda: self._use_remote(function))])[0]
         return self._use(function, self.address)
 
     def _use_remote(self, function: Callable[[DatasetReader], Result]) -> Result:

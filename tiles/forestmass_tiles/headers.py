@@ -15,18 +15,17 @@ from rasterio.io import DatasetReader, MemoryFile
 
 from forestmass_tiles import addresses, remote, web
 from forestmass_tiles.addresses import identity, is_remote
-from forestmass_tiles.crew import in_background, results
+from forestmass_tiles.crew import in_background, results, standing_by
 from forestmass_tiles.decoding import DEFLATE
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.gdal_pixels import GdalPixels, said_by_gdal
 from forestmass_tiles.grid import Grid, is_geographic
 from forestmass_tiles.remote import RemoteFile
-from forestmass_tiles.tiff import Layout, Tags, read_directory, read_remote_directory
+from forestmass_tiles.tiff import Directory, Tags, read_directory, read_remote_directory
 from forestmass_tiles.tiff_pixels import LocalFile, TiffPixels
 from forestmass_tiles.web import Access
 
 MAX_WHOLE_BYTES = 256 << 20
-Directory = tuple[Layout, Tags] | None
 
 
 class Meaning(NamedTuple):
@@ -35,7 +34,7 @@ class Meaning(NamedTuple):
     grid: Grid
     dtype: str
     nodata: float | None
-    has_mask: bool
+    has_mask: bool  # a mask that is neither nodata nor alpha
     names: tuple[str, ...]
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
@@ -78,10 +77,11 @@ def open_ahead(files: Iterable[tuple[str, Access | None]]) -> None:
     opening = remote.session().opening
     for address, access in files:
         if (address, access) not in opening and web.is_served(address, access):
+            remote.session().open_cache()  # from here on, more tasks are in flight than compute
             opening[address, access] = in_background(_connect, address, access)
 
 
-def _connect(address: str, access: Access | None) -> tuple[RemoteFile, Directory]:
+def _connect(address: str, access: Access | None) -> tuple[RemoteFile, Directory | None]:
     file = remote.connect(address, access)
     if file.has_copy():
         return file, None
@@ -99,10 +99,17 @@ def _is_fetched_whole(file: RemoteFile) -> bool:
     return suffix != ".vrt" and (file.size <= MAX_WHOLE_BYTES or suffix not in (".tif", ".tiff", ".jp2"))
 
 
-def read_header(
-    address: str, stamp: str | None, access: Access | None
-) -> tuple[Meaning, str, TiffPixels | GdalPixels]:
-    """What a file says of itself, its stamp, and the way to its pixels."""
+class Header(NamedTuple):
+    """What a file says of itself, its stamp, and the ways to its pixels and its mask."""
+
+    meaning: Meaning
+    stamp: str
+    pixels: TiffPixels | GdalPixels
+    mask: GdalPixels | None
+
+
+def read_header(address: str, stamp: str | None, access: Access | None) -> Header:
+    """The header of a local or remote file."""
     if not is_remote(address):
         if not Path(address).exists():
             raise InputError(f"{address}: no such file. Check the path.")
@@ -114,7 +121,7 @@ def read_header(
     whole = file if isinstance(file, RemoteFile) and _is_fetched_whole(file) else None
     by_gdal = GdalPixels(name, key, address, access, whole)
     try:
-        meaning = _meaning_of_tags(directory[1]) if directory else None
+        meaning = _meaning_of_tags(directory.tags) if directory and directory.tags else None
         if not meaning or meaning.has_mask or (not is_remote(address) and _has_sidecar(address)):
             meaning = by_gdal.use(_meaning)
     except RasterioError as error:
@@ -127,26 +134,28 @@ def read_header(
     if not is_remote(address) and not stamp:
         version = " ".join([version, *map(addresses.stamp, meaning.companions)])
     grid, block = meaning.grid, meaning.block
-    pixels: TiffPixels | GdalPixels
-    if file and directory and not meaning.has_mask:
-        layout = directory[0]
+    by_gdal = replace(by_gdal, key=f"{name} {version}", is_striped=block[1] == grid.width > 1024)
+    pixels: TiffPixels | GdalPixels = by_gdal
+    if file and directory:
+        layout = directory.layout
         grid, block = replace(grid, width=layout.width, height=layout.height), layout.block
-        pixels = TiffPixels(name, f"{name} {version}", file, layout, _blank(meaning))
-    else:
-        pixels = replace(by_gdal, key=f"{name} {version}", is_striped=block[1] == grid.width > 1024)
+        pixels = TiffPixels(name, by_gdal.key, file, layout, _blank(meaning))
     if abs(grid.transform.f) > 180 and is_geographic(grid.crs):
         raise InputError(
             f"{name}: its CRS is in degrees, and its coordinates are not. Assign the right CRS in a GIS."
         )
-    return meaning._replace(grid=grid, block=block), version, pixels
+    mask = by_gdal if meaning.has_mask else None
+    return Header(meaning._replace(grid=grid, block=block), version, pixels, mask)
 
 
-def _reach(address: str, access: Access | None) -> tuple[LocalFile | RemoteFile | None, Directory]:
+def _reach(address: str, access: Access | None) -> tuple[LocalFile | RemoteFile | None, Directory | None]:
     """A file's bytes, unless only GDAL can reach them, and its directory if we decode it ourselves."""
     if web.is_served(address, access):
         open_ahead([(address, access)])
         try:
-            return results([remote.session().opening.pop((address, access))])[0]
+            with standing_by():
+                remote_file, directory = results([remote.session().opening.pop((address, access))])[0]
+            return remote_file, directory
         except web.Denied:
             if access and (access.token_url or access.s3):
                 raise
@@ -159,7 +168,7 @@ def _reach(address: str, access: Access | None) -> tuple[LocalFile | RemoteFile 
         file = LocalFile(address, 0, Path(address).stat().st_size)
     # On disk, only DEFLATE gains by passing GDAL by: it is quicker, and its checksum is checked.
     directory = read_directory(*file)
-    return file, directory if directory and directory[0].compression in DEFLATE else None
+    return file, directory if directory and directory.layout.compression in DEFLATE else None
 
 
 def _has_sidecar(path: str) -> bool:

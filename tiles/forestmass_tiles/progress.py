@@ -27,9 +27,9 @@ def progress(label: str | None, total: int, fetched: Callable[[], int] = int) ->
         yield lambda: None
     elif sys.stderr.isatty():
         from rich.console import Console
-        from rich.progress import Progress
+        from rich.progress import Progress, TextColumn
 
-        columns = *Progress.get_default_columns(), "{task.fields[fetched]}"
+        columns = *Progress.get_default_columns(), TextColumn("{task.fields[fetched]}")
         with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task(label, total=total, fetched=_Fetched(fetched))
             yield lambda: bar.advance(task)

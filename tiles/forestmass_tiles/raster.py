@@ -31,13 +31,13 @@ class Raster:
     grid: Grid
     dtype: str
     nodata: float | None
-    has_mask: bool  # a mask of GDAL's that is neither nodata nor alpha
     names: tuple[str, ...]  # one a band, empty where it has none
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
     unit: str
     block: tuple[int, int]  # rows and columns that are stored together
     pixels: TiffPixels | GdalPixels = field(repr=False, compare=False)
+    mask: GdalPixels | None = field(repr=False, compare=False)  # one that is neither nodata nor alpha
     alpha: int | None = None  # the alpha band's number in the file
     false_alpha: int | None = None  # a band that is tagged as alpha and holds data
 
@@ -111,7 +111,7 @@ class Raster:
     def _read(self, window: Window, bands: Sequence[int], out: Array, wanted: Array | None) -> Array | None:
         """Fill `out`, and return where the file shows anything: None if it does so everywhere."""
         part, wanted = self._part(window, wanted)
-        if part is window and not (self.alpha or self.has_mask):
+        if part is window and not (self.alpha or self.mask):
             self.pixels.read(window, bands, out, wanted)
             return None
         shown = np.zeros(out.shape[1:], bool)
@@ -123,8 +123,8 @@ class Raster:
                 opacity = np.empty((1, part.height, part.width), self.dtype)
                 self.pixels.read(part, [self.alpha], opacity, wanted)
                 shown[inner] = opacity[0] > 0
-            if self.has_mask and isinstance(self.pixels, GdalPixels):
-                shown[inner] &= self.pixels.mask(part)
+            if self.mask:
+                shown[inner] &= self.mask.mask(part)
         np.copyto(out, 0, where=~shown)
         return shown
 
@@ -182,20 +182,20 @@ def fetch_ahead(wants: Iterable[Want]) -> None:
 
 def open_raster(address: str, stamp: str | None = None, access: Access | None = None) -> Raster:
     """Read a raster's header. A member of an archive takes the archive's stamp."""
-    said, version, pixels = read_header(address, stamp, access)
+    said, version, pixels, mask = read_header(address, stamp, access)
     raster = Raster(
         path=pixels.name,
         stamp=version,
         grid=said.grid,
         dtype=said.dtype,
         nodata=said.nodata,
-        has_mask=said.has_mask,
         names=said.names,
         scales=said.scales,
         offsets=said.offsets,
         unit=said.unit,
         block=said.block,
         pixels=pixels,
+        mask=mask,
     )
     return _with_alpha(raster, said.alpha) if said.alpha else raster
 

@@ -4,7 +4,7 @@ import os
 import threading
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -274,29 +274,6 @@ def connect(address: str, access: Access | None) -> RemoteFile:
     if len(answer.data) > 1:
         _holding(file).keep(0, answer.data)
     return file
-
-
-def get_many(addresses: Sequence[tuple[str, Access | None]]) -> list[bytes | None]:
-    """The whole of each small file, all at once and through the cache. None where a server has no such file."""
-    return results([in_background(_small_file, *address) for address in addresses])
-
-
-def _small_file(address: str, access: Access | None) -> bytes | None:
-    if not web.is_served(address, access):
-        return web.get_bytes(address, access)
-    name = identity(address)
-    try:
-        if session().open_cache().knows(name):
-            with suppress(web.NoRanges):
-                file = connect(address, access)
-                if data := _holding(file).read((0, file.size)):
-                    return data
-        answer = web.request(address, access)
-    except web.Missing:
-        return None
-    if answer.version:
-        _holding(RemoteFile(name, address, access, answer.size, answer.version)).keep(0, answer.data)
-    return bytes(answer.data)
 
 
 def version_of(address: str, access: Access | None = None) -> str:

@@ -68,17 +68,23 @@ class Tags(NamedTuple):
         return file.getvalue()
 
 
-def read_directory(file: Any, offset: int = 0, size: int | None = None) -> tuple[Layout, Tags] | None:
-    """None for a file that is left to GDAL: no GeoTIFF, a rare kind, one with a mask, or a damaged one."""
+class Directory(NamedTuple):
+    """Without `tags`, GDAL must open the file itself: it has a mask, or its position lies in a sidecar."""
+
+    layout: Layout
+    tags: Tags | None
+
+
+def read_directory(file: Any, offset: int = 0, size: int | None = None) -> Directory | None:
+    """None for a file that is left to GDAL: no TIFF, a rare kind, or a damaged one."""
     from tifffile import TiffFile
 
     try:
         with TiffFile(file, offset=offset, size=size, is_ome=False) as tiff:
             page = tiff.pages.first
-            if any(other.aspage().is_mask for other in tiff.pages) or not (
-                layout := _layout(page, tiff.byteorder)
-            ):
+            if not (layout := _layout(page, tiff.byteorder)):
                 return None
+            has_mask = any(other.aspage().is_mask for other in tiff.pages)
             meaning = []
             for tag in filter(None, map(page.tags.get, _MEANING)):
                 tiff.filehandle.seek(tag.valueoffset)
@@ -88,14 +94,14 @@ def read_directory(file: Any, offset: int = 0, size: int | None = None) -> tuple
     except Exception:  # damaged files raise all kinds, and GDAL says what is wrong with them
         return None
     codes = {code for code, *_ in meaning}
-    if _GEO_KEYS not in codes or not codes & _POSITION:
-        return None
+    if has_mask or _GEO_KEYS not in codes or not codes & _POSITION:
+        return Directory(layout, None)
     colours, extra = 3 if page.photometric == 2 else 1, tuple(map(int, page.extrasamples))
     extra = (extra + (0,) * page.samplesperpixel)[: page.samplesperpixel - colours]
     tags = Tags(
         tiff.byteorder, layout.dtype.name, page.samplesperpixel, 1 + colours // 3, extra, tuple(meaning)
     )
-    return layout, tags
+    return Directory(layout, tags)
 
 
 def _layout(page: Any, order: str) -> Layout | None:
@@ -131,7 +137,7 @@ def _layout(page: Any, order: str) -> Layout | None:
         joined,
         int(page.compression),
         predictor,
-        spans,  # type: ignore[arg-type]
+        spans,
     )
 
 
@@ -164,10 +170,10 @@ class _Seekable(RawIOBase):
         return end - start
 
 
-def read_remote_directory(file: RemoteFile) -> tuple[Layout, Tags] | None:
-    """The same for a remote file."""
+def read_remote_directory(file: RemoteFile) -> Directory | None:
+    """The directory of a remote file that needs no opening by GDAL."""
     seekable = _Seekable(file)
     found = read_directory(seekable)
     if seekable.failure:
         raise seekable.failure
-    return found
+    return found if found and found.tags else None

@@ -9,7 +9,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 from io import BufferedReader, RawIOBase
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from forestmass_tiles.addresses import is_remote, public, web_url
-from forestmass_tiles.crew import in_background, results
+from forestmass_tiles.crew import in_background, results, standing_by
 from forestmass_tiles.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ FIRST_BACKOFF_S = 0.1
 MAX_WHOLE_BYTES = 512 << 20
 _TOKEN_MARGIN_S = 120  # longer than one request with its retries
 _DOWN_FOR_S = 5
+_BUSY_BACKOFFS = 150  # obstore's waits are random, and may add up to little
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,12 @@ class Denied(Unreachable):
     """The server wants a login or another token."""
 
 
-class NoRanges(Unreachable):
-    """The server sends only whole files."""
-
-
 class _Cut(Unreachable):
     """The answer broke off."""
+
+
+class _Busy(Unreachable):
+    """The server answers 429 or 5xx."""
 
 
 class _Down(Unreachable):
@@ -86,11 +87,11 @@ _CAUSES: tuple[tuple[str, type[Unreachable], str], ...] = (
     ),
     (
         r"RangeNotSupported|NotPartial",
-        NoRanges,
+        Unreachable,
         "the server does not answer range requests. Download the file, and give its path.",
     ),
     (r"status code: (416)", Unreachable, "the file is empty or truncated (HTTP {})."),
-    (r"status code: (429|5\d\d)", Unreachable, "the server keeps answering HTTP {}. " + _AGAIN),
+    (r"status code: (429|5\d\d)", _Busy, "the server keeps answering HTTP {}. " + _AGAIN),
     (r"status code: (\d+[ \w]*)", Unreachable, "the server answers HTTP {}. Check the address."),
     (r"ConnectionRefused", _Down, "the connection is refused. Check the address, and that the server is up."),
     (r"dns error", _Down, "the host's name is not found. Check the address and the network."),
@@ -148,7 +149,7 @@ def _store(root: str, access: Access | None, timeout_s: float) -> "HTTPStore | S
         settings["request_payer"] = True
     else:
         raise Denied(root, "the requester pays for it. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
-    return S3Store.from_url(root, **settings, **({"region": access.region} if access.region else {}))
+    return S3Store.from_url(root, **settings | ({"region": access.region} if access.region else {}))
 
 
 def _locate(url: str, access: Access | None) -> tuple["HTTPStore | S3Store", str]:
@@ -169,6 +170,7 @@ class _Token(NamedTuple):
 _tokens: dict[str, _Token] = {}
 _renewing = threading.RLock()
 _down: dict[str, tuple[float, str]] = {}  # by host: when it was found down, and how
+_answered: dict[str, float] = {}  # by host: when it last served a request
 
 
 def signed(address: str, access: Access | None, refused: str = "") -> str:
@@ -196,24 +198,30 @@ def _new_token(url: str) -> _Token:
 def _request(
     address: str, access: Access | None, span: tuple[int, int] | None, take: Callable[["GetResult"], Result]
 ) -> Result:
-    """obstore retries what fails before the answer. Here, a refused token and a broken answer are tried again."""
+    """obstore retries what fails before the answer. Here, a refused token, a busy server and a cut get more tries."""
     from http.client import HTTPException
 
     from obstore.exceptions import BaseError
 
     host, refused = address.partition("://")[2].partition("/")[0], ""
+    begun = time.monotonic()
     for _ in range(RETRIES):
         if host in _down and time.monotonic() < _down[host][0] + _DOWN_FOR_S:
             raise _Down(address, _down[host][1])  # or each of a thousand files would wait in its turn
         url = signed(address, access, refused)
         try:
-            return take(_get(url, access, span))
+            result = take(_get(url, access, span))
+            _answered[host] = time.monotonic()
+            return result
         except InputError:
             raise
         except (BaseError, OSError, ValueError, HTTPException) as error:
             failure = _explained(address, error)
         if isinstance(failure, Denied) and access and access.token_url:
             refused = url
+        elif isinstance(failure, _Busy):  # a server that serves our other requests is only rationing them
+            if time.monotonic() > max(begun, _answered.get(host, 0)) + _BUSY_BACKOFFS * FIRST_BACKOFF_S:
+                break
         elif not isinstance(failure, _Cut):
             break
     if isinstance(failure, _Down):
@@ -240,7 +248,7 @@ class _Unmeasured:
         from urllib.request import urlopen
 
         self._response = urlopen(url, timeout=TIMEOUT_S)
-        self.meta = {"size": 0, "e_tag": None, "last_modified": datetime.fromtimestamp(0, UTC)}
+        self.meta = {"size": 0}
 
     def stream(self, size: int) -> Iterator[bytes]:
         with self._response as response:
@@ -269,19 +277,20 @@ def _whole(response: "GetResult") -> bytes:
     return bytes(data)
 
 
-def request(address: str, access: Access | None, span: tuple[int, int] | None = None) -> Answer:
-    """A file's bytes from a start to before an end, or all of them. Ctrl-C does not end this call."""
+def request(address: str, access: Access | None, span: tuple[int, int]) -> Answer:
+    """A file's bytes from a start to before an end. Ctrl-C does not end this call."""
 
     def take(response: "GetResult") -> Answer:
         meta = response.meta
         version = meta["e_tag"] or meta["last_modified"].timestamp()
-        data = memoryview(response.bytes() if span else _whole(response))
-        return Answer(data, meta["size"], f"{meta['size']} {version}" if version else "")
+        return Answer(
+            memoryview(response.bytes()), meta["size"], f"{meta['size']} {version}" if version else ""
+        )
 
     return _request(address, access, span, take)
 
 
-def refuse_unserved(address: str, access: Access | None) -> None:
+def _refuse_unserved(address: str, access: Access | None) -> None:
     """Files that are no rasters cannot be left to GDAL."""
     if not is_served(address, access):
         raise InputError(f"{public(address)}: such a file is read from disk or over HTTP. Download this one.")
@@ -291,8 +300,10 @@ def get_bytes(address: str, access: Access | None = None) -> bytes:
     """The whole of a small file, local or remote."""
     if not is_remote(address):
         return Path(address).read_bytes()
-    refuse_unserved(address, access)
-    return results([in_background(_request, address, access, None, _whole)])[0]
+    _refuse_unserved(address, access)
+    with standing_by():
+        data: bytes = results([in_background(_request, address, access, None, _whole)])[0]
+    return data
 
 
 class _Stream(RawIOBase):
@@ -317,7 +328,7 @@ class _Stream(RawIOBase):
 @contextmanager
 def stream(address: str, access: Access | None = None) -> Iterator[BinaryIO]:
     """A large remote file, to be read once from its start."""
-    refuse_unserved(address, access)
+    _refuse_unserved(address, access)
     chunks = results([in_background(_request, address, access, None, lambda got: got.stream(1 << 20))])[0]
     with BufferedReader(_Stream(address, chunks)) as file:
         yield file
