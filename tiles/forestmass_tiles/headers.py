@@ -151,10 +151,10 @@ def read_header(address: str, stamp: str | None, access: Access | None) -> Heade
 def _reach(address: str, access: Access | None) -> tuple[LocalFile | RemoteFile | None, Directory | None]:
     """A file's bytes, unless only GDAL can reach them, and its directory if we decode it ourselves."""
     if web.is_served(address, access):
-        open_ahead([(address, access)])
+        begun = remote.session().opening.pop((address, access), None)
         try:
             with standing_by():
-                remote_file, directory = results([remote.session().opening.pop((address, access))])[0]
+                remote_file, directory = results([begun or in_background(_connect, address, access)])[0]
             return remote_file, directory
         except web.Denied:
             if access and (access.token_url or access.s3):
