@@ -78,7 +78,9 @@ def test_a_real_product_equals_a_hand_calculation(real_data, name, tmp_path, rea
     for path in folder.glob("*QA*"):
         path.unlink()
     found = read(folder)
-    assert np.isfinite(found).sum() > 0.8 * np.isfinite(values).sum()
+    dark = values[0] < 0.25  # what is brighter may be taken for cloud
+    assert np.isfinite(found[0][dark]).sum() >= 0.8 * dark.sum()
+    assert np.isfinite(found[0][clear]).sum() >= 0.95 * clear.sum()
     made.assert_same(found, np.where(np.isfinite(found), values, np.nan))
 
 

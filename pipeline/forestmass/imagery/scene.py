@@ -110,11 +110,6 @@ class Scene:
         return {reason for _, rule in self.quality for reason, _, _ in rule.tests}
 
     @property
-    def finds_cloud_by_brightness(self) -> bool:
-        """Whether CLOUD_BRIGHT and CLOUD_WHITE stand in for a quality band."""
-        return Reason.CLOUD not in self.masks
-
-    @property
     def cloud_above(self) -> float | None:
         """The brightness that stands in for a quality band, if none marks cloud."""
         if Reason.CLOUD in self.masks:
