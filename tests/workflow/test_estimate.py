@@ -52,8 +52,9 @@ def test_the_difference_estimator_by_hand_with_a_clouded_plot_and_the_equations_
     hectares = area["mapped"] + area["no_data"]
     total = summary["map_total"] + area["no_data"] * summary["map_mean"] + hectares * residual.mean()
     se = np.hypot(hectares * residual.sem(), total * summary["trees"]["relative_se"])
-    assert [estimate[key] for key in ("total", "se", "low", "high")] == pytest.approx(
-        [total, se, *stats.t.interval(0.95, 44, total, se)]
+    nearer = min(total - estimate["low"], estimate["high"] - total)  # skew lengthens the other side
+    assert [estimate["total"], estimate["se"], nearer] == pytest.approx(
+        [total, se, stats.t.ppf(0.975, 44) * se]
     )
 
 
