@@ -56,7 +56,7 @@ def test_independent_samples_add_their_variances(square, dates):
 
 def test_plots_measured_once_help_and_the_interval_holds(square, dates):
     ground, rng, truth, found = Ground.whole(square), np.random.default_rng(0), np.diff(dates[0]).mean(), []
-    for _ in range(150):
+    for _ in range(300):
         rows = rng.choice(3600, 70, replace=False)
         observed = dates[0][rows]
         observed[:15, 0] = observed[15:30, 1] = np.nan

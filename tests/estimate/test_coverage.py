@@ -66,9 +66,9 @@ def test_the_network_narrows_the_interval_on_tally_lake(real_data):
     assert 92 <= found["pixels"] <= 98 and found["variance / plots'"] < 0.8
 
 
-@pytest.mark.parametrize(("bar", "status"), [((90, 100), 0), ((0, 50), 1)])
+@pytest.mark.parametrize(("bar", "status"), [((0.5, 2), 0), ((0, 0.5), 1)])
 def test_the_benchmark_fails_on_a_miss(survey, monkeypatch, bar, status):
-    case = Case("noise", lambda: survey, kind_of(stocks.ready_made, "noise"), 45, {"total": bar})
+    case = Case("noise", lambda: survey, kind_of(stocks.ready_made, "noise"), 45, {"stated / plots'": bar})
     monkeypatch.setattr(benchmark, "cases", lambda forests: [case])
     monkeypatch.setattr(sys, "argv", ["coverage", "--draws", "3", "--jobs", "1"])
     assert benchmark.main() == status

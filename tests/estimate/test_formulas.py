@@ -104,12 +104,14 @@ def test_a_balanced_design_compares_each_plot_with_its_nearest(square, errors):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_skew_lengthens_one_side_by_halls_transformation(sign):
+def test_skew_shifts_the_interval_by_halls_transformation(sign):
     skew, t = 0.2 * (1 - 6 / (0.2 * 45) ** 2), stats.t.ppf(0.95, 44)
-    far = -optimize.brentq(lambda x: x + skew * x**2 / 3 + skew**2 * x**3 / 27 + skew / 6 + t, -9, 0)
-    expected = sorted([100 - sign * 2 * t, 100 + sign * 2 * far])
+    ends = [
+        optimize.brentq(lambda x, y: x + skew * x**2 / 3 + skew**2 * x**3 / 27 + skew / 6 - y, -9, 9, (y,))
+        for y in (t, -t)
+    ]
+    expected = sorted(100 - sign * 2 * end for end in ends)
     assert Figure(100, 4, 44, sign * 0.2 * 8).bounds(0.9) == pytest.approx(expected)
-    assert far > 1.1 * t
 
 
 def test_kriging_is_ordinary_kriging(errors):

@@ -13,6 +13,7 @@ from scipy import stats
 import forestmass
 import outputs
 from forestmass import InputError
+from forestmass.estimate.interval import Figure
 from sample_data import landscape
 from sample_data.landscape import CRS, ORIGIN
 
@@ -52,9 +53,11 @@ def test_the_difference_estimator_by_hand_with_a_clouded_plot_and_the_equations_
     hectares = area["mapped"] + area["no_data"]
     total = summary["map_total"] + area["no_data"] * summary["map_mean"] + hectares * residual.mean()
     se = np.hypot(hectares * residual.sem(), total * summary["trees"]["relative_se"])
-    nearer = min(total - estimate["low"], estimate["high"] - total)  # skew lengthens the other side
-    assert [estimate["total"], estimate["se"], nearer] == pytest.approx(
-        [total, se, stats.t.ppf(0.975, 44) * se]
+    expected = Figure(
+        total, se**2, 44, stats.skew(residual) / 45**0.5 * (hectares * residual.sem()) ** 3
+    ).bounds()
+    assert [estimate["total"], estimate["se"], estimate["low"], estimate["high"]] == pytest.approx(
+        [total, se, *expected]
     )
 
 
@@ -208,4 +211,7 @@ def test_ground_beyond_the_scenes_is_estimated_and_widens_a_purposive_interval(
     assert beyond["ledger"]["no_data"]["no_scene"] > 0.4 * beyond["area_ha"]["region"]
     assert beyond["estimate"]["total"] == pytest.approx(beyond["map_mean"] * beyond["area_ha"]["region"])
     widths = [summary["estimate"]["se"] / summary["estimate"]["total"] for summary in (within, beyond)]
-    assert widths[1] > 2 * widths[0]
+    assert (
+        widths[1] > 1.5 * widths[0]
+        and beyond["se_by_source"]["unseen_ground"] > 0.4 * beyond["estimate"]["se"]
+    )

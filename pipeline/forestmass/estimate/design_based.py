@@ -43,7 +43,9 @@ class Scored:
         if layout.spread_in is not None:
             variance = _local_variance(layout, np.bincount(self.plots, scores, len(layout.cluster)))
             variance *= self.df / (self.df + 1)  # differences need no allowance for an estimated mean
-        third = float((sums**3).sum()) * (variance / plain) ** 1.5 if plain else 0.0
+        # A change's errors have two long tails, so the skew of a sample of them often points the wrong way.
+        skewed = plain > 0 and contrast.min() >= 0
+        third = float((sums**3).sum()) * (variance / plain) ** 1.5 if skewed else 0.0
         return Figure(float(self.value @ contrast), variance, self.df, third)
 
 

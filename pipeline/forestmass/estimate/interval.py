@@ -42,11 +42,10 @@ class Figure:
         return replace(self, value=self.value + value, variance=self.variance + variance)
 
     def bounds(self, level: float = LEVEL) -> tuple[Number, Number]:
-        """Student's interval, lengthened on the side of the skew by Hall's (1992) transformation.
+        """Student's interval, shifted for skew by Hall's (1992) transformation.
 
         With γ the figure's skewness, t + γt²/3 + γ²t³/27 + γ/6 is taken to follow Student's distribution.
-        γ is first shrunk by the variance that it has in a normal sample, 6/n². The other side keeps its length:
-        where errors have two long tails, a sample's skew often points the wrong way.
+        γ is first shrunk by the variance that it has in a normal sample, 6/n².
 
         >>> [round(float(end), 2) for end in Figure(10, 1, 44).bounds()]
         [7.98, 12.02]
@@ -63,8 +62,7 @@ class Figure:
             root = np.cbrt(1 + skew * (t - skew / 6))  # 3(root - 1)/γ, written so that γ may be zero
             return 3 * (t - skew / 6) / (root**2 + root + 1)
 
-        below, above = np.maximum(inverse(quantile), quantile), np.maximum(-inverse(-quantile), quantile)
-        return self.value - below * self.se, self.value + above * self.se
+        return self.value - inverse(quantile) * self.se, self.value - inverse(-quantile) * self.se
 
 
 @dataclass(frozen=True)

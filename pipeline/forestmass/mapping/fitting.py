@@ -55,8 +55,8 @@ def stored_model(plots: PlotSet, fit: Fit, options: FitOptions, full_diagnostics
     }
     if survey.trees:
         notes["trees"] = survey.trees.description
-    if (years := survey.plots.years) is not None and np.isfinite(years).any():
-        notes["survey_years"] = [float(np.nanmin(years)), float(np.nanmax(years))]
+    if survey.year_span:
+        notes["survey_years"] = survey.year_span
     if elsewhere := share_elsewhere(plots.design.layout, plots.features.usable):
         notes["plots_elsewhere"] = elsewhere
     equation_se = survey.trees.relative_se if survey.trees else None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from forestmass.estimate.correlation import Correlation
+from forestmass.estimate.interval import LEVEL
 from forestmass.estimate.model_based import ErrorModel, MapErrors
 from forestmass.model.applicability import Applicability
 from forestmass.model.pixels import PixelInterval
@@ -36,6 +37,7 @@ class Calibration:
         cluster: Array,
         positions_m: Array | None = None,
         equation_se: float | None = None,
+        level: float = LEVEL,
     ) -> "Calibration":
         """From a fit and its plots. A single split's few check plots give no pixel intervals."""
         predicted = fit.held_out[:, 0]
@@ -48,7 +50,7 @@ class Calibration:
                 x[checked], observed[checked], residual[checked], fitted, cluster[checked], places, penalty
             ),
             Applicability.fit(x, fit.fold),
-            PixelInterval.fit(predicted, residual, fit.network.floor) if checked.all() else None,
+            PixelInterval.fit(predicted, residual, fit.network.floor, level) if checked.all() else None,
             float(observed.std(ddof=1)),
             equation_se,
         )
@@ -102,6 +104,7 @@ class Calibration:
         }
         if pixels:
             parts["pixel base"], parts["pixel growth"] = (pixels.base, (), 1e-300), (pixels.growth, (), 0)
+            parts["pixel level"] = (pixels.level, (), 0.5)
             parts["pixel floor"] = (0 if pixels.floor is None else pixels.floor, (), -np.inf)
         for name, (value, shape, least) in parts.items():
             numbers = np.asarray(value)
