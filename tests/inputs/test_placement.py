@@ -131,3 +131,11 @@ def test_the_finer_dem_wins(overlapping):
     folder, dems, _ = overlapping
     found = band(forestmass.write_features(dem=dems[::-1], resolution=30, out=folder / "g.tif"))
     assert_allclose(found[:, :40], HILLS[:, :40], atol=0.01)
+
+
+def test_a_datum_shift_stays_bound_to_the_output(tmp_path):
+    """So a GIS puts the output where the run did."""
+    layer = write(tmp_path / "a.tif", HEIGHT, ORIGIN, "EPSG:2378")
+    path = forestmass.write_features(layer=layer, datum_shift="100,-50,30", out=tmp_path / "f.tif")
+    with rasterio.open(path) as file:
+        assert "TOWGS84[100,-50,30" in file.crs.to_wkt(version="WKT1_GDAL")

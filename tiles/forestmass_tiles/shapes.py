@@ -13,6 +13,7 @@ from rasterio.windows import Window
 
 from forestmass_tiles.compiled import kernel
 from forestmass_tiles.grid import Array, Grid, is_geographic
+from forestmass_tiles.runs import running_sums
 
 
 def unwrapped(geometry: Array, crs: str) -> Array:
@@ -173,7 +174,7 @@ class Cut:
         """(field, polygon): the sum of each field, every pixel weighted by its share inside the polygon."""
         result = []
         for field in fields:
-            running = np.cumsum(field, axis=1, dtype=float).ravel()[self.pixel]
+            running = running_sums(field).ravel()[self.pixel]
             along = self.rise * (running - (1 - self.across) * field.ravel()[self.pixel])
             result.append(np.bincount(self.owner, along, len(self.polygons)))
         return np.array(result, float)
