@@ -73,7 +73,7 @@ class Compositor:
             overpasses.setdefault(viewer.scene.overpass or index, []).append((view, bool(view.useful.any())))
         ordered = sorted(overpasses.values(), key=lambda pieces: not any(useful for _, useful in pieces))
         seen = sum(any(useful for _, useful in pieces) for pieces in ordered)
-        if any(raster.is_remote for viewer in viewers for raster, _, _ in viewer.files[:1]):
+        if any(viewer.files[0].raster.is_remote for viewer in viewers):
             fetch_ahead(
                 want for pieces in ordered for view, useful in pieces if useful for want in view.wants()
             )

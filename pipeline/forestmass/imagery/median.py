@@ -18,6 +18,9 @@ def tally(reasons: Array) -> tuple[Array, Array, Array]:
 
     Hazy views count only where none is clear. A pixel that is water more often than land is water.
     """
+    if len(reasons) == 1:
+        clear = reasons[0] <= HAZY
+        return reasons[0], reasons[0] * ~clear, clear.view(np.uint8)
     best = reasons.min(axis=0)
     reason, views = np.empty_like(best), np.zeros(best.shape, np.uint16)
     _tally(

@@ -33,9 +33,11 @@ def quality_of(scene: Scene, grid: Grid, window: Window, asked: Array) -> Array:
     reason = None
     for asset, rule in scene.quality:
         source = asset.raster.grid
-        read = partial(_reasons, asset, rule, asked if aligned(source, grid, window) else None)
-        found = nearest(source, grid, window)(read)[0]
-        reason = found if reason is None else np.where(reason <= HAZY, np.maximum(reason, found), reason)
+        if same := aligned(source, grid, window):
+            found = _reasons(asset, rule, asked, same)[0]
+        else:
+            found = nearest(source, grid, window)(partial(_reasons, asset, rule, None))[0]
+        reason = found if reason is None else np.maximum(reason, found * (reason <= HAZY))
     return np.zeros(asked.shape, np.uint8) if reason is None else reason
 
 
@@ -45,7 +47,7 @@ def _reasons(asset: Asset, rule: QualityRule, asked: Array | None, window: Windo
     margin = _margin(rule, source)
     wider = padded(window, margin) if margin else window
     values = asset.raster.read(wider, [asset.band], wanted=None if margin else asked)
-    if values.dtype.kind == "u" and values.itemsize <= 2:
+    if values.dtype in (np.uint8, np.uint16):
         reason = np.empty(values.shape, np.uint8)
         _look_up(_table(rule), values.astype(np.uint16, copy=False).ravel(), reason.ravel())
     else:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from affine import Affine
@@ -14,15 +15,14 @@ from forestmass.imagery.quality import HAZY, quality_of, quality_wants
 from forestmass.imagery.scene import CLOUD_WHITE, Scene
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.compiled import F32, Number, formula, kernel
-from forestmass_tiles.grid import Array, Grid
+from forestmass_tiles.grid import Array, Grid, offset_of, shifted
 from forestmass_tiles.raster import Raster, Want
-from forestmass_tiles.resample import aligned, block_mean, fineness, nearest, scaled, source_window
+from forestmass_tiles.resample import block_mean, fineness, nearest, scaled, source_window
 
 # Reflectance beyond these is fill: -0.2 is what a Level-2 zero scales to.
 DARKEST, BRIGHTEST = -0.19999, 1.99999
 GLARE = 0.99  # no ground is this bright in all six bands, but fills such as 255, 9999 and 65535 are
 FINER = 1.2  # imagery with so many pixels across one of the grid's is averaged
-_IMPOSSIBLE, _LIGHT, _NO_GLARE, _VARIES = 1, 2, 4, 8  # what any band of a pixel may show
 _CLOUD, _MISSING_BAND, _NO_SCENE = Reason.CLOUD.value, Reason.MISSING_BAND.value, Reason.NO_SCENE.value
 
 
@@ -42,6 +42,15 @@ class Request:
         return Request(scaled(self.window, across, down), wanted, asked)
 
 
+class _File(NamedTuple):
+    """Some bands of one file, their place among the viewer's, and its offset if it lies on the grid's lattice."""
+
+    raster: Raster
+    bands: list[int]
+    place: slice
+    offset: tuple[int, int] | None
+
+
 @dataclass(frozen=True)
 class Viewer:
     """How some bands of a scene are brought to a grid. Finer imagery is read on `fine` and then averaged."""
@@ -50,28 +59,35 @@ class Viewer:
     grid: Grid
     fine: Grid
     parts: tuple[int, int]  # pixels of `fine` across and down one of `grid`
-    files: tuple[tuple[Raster, list[int], slice], ...]  # each with its bands, and their place among ours
-    dtype: np.dtype[np.generic]
+    files: tuple["_File", ...]
+    dtype: np.dtype[Any]
     scale: tuple[float, ...]
     offset: tuple[float, ...]
-    limits: Array  # (band, 4), as stored: too dark, too bright, glare, and nodata
+    limits: tuple[Number, ...]  # as stored: too dark, too bright, and glare
+    fills: tuple[tuple[int, float], ...]  # bands whose declared nodata lies within the limits, and its value
     tells_fill: bool
 
     @classmethod
     def of(cls, scene: Scene, bands: Sequence[str], grid: Grid) -> "Viewer":
         """`bands` start with blue, green, red and NIR."""
         assets, files, first = [scene.bands[name] for name in bands], [], 0
+        across, down = map(_parts, np.max([fineness(asset.raster.grid, grid) for asset in assets], axis=0))
+        fine = grid
+        if across * down > 1:
+            fine = Grid(
+                grid.crs,
+                grid.transform @ Affine.scale(1 / across, 1 / down),
+                grid.width * across,
+                grid.height * down,
+            )
         for raster, group in groupby(assets, lambda asset: asset.raster):
             numbers = [asset.band for asset in group]
-            files.append((raster, numbers, slice(first, first := first + len(numbers))))
-        across, down = map(_parts, np.max([fineness(raster.grid, grid) for raster, _, _ in files], axis=0))
-        fine = Grid(
-            grid.crs,
-            grid.transform @ Affine.scale(1 / across, 1 / down),
-            grid.width * across,
-            grid.height * down,
-        )
-        stored = np.result_type(*(raster.dtype for raster, _, _ in files))
+            files.append(
+                _File(
+                    raster, numbers, slice(first, first := first + len(numbers)), offset_of(fine, raster.grid)
+                )
+            )
+        stored = np.result_type(*(asset.raster.dtype for asset in assets))
         dtype = next(
             (np.dtype(kind) for kind in (np.uint16, np.int16) if np.can_cast(stored, kind)), np.dtype(F32)
         )
@@ -79,11 +95,17 @@ class Viewer:
         dark, bright, glare = (np.array([[DARKEST], [BRIGHTEST], [GLARE]]) - offset) / scale
         if min(offset) < 0:  # counts with an offset keep zero for fill
             dark = dark.clip(0)
-        with np.errstate(over="ignore"):
-            nodata = np.array([asset.raster.nodata for asset in assets], float)
-            limits = np.column_stack([dark, bright, glare, nodata]).astype(F32)
+        limits = F32(dark.min()), F32(bright.max()), F32(glare.max())
+        declared = ((band, asset.raster.nodata) for band, asset in enumerate(assets))
+        fills = tuple(
+            (band, fill)
+            for band, fill in declared
+            if fill is not None and dark.min() < fill < bright.max() and _holds(dtype, fill)
+        )
         tells_fill = Reason.NO_SCENE in scene.masks
-        return cls(scene, grid, fine, (across, down), tuple(files), dtype, scale, offset, limits, tells_fill)
+        return cls(
+            scene, grid, fine, (across, down), tuple(files), dtype, scale, offset, limits, fills, tells_fill
+        )
 
     def quality_wants(self, request: Request) -> Iterator[Want]:
         """What `view` will read."""
@@ -96,6 +118,12 @@ class Viewer:
         # Without a quality band, only the bands can say where the scene ends.
         needed = fine.wanted if self.tells_fill else fine.asked
         return View(self, fine.window, needed, quality_of(self.scene, self.fine, fine.window, fine.asked))
+
+
+def _holds(dtype: np.dtype[Any], value: float) -> bool:
+    return dtype.kind == "f" or (
+        float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+    )
 
 
 @lru_cache(maxsize=256)
@@ -129,10 +157,9 @@ class View:
     def wants(self) -> Iterator[Want]:
         """What `read` will read."""
         useful, grid = self.useful, self.viewer.fine
-        for raster, bands, _ in self.viewer.files:
-            exact = aligned(raster.grid, grid, self.window)
+        for raster, bands, _, offset in self.viewer.files:
             yield Want(
-                raster, bands, source_window(raster.grid, grid, self.window), useful if exact else None
+                raster, bands, source_window(raster.grid, grid, self.window), useful if offset else None
             )
 
     def read(self, out: Array, *, as_stored: bool) -> Array:
@@ -142,7 +169,10 @@ class View:
         self._read_counts(counts)
         flat, reason = counts.reshape(len(counts), -1), self.reason.ravel()
         beyond = _MISSING_BAND if viewer.tells_fill else _NO_SCENE
-        _mark_fill(flat, viewer.limits, beyond, np.empty(4096, np.uint8), reason)
+        _mark_fill(flat, viewer.limits, beyond, np.empty((2, 4096), flat.dtype), reason)
+        for band, fill in viewer.fills:
+            at = np.flatnonzero((flat[band] == flat.dtype.type(fill)) & (reason <= HAZY))
+            reason[at] = np.where((flat[:, at] == flat[band, at]).all(axis=0), beyond, _MISSING_BAND)
         scale, offset = np.array([viewer.scale, viewer.offset], F32)
         if bright := viewer.scene.cloud_above:
             _mark_bright(flat, scale, offset, F32(bright), reason)
@@ -157,9 +187,14 @@ class View:
 
     def _read_counts(self, counts: Array) -> None:
         useful, grid, samplers = self.useful, self.viewer.fine, {}
-        for raster, bands, place in self.viewer.files:
-            if same := aligned(raster.grid, grid, self.window):
-                raster.read(same, bands, counts[place], useful)
+        for raster, bands, place, offset in self.viewer.files:
+            if offset:
+                raster.read(
+                    shifted(self.window, *offset) if any(offset) else self.window,
+                    bands,
+                    counts[place],
+                    useful,
+                )
                 continue
             if raster.grid not in samplers:
                 samplers[raster.grid] = nearest(raster.grid, grid, self.window)
@@ -192,32 +227,27 @@ def _clear_reflectance(counts: Array, scale: float, offset: float, reason: Array
 
 
 @kernel
-def _mark_fill(counts: Array, limits: Array, beyond: int, signs: Array, reason: Array) -> None:
-    """Fill is the declared nodata, NaN, impossible reflectance, or no light or glare in every band.
+def _mark_fill(
+    counts: Array, limits: tuple[Number, ...], beyond: int, extremes: Array, reason: Array
+) -> None:
+    """Fill is NaN or impossible reflectance in any band, or no light or glare in every band.
 
     Where it is the same in every band, its reason is `beyond`.
     """
-    for start in range(0, len(reason), len(signs)):
-        part, first = reason[start : start + len(signs)], counts[0, start:]
+    (dark, bright, glare), lows, highs = limits, extremes[0], extremes[1]
+    for start in range(0, len(reason), len(lows)):
+        part, first = reason[start : start + len(lows)], counts[0, start:]
         for at in range(len(part)):
-            signs[at] = 0
-        for band in range(len(counts)):
+            lows[at] = highs[at] = first[at]
+        for band in range(1, len(counts)):
             values = counts[band, start:]
-            dark, bright, glare, nodata = limits[band, 0], limits[band, 1], limits[band, 2], limits[band, 3]
-            for at in range(len(part)):
-                value, other = F32(values[at]), F32(first[at])
-                possible = (value > dark) & (value < bright) & (value != nodata)
-                varies = (value != other) & ((value == value) | (other == other))
-                signs[at] |= np.uint8(
-                    (0 if possible else _IMPOSSIBLE)
-                    | (_LIGHT if value > F32(0) else 0)
-                    | (_NO_GLARE if value < glare else 0)
-                    | (_VARIES if varies else 0)
-                )
+            for at in range(len(part)):  # any NaN makes the lowest NaN; only all make the highest so
+                lows[at], highs[at] = np.minimum(lows[at], values[at]), np.fmax(highs[at], values[at])
         for at in range(len(part)):
-            is_fill = (signs[at] | _VARIES) != (_LIGHT | _NO_GLARE | _VARIES)
-            why = np.uint8(_MISSING_BAND if signs[at] & _VARIES else beyond)
-            part[at] = why if is_fill & (part[at] <= HAZY) else part[at]
+            low, high = F32(lows[at]), F32(highs[at])
+            sound = (low > dark) & (high < bright) & (high > F32(0)) & (low < glare)
+            why = np.uint8(beyond) if (low == high) | (high != high) else np.uint8(_MISSING_BAND)
+            part[at] = part[at] if sound | (part[at] > HAZY) else why
 
 
 @formula

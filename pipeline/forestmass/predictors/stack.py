@@ -157,7 +157,7 @@ class Stack:
         readings = [source.read(scope, own) for source, own in seasons or rest[:1]]
         found, beyond = in_all_seasons([reading.reason for reading in readings if reading.reason is not None])
         if found is not None:
-            reason = found if wanted.all() else np.where(wanted, found, reason)
+            reason = found if wanted.all() else reason | found * wanted
             if not self.bounded:
                 reason |= beyond * np.uint8(OUTSIDE)
         else:
