@@ -100,9 +100,9 @@ def _of_contrast(
 ) -> Estimate:
     """A model of stocks understates change, so even purposive plots correct the map by their mean residual."""
     layout = sample.layout
-    use = layout.seen & sample.measured
+    use = layout.seen & (sample.weight > 0)
     if not supports_a_mean(layout, sample.residual, np.flatnonzero(use), 2):
-        use = layout.on_mask & sample.measured
+        use = layout.on_mask & (sample.weight > 0)
     mean = plot_mean(layout, sample.residual, np.ones(len(use)), np.flatnonzero(use))
     bias = mean.figure(replace(layout, spread_in=None), sample.contrast)
     totals, sample = (

@@ -40,16 +40,17 @@ class DomainEstimator:
 
     def estimate(self, kind: str, domains: Domains) -> DomainEstimates:
         """For "zones", "types" or "strata"."""
-        sums, members = domains.sums, self._members(kind, domains)
-        mapped = ratio(sums.total[0] + sums.unseen_ha * self.totals.region.mean[0, 0], sums.forest_ha)
+        sums, area, members = domains.sums, domains.sums.forest_ha, self._members(kind, domains)
+        mapped = ratio(sums.total[0] + sums.unseen_ha * self.totals.region.mean[0, 0], area)
         error, variance = self._of_zones(sums, mapped) if kind == "zones" else self._of_classes(sums, members)
-        seen = ratio(sums.mapped_ha, sums.forest_ha)
-        variance += self.errors.of_unknown(2 * (1 - seen) + ratio(sums.unlike_ha, sums.forest_ha))
+        seen = ratio(sums.mapped_ha, area)
+        # A domain's unseen ground may be less like the rest than the region's, so it counts double.
+        variance += self.errors.of_unknown(2 * (1 - seen) + ratio(sums.unlike_ha, area))
         table = np.array(np.broadcast_arrays(mapped + error, variance, self.errors.model.df, 0.0))
-        method, plots = np.where(sums.forest_ha > 0, MODEL_BASED, "").astype(object), np.zeros(len(seen), int)
+        method, plots = np.where(area > 0, MODEL_BASED, "").astype(object), np.zeros(len(seen), int)
         for at, rows in members.items():
             plots[at] = len(rows)
-            if sums.forest_ha[at] and (own := self._own(kind, domains.codes[at], rows, sums.forest_ha[at])):
+            if area[at] and (own := self._own(kind, domains.codes[at], rows, area[at])):
                 table[:, at], method[at] = list(vars(own.plus(mapped[at])).values()), DESIGN_BASED
         mean = Figure(*table)
         return DomainEstimates(

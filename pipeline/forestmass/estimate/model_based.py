@@ -46,7 +46,7 @@ class ErrorModel:
         `penalty` is that of a ridge regression on the standardised features.
         """
         centre, spread = x.mean(axis=0), x.std(axis=0)
-        spread[spread == 0] = np.inf
+        spread[np.ptp(x, axis=0) == 0] = np.inf
         left, singular, right = np.linalg.svd((x - centre) / spread, full_matrices=False)
         directions = right / spread / (singular**2 + penalty)[:, None]
         influence = np.column_stack([np.full(len(x), 1 / len(x)), left * singular @ directions])

@@ -95,7 +95,7 @@ class Design:
             raise InputError(
                 f"{plots.path}: {count} plots, with {share:.0%} of the biomass measured in the region, lie off the "
                 "forest mask. If the mask has a gap, mend --mask or --mask-values, or set --beyond-mask count to "
-                "estimate what it misses from the plots. If it is meant to hold one type of forest only, set "
+                "estimate what it misses from the plots. If it is meant to hold one type or part of the forest, set "
                 "--beyond-mask ignore."
             )
         if not plots.unit.endswith("/ha"):
@@ -182,6 +182,8 @@ def _as_planned(layout: Layout, sampled: PlotFeatures, planned: Planned | None, 
     if added := int((planned.added & measured & layout.in_region).sum()):
         warn("estimate.not_in_plan", count=added)
         layout = replace(layout, in_region=layout.in_region & ~planned.added)
+    # A plan draws from the mask alone, so a plot that was moved off it stands for no ground there.
+    layout = replace(layout, in_region=layout.in_region & ~(planned.moved & layout.off_mask))
     members = layout.on_mask & measured
     if not planned.is_intact:
         warn("estimate.plan_disturbed", count=planned.disturbed, of=planned.count)
