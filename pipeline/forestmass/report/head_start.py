@@ -56,6 +56,8 @@ def _prepare_report(model: Model | None, words: Words) -> dict[str, bytes]:
     usual = sys.getswitchinterval()
     sys.setswitchinterval(SWITCH_S)
     try:
+        import scipy.special  # noqa: F401 (the intervals need it as soon as the tiles end)
+
         from forestmass.report.model_figures import model_figures
         from forestmass.report.page import compile_shared_templates
 
