@@ -2,8 +2,6 @@
 
 from enum import IntEnum
 
-from forestmass.notices import phrase
-
 
 class Reason(IntEnum):
     """The state of a pixel. Where several views of it differ, the one with the lowest number is kept."""
@@ -47,4 +45,3 @@ COLOURS = {
     Reason.NO_LAYER: "#ff7f00",
     Reason.WATER_AT_TIMES: "#1b9e9e",
 }
-LEGEND = {why: (phrase(f"reasons.{why.name.lower()}").text(), colour) for why, colour in COLOURS.items()}
