@@ -24,8 +24,9 @@ def test_the_total_and_its_interval_come_first_and_are_those_of_the_summary(run)
     _, page, summary = run
     estimate = summary["estimate"]
     total, low, high, se = whole(estimate, "total", "low", "high", "se")
-    shares = [round(100 * (end - total) / total, 1) for end in (low, high)]
-    assert numbers(page.text["all"])[:6] == [total, 95, low, high, *shares]
+    assert numbers(page.text["all"])[:4] == [total, 95, low, high]
+    shares = {round(100 * abs(end - total) / total, 1) for end in (low, high)}
+    assert set(map(abs, numbers(page.text["interval"])[3:])) == shares
     assert set(numbers(page.text["basis"])) == {round(estimate["mean"], 1), round(estimate["area_ha"], 1), se}
 
 

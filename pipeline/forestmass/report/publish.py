@@ -13,7 +13,7 @@ from forestmass.notices import phrase, warn
 from forestmass.options.commands import BatchOptions, RunOptions
 from forestmass.report.console import announce_estimate, announce_map
 from forestmass.report.estimates import estimate_summary
-from forestmass.report.head_start import HeadStart, head_start
+from forestmass.report.head_start import HeadStart
 from forestmass.report.plot_list import PlotList
 from forestmass.report.publication import Publication, output_names
 from forestmass.report.styles import REDS, SMALL, MapFigure, Ramp
@@ -34,15 +34,11 @@ def publish_map(
     mapped: Mapped,
     estimate: Estimate | None,
     options: RunOptions | BatchOptions,
-    ahead: HeadStart | None = None,
+    ahead: HeadStart,
     **more: object,
 ) -> Summary:
     """Write every output into `stage`, and return the summary, which `more` joins."""
-    if ahead is None:
-        with head_start(options) as ahead:
-            return publish_map(stage, site, source, mapped, estimate, options, ahead, **more)
     fitted, model = (source, source.model) if isinstance(source, Fitted) else (None, source)
-    ahead.begin_report(model)
     out = Publication(stage, site, mapped, model_quantity(model, options), model.target, options, ahead)
     style = Ramp(out.name, model.unit)
     out.write_rasters({"biomass": style, "uncertainty": replace(style, prefix="≥ ")})
