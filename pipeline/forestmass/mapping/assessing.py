@@ -44,7 +44,8 @@ class MapAtPlots:
     def table(self) -> dict[str, Column]:
         """plots.csv."""
         features = self.features
-        columns = features.columns() | {
+        columns: dict[str, Column] = {
+            **features.columns(),
             MAP: self.mapped,
             "observed": features.survey.plots.observed,
             "in_region": features.in_region.astype(int),

@@ -25,7 +25,7 @@ from forestmass.network.folds import NEVER, group_labels
 from forestmass.options.commands import ChangeOptions
 from forestmass.options.fit import FitOptions
 from forestmass.options.marks import split
-from forestmass.predictors.stack import Stack, _in_all_seasons, in_season
+from forestmass.predictors.stack import Stack, in_all_seasons, in_season
 from forestmass.reasons import MAPPED
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array
@@ -129,7 +129,7 @@ def sample_visits(site: Site, visits: Visits, options: ChangeOptions) -> VisitSe
 
 def _at_both(before: PlotFeatures, after: PlotFeatures) -> PlotFeatures:
     """The plots as the map of change has them: mapped only where both dates see them."""
-    reason = _in_all_seasons([before.reason, after.reason])[0]
+    reason = in_all_seasons([before.reason, after.reason])[0]
     assert reason is not None
     features = before.features | after.features
     return replace(before, features=features, reason=reason, in_region=before.in_region & after.in_region)
