@@ -20,8 +20,7 @@ from forestmass.mapping.ready_map import MAP, ReadySurface, open_map, refined
 from forestmass.mapping.site import Site
 from forestmass.mapping.tile import MapJob
 from forestmass.notices import assume
-from forestmass.options.commands import AssessOptions
-from forestmass.options.imagery import ImageryOptions
+from forestmass.options.commands import AssessOptions, SiteOptions
 from forestmass.predictors.opening import PredictorFiles
 from forestmass.reasons import Reason
 from forestmass.tables.writing import Column
@@ -65,7 +64,7 @@ def open_assessed(options: AssessOptions) -> tuple[Site, Survey]:
         survey = read_survey(options, options.datum_shift)
     with problems.gather():
         region = read_region(options) if options.region else None
-    opener = Opener(ImageryOptions(catalog=options.catalog), options.datum_shift, region)
+    opener = Opener(SiteOptions(catalog=options.catalog), options.datum_shift, region)
     boundaries = open_boundaries(options, opener, problems)
     with problems.gather():
         ready = open_map(options, opener)

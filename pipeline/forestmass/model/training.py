@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from forestmass.errors import InputError, Problems
+from forestmass.estimate.interval import LEVEL
 from forestmass.field.plots.target import quantity_of
 from forestmass.field.survey import MAX_PLOTS
 from forestmass.model.calibration import Calibration
@@ -118,11 +119,12 @@ class TrainingSet:
         seed: int,
         *,
         equation_se: float | None = None,
+        level: float = LEVEL,
         notes: Mapping[str, Any] = {},
         **rest: Any,
     ) -> Model:
         """The fit as a model that can be stored. `notes` join what it records of its training."""
-        calibration = Calibration.of(fit, self.x, self.y, self.groups, self.positions_m, equation_se)
+        calibration = Calibration.of(fit, self.x, self.y, self.groups, self.positions_m, equation_se, level)
         held_out = fit.held_out[:, 0]
         checked = np.isfinite(held_out)
         scheme = (

@@ -17,7 +17,7 @@ Seed = Annotated[int, "Seed of the folds and the starting weights.", Interval(ge
 class CommandOptions:
     """The base of each command's options. A subclass's docstring is the command's help."""
 
-    command: ClassVar[str]  # as it is typed, such as "heights fit"
+    command: ClassVar[str] = ""  # as it is typed, such as "heights fit"
 
     out: Annotated[File, "The folder to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED
     overwrite: Annotated[
