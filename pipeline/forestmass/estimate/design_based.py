@@ -11,7 +11,7 @@ import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.estimate.interval import Figure
-from forestmass.estimate.sample import Layout, Sample
+from forestmass.estimate.sample import Layout, Sample, is_measured
 from forestmass.estimate.sums import MapTotals
 from forestmass_tiles.grid import Array
 
@@ -63,7 +63,7 @@ def plot_mean(layout: Layout, values: Array, weight: Array, plots: Array) -> Sco
     """
     values, weight, known = values[plots], weight[plots], np.isfinite(values[plots])
     counts = np.array([layout.clusters_among(plots[date]) for date in known.T])
-    clusters, paired = np.where(known, counts, np.inf).min(axis=1), known.all(axis=1)
+    clusters, paired = np.where(known, counts, np.inf).min(axis=1), np.asarray(known.all(axis=1))
     precision, df = known[:, None] * np.eye(len(counts)), counts.min() - 1
     if not paired.all() and (pairs := layout.clusters_among(plots[paired])) >= MIN_PAIRS:
         covariance = np.cov(values[paired].T)
@@ -118,7 +118,7 @@ class Strata:
         """Each stratum's total over the mask."""
         layout, totals = self.sample.layout, {}
         for code, hectares in self.forest_ha.items():
-            plots = np.flatnonzero(self._on_mask(code) & np.isfinite(values).any(axis=1))
+            plots = np.flatnonzero(self._on_mask(code) & is_measured(values))
             if not supports_a_mean(layout, values, plots, 2):
                 raise InputError(
                     "The region or a stratum has under two plots with a held-out prediction at each date. "

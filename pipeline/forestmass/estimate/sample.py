@@ -97,15 +97,19 @@ class Sample:
     @cached_property
     def measured(self) -> Array:
         """At either date."""
-        result: Array = np.isfinite(self.observed).any(axis=1)
-        return result
+        return is_measured(self.observed)
 
     @cached_property
     def weight(self) -> Array:
         """One, or zero with no residual. Where only check plots have one, they stand for the other seen plots too."""
-        layout, known = self.layout, np.isfinite(self.residual).any(axis=1)
+        layout, known = self.layout, is_measured(self.residual)
         seen, weight = layout.on_mask & layout.seen & self.measured, known.astype(float)
         for code in np.unique(layout.stratum[seen & known]):
             here = seen & (layout.stratum == code)
             weight[here] *= here.sum() / (here & known).sum()
         return weight
+
+
+def is_measured(values: Array) -> Array:
+    """Whether each plot has one of its (plot, date) values."""
+    return np.asarray(np.isfinite(values).any(axis=1))

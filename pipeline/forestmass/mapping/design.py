@@ -8,7 +8,7 @@ import shapely
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
-from forestmass.estimate.sample import BALANCED, MIN_SAMPLE, PURPOSIVE, Layout
+from forestmass.estimate.sample import BALANCED, MIN_SAMPLE, PURPOSIVE, Layout, is_measured
 from forestmass.estimate.spreading import spreading_space
 from forestmass.field.planned import MAX_DISTURBED, Planned, read_planned
 from forestmass.field.vectors import Polygons
@@ -60,7 +60,7 @@ class Design:
             assume("estimate.from_plan", file=plots.path.name)
         name, measured = (
             options.design or (BALANCED if planned else PURPOSIVE),
-            np.isfinite(values).any(axis=1),
+            is_measured(values),
         )
         layout = Layout(
             name,
