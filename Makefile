@@ -31,6 +31,7 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.season
 
 # Needs uv on the PATH.
 pins:

@@ -52,6 +52,8 @@ def timed(*arguments):
 
 def in_turn(commands, repeats):
     """Each command's median time and highest peak. Taking turns spreads the machine's noise over all."""
+    for command in commands.values():  # once unmeasured, to warm the caches of files and of compiled code
+        timed(*command)
     rounds = [{name: timed(*command) for name, command in commands.items()} for _ in range(repeats)]
     return {
         name: Cost(median(r[name].seconds for r in rounds), max(r[name].peak_mb for r in rounds))

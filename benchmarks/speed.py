@@ -3,18 +3,28 @@
 Exits with 1 if a bar is missed.
 """
 
+import shutil
 import sys
 
 from benchmarks.process import HERE, OUT, floor, forestmass, in_turn, made
 
 # The least speed, in times the yardstick's, and the most megabytes.
-BARS = {"run --map-only": (2, 500), "run, 45 plots": (1, 700), "run, 300 plots": (1 / 1.5, 700)}
+BARS = {"run --map-only": (3, 500), "run": (2, 600)}
+LATER = "LC08_L2SP_130044_20200214_20200823_02_T1"
 
 
 def build(folder):
+    """The landscape, and a later date that costs as much to read."""
+    import pandas as pd
+
     from sample_data import landscape
 
     landscape.build(folder)
+    (folder / "later").mkdir()
+    for path in (folder / "scenes" / landscape.SCENE).glob("*.TIF"):
+        shutil.copy(path, folder / "later" / path.name.replace(landscape.SCENE, LATER))
+    plots = pd.read_csv(folder / "plots.csv").rename(columns={"biomass": "biomass_2015"})
+    plots.assign(biomass_2020=1.05 * plots["biomass_2015"]).to_csv(folder / "visits.csv", index=False)
 
 
 def main(repeats=3):
@@ -23,8 +33,14 @@ def main(repeats=3):
     commands = {
         "yardstick": (HERE / "yardstick.py", folder, OUT / "map.tif"),
         "run --map-only": forestmass("run", plots=folder / "plots.csv", map_only=True, **given),
-        "run, 45 plots": forestmass("run", plots=folder / "plots.csv", **given),
+        "run": forestmass("run", plots=folder / "plots.csv", **given),
         "run, 300 plots": forestmass("run", plots=folder / "plots300.csv", **given),
+        "plan, 300 plots": forestmass("plan", count=300, **given | {"out": OUT / "plan.csv"}),
+        "change": (
+            *forestmass("change", plots=folder / "visits.csv", before=2015, after=2020, **given),
+            f"--imagery={folder / 'later'}",
+        ),
+        "assess": forestmass("assess", folder / "truth.tif", plots=folder / "plots.csv", out=OUT),
         "decoding alone": floor(given["imagery"], given["dem"]),
     }
     costs, met = in_turn(commands, repeats), True
@@ -33,7 +49,8 @@ def main(repeats=3):
         speed, (least, most) = costs["yardstick"].seconds / cost.seconds, BARS.get(name, (0, float("inf")))
         met &= speed >= least and cost.peak_mb < most
         print(f"| {name} | {cost.seconds:.2f} | {speed:.2f} | {cost.peak_mb:,.0f} |")
-    return met
+    run, plan, change = (costs[name] for name in ("run", "plan, 300 plots", "change"))
+    return met and plan.seconds <= run.seconds and plan.peak_mb < 600 and change.seconds <= 2 * run.seconds
 
 
 if __name__ == "__main__":
