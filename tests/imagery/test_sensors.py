@@ -14,6 +14,7 @@ import outputs
 from forestmass import InputError
 from imagery import made
 from sample_data import landscape
+from servers import serving
 
 VALUES = made.reflectance()
 SAFE = "s2-l2a-safe-n0400/S2A_MSIL2A_20221005T115411_N0400_R023_T29UNU_20221005T164454.SAFE"
@@ -219,3 +220,25 @@ def test_an_hls_stack_is_told_by_its_fmask(tmp_path, read):
         tmp_path / "export.tif", np.float32([*VALUES, fmask]), ["B2", "B3", "B4", "B5", "B6", "B7", "Fmask"]
     )
     made.assert_same(read(path), np.where(fmask == 64, VALUES, np.nan))
+
+
+def test_sentinel_items_and_zips_are_read_over_http(tmp_path, read, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    keys = {
+        "B02": "blue",
+        "B03": "green",
+        "B04": "red",
+        "B08": "nir",
+        "B8A": "nir08",
+        "B11": "swir16",
+        "B12": "swir22",
+        "SCL": "scl",
+    }
+    files = {keys[band]: path for band, path in sentinel(tmp_path / "bands").items() if band in keys}
+    made.write_items(
+        tmp_path / "items.json", [made.item("a", files, tmp_path, "2023-02-16", "sentinel-2-l2a")]
+    )
+    shutil.make_archive(tmp_path / "product", "zip", tmp_path, "bands")
+    with serving(tmp_path) as web:
+        for name in ("items.json", "product.zip"):
+            made.assert_same(read(f"{web.url}/{name}"), VALUES, 1e-4)

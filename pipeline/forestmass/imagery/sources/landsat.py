@@ -176,7 +176,9 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
     level2 = not espa_kind and (
         any(re.match(r"sr_?b\d", label, re.IGNORECASE) for label in layers.labels)
         or bool(product and product.level.startswith("L2"))
-        or bool(layers.item and layers.item.get("landsat:correction").startswith("L2"))
+        or bool(
+            layers.item and "L2" in (layers.item.get("landsat:correction") or layers.item.collection.upper())
+        )
     )
     if mtl and level2 and not mtl.is_surface:
         raise InputError(f"{mtl.name}: this is a Level-1 MTL, beside Level-2 bands. Use their own, or none.")
