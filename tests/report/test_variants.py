@@ -130,6 +130,21 @@ def test_types_raster_zones_and_forest_beyond_the_mask(report, measured, sample_
     assert [numbers(row[4:6]) for row in page.rows["types"]] == list(map(bounded, table))
 
 
+def test_a_carbon_target_is_named_and_not_converted_again(report, measured):
+    page, summary = report(measured.rename(columns={"biomass": "carbon_t_ha"}), target="carbon_t_ha")
+    assert page.text["all"].startswith("Carbon: ")
+    assert numbers(page.rows["carbon"][0]) == bounded(summary["estimate"])
+    assert "0.47" not in page.text["carbon"]
+
+
+def test_plots_unlike_the_region_are_shown_by_feature(report, measured, english):
+    elevation = outputs.table(english / "plots.csv").elevation
+    page, summary = report(measured[elevation > elevation.median()])
+    shown = {feature: numbers(cell)[0] for feature, cell in page.rows["differences"]}
+    assert shown == pytest.approx(summary["plots_unlike_region"], abs=0.005)
+    assert shown["elevation"] > 0
+
+
 def test_hidden_plots_leave_no_mark_on_the_map(report, tmp_path):
     report(hide_plots=True)
     inside = imread(tmp_path / "out" / "figures" / "map.png")[10:600, 10:600, :3]
