@@ -45,6 +45,7 @@ MASSES = {"equation": None}
         ("plot,tag,dbh_cm A,7,30 A,7,20", {"tree_id": "none"}, [13]),
         # Status.
         ("plot,dbh_cm,dead_2021 A,30,False A,40,True", {}, [9]),
+        ("plot,dbh_cm,alive A,30,1 A,40,", {"dead_values": "blank"}, [9]),
         ("plot,dbh_cm,Survived A,30,yes A,40,no", {}, [9]),
         ("plot,dbh_cm,class A,30,Live A,40,Snag", {}, [9]),
         ("plot,dbh_cm,备注 A,30, A,40,枯立木", {}, [9]),
@@ -93,6 +94,14 @@ def test_hand_calculations(plots, lines, options, expected):
         (YEARS, {"census": "2020"}, "holds '2010', '2015'"),
         (YEARS + " C,2010,30", {"census": "2015"}, "no row at one census: 'C'"),
         ("plot,dbh_cm,plantStatus A,30,1 A,40,5", {}, "'plantStatus'.*--dead-values"),
+        ("plot,dbh_cm,alive A,30,1 A,40,", {}, "holds 'blank'.*--dead-values"),
+        (TWICE.format("measured", a=43000, b=44900), {}, "second survey"),
+        (TWICE.format("x", a=20100601, b=20150601), {}, "second survey"),
+        (
+            "plot,dbh_cm,lfd" + "".join(f" A,{20 + row},{row // 2}" for row in range(12)),
+            {},
+            "'lfd'.*comes twice",
+        ),
         ("plot,dbh_cm,x A,30,A A,40,D", {}, "'x'.*--dead-values"),
         ("plot,dbh_cm,notes A,30, A,40,dead;broken", {}, "'notes'.*--dead-values"),
         ("plot,dbh_cm,status,notes A,30,live, A,40,live,dead", {}, "'notes'.*--status"),

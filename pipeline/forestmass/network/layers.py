@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from forestmass.tables.numeric import Floats
 
-Array = Floats
-
 
 class Activation(NamedTuple):
     """A unit's function, its slope in terms of its output, and the range of targets as an output unit."""

@@ -16,9 +16,10 @@ from forestmass.field.trees.censuses import one_census
 from forestmass.field.trees.columns import Rows
 from forestmass.field.trees.equation import Equation, tree_sizes
 from forestmass.field.trees.equation_choice import assign_equations, load_allometry
-from forestmass.field.trees.inventory import Inventory, TreeList, open_inventory, read_tree_list
+from forestmass.field.trees.inventory import Inventory, open_inventory
 from forestmass.field.trees.keys import Roster
 from forestmass.field.trees.masses import TreeMasses
+from forestmass.field.trees.rows import TreeList, read_tree_list
 from forestmass.notices import phrase, warn
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table, read_table

@@ -1,7 +1,6 @@
 """A tree measured twice is one tree: the censuses of a list, and trees that come twice in one."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,6 @@ from forestmass.field.trees.keys import TreePlots, loose
 from forestmass.options.marks import split
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table, units
-from forestmass.tables.cells import is_blank
 from forestmass.tables.numeric import Floats
 from forestmass.tables.table import quoted
 
@@ -29,6 +27,7 @@ _PART = (
     rf"^(sub ?plot|subp|quadrat|quad|transect|fork|trunk){_NUMBERED}|^(子样地|小?样方|分枝|分叉|茎干?)编?号?$"
 )
 _DATE_OR_YEAR = re.compile(r"(19[5-9]|20[0-4])\d(\.0|[-/.年]\d\d?[-/.月].*)?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d")
+_COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 # Days further apart than this are two visits. Where each tree has its id, a repeat would show in those.
 VISIT_YEARS, VISIT_YEARS_WITH_IDS = 60 / 365, 0.99
 
@@ -89,6 +88,12 @@ def census_columns(table: Table, codes: dict[str, set[str]], chosen: str | None)
 
 def _holds_dates(header: str, cells: set[str], rows: int) -> bool:
     measured = columns.header_says(header, _TREE_ID) or units.split_header(header).unit
+    serial = columns.header_says(header, "measur|survey|time|when|day")  # as Excel counts days
+    if not measured and all(
+        re.fullmatch(r"[34]\d{4}" if serial and len(min(cells)) == 5 else _COMPACT_DATE, cell)
+        for cell in cells
+    ):
+        return True
     whole_years = all(columns.number_in(cell) for cell in cells)
     if measured or (whole_years and len(cells) > min(10, rows / 2)):
         return False
@@ -152,26 +157,39 @@ def refuse_undated(table: Table, census: CensusColumn, *, in_order: bool) -> Non
 
 
 def refuse_repeated_trees(table: Table, plots: TreePlots, counted: Rows, chosen: str | None) -> None:
-    """Stop if two counted rows of a plot have the same id or, with no ids, if a plot's rows were pasted twice."""
-    ids = [header for header in id_columns(table, chosen) if header not in plots.key]
+    """Stop if two counted rows of a plot have the same id or, with no ids, if its rows come in pairs."""
     if chosen == "none":
         return
-    rows = np.flatnonzero(counted).tolist()
-    cells = list(zip(plots.labels.of_row.tolist(), *map(table.text, ids or table.headers), strict=True))
-    counts = Counter(cells[row] for row in rows)
-    twice = np.zeros(len(table), dtype=bool)
-    if ids:
-        twice[rows] = [counts[cells[row]] > 1 and not is_blank(cells[row][-1]) for row in rows]
-        cause = "comes twice in its plot. Keep one row for each stem, or choose one survey with --census."
-    else:
-        plot, times = (
-            np.array([(row[0], count) for row, count in counts.items()], dtype=np.intp).reshape(-1, 2).T
-        )
-        # Six different trees that each have exactly one twin are no chance.
-        doubled = (np.bincount(plot, times % 2) == 0) & (np.bincount(plot, times == 2) >= 6)
-        twice = np.isin(plots.labels.of_row, np.flatnonzero(doubled))
-        cause = "has every tree twice. Remove the copies."
     advice = (
-        " If each row is a stem of its own, set --tree-id to the columns that tell them apart, or to none."
+        "If each row is a stem of its own, set --tree-id to the columns that tell them apart, or to none."
     )
-    table.refuse(ids[-1] if ids else plots.key[-1], twice, cause + advice)
+    if ids := [header for header in id_columns(table, chosen) if header not in plots.key]:
+        stems = plots.labels.pairs(_rows_as_labels(table, ids))
+        last = columns.read_labels(table, ids[-1])
+        numbered = counted & last.rows_where([bool(name) for name in last.names])
+        found, times = np.unique(stems[numbered], return_counts=True)
+        cause = "comes twice in its plot. Keep one row for each stem, or choose one survey with --census."
+        table.refuse(ids[-1], numbered & np.isin(stems, found[times > 1]), f"{cause} {advice}")
+        return
+    pasted = _in_pairs(_rows_as_labels(table, table.headers), plots.labels, counted)
+    table.refuse(plots.key[-1], pasted, f"has every tree twice. Remove the copies. {advice}")
+    # Two surveys of the same trees share a column, such as their numbers, whatever it is called.
+    for header in table.headers:
+        paired = _in_pairs(_rows_as_labels(table, [header]), plots.labels, counted)
+        cause = "comes twice in its plot, as nearly every value there does. Keep one row for each stem."
+        table.refuse(header, paired & (2 * paired.sum() > counted.sum()), f"{cause} {advice}")
+
+
+def _rows_as_labels(table: Table, headers: list[str]) -> Labels:
+    places: dict[tuple[str, ...], int] = {}
+    of_row = [places.setdefault(row, len(places)) for row in zip(*map(table.text, headers), strict=True)]
+    return Labels([",".join(row) for row in places], np.array(of_row, dtype=np.intp))
+
+
+def _in_pairs(values: Labels, plots: Labels, counted: Rows) -> Rows:
+    """The rows of plots on which each value comes an even number of times, and six come twice: that is no chance."""
+    pairs, times = np.unique(plots.pairs(values)[counted], return_counts=True)
+    odd, twins = (
+        np.bincount(pairs // len(values.names), of, len(plots.names)) for of in (times % 2, times == 2)
+    )
+    return np.asarray(counted & ((odd == 0) & (twins >= 6))[plots.of_row])

@@ -107,4 +107,5 @@ def _years(inventory: Inventory, dates: CensusColumn | None, rows: Rows) -> Floa
     years = dates.order if dates else np.full(len(rows), np.nan)
     known, plots = rows & (inventory.place >= 0) & np.isfinite(years), len(inventory.roster.ids)
     sums, counts = (np.bincount(inventory.place[known], weights, plots) for weights in (years[known], None))
-    return np.round(np.divide(sums, counts, out=np.full(plots, np.nan), where=counts > 0), 6)
+    means: Floats = np.divide(sums, counts, out=np.full(plots, np.nan), where=counts > 0)
+    return means.round(6)

@@ -10,7 +10,7 @@ from forestmass.field.trees import own_equations, weighed
 from forestmass.field.trees.allometry import GENERAL, KIND, Allometry
 from forestmass.field.trees.columns import Rows
 from forestmass.field.trees.equation import Equation
-from forestmass.field.trees.inventory import TreeList
+from forestmass.field.trees.rows import TreeList
 from forestmass.notices import warn
 from forestmass.options.trees import WeighedOptions
 from forestmass.stored import read_model

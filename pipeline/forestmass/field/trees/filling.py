@@ -6,7 +6,7 @@ from forestmass.errors import InputError
 from forestmass.field.trees import columns
 from forestmass.field.trees.columns import Indices, Rows
 from forestmass.field.trees.height_curve import MIN_HEIGHTS, can_fit_heights, fill_heights
-from forestmass.field.trees.inventory import TreeList
+from forestmass.field.trees.rows import TreeList
 from forestmass.notices import assume, warn
 from forestmass.tables.numeric import Floats
 

@@ -84,7 +84,10 @@ def _read_dead(table: Table, header: str | None, dead_values: str | None) -> col
     codes = list(map(_code, labels.names))
     live, dead = _LIVE, _DEAD
     if dead_values:
-        live, dead = set(codes) - _DEAD, set(map(_code, split(dead_values)))
+        live, dead = (
+            set(codes) - _DEAD,
+            {"" if code == "blank" else _code(code) for code in split(dead_values)},
+        )
         if dead.isdisjoint(codes) and len(codes) > 1:
             warn("trees.no_such_status", file=table.path.name, column=header, codes=dead_values)
     elif header and units.key(header) == "statuscd" and set(codes) <= _FIA_LIVE | _FIA_DEAD:
@@ -96,7 +99,11 @@ def _read_dead(table: Table, header: str | None, dead_values: str | None) -> col
             live, dead = _LIVE | _NO, _DEAD | _YES
         elif asks == [False, True]:
             live, dead = _LIVE | _YES, _DEAD | _NO
-    if unknown := [name for name, code in zip(labels.names, codes, strict=True) if code not in live | dead]:
+            if _NO.isdisjoint(codes) and not _YES.isdisjoint(codes):  # only the living may have been ticked
+                live = live - {""}
+    if unknown := [
+        name or "blank" for name, code in zip(labels.names, codes, strict=True) if code not in live | dead
+    ]:
         raise InputError(
             f"{table.path}: column '{header}' holds {quoted(unknown)}, which could mean live or dead. "
             "List all the codes of dead trees in --dead-values, or set --status none if every tree is live."
