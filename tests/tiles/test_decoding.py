@@ -196,7 +196,7 @@ def test_a_block_is_decoded_once_for_plots_and_tiles(tmp_path, decoded, shift):
 
 
 def test_decoded_blocks_are_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(tiff_pixels, "KEPT_BYTES", 3 * 64 * 64 * 2)
+    monkeypatch.setattr(tiff_pixels, "MOST_KEPT", 3 * 64 * 64 * 2)
     raster = open_raster(write(tmp_path / "a.tif", noise(1, 256, 256), **TILED))
     for patch in raster.patches(4, 8):
         raster.read(patch)

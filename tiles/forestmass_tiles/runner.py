@@ -1,6 +1,8 @@
 """Running one function over many windows with dask, on threads or on a cluster."""
 
+import ctypes
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -34,6 +36,7 @@ Result = TypeVar("Result")
 CACHE_BYTES = 128 << 20  # GDAL's decoded blocks: about a row of tiles of one Landsat scene
 SMALL_CACHE_BYTES = 16 << 20  # stays in the processor's own cache, so it is quicker where no block is reused
 WAIT_FOR_WORKERS_S = 30.0
+_M_ARENA_MAX = -8
 _worker_sessions: dict[CacheSettings, Session] = {}
 
 
@@ -44,12 +47,20 @@ def close_all() -> None:
     forget_failures()
 
 
+def _reuse_memory() -> None:
+    """Have glibc hand one tile's arrays on to the next."""
+    # Freeing one large array raises its threshold for handing memory back to the system; without
+    # that, every tile's arrays are paged in anew.
+    np.empty(31 << 20, np.uint8)
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # Threads take turns at remote tiles, and each would keep a heap as large as its largest tile.
+        mallopt(_M_ARENA_MAX, max(CPU_COUNT // 8, 1))
+
+
 @contextmanager
 def raster_work() -> Iterator[None]:
     """Settings for tile work: a capped block cache, and one BLAS thread, as the tiles are the parallelism."""
-    # Freeing one large array raises glibc's threshold for handing memory back to the system; without
-    # that, every tile's arrays are paged in anew.
-    np.empty(31 << 20, np.uint8)
+    _reuse_memory()
     with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), threadpool_limits(1):
         try:
             yield

@@ -18,7 +18,8 @@ from forestmass_tiles.grid import Array
 from forestmass_tiles.remote import RemoteFile
 from forestmass_tiles.tiff import Layout
 
-KEPT_BYTES = 128 << 20
+# Where scenes are not aligned with the tiles, a tile shares about 0.8 MB of each file with its neighbours.
+KEPT_BYTES, KEPT_PER_FILE, MOST_KEPT = 112 << 20, 800 << 10, 384 << 20
 Read = Callable[[Span], bytes | memoryview]
 Block = tuple[int, int, int]  # plane, row and column
 Key = tuple[str, Block]
@@ -31,6 +32,7 @@ class _Kept:
     def __init__(self) -> None:
         self.blocks: OrderedDict[Key, Array] = OrderedDict()
         self._bytes, self._lock = 0, threading.Lock()
+        self._files: set[str] = set()
         self._decoding = [threading.Lock() for _ in range(251)]
 
     def take(self, key: Key) -> Array | None:
@@ -51,13 +53,15 @@ class _Kept:
             with self._lock:
                 self.blocks[key] = block
                 self._bytes += block.nbytes
-                while self._bytes > KEPT_BYTES:
+                self._files.add(key[0])
+                while self._bytes > min(max(KEPT_BYTES, KEPT_PER_FILE * len(self._files)), MOST_KEPT):
                     self._bytes -= self.blocks.popitem(last=False)[1].nbytes
         return block
 
     def clear(self) -> None:
         with self._lock:
             self.blocks.clear()
+            self._files.clear()
             self._bytes = 0
 
 
