@@ -180,3 +180,15 @@ def test_the_order_of_the_plots_changes_nothing(masked, errors):
     one, other = (estimate(ground, errors, rows=rows) for rows in (ROWS, ROWS[::-1]))
     assert one.mean.bounds() == pytest.approx(other.mean.bounds())
     np.testing.assert_allclose(one.domains["zones"].mean.bounds(), other.domains["zones"].mean.bounds())
+
+
+def test_rich_plots_with_no_position_widen_the_interval(square, errors):
+    y, places = square.y[ROWS], square.positions_m[ROWS]
+
+    def sources(lost):
+        unplaced = {"in_region": ~lost, "positions_m": np.where(lost[:, None], np.nan, places)}
+        return estimate(Ground.whole(square), errors, **unplaced).sources
+
+    rich = y > np.quantile(y, 0.75)
+    assert sources(rich)["non_response"] == pytest.approx(((y.mean() - y[~rich].mean()) / 2) ** 2)
+    assert "non_response" not in sources(np.arange(60) < 15)

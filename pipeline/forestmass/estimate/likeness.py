@@ -1,4 +1,4 @@
-"""Whether the plots are like the region in what the rasters show. No test sees a bias in what they do not show."""
+"""Whether the plots are like the region in what the rasters show, and like the plots that have no position."""
 
 import numpy as np
 
@@ -31,3 +31,18 @@ def feature_excess(totals: MapTotals, sample: Sample, features: Array) -> Array:
     limit = stdtrit(clusters - 1, 1 - SIGNIFICANCE / 2 / x.shape[1])
     differs = (np.abs(gap) > np.maximum(limit * se, NOTABLE_SD * spread)) & (np.ptp(x, axis=0) > 0)
     return np.where(differs, gap / np.where(differs, spread, 1), 0)
+
+
+def non_response_shift(sample: Sample) -> float:
+    """How far the plots with no position would move the plots' mean; zero if their difference may be chance."""
+    from scipy.special import stdtrit
+
+    values, layout = sample.combined(sample.observed), sample.layout
+    lost, kept = (
+        values[where & np.isfinite(values)] for where in (np.isnan(layout.positions_m[:, 0]), layout.on_mask)
+    )
+    if not len(lost) or len(kept) < MIN_SAMPLE:
+        return 0.0
+    gap, se = lost.mean() - kept.mean(), kept.std(ddof=1) * np.sqrt(1 / len(lost) + 1 / len(kept))
+    differs = abs(gap) > se * stdtrit(len(kept) - 1, 0.995)
+    return float(differs * gap * len(lost) / (len(lost) + len(kept)))

@@ -8,6 +8,7 @@ from forestmass.errors import InputError
 from forestmass.estimate.design_based import Strata, supports_a_mean
 from forestmass.estimate.domains import DESIGN_BASED, MODEL_BASED, DomainEstimates, DomainEstimator
 from forestmass.estimate.interval import Figure, Quantity
+from forestmass.estimate.likeness import non_response_shift
 from forestmass.estimate.mask import MaskAccuracy
 from forestmass.estimate.model_based import CHOICE_SE, MapErrors
 from forestmass.estimate.sample import Sample
@@ -88,6 +89,10 @@ def estimate_total(
         if strata and counted:
             extra = strata.total(counted).times(1 / area)
             sources["beyond_mask"], whole = extra.variance, within.plus(extra.value, extra.variance)
+    if sample and sample.layout.by_chance and (shift := non_response_shift(sample)):
+        warn("estimate.unplaced_differ", shift=shift, unit=quantity.unit)
+        sources["non_response"] = variance = (shift / 2) ** 2  # the interval then allows for all of the shift
+        within, whole = within.plus(variance=variance), whole.plus(variance=variance)
     if quantity.root_shoot:
         assume("estimate.above_ground", ratio=quantity.root_shoot)
     if errors.equation_se is not None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from forestmass.estimate.interval import LEVEL
 from forestmass.estimate.model_based import share_elsewhere
 from forestmass.estimate.region_box import region_box
 from forestmass.mapping.design import Evidence
@@ -14,6 +15,7 @@ from forestmass.model.diagnostics import announce_accuracy, diagnose
 from forestmass.model.provenance import provenance_column
 from forestmass.model.stored import Model
 from forestmass.network.recipes import Fit
+from forestmass.options.estimate import EstimateOptions
 from forestmass.options.fit import FitOptions
 from forestmass.tables.writing import Column
 
@@ -65,6 +67,7 @@ def stored_model(plots: PlotSet, fit: Fit, options: FitOptions, full_diagnostics
         options.recipe,
         options.seed,
         equation_se=equation_se,
+        level=options.confidence if isinstance(options, EstimateOptions) else LEVEL,
         notes=notes,
         pixel_m=pixel_m(plots.site.grid),
         design=plots.design.name,
