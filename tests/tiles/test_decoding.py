@@ -222,8 +222,9 @@ def test_any_alpha_band_hides_pixels(tmp_path, profile, dtype, opaque, place):
 
 
 @pytest.mark.parametrize("profile", [{}, TILED])
-def test_nir_tagged_as_alpha_is_a_band(tmp_path, profile):
-    values = noise(4, 90, 90, dtype="uint8")
+@pytest.mark.parametrize("highest", [255, 60])
+def test_nir_tagged_as_alpha_is_a_band(tmp_path, profile, highest):
+    values = noise(4, 90, 90, dtype="uint8").clip(0, highest)
     values[3, :5] = 0  # water
     raster = open_raster(write(tmp_path / "a.tif", values, **profile))
     assert (raster.alpha, raster.false_alpha) == (None, 4)

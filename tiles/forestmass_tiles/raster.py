@@ -208,7 +208,9 @@ def _with_alpha(raster: Raster, band: int) -> Raster:
         values = np.concatenate([raster.read(patch, [band]).ravel() for patch in patches])
         if (values := values[values > 0]).size:
             break
-    if values.size and np.mean(values == values.max()) < 0.25:
+    by_default = (band, len(raster.names), raster.dtype) == (4, 4, "uint8")
+    opaque = 255 if by_default else values.max(initial=0)
+    if values.size and np.mean(values == opaque) < 0.25:
         return replace(raster, false_alpha=band)
     names, scales, offsets = (
         each[: band - 1] + each[band:] for each in (raster.names, raster.scales, raster.offsets)
