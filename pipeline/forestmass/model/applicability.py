@@ -14,7 +14,8 @@ from forestmass_tiles.compiled import F32, formula, kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.products import BATCH, batch_of, four_at, four_products, in_fours
 
-_COVERING = 64  # plots that are put first because most pixels need no more
+_FIRST = 96  # plots that every pixel may be tried against; most pixels need no more
+_GROWTH = 3  # times as many plots in each later round, for the pixels that are left
 _LANES = 64  # pixels that cost no more than one
 
 
@@ -47,13 +48,21 @@ class Applicability:
 
     def outside(self, rows: Array) -> Array:
         """The positions of the pixels that are unlike every plot. `rows` is (feature, pixel)."""
+        left, start = self._far_from(self.plots[:_FIRST], rows), _FIRST
+        while start < len(self.plots) and len(left):  # the few pixels that are left fill new batches
+            left = left[self._far_from(self.plots[start : _GROWTH * start], rows.take(left, axis=1))]
+            start *= _GROWTH
+        return left
+
+    def _far_from(self, plots: Array, rows: Array) -> Array:
         # -|x - p|²/2 + r²/2 = p·x + (r² - |p|²)/2 - |x|²/2, so one product gives each plot's verdict.
-        constant = in_fours((self.radius**2 - (self.plots**2).sum(axis=1)) / 2, 0, fill=-np.inf)
-        standard = np.array([self.centre, self.scale], F32)
-        far, plots = np.zeros(rows.shape[1], bool), in_fours(self.plots, 0, 1)
+        constant = in_fours((self.radius**2 - (plots**2).sum(axis=1)) / 2, 0, fill=-np.inf)
+        standard, far = np.array([self.centre, self.scale], F32), np.zeros(rows.shape[1], bool)
         spaces = batch_of(len(rows)), batch_of(4), batch_of(1), np.empty((2, BATCH), np.uintp)
-        order = np.arange(0, len(plots), 4)
-        _mark_far(np.ascontiguousarray(rows, F32), standard, plots, constant, order, *spaces, far)
+        order = np.arange(0, len(constant), 4)
+        _mark_far(
+            np.ascontiguousarray(rows, F32), standard, in_fours(plots, 0, 1), constant, order, *spaces, far
+        )
         return far.nonzero()[0]
 
 
@@ -141,11 +150,13 @@ def _close_up(features: int, count: int, batch: Array, needs: Array, places: Arr
 
 def _covering_first(plots: Array, radius: float) -> Array:
     """An order that starts with the plots that between them lie near the most others."""
-    some = thinned(len(plots), 500)
+    some = thinned(len(plots), 2000)
     near = distances(plots[some], plots[some]) <= radius
-    chosen: list[int] = []
-    while near.any() and len(chosen) < _COVERING:
-        best = int(near.sum(axis=1).argmax())
+    chosen, covers, left = [], near.sum(axis=1), np.ones(len(some), bool)
+    while left.any():
+        best = int(covers.argmax())
         chosen.append(some[best])
-        near = near[:, ~near[best]]
+        now = (near[best] | (np.arange(len(some)) == best)) & left
+        covers -= near[now].sum(axis=0)
+        covers[best], left = -1, left & ~now
     return np.concatenate([chosen, np.setdiff1d(np.arange(len(plots)), chosen)]).astype(int)
