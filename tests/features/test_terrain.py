@@ -91,7 +91,7 @@ def test_a_plane_has_one_slope_on_any_grid(features, tmp_path, form, output):
     ground = Transformer.from_crs(crs, "+proj=aeqd +lon_0=99 +lat_0=60 +datum=WGS84", always_xy=True)
     east, north = ground.transform(*(transform @ (cols, rows)))
     plane = (2000 + 0.3 * east + 0.4 * north).astype("float32")
-    found = features(dem=write(tmp_path / "dem.tif", plane, transform, crs), crs=output)
+    found = features(dem=write(tmp_path / "dem.tif", plane, transform, crs), crs=output, dem_unit="m")
     row, col = np.array(found["slope"].shape) // 2
     middle = np.s_[row - 4 : row + 4, col - 4 : col + 4]
     assert_allclose(found["slope"][middle], 26.565, atol=0.02)

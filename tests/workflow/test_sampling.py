@@ -65,9 +65,9 @@ def test_excluded_plots_are_listed_with_their_reason_and_no_value(forest, tmp_pa
         + 0.5
     )
     easting, northing = ORIGIN @ (cols, rows)
-    pd.DataFrame({"easting": easting, "northing": northing, "biomass": [0, 5, None, 5, 5, 5, 5, 5]}).to_csv(
-        tmp_path / "p.csv", index=False
-    )
+    pd.DataFrame(
+        {"easting": easting, "northing": northing, "biomass_t_ha": [0, 5, None, 5, 5, 5, 5, 5]}
+    ).to_csv(tmp_path / "p.csv", index=False)
     forestmass.sample(
         imagery=forest / "scenes",
         plots=tmp_path / "p.csv",

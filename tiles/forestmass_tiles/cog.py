@@ -6,6 +6,7 @@ format asks for, and their offsets are filled in.
 
 import struct
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -28,12 +29,12 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
     factors = [FIRST_OVERVIEW]
     while max(grid.width, grid.height) > 256 * factors[-1]:
         factors.append(2 * factors[-1])
-    pyramid = _Pyramid(store, name, factors)
-    top = grid.coarsen(factors[-1], factors[-1])
-    for block in top.tiles(pyramid.size):
-        pyramid.build(len(factors) - 1, block.col_off, block.row_off)
-    moments = np.array([pyramid.moments[at] for at in sorted(pyramid.moments)])
-    _write_header(path, grid, layer, size, factors, moments)
+    pyramid, moments = _Pyramid(store, name, factors), store.moments(name)
+    with ThreadPoolExecutor(1) as pool:
+        header = pool.submit(_write_header, path, grid, layer, size, factors, moments)
+        for block in grid.coarsen(factors[-1], factors[-1]).tiles(pyramid.size):
+            pyramid.build(len(factors) - 1, block.col_off, block.row_off)
+        header.result()
 
     blank = layer.compress(layer.blank(size, size), size)  # not sparse: some readers take that as damage
     full = (store.block(name, block.col_off, block.row_off) or blank for block in grid.tiles(size))
@@ -69,7 +70,6 @@ class _Pyramid:
         self.size = store.block_size if store.block_size in (64, 128, 256, 512) else 128
         self.grids = [store.grid.coarsen(factor, factor) for factor in factors]
         self.blocks: list[dict[tuple[int, int], bytes]] = [{} for _ in factors]
-        self.moments: dict[tuple[int, int], Array] = {}
 
     def build(self, level: int, col: int, row: int) -> Array:
         size = self.size
@@ -93,8 +93,8 @@ class _Pyramid:
             for col in range(
                 block.col_off // step * step, min(block.col_off + self.size, extent.width), step
             ):
-                if stored := self.store.overview(self.name, col * FIRST_OVERVIEW, row * FIRST_OVERVIEW):
-                    overview, self.moments[row, col] = stored
+                overview = self.store.overview(self.name, col * FIRST_OVERVIEW, row * FIRST_OVERVIEW)
+                if overview is not None:
                     place = Window(col, row, *overview.shape[:0:-1])
                     if shared := overlap(place, block):
                         pixels[within(shared, block)] = overview[within(shared, place)]

@@ -1,6 +1,7 @@
 """Finished tiles on disk, under a fingerprint of all that they depend on."""
 
 import json
+import mmap
 import shutil
 import struct
 from collections.abc import Mapping
@@ -91,15 +92,23 @@ class TileStore:
         """The compressed block of a layer that starts at a pixel."""
         file = self._files[row // self.tile_size, col // self.tile_size]
         key = f"{name}/{row % self.tile_size}-{col % self.tile_size}"
-        return file.read([key])[0].data if key in file.index else None
+        if key not in file.index:
+            return None
+        offset, _, (length,) = file.index[key]
+        with file.path.open("rb") as opened:  # mapped, so that joining the blocks copies them only once
+            return memoryview(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ))[file.start + offset :][
+                :length
+            ]
 
-    def overview(self, name: str, col: int, row: int) -> list[Array] | None:
-        """A layer's first overview and its moments, in the tile that starts at a pixel."""
-        file, keys = (
-            self._files[row // self.tile_size, col // self.tile_size],
-            [f"{name}/overview", f"{name}/moments"],
-        )
-        return file.read(keys) if keys[0] in file.index else None
+    def overview(self, name: str, col: int, row: int) -> Array | None:
+        """A layer's first overview in the tile that starts at a pixel."""
+        file, key = self._files[row // self.tile_size, col // self.tile_size], f"{name}/overview"
+        return file.read([key])[0] if key in file.index else None
+
+    def moments(self, name: str) -> Array:
+        """(tile, band, moment) of a layer, for the tiles that have it."""
+        key = f"{name}/moments"
+        return np.array([file.read([key])[0] for file in self._files.values() if key in file.index])
 
     def records(self) -> list[dict[str, Array]]:
         """Every tile's records, in the order of `windows`."""

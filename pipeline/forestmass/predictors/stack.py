@@ -31,7 +31,7 @@ from forestmass_tiles.runs import Selection
 
 __all__ = ["OUTSIDE", "RESERVED", "STANDARD", "Pixels", "Stack", "in_all_seasons", "in_season"]
 
-TEXTURED = ("red", "nir", "swir1")  # the bands whose texture `--extra texture` adds
+TEXTURED = ("green", "nir", "swir1")  # the bands whose texture `--extra texture` adds
 STANDARD = (*BANDS, "dvi", "rvi", "savi", "ndvi", "arvi", "elevation", "slope", "aspect")
 RESERVED = ("plot_id", "lon", "lat", "cluster", "observed", "predicted", "fold", "in_region", "excluded")
 OUTSIDE = Reason.OUTSIDE_REGION.value

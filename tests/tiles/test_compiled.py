@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from forestmass_tiles.resample import block_mean
+from forestmass_tiles.runs import Selection, run_edges, running_sums, sum_by_run, weighted_sums
+
+FORMULA = """
+from forestmass_tiles.compiled import formula
+FACTOR = {factor}
+@formula
+def changed(value):
+    return value {sign} FACTOR
+"""
+PROGRAM = """
+import logging, sys
+import numpy as np
+from forestmass_tiles.compiled import kernel
+from other import changed
+@kernel
+def first(values):
+    return changed(values[0])
+assert "numba" not in sys.modules
+logging.basicConfig(level="INFO")
+print(first(np.array([5])))
+"""
+
+
+@pytest.fixture
+def program(tmp_path):
+    """Runs a kernel whose formula lies in another file. Gives its result, and whether it said that it compiled."""
+    (tmp_path / "program.py").write_text(PROGRAM)
+
+    def run(factor=2, sign="*", **variables):
+        (tmp_path / "other.py").write_text(FORMULA.format(factor=factor, sign=sign))
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | variables
+        done = subprocess.run(
+            [sys.executable, "-B", tmp_path / "program.py"], env=env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return int(done.stdout), "Compiling" in done.stderr
+
+    return run
+
+
+def test_the_cache_is_used_until_a_called_formula_changes_or_it_is_damaged(program, tmp_path):
+    assert program() == (10, True)
+    assert program() == (10, False)
+    (stored,) = tmp_path.glob("cache/*/*")
+    stored.write_bytes(stored.read_bytes()[:-100])
+    assert program() == (10, True)
+    assert program(factor=3) == (15, True)
+    assert program(sign="+") == (7, True)
+
+
+def test_without_a_home_the_cache_is_in_the_temporary_folder(program, tmp_path):
+    nowhere = str(tmp_path / "program.py" / "home")
+    names = "HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"
+    variables = dict.fromkeys(names, nowhere) | {"TMPDIR": str(tmp_path)}
+    assert [program(**variables) for _ in range(2)] == [(10, True), (10, False)]
+
+
+def test_commands_for_tables_do_not_import_numba(tmp_path):
+    rng = np.random.default_rng(0)
+    nir = rng.uniform(0.2, 0.4, 30)
+    table = np.column_stack([nir, 400 * nir + rng.normal(0, 5, 30)])
+    np.savetxt(tmp_path / "t.csv", table, delimiter=",", header="nir,biomass_t_ha", comments="")
+    script = (
+        "import sys, forestmass; forestmass.train('t.csv', features='nir', out='m');"
+        "forestmass.predict('m', table='t.csv', out='p.csv'); assert 'numba' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 150), st.sampled_from([0, 0.1, 0.5, 0.97, 1]))
+def test_runs_do_what_indexing_by_a_mask_does(seed, height, width, share):
+    rng = np.random.default_rng(seed)
+    mask, plane = rng.random((height, width)) < share, rng.normal(size=(height, width)).astype("float32")
+    selection = Selection.of(mask)
+    taken = selection.take(plane)
+    assert taken.tolist() == plane[mask].tolist()
+    assert (selection.spread(taken[None], -9)[0] == np.where(mask, plane, -9)).all()
+    assert selection.places(np.flatnonzero(mask)).tolist() == list(range(mask.sum()))
+    assert weighted_sums(taken, taken[None]) == pytest.approx((taken.astype(float) ** 2).sum(), rel=1e-12)
+    edges = run_edges(mask)
+    sums = sum_by_run(plane, edges, mask.ravel()[edges[:-1]], 2)
+    assert sums == pytest.approx(np.bincount(mask.ravel(), plane.ravel(), 2), rel=1e-12, abs=1e-12)
+    assert (running_sums(plane) == plane.cumsum(axis=1, dtype=float)).all()
+
+
+def test_block_means_skip_gaps_and_take_a_ragged_edge():
+    values = np.array([[[1, 3, -9, -9, 7], [np.nan, 5, -9, -9, 9], [2, 2, 4, -9, -9]]], "float32")
+    assert block_mean(values, 2, 2, -9).tolist() == [[[3, -9, 8], [2, 4, -9]]]
