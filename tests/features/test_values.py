@@ -37,6 +37,7 @@ FILLED = {
     "255 round a stretched picture": ((130 + 40 * SMOOTH).clip(1, 254).astype("uint8"), 255, COLLAR),
     "65535": ((HEIGHT * 100).astype("uint16"), 65535, COLLAR),
     "-999": (HEIGHT, -999, HOLE),
+    "-999.9": (HEIGHT, -999.9, HOLE),
     "-1": (HEIGHT, -1, COLLAR),
     "101 for water": (HEIGHT.astype("uint8"), 101, HOLE),
     "0 round heights": (HEIGHT, 0, COLLAR),
@@ -193,5 +194,34 @@ def test_steep_mountains_and_their_shore_run(features, tmp_path):
 
 
 def test_blanks_in_the_layer_that_stands_for_the_region_are_pointed_out(features, tmp_path, caplog):
-    features(layer=write(tmp_path / "a.tif", np.where(HOLE, np.nan, HEIGHT), ORIGIN))
+    features(layer=write(tmp_path / "a.tif", np.where(HOLE, 255, HEIGHT), ORIGIN), layer_nodata=255)
     assert re.search(r"no value on about 1\d% of the forest.*--region", caplog.text)
+
+
+@pytest.mark.parametrize(("fill", "named"), [(-9999, None), (-999, -999), (65535, 65535)])
+def test_a_layer_that_is_blended_with_its_fill(features, tmp_path, fill, named):
+    share = uniform_filter(HOLE.astype(float), 3).round(6)
+    layer = write(tmp_path / "a.tif", (HEIGHT * (1 - share) + fill * share).astype("float32"), ORIGIN)
+    if named:
+        with pytest.raises(InputError, match=f"{fill} looks like fill"):
+            features(layer=layer)
+    with pytest.raises(InputError, match="fill is blended in"):
+        features(layer=layer, layer_nodata=named)
+
+
+def test_zero_fill_in_a_dem_that_goes_below_sea_level(features, tmp_path):
+    ground = np.where(COLLAR, 0, (COLS + ROWS - 200) * -8 - 20 + SMOOTH).astype("float32")
+    with pytest.raises(InputError, match="Set --dem-nodata 0,"):
+        features(dem=write(tmp_path / "dem.tif", ground, ORIGIN))
+
+
+def test_real_rasters_run_as_layers_and_dems(features, real_data):
+    """Saturated clouds, lidar cover with zeros, a collar of zeros in eleven bands, and a coast."""
+    for name in (
+        "landsat7*/july.tif",
+        "bc-foster*/ALS_metrics_cov_mean.tif",
+        "bartlett/dem_slope_lolosptc.img",
+    ):
+        assert features(layer=next(real_data.glob(name)))
+    coast = features(dem=next(real_data.glob("dem-copernicus*/*.tif")), crs="EPSG:32632", resolution=300)
+    assert np.nanmin(coast["elevation"]) <= 0 < 1000 < np.nanmax(coast["elevation"])

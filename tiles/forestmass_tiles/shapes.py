@@ -174,9 +174,16 @@ class Cut:
         """(field, polygon): the sum of each field, every pixel weighted by its share inside the polygon."""
         result = []
         for field in fields:
-            running = running_sums(field).ravel()[self.pixel]
-            along = self.rise * (running - (1 - self.across) * field.ravel()[self.pixel])
-            result.append(np.bincount(self.owner, along, len(self.polygons)))
+            result.append(sums := np.zeros(len(self.polygons)))
+            _add_pieces(
+                self.owner,
+                self.pixel,
+                self.rise,
+                self.across,
+                field.ravel(),
+                running_sums(field).ravel(),
+                sums,
+            )
         return np.array(result, float)
 
     def cover(self) -> Array:
@@ -198,3 +205,14 @@ def _cover(pixel: Array, rise: Array, across: Array, share: Array) -> None:
     for row in range(height):
         for col in range(width - 2, -1, -1):
             share[row, col] += share[row, col + 1]
+
+
+@kernel
+def _add_pieces(
+    owner: Array, pixel: Array, rise: Array, across: Array, field: Array, running: Array, sums: Array
+) -> None:
+    """Each piece adds its rise times the row's sum up to its middle."""
+    for piece in range(len(pixel)):
+        sums[owner[piece]] += rise[piece] * (
+            running[pixel[piece]] - (1 - across[piece]) * field[pixel[piece]]
+        )

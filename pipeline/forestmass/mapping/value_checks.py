@@ -80,7 +80,11 @@ def _check_layer(
     for plane, known, witness in zip(values, valid, at_plots, strict=True):
         check_layer(layer, BandSample(plane, known, forest, border, witness, observed), source_pixels)
     is_footprint = layer is site.stack.layers[0] and not (site.stack.bounded or site.stack.scenes)
-    if is_footprint and (share := (forest & ~valid.any(axis=0)).sum() / max(forest.sum(), 1)) > MAX_BLANK:
+    if (
+        is_footprint
+        and (site.ground.masks or layer.fills)
+        and (share := (forest & ~valid.any(axis=0)).sum() / max(forest.sum(), 1)) > MAX_BLANK
+    ):
         warn("rasters.blank_is_outside", file=mosaic.rasters[0].name, share=float(share))
     if isinstance(layer, ClassLayer) and not (layer.classes or survey) and (values[valid] > 2**24).any():
         warn("rasters.large_codes", name=layer.name)

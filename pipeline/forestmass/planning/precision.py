@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.model.training import MAX_PLOTS, MIN_PLOTS
+from forestmass.field.survey import MAX_PLOTS
+from forestmass.model.training import MIN_PLOTS
 from forestmass.tables.sources import read_text
 
 

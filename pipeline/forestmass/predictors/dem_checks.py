@@ -66,9 +66,11 @@ def _check_range(raster: Raster, patches: Array, unit: str | None) -> None:
 
 
 def _check_voids(raster: Raster, patches: Array, unit: str | None) -> None:
-    lowest = np.nanmin(patches)
-    if lowest <= 0 and _is_walled_in(raster, patches, lowest):
-        fill = f"{_stored(raster, lowest, unit):g}"
+    levels = [
+        level for level in dict.fromkeys([np.nanmin(patches), 0]) if level <= 0 and (patches == level).any()
+    ]
+    if walled := [level for level in levels if _is_walled_in(raster, patches, level)]:
+        fill = f"{_stored(raster, walled[0], unit):g}"
         raise InputError(
             f"{raster.path}: the DEM drops from high ground straight to {fill}, which looks like fill that "
             f"is not declared as nodata. Set --dem-nodata {fill}, or --dem-nodata nan if these are sea cliffs."

@@ -60,25 +60,44 @@ def check_layer(layer: ExtraLayer, band: BandSample, source_pixels: float) -> No
             f"{path}: its values ({listed}) look like codes of classes, which must not be interpolated or ranked. "
             f"Give it with --class-layer, or set --continuous {layer.name} if they are quantities."
         )
-    if not layer.all_real and (fills := _apart(*band.tally) or _patches_of_fill(layer, band)):
-        named = ",".join(f"{fill:.10g}" for fill in fills)
+    if layer.all_real:
+        return
+    if fills := _apart(*band.tally) or _patches_of_fill(layer, band):
+        named = ",".join(f"{fill:.10g}" if fill.is_integer() else f"{fill:g}" for fill in fills)
         others = values[~np.isin(values, fills)]
         raise InputError(
             f"{path}: {named} looks like fill that is not declared as nodata: the other values run from "
             f"{others[0]:g} to {others[-1]:g}. Set {layer.nodata_flag(named)}, or "
             f"{layer.nodata_flag('none')} if it is a real value."
         )
+    if _is_blended(band):
+        raise InputError(
+            f"{path}: the values along its voids are far beyond all others, as when fill is blended in by "
+            f"resampling. Resample the original with its nodata declared, or set {layer.nodata_flag('none')}."
+        )
+
+
+def _is_blended(band: BandSample) -> bool:
+    """Whether much of the rim of the voids lies far beyond all values further in."""
+    near = rim = grown(~band.valid)
+    for _ in range(4):
+        near = grown(near)
+    inner, edge = band.values[~near], band.values[rim & band.valid]
+    if min(len(inner), len(edge)) < 20:
+        return False
+    low, high = float(inner.min()), float(inner.max())
+    return bool(high > low and ((edge < 2 * low - high) | (edge > 2 * high - low)).mean() > 0.25)
 
 
 def _apart(values: Array, counts: Array) -> list[float]:
-    """The few whole numbers at either end that stand far from all others. Zero is judged by its patches."""
+    """The few repeated values at either end that stand far from all others. Zero is judged by its patches."""
     found: list[float] = []
     for ends, repeats in ((values, counts), (values[::-1], counts[::-1])):
         for size in range(min(4, len(values) - 2), 0, -1):
             group, rest = ends[:size], ends[size:]
             rest = rest[(rest != 0) | (len(rest) < 3)]
             gap, spread = abs(group[-1] - ends[size]), np.ptp(rest[: len(rest) - 1 * (len(rest) > 20)])
-            if (group % 1).any() or 0 in group:
+            if 0 in group or (size > 1 and (group % 1).any()):
                 continue
             if group[0] in USUAL_FILLS and abs(group[0]) > 9:
                 # The tail of a skewed quantity has gaps too, but no value that comes back so often.
@@ -115,6 +134,8 @@ def _is_fill(layer: ExtraLayer, band: BandSample, value: float) -> bool:
     is_solid = (patch & ~grown(band.valid & ~same)).sum() > patch.sum() / 3
     if share < MIN_SHARE or not is_solid or len(others) < 20:
         return False
+    if not -99 < value < 999 and np.quantile(others, 0.25) > 3 * np.ptp(np.quantile(others, [0.25, 0.98])):
+        return True  # far from nearly all, though a blended rim bridges the gap
     nearest, usual, farthest = np.quantile(others, [0.002, 0.25, 0.998])
     if len(rim) and np.median(rim) < 0.7 * usual:
         return False
