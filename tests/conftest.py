@@ -13,6 +13,14 @@ ROOT = Path(__file__).parents[1]
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
+# A test that names another host by mistake meets a closed port on loopback.
+for name, value in {
+    "http": "http://127.0.0.1:9",
+    "https": "http://127.0.0.1:9",
+    "no": "127.0.0.1,localhost",
+}.items():
+    os.environ[f"{name}_proxy"] = os.environ[f"{name.upper()}_PROXY"] = value
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):

@@ -42,11 +42,15 @@ class QualityRule:
     margin_m: float = 0.0
     hazy: tuple[int, int] | None = None
 
+    def codes(self, values: Array) -> Array:
+        """The values as uint16. Exports store quality bands in the type of the other bands."""
+        if values.dtype == np.uint16:
+            return values
+        return np.where((values >= 0) & (values <= 0xFFFF), values, 0).astype(np.uint16)
+
     def reasons(self, values: Array) -> Array:
-        """The reason for each value. Exports store quality bands in the type of the other bands."""
-        if values.dtype != np.uint16:
-            values = np.where((values >= 0) & (values <= 0xFFFF), values, 0).astype(np.uint16)
-        return reason_table(self).take(values, mode="wrap")
+        """The reason for each value."""
+        return reason_table(self).take(self.codes(values), mode="wrap")
 
 
 @cache

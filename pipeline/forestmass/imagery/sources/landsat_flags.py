@@ -6,7 +6,7 @@ from forestmass.errors import InputError
 from forestmass.imagery.periods import dates_in
 from forestmass.imagery.scene import Asset, QualityRule
 from forestmass.imagery.sources.source import Layers, key_of
-from forestmass.imagery.sources.values import patches, stored_at
+from forestmass.imagery.sources.values import patches, stored_in
 from forestmass.notices import warn
 from forestmass.reasons import Reason
 from forestmass_tiles.grid import Array
@@ -96,9 +96,7 @@ def _is_as_delivered(layers: Layers, asset: Asset) -> bool:
 
 def _is_averaged(layers: Layers, label: str, asset: Asset) -> bool:
     grid = asset.raster.grid
-    values = np.unique(
-        np.concatenate([stored_at(asset, grid, window).ravel() for window in patches(grid, size=128)])
-    )
+    values = np.unique(stored_in(asset, grid, patches(grid, size=128)))
     values = values[(values > 1) & (values < 0xFFFF)]
     if (values % 1).any():
         return True
@@ -131,10 +129,7 @@ def _has_green_water(layers: Layers, flags: Asset) -> bool:
         return False
     grid = flags.raster.grid
     codes, reds, nirs = (
-        np.nan_to_num(
-            np.concatenate([stored_at(a, grid, w).ravel() for w in patches(grid, size=128)]).astype(float)
-        )
-        for a in (flags, red, nir)
+        np.nan_to_num(stored_in(a, grid, patches(grid, size=128)).astype(float)) for a in (flags, red, nir)
     )
     water = (codes > 1) & (codes // _WATER % 2 == 1)
     return bool(water.any() and (nirs[water] > 1.6 * reds[water].clip(0.05)).mean() > 0.2)

@@ -25,6 +25,7 @@ from forestmass.imagery.sources.values import (
     scaled,
     settle,
     stated_factors,
+    stored_in,
 )
 from forestmass.notices import assume, warn
 from forestmass.reasons import Reason
@@ -137,8 +138,8 @@ def _classes(layers: Layers) -> Asset | None:
     """The SCL band, unless it is a composite's average of classes."""
     flags = layers.flags("scl")
     if flags and flags.raster.dtype.startswith("float"):
-        windows = patches(flags.raster.grid, size=128)
-        if any((np.nan_to_num(flags.raster.read(window, [flags.band])) % 1).any() for window in windows):
+        grid = flags.raster.grid
+        if (np.nan_to_num(stored_in(flags, grid, patches(grid, size=128))) % 1).any():
             warn("imagery.averaged_flags", scene=layers.name, band="SCL")
             return None
     return flags

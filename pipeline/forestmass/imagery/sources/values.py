@@ -16,6 +16,7 @@ from forestmass.notices import assume
 from forestmass.reasons import MAPPED
 from forestmass_tiles.fill import BRIGHT_FILLS, is_sure_fill
 from forestmass_tiles.grid import Array, Grid, around, overlap
+from forestmass_tiles.raster import Want, fetch_ahead
 
 Factors = tuple[float, float]  # reflectance = value x the first + the second
 Quality = Sequence[tuple[Asset, QualityRule]]
@@ -70,6 +71,26 @@ def stored_at(asset: Asset, grid: Grid, window: Window) -> Array:
     return np.asarray(raster.read(part, [asset.band])[0][rows - part.row_off, cols - part.col_off])
 
 
+def ask_for(assets: Iterable[Asset], grid: Grid, windows: Sequence[Window]) -> None:
+    """Fetch at once what `stored_at` will read of remote files."""
+    fetch_ahead(
+        Want(
+            asset.raster,
+            [asset.band],
+            around(*asset.raster.grid.pixels(*grid.crop(window).outline(), grid.crs)),
+        )
+        for asset in assets
+        if asset.raster.is_remote
+        for window in windows
+    )
+
+
+def stored_in(asset: Asset, grid: Grid, windows: Sequence[Window]) -> Array:
+    """A band's stored values in several windows, as one row."""
+    ask_for([asset], grid, windows)
+    return np.concatenate([stored_at(asset, grid, window).ravel() for window in windows])
+
+
 def clear_values(
     bands: Sequence[Asset], quality: Quality, grid: Grid, windows: Iterable[Window]
 ) -> Iterator[Array]:
@@ -82,6 +103,7 @@ def clear_values(
         if not clear.any():
             yield np.empty((len(bands), 0))
             continue
+        ask_for(bands, grid, [window])
         values = np.array([stored_at(asset, grid, window)[clear] for asset in bands], float)
         fill = is_sure_fill(values) | (values == bands[0].raster.nodata)
         glare = np.isin(values, BRIGHT_FILLS).all(axis=0)
