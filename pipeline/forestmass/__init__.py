@@ -1,4 +1,4 @@
-"""Forest biomass maps and regional totals from Landsat, a DEM and field plots.
+"""Forest biomass maps and regional totals from satellite imagery, a DEM and field plots.
 
 Every command is one of the functions below. Each is imported on first use, so that start-up stays quick.
 """
@@ -29,7 +29,7 @@ if TYPE_CHECKING:  # for editors
     from forestmass.errors import InputError as InputError
     from forestmass.network.regressor import BPRegressor as BPRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _PUBLIC = {
     "InputError": "errors",

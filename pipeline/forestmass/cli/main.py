@@ -23,7 +23,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Forest biomass maps and regional totals from Landsat, a DEM and field plots."""
+    """Forest biomass maps and regional totals from satellite imagery, a DEM and field plots."""
 
 
 def make_app(typed: str) -> typer.Typer:
