@@ -192,3 +192,10 @@ def test_without_imagery_texture_is_of_the_layers(raster):
     stack = Stack(file.grid, {}, None, (ExtraLayer(Mosaic((file,)), ("hv",), "hv"),), ("texture",), True)
     assert stack.usual() == ["hv", "hv_mean3", "hv_sd3", "hv_mean7", "hv_sd7"]
     assert_allclose(read(stack, stack.usual()[1:], 7)[0], textures(radar.astype(float)), rtol=1e-6)
+
+
+def test_a_layers_own_name_is_not_taken_for_a_texture(raster):
+    files = {name: raster(np.full(SHAPE, value, "float32")) for name, value in (("chm_mean3", 7), ("chm", 2))}
+    layers = tuple(ExtraLayer(Mosaic((file,)), (name,), name) for name, file in files.items())
+    stack = Stack(files["chm"].grid, {}, None, layers, (), True)
+    assert read(stack, ["chm_mean3", "chm_mean7"])[0][:, 0, 0].tolist() == [7, 2]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from isal import isal_zlib
 
-from forestmass_tiles.compiled import F32, kernel
+from forestmass_tiles.compiled import F32, Number, kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.resample import block_mean
 
@@ -80,7 +80,7 @@ def _float_predictor(bits: Array, line: Array, out: Array) -> None:
 
 
 @kernel
-def _moments(pixels: Array, nodata: float, columns: Array, out: Array) -> None:
+def _moments(pixels: Array, nodata: Number, columns: Array, out: Array) -> None:
     count, total, squares, least, most = columns[0], columns[1], columns[2], columns[3], columns[4]
     for band in range(len(pixels)):
         for col in range(len(count)):

@@ -55,7 +55,7 @@ def elementwise(function: Callable[..., Number]) -> Callable[..., None]:
         for at in range(len(out)):
             out[at] = function(first[at], second[at], third[at])
 
-    loop: Callable[..., None] = of_two if function.__code__.co_argcount == 2 else of_three  # type: ignore[assignment]
+    loop: Callable[..., None] = of_two if function.__code__.co_argcount == 2 else of_three
     loop.__name__ = loop.__qualname__ = f"each_{function.__name__}"
     return kernel(loop)
 

@@ -4,7 +4,6 @@ Numba's own cache misses a change in a function of another file, and cannot be s
 at once. Here each kernel's file is named by a digest of all the code and constants that went into it.
 """
 
-import getpass
 import hashlib
 import logging
 import os
@@ -23,18 +22,24 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
 from numba.extending import register_jitable
 from platformdirs import user_cache_path
 
 Function = Callable[..., Any]
 log = logging.getLogger(__name__)
 # Of fast-math, only fused multiply-add. With no reference counts, a slice of an array costs nothing.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
 
 def dispatcher(function: Function, formulas: Collection[Function]) -> Any:
     """The function, to be loaded or compiled for each type of arguments that it meets."""
-    compiled: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled._cache = _Cache(list(_ingredients(function, formulas)), formulas)
     return compiled
 
@@ -76,7 +81,7 @@ class _Cache(NullCache):
         with suppress(OSError):
             stored = self._path(sig, target_context).read_bytes()
             if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-                return CompileResult._rebuild(target_context, *pickle.loads(stored[32:]))
+                return CompileResult._rebuild(target_context, *pickle.loads(stored[32:]))  # type: ignore[no-untyped-call]
         _announce()
         for function in self.called:
             _register(function)
@@ -84,7 +89,8 @@ class _Cache(NullCache):
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         with suppress(OSError):
-            path, body = self._path(sig, cres.target_context), numba.core.serialize.dumps(cres._reduce())
+            path = self._path(sig, cres.target_context)
+            body = dumps(cres._reduce())  # type: ignore[no-untyped-call]
             partial = path.with_name(uuid4().hex)
             partial.write_bytes(hashlib.sha256(body).digest() + body)
             partial.replace(path)
@@ -97,7 +103,7 @@ def _announce() -> None:
 
 @cache
 def _register(function: Function) -> None:
-    register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 @cache
@@ -106,7 +112,7 @@ def cache_folder() -> Path:
     uid = os.getuid() if hasattr(os, "getuid") else None
     roots = [user_cache_path(), Path(tempfile.gettempdir())]
     for root in [*map(Path, filter(None, [os.environ.get("NUMBA_CACHE_DIR")])), *roots]:
-        folder = root / f"forestmass-kernels-{getpass.getuser() if uid is None else uid}"
+        folder = root / f"forestmass-kernels-{uid or 0}"
         with suppress(OSError):
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if uid in (None, folder.lstat().st_uid) and os.access(folder, os.W_OK):  # code is run from it

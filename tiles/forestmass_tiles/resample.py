@@ -169,7 +169,7 @@ def block_mean(values: Array, across: int, down: int, nodata: float = np.nan) ->
 
 @kernel
 def _block_mean(
-    values: Array, across: int, down: int, nodata: float, sums: Array, counts: Array, out: Array
+    values: Array, across: int, down: int, nodata: Number, sums: Array, counts: Array, out: Array
 ) -> None:
     for band in range(len(out)):
         for row in range(out.shape[1]):

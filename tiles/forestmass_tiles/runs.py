@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forestmass_tiles.compiled import F32, kernel
+from forestmass_tiles.compiled import F32, Number, kernel
 from forestmass_tiles.grid import Array
 
 
@@ -59,7 +59,7 @@ class Selection:
 
 
 @kernel
-def _take(flat: Array, edges: Array, scale: float, offset: float, out: Array) -> None:
+def _take(flat: Array, edges: Array, scale: Number, offset: Number, out: Array) -> None:
     done = 0
     for run in range(len(edges) // 2):
         source, target = flat[edges[2 * run] : edges[2 * run + 1]], out[done:]

@@ -62,7 +62,7 @@ def scs_c(lit: Number, level: Number, c: Number) -> tuple[Number, Number]:
 
 
 @kernel
-def _correct(lit: Array, level: Array, c: float, band: Array, reason: Array) -> None:
+def _correct(lit: Array, level: Array, c: Number, band: Array, reason: Array) -> None:
     for at in range(len(band)):
         gain, failed = scs_c(lit[at], level[at], c)
         band[at] *= gain
@@ -120,6 +120,6 @@ def _fit(shadings: list[tuple[float, ...]]) -> tuple[float | None, ...]:
     sums = np.sum(shadings, axis=0).reshape(2, -1)
     count, lit, lit_squared = sums[0, 0], sums[0, 1], sums[1, 1]
     if count < MIN_PIXELS or lit_squared / count - (lit / count) ** 2 < 1e-6:
-        return (None,) * (sums.shape[1] - 2)
+        return (None,) * len(sums[0, 2:])
     intercepts, slopes = np.linalg.solve(sums[:, :2], sums[:, 2:])
     return tuple(float(a / b) if b > 0 else None for a, b in zip(intercepts, slopes, strict=True))

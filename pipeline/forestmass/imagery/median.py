@@ -6,7 +6,7 @@ import numpy as np
 
 from forestmass.imagery.quality import HAZY
 from forestmass.reasons import MAPPED, Reason
-from forestmass_tiles.compiled import F32, kernel
+from forestmass_tiles.compiled import F32, Number, kernel
 from forestmass_tiles.grid import Array
 
 _LANES = 512  # pixels sorted side by side
@@ -92,7 +92,7 @@ def _median(
     reasons: Array,
     best: Array,
     views: Array,
-    last: float,
+    last: Number,
     pairs: Array,
     lanes: Array,
     out: Array,
@@ -115,7 +115,7 @@ def _median(
                 for at in range(size):
                     a, b = first[at], second[at]
                     first[at], second[at] = a if a < b else b, b if a < b else a
-            for rank in range(min(most // 2 + 1, count)):
+            for rank in range(min(int(most) // 2 + 1, count)):
                 lane, twice = lanes[rank], np.uint16(2 * rank)
                 for at in range(size):
                     value, below, above = lane[at], lower[at], upper[at]

@@ -47,10 +47,8 @@ def _reasons(asset: Asset, rule: QualityRule, asked: Array | None, window: Windo
     margin = _margin(rule, source)
     wider = padded(window, margin) if margin else window
     values = asset.raster.read(wider, [asset.band], wanted=None if margin else asked)
-    if values.dtype not in (np.uint8, np.uint16):  # exports store it in the type of the other bands
-        values = np.where((values >= 0) & (values <= 0xFFFF), values, 0)
     reason = np.empty(values.shape, np.uint8)
-    _look_up(_table(rule), values.astype(np.uint16, copy=False).ravel(), reason.ravel())
+    _look_up(_table(rule), rule.codes(values).ravel(), reason.ravel())
     if (part := overlap(wider, source.window)) != wider:
         inner, reason = reason, np.full_like(reason, Reason.NO_SCENE)
         if part:

@@ -220,7 +220,7 @@ def reflectance(count: Number, scale: Number, offset: Number) -> Number:
 
 
 @kernel
-def _clear_reflectance(counts: Array, scale: float, offset: float, reason: Array, out: Array) -> None:
+def _clear_reflectance(counts: Array, scale: Number, offset: Number, reason: Array, out: Array) -> None:
     for at in range(len(out)):
         value = reflectance(counts[at], scale, offset)
         out[at] = value if reason[at] <= HAZY else F32(np.nan)
@@ -257,7 +257,7 @@ def looks_like_cloud(blue: Number, red: Number, nir: Number, bright: Number) -> 
 
 
 @kernel
-def _mark_bright(counts: Array, scale: Array, offset: Array, bright: float, reason: Array) -> None:
+def _mark_bright(counts: Array, scale: Array, offset: Array, bright: Number, reason: Array) -> None:
     blue, red, nir = counts[0], counts[2], counts[3]
     scales, offsets = (scale[0], scale[2], scale[3]), (offset[0], offset[2], offset[3])
     for at in range(len(reason)):
@@ -278,7 +278,7 @@ def _prevailing(fine: Array, across: int, down: int, votes: Array, out: Array) -
             block, why = fine[row * down : (row + 1) * down, col * across : (col + 1) * across], 255
             for inner in range(down):
                 for at in range(across):
-                    found = np.int64(block[inner, at])
+                    found = int(block[inner, at])
                     votes[found] += 1
                     if found > HAZY and (
                         votes[found] > votes[why] or (votes[found] == votes[why] and found < why)

@@ -8,7 +8,7 @@ import numpy as np
 
 from forestmass.model.stored import Model
 from forestmass_tiles.blocks import RasterSpec
-from forestmass_tiles.compiled import F32, kernel
+from forestmass_tiles.compiled import F32, Number, kernel
 from forestmass_tiles.grid import Array
 
 
@@ -95,6 +95,6 @@ class ModelSurface:
 
 
 @kernel
-def _round(values: Array, step: float) -> None:
+def _round(values: Array, step: Number) -> None:
     for at in range(len(values)):
         values[at] = np.rint(values[at] / step) * step

@@ -227,7 +227,7 @@ def _gaps(planes: Array, why: Reason, footprint: Array | None) -> Array | None:
     """`why` where any plane is NaN, but NO_SCENE where all of `footprint` is."""
     if not np.isnan(planes.min()):
         return None
-    reason: Array = np.isnan(planes).any(axis=0) * np.uint8(why)
+    reason = np.asarray(np.isnan(planes).any(axis=0) * np.uint8(why))
     if footprint is not None:
         reason[np.isnan(footprint).all(axis=0)] = Reason.NO_SCENE
     return reason

@@ -82,10 +82,17 @@ class Stack:
         terrain = [TerrainSource(self.dem, not (sources or layers))] if self.dem else []
         return [*sources, *terrain, *layers] if sources else [*layers[:1], *terrain, *layers[1:]]
 
+    @cached_property
+    def _givers(self) -> dict[str, Source]:
+        """The source of each feature. A layer keeps its own name, whatever else that could mean."""
+        givers = {name: source for source in self.sources for name in source.names}
+        layers = [source for source in self.sources if isinstance(source, LayerSource)]
+        return givers | {name: source for source in layers for name in source.layer.names}
+
     @property
     def available(self) -> list[str]:
         """Every feature that these inputs can give."""
-        return [name for source in self.sources for name in source.names]
+        return list(self._givers)
 
     def usual(self) -> list[str]:
         """The study's fourteen as far as the inputs go, then the extras and the layers."""
@@ -147,7 +154,9 @@ class Stack:
         if not asked.any():
             return Pixels(reason, Selection.of(wanted), np.empty((len(names), 0), np.float32))
         scope = Scope(self.grid, Request(window, wanted, asked), self.dem)
-        shares = [(source, [name for name in names if name in source.names]) for source in self.sources]
+        shares = [
+            (source, [name for name in names if self._givers[name] is source]) for source in self.sources
+        ]
         seasons = [share for share in shares if isinstance(share[0], SeasonSource)]
         rest, seasons = shares[len(seasons) :], [share for share in seasons if share[1]] or seasons
         if self.is_remote:
@@ -180,13 +189,11 @@ def _rows(
     rows = np.empty((len(names), selected.count), np.float32)
     if rows.size:
         by_name = dict(zip(names, rows, strict=True))
-        left = dict(by_name)
         for own, reading in zip(shares, readings, strict=True):
-            if mine := {name: left.pop(name) for name in own if name in left}:
-                reading.fill(mine, selected)
-        assert not left, f"no source gives {list(left)}"
+            if own:
+                reading.fill({name: by_name[name] for name in own}, selected)
         for row, name in zip(rows, names, strict=True) if len(set(names)) < len(names) else ():
-            row[:] = by_name[name]
+            row[:] = by_name[name]  # a name that is asked for twice
     return rows
 
 

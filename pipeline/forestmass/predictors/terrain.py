@@ -86,7 +86,7 @@ def _one_sided(behind: Number, centre: Number, ahead: Number) -> Number:
 
 
 @kernel
-def _gradients(bordered: Array, width: float, height: float, east: Array, north: Array) -> None:
+def _gradients(bordered: Array, width: Number, height: Number, east: Array, north: Array) -> None:
     for row in range(len(east)):
         top, middle, low = bordered[row], bordered[row + 1], bordered[row + 2]
         across, up, gaps = east[row], north[row], False
