@@ -47,7 +47,8 @@ def main():
     if zones:
         print(f"{ZONES_RATIO}, on average: {np.mean(zones):.3f}")
         missed += [f"{ZONES_RATIO} is over {MOST_ON_AVERAGE}"] if np.mean(zones) > MOST_ON_AVERAGE else []
-    print(*(f"MISSED {miss}" for miss in missed), sep="\n")
+    for miss in missed:
+        print("MISSED", miss)
     return 1 if missed or not chosen else 0
 
 
