@@ -12,6 +12,7 @@ from forestmass_tiles.resample import block_mean
 
 MAX_BLOCK = 512
 FIRST_OVERVIEW = 4  # a level at 2 would add a quarter to the time and the size, and no viewer needs it
+_STRIP_BYTES = 1 << 20  # of a block at a time, so that many bands too stay in the cache
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,16 @@ class RasterSpec:
         pixels = self.fitted(array, size, size)
         if self.dtype != "float32":
             return isal_zlib.compress(np.ascontiguousarray(pixels.transpose(1, 2, 0)).data, 1)
-        line = np.empty(size * len(pixels), np.uint32)
-        steps = np.empty((size, 4, len(line)), np.uint8)
-        _float_predictor(np.ascontiguousarray(pixels, F32).view(np.uint32), line, steps)
-        return isal_zlib.compress(steps.data, 1)
+        bits, line = (
+            np.ascontiguousarray(pixels, F32).view(np.uint32),
+            np.empty(size * len(pixels), np.uint32),
+        )
+        steps = np.empty((min(size, max(_STRIP_BYTES // line.nbytes, 1)), 4, len(line)), np.uint8)
+        stream, parts = isal_zlib.compressobj(1), []
+        for top in range(0, size, len(steps)):
+            _float_predictor(bits, top, line, strip := steps[: size - top])
+            parts.append(stream.compress(strip.data))
+        return b"".join([*parts, stream.flush()])
 
     def moments(self, array: Array) -> Array:
         """Per band: count, sum, sum of squares, minimum and maximum of the valid pixels."""
@@ -61,12 +68,12 @@ class RasterSpec:
 
 
 @kernel
-def _float_predictor(bits: Array, line: Array, out: Array) -> None:
+def _float_predictor(bits: Array, top: int, line: Array, out: Array) -> None:
     """TIFF's predictor 3: a row's bytes in four planes, high first, each less that of the pixel before."""
     bands = len(bits)
     for row in range(len(out)):
         for band in range(bands):
-            values = bits[band, row]
+            values = bits[band, top + row]
             for col in range(len(values)):
                 line[np.uintp(col * bands + band)] = values[col]
         for plane in range(4):
