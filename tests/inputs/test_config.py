@@ -102,11 +102,11 @@ def test_flags_win(load):
     [
         ("imagry = 'a'", "imagry: there is no such setting. Did you mean imagery?"),
         ("[inputs]\ndem = 'a'", "Keys need no [section]"),
-        ("design = 'randm'", "'purposive', 'random', 'systematic' or 'stratified'"),
+        ("design = 'randm'", "'purposive', 'random', 'systematic', 'stratified' or 'balanced'"),
         ("workers = 0", "workers: 0 is out of range. Give 1 to 1024"),
         ('dem = "data\\new.tif"', "was read as an escape. Use single quotes"),
         ("dem = ‘a.tif’", "straight single quotes"),
-        ("trees = 't.csv'", "--trees needs --equation too"),
+        ("equation = 'e.csv'", "--equation needs --trees too"),
     ],
 )
 def test_bad_configs(load, text, message):

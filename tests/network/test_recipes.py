@@ -13,10 +13,11 @@ from benchmarks.accuracy import compare
 from forestmass.errors import InputError
 from forestmass.network import ridge
 from forestmass.network.accuracy import score
-from forestmass.network.ensemble import BLOCK, Ensemble
+from forestmass.network.ensemble import Ensemble
 from forestmass.network.recipes import RECIPES, fit_paper, fit_robust
 from forestmass.network.trainers import train_network
 from forestmass.network.validation import baselines, permutation_importance
+from forestmass_tiles.products import BATCH
 
 
 def plots(count, seed=0, noise=5.0):
@@ -99,7 +100,7 @@ def test_unusable_arrays_are_refused(x, y, groups, message):
         fit_robust(x, y, groups=groups and list(groups))
 
 
-@pytest.mark.parametrize("count", [0, 1, BLOCK, 2 * BLOCK + 5])
+@pytest.mark.parametrize("count", [0, 1, BATCH, 2 * BATCH + 5])
 def test_the_maps_path_equals_the_plain_one(fit, count):
     rows = plots(count, seed=2)[0].T.astype(np.float32)
     assert fit.network.predict_rows(rows) == pytest.approx(fit.network.predict(rows.T).T, abs=0.005)
@@ -128,7 +129,7 @@ def test_wild_pixels_give_finite_values_that_are_never_negative(recipe):
 
 
 def test_threads_can_share_a_model(fit):
-    tiles = [plots(3 * BLOCK, seed)[0].T.astype(np.float32) for seed in range(8)]
+    tiles = [plots(3 * BATCH, seed)[0].T.astype(np.float32) for seed in range(8)]
     with ThreadPoolExecutor(4) as pool:
         assert np.array_equal(
             list(pool.map(fit.network.predict_rows, tiles)), list(map(fit.network.predict_rows, tiles))

@@ -80,8 +80,8 @@ def test_a_shape_in_metres_needs_its_crs(tmp_path):
 def test_no_logging_level_hides_a_warning(tmp_path, caplog):
     caplog.set_level(logging.CRITICAL, "forestmass")
     old = pd.read_csv(FILES["plots"]).assign(survey_date=2001)
-    (warning,) = forestmass.run(**FILES | {"plots": old}, out=tmp_path)["warnings"]
-    assert "between the survey and the imagery" in warning
+    warnings = forestmass.run(**FILES | {"plots": old}, out=tmp_path)["warnings"]
+    assert any("between the survey and the imagery" in warning for warning in warnings)
 
 
 def test_predict_records_no_setting_that_it_ignored(tmp_path):

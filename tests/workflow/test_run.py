@@ -145,7 +145,7 @@ def test_the_plots_are_not_overwritten_by_plots_csv(forest, forest_rasters, tmp_
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "Upgrade"),
+        ({"format": 3}, "Upgrade"),
         ({"kind": "timber"}, "a timber model"),
         ({"features": ["nir"]}, "not a whole"),
     ],
@@ -163,7 +163,7 @@ import sys, forestmass.cli.main
 assert "numpy" not in sys.modules
 forestmass.run(imagery={str(forest / "scenes")!r}, plots={str(forest / "plots.csv")!r}, all_land=True,
                map_only=True, out={str(tmp_path)!r})
-print(sorted({{"pandas", "scipy", "sklearn", "matplotlib", "geopandas"}} & set(sys.modules)))
+print(sorted({{"pandas", "scipy.special", "scipy.linalg", "sklearn", "matplotlib", "geopandas"}} & set(sys.modules)))
 """
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

@@ -128,6 +128,7 @@ class GdalPixels:
             "GDAL_HTTP_CONNECTTIMEOUT": max(round(web.TIMEOUT_S), 1),
             "GDAL_HTTP_LOW_SPEED_TIME": max(round(web.TIMEOUT_S), 1),
             "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+            "GDAL_HTTP_MULTIRANGE": "SERIAL",  # of several at once, one that fails gives blank pixels and no error
             "GDAL_NUM_THREADS": 1,  # GDAL's own threads would not have these settings
             "CPL_VSIL_CURL_NON_CACHED": public(
                 self._signed()

@@ -1,5 +1,6 @@
 """From features and measured values to a model, with its held-out accuracy."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +35,14 @@ def model_features(names: Sequence[str], recipe: str) -> list[str]:
 def in_fixed_order(names: Sequence[str]) -> list[str]:
     """Features in an order of our own, so that moving a column or a file does not change the seeded fit."""
     usual = {name: place for place, name in enumerate(STANDARD)}
-    return sorted(names, key=lambda name: (usual.get(units.key(name), len(usual)), units.key(name), name))
+
+    def place(name: str) -> tuple[int, str, str]:
+        numbered = re.sub(
+            r"\d+", lambda digits: digits[0].zfill(12), units.key(name)
+        )  # band 2 before band 10
+        return usual.get(units.key(name), len(usual)), numbered, name
+
+    return sorted(names, key=place)
 
 
 @dataclass(frozen=True)
