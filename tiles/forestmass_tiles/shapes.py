@@ -98,7 +98,8 @@ class Shapes:
         col, row, _, height = window.flatten()
         above, below = edges[1::2] <= row, edges[1::2] >= row + height
         keep = np.flatnonzero(~((above[0] & above[1]) | (below[0] & below[1])))
-        return edges[:, keep] - np.array([[col], [row], [col], [row]])
+        moved: Array = edges[:, keep] - np.array([[col], [row], [col], [row]])
+        return moved
 
     def inside(self, window: Window, polygons: Array | None = None) -> Array:
         """Whether each pixel's centre lies in any of the polygons."""

@@ -149,7 +149,9 @@ def _store(root: str, access: Access | None, timeout_s: float) -> "HTTPStore | S
         settings["request_payer"] = True
     else:
         raise Denied(root, "the requester pays for it. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
-    return S3Store.from_url(root, **settings | ({"region": access.region} if access.region else {}))
+    if access.region:
+        settings["region"] = access.region
+    return S3Store.from_url(root, **settings)
 
 
 def _locate(url: str, access: Access | None) -> tuple["HTTPStore | S3Store", str]:

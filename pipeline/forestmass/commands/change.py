@@ -26,9 +26,8 @@ def change(options: ChangeOptions) -> Summary:
         visits = sample_visits(*open_dates(options, work.scratch), options)
         site, fitted = visits.plots.site, fit_dates(visits, options, full_diagnostics=not options.map_only)
         ahead.begin_report(fitted.model)
-        mapped = make_map(
-            work, site, difference_job(site, fitted, visits.observed, map_only=options.map_only), options
-        )
+        job = difference_job(site, fitted, visits.observed, options.confidence, map_only=options.map_only)
+        mapped = make_map(work, site, job, options)
         found, trees = None, visits.plots.features.survey.trees
         if not options.map_only:
             found = estimate_change(

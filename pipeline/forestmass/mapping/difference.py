@@ -68,7 +68,9 @@ def _compare(before: Array, after: Array, base: float, growth: float, outputs: A
         classes[at] = GAIN * gained + LOSS * lost
 
 
-def difference_job(site: Site, fitted: FittedDates, observed: Array, *, map_only: bool) -> MapJob:
+def difference_job(
+    site: Site, fitted: FittedDates, observed: Array, level: float, *, map_only: bool
+) -> MapJob:
     """The job of mapping a model at the site's two dates. `observed` is (plot, date)."""
     model = fitted.model
     assert model.calibration
@@ -77,18 +79,22 @@ def difference_job(site: Site, fitted: FittedDates, observed: Array, *, map_only
     rows = tuple(tuple(map(features.index, names)) for names in dated)
     without_bounds = replace(model, training={}, calibration=replace(model.calibration, pixels=None))
     surface = DifferenceSurface(
-        ModelSurface(without_bounds, not map_only), features, rows, _error(fitted, observed)
+        ModelSurface(without_bounds, not map_only), features, rows, _error(fitted, observed, level)
     )
     return MapJob(site.stack, site.ground, surface, not map_only)
 
 
-def _error(fitted: FittedDates, observed: Array) -> PixelInterval:
+def _error(fitted: FittedDates, observed: Array, level: float) -> PixelInterval:
     """From the plots that were measured twice. With few of those, the two dates' errors count as independent."""
     model, missed = fitted.model, np.diff(observed - fitted.held_out)[:, 0]
     assert model.calibration
     if (paired := np.isfinite(missed)).sum() >= MIN_PAIRS:
-        return PixelInterval.fit(fitted.held_out[paired].max(axis=1), missed[paired], model.network.floor)
+        return PixelInterval.fit(
+            fitted.held_out[paired].max(axis=1), missed[paired], model.network.floor, level
+        )
     if pixels := model.calibration.pixels:
-        return PixelInterval(2**0.5 * pixels.base, 2**0.5 * pixels.growth, None)
+        return PixelInterval(2**0.5 * pixels.base, 2**0.5 * pixels.growth, None, pixels.level)
     accuracy = model.training["accuracy"]
-    return PixelInterval(float(Figure(0, 2 * accuracy["rmse"] ** 2, accuracy["n"]).bounds()[1]), 0.0, None)
+    return PixelInterval(
+        float(Figure(0, 2 * accuracy["rmse"] ** 2, accuracy["n"]).bounds(level)[1]), 0.0, None, level
+    )

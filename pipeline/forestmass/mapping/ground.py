@@ -47,10 +47,10 @@ class Mask:
                 forest |= (low <= values) & (values <= high)
             forest &= found.known
             return forest
-        forest = found.known & (values != 0)
-        if (forest & (values != values.flat[forest.argmax()])).any():
-            self.refuse_several(values[forest])
-        return forest
+        marked: Array = found.known & (values != 0)
+        if (marked & (values != values.flat[marked.argmax()])).any():
+            self.refuse_several(values[marked])
+        return marked
 
     def refuse_several(self, present: Array) -> None:
         """A land-cover map must not pass for a map of forest."""

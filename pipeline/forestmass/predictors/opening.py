@@ -78,8 +78,9 @@ def _layer(text: str, earlier: list[ExtraLayer], opener: Opener, *, of_classes: 
     first = mosaic.rasters[0]
     if stem or of_classes:
         first = replace(first, names=("",) * len(first.names))
-    if not stem and (stem := Path(address.removeprefix("stac:").partition("?")[0]).stem) in ours:
-        stem += "_layer"
+    if not stem:
+        stem = Path(address.removeprefix("stac:").partition("?")[0]).stem
+        stem += "_layer" if stem in ours else ""
     stem = stem.replace("=", "_")  # that sign marks a class
     names = tuple(name.replace("=", "_") for name in band_names(first, stem, taken))
     if clash := set(names) & set(taken):
