@@ -44,7 +44,10 @@ def build(folder, dates):
         qa = np.where(weather < np.quantile(weather, share), landscape.QA_CLOUD, landscape.QA_CLEAR)
         qa = np.where(inside, qa, landscape.QA_FILL).astype("uint16")
         name = landscape.SCENE.replace("20150216", f"{day:%Y%m%d}")
-        scene = landscape.write_scene(folder / "scenes", rng, closure, qa, scene=name, zlevel=1)
+        cloud = rng.uniform(0.595, 0.605, qa.shape).astype(
+            "float32"
+        )  # an even cloud would compress to nothing
+        scene = landscape.write_scene(folder / "scenes", rng, closure, qa, scene=name, cloud=cloud, zlevel=1)
         (scene / f"{name}_QA_RADSAT.TIF").unlink()  # the peer does not read it
         items.append(_item(name, day, box, landscape.ORIGIN))
     (folder / "items.json").write_text(json.dumps({"type": "FeatureCollection", "features": items}), "ascii")

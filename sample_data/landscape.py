@@ -128,14 +128,15 @@ def write_scene(
     crs: str = CRS,
     sun: tuple[float, float] = (46.0, 140.0),
     light: Image | float = 1.0,
+    cloud: Image | float = 0.6,
     **options: object,
 ) -> Path:
-    """One product's folder. `light` scales the reflectance, as slopes and shadows do."""
+    """One product's folder. `light` scales the reflectance, as slopes and shadows do; `cloud` is that of cloud."""
     folder = folder / scene
     for band, bare, closed in zip(range(2, 8), BARE, FOREST, strict=True):
         reflectance = (bare + (closed - bare) * closure) * light
         reflectance *= 1 + 0.07 * rng.standard_normal(closure.shape, "float32")
-        counts = ((np.where(qa == QA_CLOUD, 0.6, reflectance) + 0.2) / 2.75e-5).round().astype("uint16")
+        counts = ((np.where(qa == QA_CLOUD, cloud, reflectance) + 0.2) / 2.75e-5).round().astype("uint16")
         counts[qa == QA_FILL] = 0
         write(folder / f"{scene}_SR_B{band}.TIF", counts, transform, crs, 0, **options)
     write(folder / f"{scene}_QA_PIXEL.TIF", qa, transform, crs, 1, **options)
