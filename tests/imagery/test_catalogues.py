@@ -125,6 +125,15 @@ def test_a_file_of_items_gives_the_total_of_the_disk(season, total, tmp_path, fa
     assert found["map_total"] == pytest.approx(total, rel=1e-6)
 
 
+def test_a_mask_of_items_is_their_rasters_and_not_their_outlines(season, total, tmp_path):
+    folder, items, options = season
+    mask = made.write_items(folder / "cover.json", [item for item in items if item["id"] == "cover2020"])
+    found = forestmass.run(
+        imagery=folder / "scenes", out=tmp_path, **local(folder) | {"mask": mask}, **options
+    )
+    assert found["map_total"] == pytest.approx(total, rel=1e-6)
+
+
 def test_a_search_gives_that_total_and_a_file_that_repeats_it(season, api, total, tmp_path, monkeypatch):
     """The server stands in for Planetary Computer, with tokens that expire during the run."""
     url, web = api

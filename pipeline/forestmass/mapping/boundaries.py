@@ -7,6 +7,7 @@ from typing import Any
 from forestmass.errors import Problems
 from forestmass.field.region import Region
 from forestmass.field.vectors import Polygons, is_vector, read_polygons
+from forestmass.imagery.sources.catalogues import PREFIX, lists_items
 from forestmass.imagery.sources.opener import Opener
 from forestmass.options.estimate import DesignOptions
 from forestmass.options.ground import MaskOptions, ZoneOptions
@@ -40,9 +41,7 @@ def open_boundaries(options: MaskOptions, opener: Opener, problems: Problems) ->
 
     def opened(address: str | None, crs: str | None, crs_flag: str, field: str | None) -> Any:
         with problems.gather():
-            if address and (
-                is_remote(address) or address.startswith("stac:") or not is_vector(Path(address))
-            ):
+            if address and _names_rasters(address):
                 return opener.single_band([address])
             if address:
                 return read_polygons(
@@ -58,3 +57,10 @@ def open_boundaries(options: MaskOptions, opener: Opener, problems: Problems) ->
         strata = opened(options.strata, options.strata_crs, "--strata-crs", options.stratum_field)
     files = tuple(MaskFile(address, source, options) for address, source in masks.items() if source)
     return Boundaries(opener.region, files, zones, strata)
+
+
+def _names_rasters(address: str) -> bool:
+    """A file of STAC Items is GeoJSON too, but its polygons are only the outlines of its rasters."""
+    if is_remote(address) or address.startswith(PREFIX) or not is_vector(path := Path(address)):
+        return True
+    return lists_items(address) and path.is_file() and b'"stac_version"' in path.read_bytes()
