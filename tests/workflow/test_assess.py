@@ -129,3 +129,15 @@ def test_gaps_that_no_plot_lies_in_are_not_counted_as_forest(tmp_path):
 def test_refusals(tmp_path, values, unit, message):
     with pytest.raises(forestmass.InputError, match=message):
         forestmass.assess(write(tmp_path / "m.tif", values, unit=unit), **SITE, out=tmp_path / "o")
+
+
+def test_a_map_is_not_checked_against_the_plots_that_made_it(tmp_path):
+    forestmass.run(
+        imagery=SAMPLE / "scenes", **SITE | {"plots": PLOTS[:25]}, map_only=True, out=tmp_path / "ours"
+    )
+    with pytest.raises(forestmass.InputError, match="25 of these plots trained this map"):
+        forestmass.assess(tmp_path / "ours/biomass.tif", **SITE, out=tmp_path / "out")
+    found = forestmass.assess(
+        tmp_path / "ours/biomass.tif", **SITE | {"plots": PLOTS[25:]}, out=tmp_path / "out"
+    )
+    assert found["estimate"]["low"] < TRUE_TOTAL < found["estimate"]["high"]

@@ -100,6 +100,17 @@ def test_two_rows_a_plot_give_what_two_columns_give(tmp_path):
         assert long["change"][key] == pytest.approx(wide["change"][key], rel=1e-6)
 
 
+def test_felled_plots_left_blank_are_refused_and_plots_missed_by_chance_are_not(tmp_path):
+    felled = PLOTS.biomass_2020 < 0.3 * PLOTS.biomass_2015
+    plots = PLOTS.assign(biomass_2020=PLOTS.biomass_2020.mask(felled))
+    with pytest.raises(forestmass.InputError, match=r"no value at the later date.*P0000.*Enter 0"):
+        forestmass.change(CONFIG, plots=plots, out=tmp_path)
+    assert forestmass.change(CONFIG, plots=plots, skip_unvisited=True, out=tmp_path)["visits"]["once"] == 8
+    plots = PLOTS.assign(biomass_2020=PLOTS.biomass_2020.mask(PLOTS.index % 5 == 1))
+    change = forestmass.change(CONFIG, plots=plots, out=tmp_path)["change"]
+    assert change["low"] < TRUTH["change_t"] < change["high"]
+
+
 def test_plots_of_one_date_give_maps_and_no_total(tmp_path):
     summary = forestmass.change(**QUICK, plots=SAMPLE / "plots.csv", out=tmp_path, language="zh")
     assert (summary["change"], summary["after"]) == (None, None)

@@ -6,7 +6,7 @@ from forestmass.estimate.change import estimate_change
 from forestmass.mapping.difference import difference_job
 from forestmass.mapping.estimation import model_quantity
 from forestmass.mapping.maps import make_map, workspace
-from forestmass.mapping.two_dates import fit_dates, open_dates, sample_visits
+from forestmass.mapping.two_dates import check_blank_visits, fit_dates, open_dates, sample_visits
 from forestmass.options.commands import ChangeOptions
 from forestmass.options.entry import command
 from forestmass.report.change import CHANGE_FILES, publish_change
@@ -25,6 +25,8 @@ def change(options: ChangeOptions) -> Summary:
     with workspace(options, CHANGE_FILES) as work, head_start(options) as ahead:
         visits = sample_visits(*open_dates(options, work.scratch), options)
         site, fitted = visits.plots.site, fit_dates(visits, options, full_diagnostics=not options.map_only)
+        if not options.skip_unvisited:
+            check_blank_visits(visits, fitted.held_out)
         ahead.begin_report(fitted.model)
         job = difference_job(site, fitted, visits.observed, options.confidence, map_only=options.map_only)
         mapped = make_map(work, site, job, options)

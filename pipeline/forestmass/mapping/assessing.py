@@ -1,6 +1,7 @@
 """A ready-made map at the plots, and the ground that it stands for."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -23,9 +24,11 @@ from forestmass.notices import assume
 from forestmass.options.commands import AssessOptions, SiteOptions
 from forestmass.predictors.opening import PredictorFiles
 from forestmass.reasons import Reason
+from forestmass.tables.table import read_table
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array
 
+_OUR_MAPS = ("biomass.tif", "before.tif", "after.tif")
 UNLIKELY = 0.01  # a chance under this is taken for no chance
 
 
@@ -78,7 +81,25 @@ def open_assessed(options: AssessOptions) -> tuple[Site, Survey]:
         check_site(site, problems, survey)
     problems.raise_any()
     assert survey
+    for address in options.map:
+        _refuse_own_plots(Path(address), survey)
     return site, survey
+
+
+def _refuse_own_plots(path: Path, survey: Survey) -> None:
+    """Beside a map of ours lie the plots that made it. Against those it would seem better than it is."""
+    if path.name not in _OUR_MAPS or not all(
+        (path.parent / n).is_file() for n in ("model.json", "plots.csv")
+    ):
+        return
+    used = read_table(path.with_name("plots.csv"))
+    places = set(zip(used.numbers("lon"), used.numbers("lat"), strict=True))
+    shared = sum(place in places for place in zip(survey.lon.round(7), survey.lat.round(7), strict=True))
+    if shared > len(survey.lon) / 10:
+        raise InputError(
+            f"{path}: {shared} of these plots trained this map, so it would seem better than it is. "
+            "Its own report has its accuracy on plots held out. To check it again, give other --plots."
+        )
 
 
 def sample_map(site: Site, survey: Survey, options: AssessOptions) -> MapAtPlots:

@@ -27,11 +27,13 @@ from forestmass.options.fit import FitOptions
 from forestmass.options.marks import split
 from forestmass.predictors.stack import Stack, in_all_seasons, in_season
 from forestmass.reasons import MAPPED
+from forestmass.tables.table import quoted
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array
 from forestmass_tiles.ground import positions_m
 
 log = logging.getLogger(__name__)
+NO_CHANCE = 0.002
 
 
 @dataclass(frozen=True)
@@ -154,3 +156,23 @@ def fit_dates(visits: VisitSet, options: FitOptions, *, full_diagnostics: bool) 
     }
     held_out[features.reason != MAPPED] = np.nan
     return FittedDates(model, held_out, features.survey.in_file_order(table))
+
+
+def check_blank_visits(visits: VisitSet, held_out: Array) -> None:
+    """Refuse blanks that go with the change in the imagery. Crews leave felled plots blank, which hides the loss."""
+    change = np.diff(held_out)[:, 0]
+    seen = np.isfinite(change) & np.isfinite(visits.observed).any(axis=1)
+    for date, observed in zip(("earlier", "later"), visits.observed.T, strict=True):
+        blank, filled = seen & np.isnan(observed), seen & np.isfinite(observed)
+        if not (blank.any() and filled.any()):
+            continue
+        from scipy.stats import mannwhitneyu
+
+        if mannwhitneyu(change[blank], change[filled]).pvalue < NO_CHANCE:
+            plots = visits.plots.features.survey.plots
+            raise InputError(
+                f"{plots.path.name}: {blank.sum()} plots have no value at the {date} date "
+                f"({quoted(sorted(np.compress(blank, plots.ids).tolist())[:10])}). The imagery gives them a change of "
+                f"{change[blank].mean():+.3g} {plots.unit}, and the others {change[filled].mean():+.3g}. "
+                "Enter 0 where there were no trees. If they were missed by chance, set --skip-unvisited."
+            )

@@ -73,9 +73,9 @@ class TreeOptions(SizeOptions):
     skip_unmeasured: Annotated[bool, "Leave out trees with no DBH, instead of stopping."] = False
     skip_other_plots: Annotated[bool, "Leave out trees of plots not in --plots, instead of stopping."] = False
     empty_plots: Annotated[bool, "Listed plots that have no row in the tree list have no trees."] = False
-    skip_unvisited: Annotated[bool, "Listed plots that have no row in the tree list were not measured."] = (
-        False
-    )
+    skip_unvisited: Annotated[
+        bool, "Plots with no trees listed, or blank at one date, were not measured."
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True)
