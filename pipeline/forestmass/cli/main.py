@@ -55,7 +55,7 @@ def main() -> None:
     for name in ("forestmass", "forestmass_tiles"):
         logging.getLogger(name).setLevel(logging.INFO)
         logging.getLogger(name).handlers = [_Plain()]
-    gc.set_threshold(100_000)  # imports make many lasting objects, which the collector would scan in vain
+    gc.set_threshold(1_000_000)  # imports make many lasting objects, which the collector would scan in vain
     try:
         make_app("".join(sys.argv[1:2]))()
     except (InputError, OSError) as error:
