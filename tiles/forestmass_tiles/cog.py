@@ -1,12 +1,12 @@
 """A cloud-optimised GeoTIFF from stored tiles, with no pixel compressed twice.
 
-GDAL writes the header, as that of an empty COG. The stored blocks are appended in the order that the
-format asks for, and their offsets are filled in.
+GDAL writes the header, as that of a tiny empty COG: it would scan every pixel of a large one. The header is
+given the true sizes, the stored blocks are appended in the order that the format asks for, and their offsets
+are filled in.
 """
 
 import struct
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -30,11 +30,10 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
     while max(grid.width, grid.height) > 256 * factors[-1]:
         factors.append(2 * factors[-1])
     pyramid, moments = _Pyramid(store, name, factors), store.moments(name)
-    with ThreadPoolExecutor(1) as pool:
-        header = pool.submit(_write_header, path, grid, layer, size, factors, moments)
-        for block in grid.coarsen(factors[-1], factors[-1]).tiles(pyramid.size):
-            pyramid.build(len(factors) - 1, block.col_off, block.row_off)
-        header.result()
+    _write_header(path, grid, layer, size, len(factors), moments)
+    _enlarge(path, [grid, *pyramid.grids])
+    for block in grid.coarsen(factors[-1], factors[-1]).tiles(pyramid.size):
+        pyramid.build(len(factors) - 1, block.col_off, block.row_off)
 
     blank = layer.compress(layer.blank(size, size), size)  # not sparse: some readers take that as damage
     full = (store.block(name, block.col_off, block.row_off) or blank for block in grid.tiles(size))
@@ -48,6 +47,18 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
             page.aspage().tags["TileOffsets"].overwrite(offsets)
             page.aspage().tags["TileByteCounts"].overwrite(counts)
     return (moments[:, 0, 3].min(), moments[:, 0, 4].max()) if len(moments) else (0, 1)
+
+
+def _enlarge(path: Path, grids: list[Grid]) -> None:
+    """Give each level of a header its size, and room for the places of its blocks."""
+    with TiffFile(path, mode="r+") as tiff:
+        for page, grid in zip(tiff.pages, grids, strict=True):
+            tags = page.aspage().tags
+            blocks = [0] * len(grid.tiles(tags["TileWidth"].value))
+            tags["ImageWidth"].overwrite(grid.width, dtype="I")
+            tags["ImageLength"].overwrite(grid.height, dtype="I")
+            tags["TileOffsets"].overwrite(blocks, dtype="Q" if tiff.is_bigtiff else "I")
+            tags["TileByteCounts"].overwrite(blocks, dtype="I")
 
 
 def _append(path: Path, blocks: Iterable[bytes | memoryview]) -> tuple[list[int], list[int]]:
@@ -101,10 +112,8 @@ class _Pyramid:
         return pixels
 
 
-def _write_header(
-    path: Path, grid: Grid, layer: RasterSpec, size: int, factors: list[int], moments: Array
-) -> None:
-    image, bands = _empty_vrt(grid, layer)
+def _write_header(path: Path, grid: Grid, layer: RasterSpec, size: int, levels: int, moments: Array) -> None:
+    image, bands = _empty_vrt(levels + 1, layer)
     crs = CRS(grid.crs)
     SubElement(image, "SRS").text = crs.to_wkt()
     SubElement(image, "GeoTransform").text = ",".join(repr(float(v)) for v in grid.transform.to_gdal())
@@ -120,9 +129,9 @@ def _write_header(
             for value in range(256):
                 colour = layer.colours.get(value, (0, 0, 0, 0))
                 SubElement(table, "Entry", {f"c{i}": str(part) for i, part in enumerate(colour, 1)})
-        for factor in factors:
+        for side in range(levels, 0, -1):
             overview = SubElement(band, "Overview")
-            source, _ = _empty_vrt(grid.coarsen(factor, factor), layer)
+            source, _ = _empty_vrt(side, layer)
             SubElement(overview, "SourceFilename").text = tostring(source, "unicode")
             SubElement(overview, "SourceBand").text = str(index + 1)
     pixel_bytes = grid.width * grid.height * len(bands) * np.dtype(layer.dtype).itemsize
@@ -144,8 +153,8 @@ def _write_header(
         path.write_bytes(file.read())
 
 
-def _empty_vrt(grid: Grid, layer: RasterSpec) -> tuple[Element, list[Element]]:
-    image = Element("VRTDataset", rasterXSize=str(grid.width), rasterYSize=str(grid.height))
+def _empty_vrt(side: int, layer: RasterSpec) -> tuple[Element, list[Element]]:
+    image = Element("VRTDataset", rasterXSize=str(side), rasterYSize=str(side))
     kind = "Float32" if layer.dtype == "float32" else "Byte"
     bands = [
         SubElement(image, "VRTRasterBand", dataType=kind, band=str(i + 1)) for i in range(len(layer.bands))

@@ -20,6 +20,7 @@ from uuid import uuid4
 
 import numba
 import numpy as np
+from llvmlite.binding import parse_assembly
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
@@ -90,7 +91,11 @@ class _Cache(NullCache):
     def save_overload(self, sig: Any, cres: Any) -> None:
         with suppress(OSError):
             path = self._path(sig, cres.target_context)
-            body = dumps(cres._reduce())  # type: ignore[no-untyped-call]
+            (name, kind, (machine_code, _)), *rest = cres._reduce()
+            # The bitcode serves for inlining, which no kernel needs, and takes most of the time to load.
+            # Numba reads from it only the name of the function that Python calls.
+            named = parse_assembly(f'define void @"{cres.fndesc.llvm_cpython_wrapper_name}"() {{ ret void }}')
+            body = dumps(((name, kind, (machine_code, named.as_bitcode())), *rest))  # type: ignore[no-untyped-call]
             partial = path.with_name(uuid4().hex)
             partial.write_bytes(hashlib.sha256(body).digest() + body)
             partial.replace(path)
