@@ -66,3 +66,13 @@ def test_named_clusters_at_one_place_are_joined_and_others_keep_their_names():
     assert with_tight_groups(list("aabcd"), points, "p") == [f"group {n}" for n in (1, 1, 2, 1, 3)]
     assert with_tight_groups(list("aabad"), points, "p") == list("aabad")
     assert with_tight_groups(None, points[1:], "p") is None
+
+
+def test_grids_with_missing_plots_form_no_groups():
+    """Their points are in line but for rounding, which a triangulation must survive."""
+    for seed in range(1, 450, 3):
+        rng = np.random.default_rng(seed)
+        grid = np.indices((rng.integers(2, 15), rng.integers(1, 15))).reshape(2, -1).T * 250.0 + [5e5, 2.5e6]
+        if len(grid) > 20:
+            points = grid[rng.random(len(grid)) < 0.9]
+            assert_array_equal(found(points), np.arange(len(points)))

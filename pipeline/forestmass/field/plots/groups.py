@@ -14,6 +14,7 @@ ONE_PLACE_M = 0.5
 MAX_STEP_M = 600  # from a subplot to the next: the widest tracts of national inventories
 MAX_SPAN_M, SMALL_SPAN_M = 2500, 150
 _GAP = 2.5
+_JITTER_M = 0.01
 _MIN_PLAINNESS, _MIN_EVIDENCE = 9, 15  # logarithms of the odds against chance
 _MIN_GROUPS = 5
 
@@ -82,6 +83,8 @@ def _spanning_tree(places: Floats) -> tuple[Labels, Floats]:
     """The links of the minimum spanning tree, shortest first: Kruskal's method on the Delaunay edges."""
     centred = places - places.mean(axis=0)
     flat = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -2:]
+    # GEOS can fail on points that are in line but for rounding, as those of a grid are.
+    flat += np.random.default_rng(0).uniform(-_JITTER_M, _JITTER_M, flat.shape)
     edges = shapely.get_coordinates(
         shapely.delaunay_triangles(shapely.linestrings([*flat, flat[0]]), only_edges=True)
     )
