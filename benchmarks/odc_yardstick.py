@@ -25,9 +25,8 @@ STRIP = 128  # rows that are predicted at a time
 
 def clear_median(counts, clear):
     """Reflectance, with the dates along the last axis. One sort is several times quicker than np.nanmedian."""
-    views = np.count_nonzero(clear, axis=-1, keepdims=True)
-    ranked = np.where(clear, counts, np.uint16(0xFFFF))
-    ranked.sort(axis=-1)
+    views = clear.sum(axis=-1, keepdims=True)
+    ranked = np.sort(np.where(clear, counts, np.uint16(0xFFFF)), axis=-1)
     middle = np.take_along_axis(ranked, (views - 1).clip(0) // 2, -1).astype("float32")
     middle += np.take_along_axis(ranked, views // 2, -1)
     return np.where(views > 0, middle * np.float32(1.375e-5) - np.float32(0.2), np.nan)[..., 0]
