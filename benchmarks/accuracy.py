@@ -81,12 +81,17 @@ def quick_enough(data):
         pd.read_csv(data / "tally-lake/derived_stands.csv").sample(45, random_state=0).to_csv(
             stands, index=False
         )
+        features = (
+            "blue,green,red,nir,swir1,swir2,dvi,rvi,savi,ndvi,arvi,elevation,slope,slope_north,slope_east"
+        )
         jobs = {
             "default, 45 plots": (0.5, lambda: fit_robust(x[rows[:45]], y[rows[:45]])),
             "default, 5,000 plots": (20, lambda: fit_robust(x[rows], y[rows])),
             "study, 45 plots": (
                 30,
-                lambda: forestmass.study(stands, target="volume_m3_ha", out=Path(scratch, "out")),
+                lambda: forestmass.study(
+                    stands, target="volume_m3_ha", features=features, out=Path(scratch, "out")
+                ),
             ),
         }
         met = True
