@@ -56,7 +56,7 @@ def plot_biomass(options: PlotBiomassOptions) -> PlotBiomass:
         else:
             plot_id, sheet = options.tree_plot_id or options.plot_id, options.tree_sheet or options.sheet
             options = replace(options, tree_plot_id=plot_id, tree_sheet=sheet)
-        inventory = open_inventory(read_table(options.trees, sheet=options.tree_sheet), roster, options)
+        inventory = open_inventory(options.trees, roster, options)
         result = sum_plots(inventory, allometry, area_ha, options)
         ours = {"biomass": result.t_ha.round(4), **result.details}
         write_table(staged, with_results(inventory.roster.table, ours))

@@ -2,7 +2,7 @@
 
 from forestmass.estimate.regression import correct_map
 from forestmass.mapping.assessing import check_gaps, open_assessed, sample_map
-from forestmass.mapping.estimation import quantity_of
+from forestmass.mapping.estimation import reported_quantity
 from forestmass.mapping.maps import make_map, workspace
 from forestmass.options.commands import AssessOptions
 from forestmass.options.entry import command
@@ -26,7 +26,7 @@ def assess(options: AssessOptions) -> Summary:
         plots, floor = survey.plots, None if (survey.plots.observed < 0).any() else 0.0
         corrected = correct_map(
             mapped.totals,
-            quantity_of(plots.unit, plots.quantity, floor, options),
+            reported_quantity(plots.unit, plots.quantity, floor, options),
             assessed.design.located(site),
             plots.observed,
             assessed.mapped,

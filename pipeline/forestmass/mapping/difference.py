@@ -10,7 +10,7 @@ from forestmass.mapping.site import Site
 from forestmass.mapping.surface import ModelSurface, Values
 from forestmass.mapping.tile import MapJob
 from forestmass.mapping.two_dates import FittedDates, at_date
-from forestmass.model.pixels import PixelInterval
+from forestmass.model.pixels import PixelInterval, half_width
 from forestmass_tiles.blocks import RasterSpec
 from forestmass_tiles.compiled import kernel
 from forestmass_tiles.grid import Array
@@ -60,7 +60,7 @@ class DifferenceSurface:
 def _compare(before: Array, after: Array, base: float, growth: float, outputs: Array, classes: Array) -> None:
     """Fill the rows of `OUTPUTS`, and each pixel's class."""
     for at in range(len(before)):
-        change, error = after[at] - before[at], base + growth * max(before[at], after[at])
+        change, error = after[at] - before[at], half_width(max(before[at], after[at]), base, growth)
         gained, lost = change > error, change < -error
         outputs[0, at], outputs[1, at], outputs[2, at] = before[at], after[at], max(change, 0)
         outputs[3, at], outputs[4, at] = change * gained, change * lost

@@ -9,7 +9,7 @@ from forestmass.estimate.likeness import feature_excess
 from forestmass.estimate.region import Estimate, estimate_total
 from forestmass.estimate.region_box import lies_elsewhere
 from forestmass.estimate.sample import Sample
-from forestmass.field.plots import target
+from forestmass.field.plots.target import quantity_of
 from forestmass.mapping.design import Evidence
 from forestmass.mapping.maps import Mapped
 from forestmass.mapping.site import Site
@@ -18,7 +18,7 @@ from forestmass.notices import warn
 from forestmass.options.estimate import EstimateOptions, check_estimate_options
 
 
-def quantity_of(unit: str, kind: str | None, floor: float | None, options: EstimateOptions) -> Quantity:
+def reported_quantity(unit: str, kind: str | None, floor: float | None, options: EstimateOptions) -> Quantity:
     """What is estimated, with the options that say how to report it."""
     return Quantity(unit, kind, floor, options.confidence, options.carbon_fraction, options.root_shoot)
 
@@ -26,8 +26,8 @@ def quantity_of(unit: str, kind: str | None, floor: float | None, options: Estim
 def model_quantity(model: Model, options: EstimateOptions) -> Quantity:
     """What a model maps. One that does not say so is known by its target's name and its unit."""
     check_estimate_options(options, model.unit, model.training.get("trees"))
-    kind = model.quantity or target.quantity_of(model.target, model.unit)
-    return quantity_of(model.unit, kind, model.network.floor, options)
+    kind = model.quantity or quantity_of(model.target, model.unit)
+    return reported_quantity(model.unit, kind, model.network.floor, options)
 
 
 def estimate_map(

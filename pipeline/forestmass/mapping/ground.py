@@ -9,6 +9,7 @@ from rasterio.windows import Window
 
 from forestmass.errors import InputError
 from forestmass.field.vectors import Polygons
+from forestmass.imagery.sources.catalogues import PREFIX
 from forestmass.mapping.boundaries import Boundaries, ClassFile, MaskFile
 from forestmass.notices import assume
 from forestmass.options.marks import split
@@ -154,9 +155,7 @@ def _classes(source: ClassFile, grid: Grid) -> Classes:
 def _mask(file: MaskFile, grid: Grid) -> Mask:
     name, source, wanted = file.address, file.source, split(file.options.mask_values)
     if isinstance(source, Mosaic):
-        if not wanted and all(
-            map(_WORLDCOVER.search, [name] if name.startswith("stac:") else _names(source))
-        ):
+        if not wanted and all(map(_WORLDCOVER.search, [name] if name.startswith(PREFIX) else _names(source))):
             wanted = ["10", "95"]
             assume("rasters.worldcover", file=Path(name).name)
         return _raster_mask(name, RasterClasses(source, grid), wanted)

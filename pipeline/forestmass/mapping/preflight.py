@@ -8,6 +8,7 @@ from rasterio.windows import Window
 from forestmass.errors import InputError, Problems
 from forestmass.field.survey import Survey
 from forestmass.field.vectors import Polygons
+from forestmass.imagery.sources.catalogues import PREFIX
 from forestmass.mapping.ground import Mask
 from forestmass.mapping.site import Site
 from forestmass.mapping.value_checks import check_values, check_whole, sample_classes
@@ -131,7 +132,7 @@ def _check_mask(site: Site, mask: Mask) -> None:
                 site.stack.read(pixel, (), np.zeros((1, 1), np.uint8)).reason[0, 0] != Reason.OUTSIDE_REGION
             )
 
-        is_global = mask.name.startswith("stac:")  # a catalogue has no tiles for the open sea
+        is_global = mask.name.startswith(PREFIX)  # a catalogue has no tiles for the open sea
         if not is_global and (share := _missed_share(site, mask.classes.mosaic, is_region)) > MAX_MISSED:
             raise InputError(
                 f"{mask.name}: the mask does not reach over about {share:.0%} of the region. "

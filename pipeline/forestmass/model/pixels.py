@@ -34,11 +34,6 @@ class PixelInterval:
         factor = float(np.quantile(size / (base + growth * predicted), level, method="weibull"))
         return cls(factor * base, factor * growth, floor, level)
 
-    def half_width(self, predicted: Array) -> Array:
-        """Before the floor is applied."""
-        result: Array = _half_width(predicted, self.base, self.growth)
-        return result
-
     def bounds(self, predicted: Array, step: float | None = None) -> Array:
         """Low and high, in float32, rounded outwards to a multiple of `step`."""
         out = np.empty((2, len(predicted)), F32)
@@ -48,7 +43,8 @@ class PixelInterval:
 
 
 @formula
-def _half_width(predicted: Number, base: Number, growth: Number) -> Number:
+def half_width(predicted: Number, base: Number, growth: Number) -> Number:
+    """Of a pixel's interval, before the floor is applied."""
     return base + growth * predicted
 
 
@@ -56,7 +52,7 @@ def _half_width(predicted: Number, base: Number, growth: Number) -> Number:
 def _bounds(predicted: Array, numbers: tuple[Number, ...], lows: Array, highs: Array) -> None:
     base, growth, floor, step = numbers
     for at in range(len(predicted)):
-        half = _half_width(predicted[at], base, growth)
+        half = half_width(predicted[at], base, growth)
         low, high = max(predicted[at] - half, floor), predicted[at] + half
         lows[at] = np.floor(low / step) * step if step else low
         highs[at] = np.ceil(high / step) * step if step else high

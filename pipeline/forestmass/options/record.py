@@ -22,11 +22,6 @@ def inputs_by_option(options: Any) -> Iterator[tuple[str, str]]:
                 yield name, split_name(str(item))[1]
 
 
-def input_paths(options: Any) -> list[str | Path]:
-    """Every file, folder or address that the options name, except the output."""
-    return [address for _, address in inputs_by_option(options)]
-
-
 def shareable(options: Any) -> dict[str, Any]:
     """The options that were set, with only the last part of each path: folders and URLs may be private."""
     known = options_of(options)

@@ -10,6 +10,7 @@ import numpy as np
 from forestmass.errors import InputError, Problems
 from forestmass.imagery.finding import Seasons
 from forestmass.imagery.scene import BANDS
+from forestmass.imagery.sources.catalogues import PREFIX
 from forestmass.imagery.sources.opener import Opener
 from forestmass.options.config import split_name
 from forestmass.options.marks import split
@@ -79,7 +80,7 @@ def _layer(text: str, earlier: list[ExtraLayer], opener: Opener, *, of_classes: 
     if stem or of_classes:
         first = replace(first, names=("",) * len(first.names))
     if not stem:
-        stem = Path(address.removeprefix("stac:").partition("?")[0]).stem
+        stem = Path(address.removeprefix(PREFIX).partition("?")[0]).stem
         stem += "_layer" if stem in ours else ""
     stem = stem.replace("=", "_")  # that sign marks a class
     names = tuple(name.replace("=", "_") for name in band_names(first, stem, taken))

@@ -22,7 +22,7 @@ from forestmass.field.trees.masses import TreeMasses
 from forestmass.field.trees.rows import TreeList, read_tree_list
 from forestmass.notices import phrase, warn
 from forestmass.options.trees import TreeOptions
-from forestmass.tables import Table, read_table
+from forestmass.tables import Table
 from forestmass.tables.numeric import Floats
 from forestmass.tables.table import quoted
 
@@ -71,8 +71,7 @@ def biomass_at_plots(
 ) -> PlotBiomass:
     """Biomass for `plot_ids`, which join the roster's columns `key`. Areas are one for all or one each, or NaN."""
     allometry = allometry_of(equation, options)
-    table = read_table(trees, sheet=options.tree_sheet)
-    inventory = open_inventory(table, Roster(roster, plot_ids, tuple(key)), options)
+    inventory = open_inventory(trees, Roster(roster, plot_ids, tuple(key)), options)
     return sum_plots(inventory, allometry, plot_area_ha, options)
 
 

@@ -16,7 +16,7 @@ from forestmass.field.trees.inventory import Inventory, open_inventory
 from forestmass.field.trees.keys import Roster
 from forestmass.options.marks import split
 from forestmass.options.trees import TreeOptions
-from forestmass.tables import Table, read_table
+from forestmass.tables import Table
 from forestmass.tables.numeric import Floats
 
 
@@ -45,8 +45,7 @@ def biomass_at_censuses(
 ) -> Censuses:
     """As `biomass_at_plots`, at the list's two censuses, or at the two that --census names."""
     allometry = allometry_of(equation, options)
-    table = read_table(trees, sheet=options.tree_sheet)
-    inventory = open_inventory(table, Roster(roster, plot_ids, tuple(key)), options)
+    inventory = open_inventory(trees, Roster(roster, plot_ids, tuple(key)), options)
     census = _census_column(inventory)
     both = _two_censuses(inventory, census, options.census)
     before, after = (sum_census(inventory, rows, allometry, plot_area_ha, options) for rows in both)
@@ -59,7 +58,7 @@ def biomass_at_censuses(
     slopes = dict(after.gradients)
     for species, (own, gradient) in before.gradients.items():
         slopes[species] = own, slopes.get(species, (own, 0.0))[1] - gradient
-    dated = (censuses.read_census(table, header) for header in reversed(inventory.census_headers))
+    dated = (censuses.read_census(inventory.table, header) for header in reversed(inventory.census_headers))
     dates = next((column for column in dated if column.dated), None)
     years_before, years_after = (_years(inventory, dates, rows) for rows in both)
     return Censuses(before, after, years_before, years_after, equation_error(slopes) if slopes else None)

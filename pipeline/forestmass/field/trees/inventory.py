@@ -1,6 +1,7 @@
 """A tree list whose rows are put on their plots, before any of them is read as a tree."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from forestmass.field.trees.columns import Indices, Rows
 from forestmass.field.trees.keys import Roster, TreePlots
 from forestmass.field.trees.status import STATUS
 from forestmass.options.trees import TreeOptions
-from forestmass.tables import Table
+from forestmass.tables import Table, read_table
 
 _OF_TREES = (
     r"species|genus|family|taxon|status|dead|live|sub ?plot|\bsubp\b|quadrat|crew|observer|树种|调查员"
@@ -36,8 +37,9 @@ class Inventory:
         return replace(self, table=table, plots=plots, place=self.place[rows])
 
 
-def open_inventory(table: Table, roster: Roster | None, options: TreeOptions) -> Inventory:
+def open_inventory(path: Path, roster: Roster | None, options: TreeOptions) -> Inventory:
     """Put each row on its plot. With no roster, the plots are those that the list names."""
+    table = read_table(path, sheet=options.tree_sheet)
     codes, plots = columns.codes_by_column(table), keys.read_plots(table, roster, options)
     census_headers = [
         h for h in censuses.census_columns(table, codes, options.census_column) if h not in plots.key
