@@ -64,6 +64,21 @@ def synthetic(data=None, size=400):
         return _cells(folder / "truth.tif", imagery=folder / "scenes", dem=folder / "dem.tif")
 
 
+def savanna(seen_sd, hidden_sd, size=80):
+    """Synthetic and log-normal, about 25 t/ha. The two parts of its logarithm are those that imagery sees, and not."""
+    rng = np.random.default_rng(5)
+    seen, hidden = (
+        np.exp(sd * landscape.field(rng, size, (1, 4)).ravel() - sd**2 / 2) for sd in (seen_sd, hidden_sd)
+    )
+    bands = (
+        landscape.FOREST + np.subtract(landscape.BARE, landscape.FOREST) * np.exp(-25 * seen / 110)[:, None]
+    )
+    places = 30.0 * np.argwhere(np.ones((size, size)))
+    return Population(
+        bands * rng.normal(1, 0.05, bands.shape), 25.0 * seen * hidden, places, places[:, 0], 30.0
+    )
+
+
 def foster_masked(data):
     """With its own land-cover map. Cells under 5 m are no forest, and count as zero."""
     forest, (cover,) = (

@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.coverage import change, stocks
+from benchmarks.coverage import change, pipeline, sites, stocks
 
 SIZES = (45, 150)
 HOLDS, NINETY, UNBIASED = (92, 98), (90, 100), (-1, 1)
-CHOICES = ("poorest_fifth_skipped", "good_stands_favoured", "spanning_the_range")
+AT_LEAST = (92, 100)
+CHOICES = ("poorest_fifth_skipped", "poorest_third_skipped", "good_stands_favoured", "spanning_the_range")
+HARD_CHOICES = ("poorest_half_skipped", "richest_third_skipped")  # they are reported, and have no bar
 SHARES = {  # the results that are printed in per cent
     *(
         "total",
@@ -25,7 +27,7 @@ SHARES = {  # the results that are printed in per cent
         "forest area",
         "mask alone",
     ),
-    *("as purposive", "no allowance", "plots unlike region", "change reported"),
+    *("as purposive", "no allowance", "plots unlike region", "change reported", "asked", "wrong sign"),
 }
 
 
@@ -81,7 +83,12 @@ def _named(forests):
 
 def cases(forests):
     """Without the public data, only the synthetic ones."""
+    yield from _through_the_pipeline()
     yield from _changes(forests)
+    for name in ("savanna", "savanna_hidden", *_named(forests)):
+        for count in (10, 20, *[45] * name.startswith("savanna")):
+            forest = partial(forests.survey, name)
+            yield Case(f"{name}, few, {count} plots", forest, stocks.few_plots, count, {"total": AT_LEAST})
     for count in SIZES:
         for name, forest, draw, bars in _stocks(forests):
             yield Case(f"{name}, {count} plots", partial(forests.survey, forest), draw, count, bars)
@@ -90,6 +97,25 @@ def cases(forests):
         yield Case(
             f"{name}, balanced, {count} plots", partial(forests.survey, name), stocks.planned, count, bars
         )
+
+
+def _through_the_pipeline():
+    fragments, felling = partial(pipeline.site, sites.fragments), partial(pipeline.site, sites.felling)
+    on_mask, all_land = (partial(partial, draw) for draw in (pipeline.on_the_mask, pipeline.on_all_land))
+    surveys = {
+        "three decimals": (fragments(), on_mask(decimals=3), 60),
+        "GPS off by 20 m, 90% forest": (fragments(cover=0.9), on_mask(error_m=20), 60),
+        "on the mask, across its edges": (fragments(pixel_m=10), on_mask(side=3), 60),
+        "all land, across the edges": (fragments(pixel_m=10), all_land(side=3), 100),
+        "all land, three decimals": (fragments(cover=0.8), all_land(decimals=3), 60),
+        "all land, treeless left out": (fragments(cover=0.7, missed=0.1), all_land(treeless=False), 80),
+        "an open stratum": (pipeline.site(sites.open_east), pipeline.by_stratum, 70),
+        "change, 3% felled": (felling(), on_mask(), 40),
+        "change, 8% thinned by half": (felling(share=0.08, left=0.5), on_mask(), 40),
+        "change, 5% felled, large plots": (felling(share=0.05), on_mask(side=3), 40),
+    }
+    for name, (site, draw, count) in surveys.items():
+        yield Case(f"pipeline, {name}", site, draw, count, {"total": AT_LEAST}, most_draws=300)
 
 
 def _stocks(forests):
@@ -112,12 +138,12 @@ def _stocks(forests):
             bars = {"total": HOLDS, "variance / plots'": (0.9, 1.1), "stated / plots'": (0.9, 1.1)}
             yield f"{name}, assess noise", name, kind_of(stocks.ready_made, "noise"), bars
         if name != "synthetic":
-            for choice in CHOICES:
+            for choice in CHOICES + HARD_CHOICES:
                 yield (
                     f"{name}, {choice.replace('_', ' ')}",
                     name,
                     kind_of(stocks.chosen, choice),
-                    {"total": NINETY},
+                    {"total": NINETY} if choice in CHOICES else {},
                 )
             yield f"{name}, plots from elsewhere", name, stocks.from_elsewhere, {"total": NINETY}
             yield f"{name}, a third at zero", f"{name}_zeros", kind_of(stocks.awkward, "random"), either
@@ -127,7 +153,7 @@ def _changes(forests):
     def case(name, forest, bars, draw=change.remeasured, count=60, **more):
         return Case(f"change, {name}", partial(forests.dates, forest), draw, count, bars, **more)
 
-    holds = {"total": (91, 98), "bias %": UNBIASED}
+    holds = {"total": AT_LEAST, "bias %": UNBIASED}
     bars = holds | {"width / two runs'": (0, 0.6)}
     for percent in (2, 10, 25):
         yield case(f"synthetic, {percent}% felled", f"felled_{percent}", bars)

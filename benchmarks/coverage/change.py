@@ -6,6 +6,8 @@ import numpy as np
 
 from benchmarks.coverage.ground import BIOMASS, Ground, holds, map_of, width
 from forestmass.estimate.change import estimate_change
+from forestmass.estimate.sample import Sample
+from forestmass.mapping.disturbed import DisturbanceTest, unusual_fall
 
 
 def estimate(dates, rows, recipe, seed, observed=None, **classes):
@@ -17,10 +19,20 @@ def estimate(dates, rows, recipe, seed, observed=None, **classes):
     x = np.stack([date.x[rows] for date in dates], axis=1)
     fit = recipe(x[known], observed[known], seed=seed, groups=np.nonzero(known)[0])
     held_out[known] = fit.held_out[:, 0]
-    totals = ground.totals(*(map_of(fit, date.x) for date in dates))
-    return estimate_change(
-        totals, BIOMASS, ground.layout("random", rows, np.arange(count)), observed, held_out
+    maps, disturbed = [map_of(fit, date.x) for date in dates], _disturbed(dates)
+    totals = ground.totals(*maps, disturbed, *(disturbed * each for each in maps))
+    sample = Sample.of(
+        ground.layout("random", rows, np.arange(count)), observed, held_out, totals.region.mean[:2, 0]
     )
+    return estimate_change(totals, BIOMASS, sample, disturbed=disturbed[rows])
+
+
+def _disturbed(dates):
+    """The features of a raster's cells begin with the six bands."""
+    if not dates[0].cell_m:
+        return np.zeros(len(dates[0].y), bool)
+    fall = DisturbanceTest(()).fall(np.vstack([date.x[:, [5, 3]].T for date in dates]))
+    return fall > unusual_fall(fall)
 
 
 def remeasured(dates, count, rng, recipe, seed, once=0.0):

@@ -89,6 +89,15 @@ class Survey:
     def poorest_fifth_skipped(self, count, rng):
         return self._weighted(count, rng, 1.0 * (self.forest.y > np.quantile(self.forest.y, 0.2)))
 
+    def poorest_third_skipped(self, count, rng):
+        return self._weighted(count, rng, 1.0 * (self.forest.y > np.quantile(self.forest.y, 1 / 3)))
+
+    def poorest_half_skipped(self, count, rng):
+        return self._weighted(count, rng, 1.0 * (self.forest.y > np.median(self.forest.y)))
+
+    def richest_third_skipped(self, count, rng):
+        return self._weighted(count, rng, 1.0 * (self.forest.y < np.quantile(self.forest.y, 2 / 3)))
+
     def good_stands_favoured(self, count, rng):
         """The better half is three times likelier."""
         return self._weighted(count, rng, 1.0 + 2 * (self.forest.y > np.median(self.forest.y)))

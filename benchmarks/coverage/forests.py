@@ -18,6 +18,8 @@ MAKERS = {
     "foster_masked": lambda data: [populations.foster_masked(data)],
     "tally_lake_zeros": lambda data: [populations.with_zeros(populations.tally_lake(data))],
     "foster_zeros": lambda data: [populations.with_zeros(populations.foster(data))],
+    "savanna": lambda data: [populations.savanna(0.9, 0.3)],
+    "savanna_hidden": lambda data: [populations.savanna(0.3, 0.95)],
     "felled_2": lambda data: populations.synthetic_dates(0.02),
     "felled_10": lambda data: populations.synthetic_dates(0.1),
     "felled_25": lambda data: populations.synthetic_dates(0.25),

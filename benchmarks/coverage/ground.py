@@ -56,6 +56,7 @@ class Ground:
                 add(*(mapped * pixels), mapped * (pixels**2).sum(axis=0)),
             )
 
+        forest = self.inside & ((self.reason == MAPPED) | is_unseen(self.reason))
         domains = dict.fromkeys(("strata", "types", "zones"))
         for kind, code in self.classes.items():
             domains[kind] = Domains(np.unique(code), np.unique(code).astype(str).tolist(), sums(code))
@@ -66,7 +67,8 @@ class Ground:
             **domains,
             zones_by_type=[],
             pixel_ha=self.pixel_ha,
-            ground_m=places[mapped > 0],
+            ground_m=places[forest],
+            ground_stratum=self.classes.get("strata", np.zeros(len(area)))[forest],
         )
 
     def layout(self, design, rows, cluster):
@@ -83,7 +85,7 @@ class Ground:
             classes.pop("strata", np.zeros(len(rows))),
             places,
             places / self.pixel_m,
-            counts_beyond=design != "purposive",
+            beyond_mask=None if design == "purposive" else "count",
             spread_in=spreading_space(self.forest.x[rows], places) if design == "balanced" else None,
             domains={
                 kind: {value: np.flatnonzero(code == value) for value in np.unique(code).tolist()}

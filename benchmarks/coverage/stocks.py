@@ -11,6 +11,7 @@ from forestmass.estimate.model_based import share_elsewhere
 from forestmass.estimate.region import estimate_total
 from forestmass.estimate.regression import correct_map
 from forestmass.estimate.sample import Sample
+from forestmass.estimate.skill import beats_the_mean
 from forestmass.model.calibration import Calibration
 from forestmass.reasons import MAPPED, Reason
 
@@ -37,7 +38,10 @@ class Run:
         calibration = Calibration.of(fit, x, y, cluster[usable], forest.positions_m[rows[usable]])
         unlike = np.zeros(len(forest.y))
         unlike[calibration.applicability.outside(np.ascontiguousarray(forest.x.T, np.float32))] = 1
-        return cls(ground, rows, cluster, held_out, calibration, map_of(fit, forest.x), unlike)
+        mapped = map_of(fit, forest.x)
+        if not beats_the_mean(y, fit.held_out[:, 0]):
+            mapped[:], held_out[usable] = y.mean(), y.mean()
+        return cls(ground, rows, cluster, held_out, calibration, mapped, unlike)
 
     def inputs(self, design, **classes):
         ground = replace(self.ground, classes=self.ground.classes | classes)
@@ -45,7 +49,10 @@ class Run:
             ground.totals(self.mapped, unlike=self.unlike),
             ground.layout(design, self.rows, self.cluster),
         )
-        errors = self.calibration.map_errors(design, share_elsewhere(layout, layout.seen))
+        plots_mean = ground.forest.y[self.rows][layout.seen].mean()
+        errors = self.calibration.map_errors(
+            totals.region, plots_mean, design, share_elsewhere(layout, layout.seen)
+        )
         return (
             totals,
             errors,
@@ -62,7 +69,11 @@ class Run:
 
     def verdict(self, estimate):
         truth = self.truth(estimate)
-        return {"total": holds(estimate.mean, truth), "bias %": 100 * (estimate.mean.value / truth - 1)}
+        return {
+            "total": holds(estimate.mean, truth),
+            "bias %": 100 * (estimate.mean.value / truth - 1),
+            "half-width %": 50 * width(estimate.mean) / truth,
+        }
 
 
 def _true_means(y, code):
@@ -80,7 +91,7 @@ def by_chance(survey, design, count, rng, recipe, seed):
     elsewhere, truth = (ground.reason == MAPPED) & ~np.isin(np.arange(len(low)), run.rows), forest.y.mean()
     found = run.verdict(estimate) | {
         "pixels": np.mean(((low <= forest.y) & (forest.y <= high))[elsewhere]),
-        "width / Student's": (width(estimate.mean), width(replace(estimate.mean, third=0))),
+        "width / Student's": (width(estimate.mean), width(replace(estimate.mean, third=0, tail=0))),
         "variance / plots'": [
             (mean.value - truth) ** 2 for mean in (estimate.mean, estimate.plots_alone.mean)
         ],
@@ -123,8 +134,13 @@ def chosen(survey, choice, count, rng, recipe, seed):
     """Plots that people chose, under the default design."""
     run = Run.of(Ground.whole(survey.forest), getattr(survey, choice)(count, rng), recipe, seed)
     estimate = run.estimate("purposive")
-    bare = estimate.mean.plus(variance=-estimate.sources["plot_selection"])
-    return run.verdict(estimate) | {"no allowance": holds(bare, run.truth(estimate))}
+    return run.verdict(estimate) | {
+        "no allowance": holds(_without(estimate, "plot_selection"), run.truth(estimate))
+    }
+
+
+def _without(estimate, *sources):
+    return replace(estimate.mean.plus(variance=-sum(estimate.sources[name] for name in sources)), low_only=0)
 
 
 def from_elsewhere(survey, count, rng, recipe, seed):
@@ -133,9 +149,7 @@ def from_elsewhere(survey, count, rng, recipe, seed):
     plots = rng.choice(np.flatnonzero(~inside), count, replace=False), np.arange(count)
     run = Run.of(replace(Ground.whole(survey.forest), inside=inside), plots, recipe, seed)
     estimate = run.estimate("purposive")
-    bare = estimate.mean.plus(
-        variance=-estimate.sources["plot_selection"] - estimate.sources["plots_elsewhere"]
-    )
+    bare = _without(estimate, "plot_selection", "plots_elsewhere")
     return run.verdict(estimate) | {"no allowance": holds(bare, run.truth(estimate))}
 
 
@@ -144,6 +158,15 @@ def awkward(survey, placing, count, rng, recipe, seed):
     run = Run.of(Ground.whole(survey.forest), getattr(survey, placing)(count, rng), recipe, seed)
     as_purposive = holds(run.estimate("purposive").mean, survey.forest.y.mean())
     return run.verdict(run.estimate("random")) | {"as purposive": as_purposive}
+
+
+def few_plots(survey, count, rng, recipe, seed):
+    """Random plots, with and without the allowance for a tail that they missed."""
+    run = Run.of(Ground.whole(survey.forest), survey.random(count, rng), recipe, seed)
+    estimate = run.estimate("random")
+    return run.verdict(estimate) | {
+        "no allowance": holds(replace(estimate.mean, tail=0), run.truth(estimate))
+    }
 
 
 def planned(survey, count, rng, recipe, seed):

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,13 +24,17 @@ KEPT = f"{PRIVATE}/replaced"
 
 
 @contextmanager
-def staged_file(out: Path, writer: Writer) -> Iterator[Path]:
-    """A path to write to, in a scratch folder. The file becomes `out` if the block ends well."""
-    claim = _claim(out.parent, [out.name], writer, single=True)
+def staged_file(out: Path, writer: Writer, beside: Sequence[str] = ()) -> Iterator[Path]:
+    """A path to write to, in a scratch folder. The file becomes `out` if the block ends well.
+
+    The files `beside` it that the block writes appear with it, and earlier ones that it does not write are removed.
+    """
+    names = [out.name, *beside]
+    claim = _claim(out.parent, names, writer, single=True)
     _make_folder(out.parent)
     with TemporaryDirectory(dir=out.parent, prefix=f"{PRIVATE}-") as scratch:
         yield Path(scratch, out.name)
-        _publish(Path(scratch), [out.name], claim)
+        _publish(Path(scratch), [name for name in names if Path(scratch, name).exists()], claim, names)
 
 
 @contextmanager
@@ -97,11 +101,11 @@ def _settled(out: Path) -> Iterator[None]:
             _settle(out)
 
 
-def _publish(stage: Path, names: list[str], claim: Claim) -> None:
+def _publish(stage: Path, names: list[str], claim: Claim, stale: Iterable[str] = ()) -> None:
     out, command = claim.folder, claim.writer.command
     new = {name: Written(command, claim.single, checksum(stage / name)) for name in names}
     with _settled(out):
-        states, record = claim.check(names), read_record(out / RECORD)
+        states, record = claim.check([*names, *stale]), read_record(out / RECORD)
         old = [name for name in states if name in new or states[name] in (State.OURS, State.PROBABLY_OURS)]
         # GIS programs would show the old file's statistics and overviews with the new one.
         differing = [name for name in dict.fromkeys([*old, *names]) if record.get(name) != new.get(name)]

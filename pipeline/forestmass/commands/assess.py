@@ -27,9 +27,10 @@ def assess(options: AssessOptions) -> Summary:
         corrected = correct_map(
             mapped.totals,
             reported_quantity(plots.unit, plots.quantity, floor, options),
-            assessed.design.located(site),
+            assessed.design.located(site, mapped.totals.ledger),
             plots.observed,
             assessed.mapped,
             survey.trees.relative_se if survey.trees else None,
+            assessed.on_forest,
         )
         return publish_assessment(work.stage, assessed, mapped, corrected, options, ahead)

@@ -2,11 +2,16 @@
 
 from dataclasses import replace
 
-from forestmass.estimate.change import estimate_change
 from forestmass.mapping.difference import difference_job
 from forestmass.mapping.estimation import model_quantity
 from forestmass.mapping.maps import make_map, workspace
-from forestmass.mapping.two_dates import check_blank_visits, fit_dates, open_dates, sample_visits
+from forestmass.mapping.two_dates import (
+    check_blank_visits,
+    estimate_dates,
+    fit_dates,
+    open_dates,
+    sample_visits,
+)
 from forestmass.options.commands import ChangeOptions
 from forestmass.options.entry import command
 from forestmass.report.change import CHANGE_FILES, publish_change
@@ -28,17 +33,7 @@ def change(options: ChangeOptions) -> Summary:
         if not options.skip_unvisited:
             check_blank_visits(visits, fitted.held_out)
         ahead.begin_report(fitted.model)
-        job = difference_job(site, fitted, visits.observed, options.confidence, map_only=options.map_only)
-        mapped = make_map(work, site, job, options)
-        found, trees = None, visits.plots.features.survey.trees
-        if not options.map_only:
-            found = estimate_change(
-                mapped.totals,
-                model_quantity(fitted.model, options),
-                visits.plots.design.located(site),
-                visits.observed,
-                fitted.held_out,
-                visits.years,
-                trees.relative_se if trees else None,
-            )
+        job = difference_job(visits, fitted, options.confidence, map_only=options.map_only)
+        mapped, quantity = make_map(work, site, job, options), model_quantity(fitted.model, options)
+        found = None if options.map_only else estimate_dates(visits, fitted, mapped.totals, quantity)
         return publish_change(work.stage, visits, fitted, mapped, found, options, ahead)

@@ -1,7 +1,6 @@
 """`forestmass plan`: where to measure."""
 
 import logging
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -57,20 +56,18 @@ def _plots_needed(options: PlanOptions, precision: float) -> dict[str, int]:
 
 def _draw(options: PlanOptions, count: int, reserves: int, out: Path) -> dict[str, Any]:
     spare, picture = out.with_stem(f"{out.stem}_reserves"), out.with_name(f"{out.stem}_map.png")
-    with ExitStack() as context:
-        paths = [out, picture, spare] if reserves else [out, picture]
-        staged = {path: context.enter_context(output_file(options, path)) for path in paths}
+    with output_file(options, out, [picture.name, spare.name]) as staged, scratch_folder() as scratch:
         problems = Problems()
         check_mask_choice(options, problems)
-        if site := open_site(options, context.enter_context(scratch_folder()), problems):
+        if site := open_site(options, scratch, problems):
             check_site(site, problems)
         problems.raise_any()
         assert site
         drawn = draw_plan(site, count, reserves, options.seed)
-        write_plots(staged[out], drawn.columns())
+        write_plots(staged, drawn.columns())
         if reserves:
-            write_plots(staged[spare], drawn.columns(reserves=True))
-        draw_map(staged[picture], site.grid, drawn, options.language)
+            write_plots(staged.with_name(spare.name), drawn.columns(reserves=True))
+        draw_map(staged.with_name(picture.name), site.grid, drawn, options.language)
     log.info(
         "%s: %d plots. Enter their biomass in t/ha, and leave blank those that you cannot reach", out, count
     )

@@ -1,20 +1,26 @@
 """Change between two dates: Δ = Σ a·(m₂ - m₁) + A·mean(d), with d the change in a plot's residual."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from forestmass.estimate.correlation import Correlation
 from forestmass.estimate.design_based import plot_mean, supports_a_mean
+from forestmass.estimate.disturbance import Disturbance
+from forestmass.estimate.frame import choose_frame, with_frame
 from forestmass.estimate.interval import Figure, Quantity
 from forestmass.estimate.model_based import ErrorModel, MapErrors, share_elsewhere
 from forestmass.estimate.region import Estimate, estimate_total
-from forestmass.estimate.sample import MIN_SAMPLE, Layout, Sample
+from forestmass.estimate.sample import MIN_SAMPLE, Sample
+from forestmass.estimate.skill import beats_the_mean
 from forestmass.estimate.sums import MapTotals
 from forestmass.notices import assume, phrase, warn
 from forestmass_tiles.grid import Array
 
 DATES = ("before", "after")
+# The first outputs of a map of change: the dates; 1 on disturbed ground; and the dates on that ground alone.
+SUMMED = (*DATES, "disturbed_ha", "disturbed_before", "disturbed_after")
 MIN_EXPLAINED = 0.1  # a poorer model would only add its noise to the change
 SCALE_SE = 0.5  # of a map's contrasts, where no plots can check them
 
@@ -30,6 +36,7 @@ class ChangeEstimate:
     once: int
     years: float | None = None  # the mean time between the visits
     per_year: Figure | None = None
+    disturbance: Disturbance | None = None
 
     @property
     def differs_from_zero(self) -> bool | None:
@@ -43,37 +50,64 @@ class ChangeEstimate:
 def estimate_change(
     totals: MapTotals,
     quantity: Quantity,
-    layout: Layout,
-    observed: Array,
-    predicted: Array,
+    sample: Sample,
+    *,
+    disturbed: Array | None = None,
     years: Array | None = None,
     equation_se: float | None = None,
+    equation_change_se: float | None = None,
+    distance: float = 0.0,
 ) -> ChangeEstimate:
-    """The map's first two outputs are the dates. The arrays are (plot, date), and NaN where there is no value."""
+    """The map's first outputs are `SUMMED`, or just the dates if no plots are marked as `disturbed` or not.
 
-    if _explained(observed, predicted) < MIN_EXPLAINED:
+    `years` is (plot, date). The tree equation has a relative error, and one of the plots' mean change.
+    """
+    useful = beats_the_mean(sample.observed, sample.predicted, MIN_EXPLAINED)
+    if not useful:
         assume("estimate.without_map")
-        totals, predicted = totals.recast(np.zeros((2, 2))), predicted * 0
+        totals = totals.recast(
+            np.diag([float(name == "disturbed_ha") for name in SUMMED[: len(totals.region.total)]])
+        )
+        sample = replace(
+            sample, predicted=sample.predicted * 0, on_forest=sample.on_forest * 0, map_mean=np.zeros(2)
+        )
+    layout, known = sample.layout, np.isfinite(sample.observed)
+    members = layout.on_mask if layout.by_chance else layout.seen
+    paired, once = (int((members & (known.sum(axis=1) == visits)).sum()) for visits in (2, 1))
+    enough = [layout.clusters_among(members & date) >= MIN_SAMPLE for date in known.T]
 
-    def estimate(totals: MapTotals, observed: Array, dates: list[int], contrast: list[int]) -> Estimate:
-        sample = Sample.of(layout, observed[:, dates], predicted[:, dates], totals.region.mean[dates, 0])
-        sample, weights = replace(sample, contrast=np.array(contrast, float)), np.zeros(2)
-        weights[dates] = contrast
-        shown = replace(quantity, floor=None) if min(contrast) < 0 else quantity
-        return _of_contrast(totals, weights, shown, sample, equation_se)
+    def estimate(totals: MapTotals, sample: Sample, weights: list[int], **more: Any) -> Estimate:
+        shown = replace(quantity, floor=None) if min(weights) < 0 else quantity
+        return _of_contrast(
+            totals, np.array(weights), shown, sample, equation_se=equation_se, distance=distance, **more
+        )
 
-    known, useful = np.isfinite(observed), layout.on_mask if layout.by_chance else layout.seen
-    paired, once = (int((useful & (known.sum(axis=1) == visits)).sum()) for visits in (2, 1))
-    enough = [layout.clusters_among(useful & date) >= MIN_SAMPLE for date in known.T]
     if not all(enough):
         warn("estimate.one_date", date=phrase(f"estimate.{DATES[enough.index(False)]}"), least=MIN_SAMPLE)
-        before, after = (estimate(totals, observed, [date], [1]) if enough[date] else None for date in (0, 1))
+        before, after = (
+            estimate(totals.recast(np.eye(2)[date]), sample.at_date(date), [1]) if enough[date] else None
+            for date in (0, 1)
+        )
         return ChangeEstimate(before, after, None, paired, once)
     if paired and once:
         assume("estimate.measured_once", count=once)
-    before, after, change = (estimate(totals, observed, [0, 1], c) for c in ([1, 0], [0, 1], [-1, 1]))
-    result = ChangeEstimate(before, after, change, paired, once)
-    if years is None or not (dated := useful[:, None] & known & np.isfinite(years)).any(axis=0).all():
+    disturbance, of_loss = None, {}
+    if disturbed is not None and totals.region.total[SUMMED.index("disturbed_ha"), 0] > 0:
+        disturbance, totals, sample = _with_disturbed_stratum(totals, sample, disturbed)
+        of_loss = {"loss_variance": disturbance.share_variance}
+    # All three estimates take the frame of the change, but a choice that matters to the stock is asked about too.
+    choose_frame(totals, replace(sample, contrast=np.array([1.0, 0])))
+    sample = with_frame(totals.recast(np.array([-1, 1])), replace(sample, contrast=np.array([-1.0, 1])))
+    of_change: dict[str, Any] = dict(of_loss)
+    if equation_change_se is not None:
+        of_change["equation_at_plots"] = (
+            float(np.diff(np.nanmean(sample.observed, axis=0))[0]),
+            equation_change_se,
+        )
+    before, after = estimate(totals, sample, [1, 0]), estimate(totals, sample, [0, 1], **of_loss)
+    change = estimate(totals, sample, [-1, 1], **of_change)
+    result = ChangeEstimate(before, after, change, paired, once, disturbance=disturbance)
+    if years is None or not (dated := members[:, None] & known & np.isfinite(years)).any(axis=0).all():
         return result
     twice, spans = dated.all(axis=1), years[:, 1] - years[:, 0]
     span = float(
@@ -82,41 +116,72 @@ def estimate_change(
     if span <= 0:
         return result
     # A ratio estimator: the part of a plot's change that its longer or shorter interval explains is no error.
-    levelled = observed.copy()
+    levelled = sample.observed.copy()
     levelled[twice, 1] -= change.mean.value * (spans[twice] / span - 1)
-    rate = estimate(replace(totals, zones=None, types=None), levelled, [0, 1], [-1, 1]).mean
+    whole = replace(totals, zones=None, types=None)
+    rate = estimate(whole, replace(sample, observed=levelled), [-1, 1], **of_change).mean
     return replace(result, years=span, per_year=replace(rate, value=change.mean.value).times(1 / span))
 
 
-def _explained(observed: Array, predicted: Array) -> float:
-    """The held-out R² of the stocks. That of the change would condemn a good map wherever no plot was felled."""
-    known = np.isfinite(observed + predicted)
-    spread = observed[known].var() if known.any() else 0
-    return float(1 - np.mean((observed - predicted)[known] ** 2) / spread) if spread else 0.0
+def _with_disturbed_stratum(
+    totals: MapTotals, sample: Sample, disturbed: Array
+) -> tuple[Disturbance, MapTotals, Sample]:
+    """On disturbed ground, the later map becomes the earlier one less a share. Its plots fix that share alone.
+
+    The new outputs are the two dates, and the earlier stock on disturbed ground.
+    """
+    layout, residual = sample.layout, sample.residual
+    members = layout.seen & (layout.in_region | (not layout.by_chance))
+    bias = float(np.nanmean(residual[members, 0])) if np.isfinite(residual[members, 0]).any() else 0.0
+    before, after, area, lost_from, replaced = np.eye(len(SUMMED))
+    stock = lost_from + bias * area
+    area_ha, stock_t = np.array([area, stock]) @ totals.region.total[: len(SUMMED), 0]
+    change, here = np.diff(sample.observed)[:, 0], members & disturbed
+    pairs = here & np.isfinite(change + sample.predicted[:, 0])
+    found = Disturbance.of(
+        area_ha, stock_t / area_ha, -change[pairs], sample.predicted[pairs, 0] + bias, layout.cluster[pairs]
+    )
+    totals = totals.recast(np.array([before, after - replaced + lost_from - found.share * stock, stock]))
+
+    def redone(predicted: Array) -> Array:
+        choices: list[Any] = [predicted[:, 0] + change, (1 - found.share) * found.stock - bias]
+        later = np.select([pairs, here & np.isnan(change)], choices, predicted[:, 1])
+        return np.column_stack([predicted[:, 0], later])
+
+    predicted, on_forest = redone(sample.predicted), redone(sample.on_forest)
+    return (
+        found,
+        totals,
+        replace(sample, predicted=predicted, on_forest=on_forest, map_mean=totals.region.mean[:2, 0]),
+    )
 
 
 def _of_contrast(
-    totals: MapTotals, weights: Array, quantity: Quantity, sample: Sample, equation_se: float | None
+    totals: MapTotals, contrast: Array, quantity: Quantity, sample: Sample, **known: Any
 ) -> Estimate:
-    """A model of stocks understates change, so even purposive plots correct the map by their mean residual."""
-    layout = sample.layout
+    """A model of stocks understates change, so even purposive plots correct the map by their mean residual.
+
+    `known` are further fields of the `MapErrors`.
+    """
+    sample, layout = replace(sample, contrast=contrast.astype(float)), sample.layout
     use = layout.seen & (sample.weight > 0)
     if not supports_a_mean(layout, sample.residual, np.flatnonzero(use), 2):
         use = layout.on_mask & (sample.weight > 0)
     mean = plot_mean(layout, sample.residual, np.ones(len(use)), np.flatnonzero(use))
     bias = mean.figure(replace(layout, spread_in=None), sample.contrast)
-    totals, sample = (
-        totals.recast(weights, bias.value),
-        replace(sample, residual=sample.residual - mean.value),
-    )
+    if known.get("loss_variance"):
+        totals = totals.recast(np.array([[*contrast, 0], [0, 0, 1]]), np.array([bias.value, 0]))
+    else:
+        totals = totals.recast(contrast, bias.value)
+    sample = sample.shifted(mean.value)
     errors = MapErrors(
         _error_model(sample, use, bias, totals.region.mean[0, 0]),
         _variance(sample, sample.observed[use]) ** 0.5,
-        equation_se,
         design=layout.design,
         elsewhere=share_elsewhere(layout, use),
+        **known,
     )
-    return estimate_total(totals, quantity, errors, sample)
+    return estimate_total(totals.as_own_feature(), quantity, errors, sample)
 
 
 def _variance(sample: Sample, values: Array) -> float:

@@ -6,12 +6,13 @@ the plots, so it carries a score for each plot: its share of the error. The desi
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.estimate.interval import Figure
-from forestmass.estimate.sample import Layout, Sample, is_measured
+from forestmass.estimate.sample import MIN_SAMPLE, Frame, Layout, Sample, is_measured
 from forestmass.estimate.sums import MapTotals
 from forestmass_tiles.grid import Array
 
@@ -89,17 +90,24 @@ class Strata:
     """The region's ground and a sample of it, by stratum. Without strata there is one, with the code 0."""
 
     sample: Sample
-    forest_ha: Mapping[float, float]  # of the strata with plots on the mask
-    area_ha: Mapping[float, float]  # of all strata, masked ground too
+    mask_ha: Mapping[float, float]
+    area_ha: Mapping[float, float]  # masked ground too
 
     @classmethod
     def of(cls, totals: MapTotals, sample: Sample) -> "Strata":
         """The strata of a map."""
-        layout, found = sample.layout, totals.strata
+        found = totals.strata
         codes, sums = (found.codes.tolist(), found.sums) if found else ([0], totals.region)
-        sampled = set(layout.stratum[layout.on_mask & sample.measured].tolist())
-        forest = {code: ha for code, ha in zip(codes, sums.forest_ha, strict=True) if code in sampled and ha}
-        return cls(sample, forest, dict(zip(codes, sums.area_ha, strict=True)))
+        return cls(sample, *(dict(zip(codes, ha, strict=True)) for ha in (sums.forest_ha, sums.area_ha)))
+
+    @cached_property
+    def forest_ha(self) -> dict[float, float]:
+        """The forest of the strata that have a sample of it."""
+        sampled = {
+            *self._layout.stratum[self._layout.on_mask & self.sample.measured].tolist(),
+            *self._frame.all_land,
+        }
+        return {code: hectares for code, hectares in self.mask_ha.items() if code in sampled and hectares}
 
     @property
     def ground_ha(self) -> Array:
@@ -107,49 +115,72 @@ class Strata:
         result = np.zeros(len(self.sample.weight))
         for code, hectares in self.forest_ha.items():
             weight = self.sample.weight * self._on_mask(code)
-            result += weight * hectares / weight.sum()
+            result += weight * hectares / (weight.sum() or 1)
         return result
 
+    @property
+    def _layout(self) -> Layout:
+        return self.sample.layout
+
+    @property
+    def _frame(self) -> Frame:
+        return self._layout.frame or Frame()
+
     def _on_mask(self, code: float) -> Array:
-        result: Array = self.sample.layout.on_mask & (self.sample.layout.stratum == code)
+        result: Array = self._layout.on_mask & (self._layout.stratum == code)
         return result
+
+    def has_plots_on_mask(self, code: float, least: int) -> bool:
+        """Whether so many measured plots or clusters lie on a stratum's forest."""
+        return self._layout.clusters_among(self._on_mask(code) & self.sample.measured) >= least
+
+    def _mean(self, values: Array, weight: Array, among: Array) -> Scored:
+        plots = np.flatnonzero(among & is_measured(values))
+        if not supports_a_mean(self._layout, values, plots, 2):
+            raise InputError(
+                "The region or a stratum has under two plots with a held-out prediction at each date, and a variance "
+                "needs two. Add plots there, or leave it out of --region. After --recipe paper, use --recipe robust."
+            )
+        return plot_mean(self._layout, values, weight, plots)
+
+    def _over_all_land(self, code: float, values: Array, weight: Array, part: Array) -> Scored:
+        """The total of some plots of a stratum, where each of its plots stands for an equal share of all its land."""
+        layout = self._layout
+        plots = (layout.on_mask | layout.off_mask) & (layout.stratum == code)
+        return self._mean(values * part[:, None], weight, plots).times(self.area_ha[code])
 
     def within(self, values: Array, weight: Array) -> dict[float, Scored]:
         """Each stratum's total over the mask."""
-        layout, totals = self.sample.layout, {}
-        for code, hectares in self.forest_ha.items():
-            plots = np.flatnonzero(self._on_mask(code) & is_measured(values))
-            if not supports_a_mean(layout, values, plots, 2):
-                raise InputError(
-                    "The region or a stratum has under two plots with a held-out prediction at each date. "
-                    "Merge the stratum with a similar one; or, after --recipe paper, use --recipe robust."
-                )
-            totals[code] = plot_mean(layout, values, weight, plots).times(hectares)
-        return totals
+        return {
+            code: self._over_all_land(code, values, weight, self._layout.on_mask)
+            if code in self._frame.all_land and not self.has_plots_on_mask(code, MIN_SAMPLE)
+            else self._mean(values, weight, self._on_mask(code)).times(hectares)
+            for code, hectares in self.forest_ha.items()
+        }
 
     def beyond(self, values: Array) -> dict[float, Scored]:
-        """Each stratum's total off the mask: k·Σy, with k = A/n from the plots on the mask.
+        """Each stratum's total off the mask, k·Σy.
 
-        So it does not matter whether the table lists the treeless plots. In a stratum with no forest, the plots
-        share its whole area. Plots in no stratum, under the code NaN, take the region's k.
+        k is all its land over all its plots or, where the treeless ones may be left out, its forest over those on it.
         """
-        layout, known, totals = self.sample.layout, np.isfinite(values), {}
+        layout, known, totals = self._layout, np.isfinite(values), {}
         off = layout.off_mask & known.any(axis=1)
         for code in np.unique(layout.stratum[off]).tolist():
-            here = off & (layout.stratum == code)
-            if code in self.forest_ha:
-                counted, hectares = self._on_mask(code), self.forest_ha[code]
-            elif code in self.area_ha:
-                counted, hectares = here, self.area_ha[code]
-            else:
-                here = off & np.isclose(layout.stratum, code, 0, 0, equal_nan=True)
-                counted, hectares = layout.on_mask, sum(self.forest_ha.values())
-            count = np.maximum(known[counted].sum(axis=0), 1)
-            amounts = np.nan_to_num(values[here]) * hectares / count
-            total, plots = amounts.sum(axis=0), np.r_[np.flatnonzero(here), np.flatnonzero(counted)]
-            scores = np.vstack([amounts, known[counted] * -total / count])
-            totals[code] = Scored(total, plots, scores, max(layout.clusters_among(counted) - 1, 1))
+            if code in self._frame.all_land:
+                totals[code] = self._over_all_land(code, values, self.sample.weight, off)
+            elif code in self.forest_ha:
+                here, counted = off & (layout.stratum == code), self._on_mask(code)
+                measured = known[counted] * self.sample.weight[counted, None]
+                count = np.maximum(measured.sum(axis=0), 1)
+                amounts = np.nan_to_num(values[here]) * self.forest_ha[code] / count
+                total, plots = amounts.sum(axis=0), np.r_[np.flatnonzero(here), np.flatnonzero(counted)]
+                scores = np.vstack([amounts, measured * -total / count])
+                totals[code] = Scored(total, plots, scores, max(layout.clusters_among(counted) - 1, 1))
         return totals
+
+    def counted(self, values: Array) -> dict[float, Scored]:
+        """Those totals off the mask that belong in the estimate."""
+        return {code: total for code, total in self.beyond(values).items() if code in self._frame.counted}
 
     def figures(self, *parts: Mapping[float, Scored]) -> dict[float, Figure]:
         """The sum of some totals, for each stratum."""

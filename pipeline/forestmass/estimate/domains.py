@@ -1,12 +1,13 @@
 """Estimates for zones, forest types and strata. Their map totals add up to the region's; their estimates need not."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from forestmass.estimate.design_based import Strata, plot_mean, supports_a_mean
+from forestmass.estimate.disturbance import PRIOR_SE
 from forestmass.estimate.interval import Figure
 from forestmass.estimate.kriging import krige
 from forestmass.estimate.model_based import MapErrors
@@ -48,11 +49,17 @@ class DomainEstimator:
         variance += self.errors.of_unknown(2 * (1 - seen) + ratio(sums.unlike_ha, area))
         table = np.array(np.broadcast_arrays(mapped + error, variance, self.errors.model.df, 0.0))
         method, plots = np.where(area > 0, MODEL_BASED, "").astype(object), np.zeros(len(seen), int)
+        tail = np.zeros(len(seen))
         for at, rows in members.items():
             plots[at] = len(rows)
             if area[at] and (own := self._own(kind, domains.codes[at], rows, area[at])):
-                table[:, at], method[at] = list(vars(own.plus(mapped[at])).values()), DESIGN_BASED
-        mean = Figure(*table)
+                table[:, at], method[at] = own.plus(mapped[at]).moments, DESIGN_BASED
+                tail[at] = self.sample.tail(rows) if self.sample else 0
+        mean = replace(Figure(*table), tail=tail)
+        if (
+            self.errors.loss_variance
+        ):  # each domain has events of its own, which the region's plots say little of
+            mean = mean.plus(variance=np.nan_to_num(sums.mean[1] * PRIOR_SE) ** 2)
         return DomainEstimates(
             mean.plus(variance=self.errors.of_equation(mean.value)), method.tolist(), plots
         )

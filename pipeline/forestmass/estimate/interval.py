@@ -6,27 +6,40 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from forestmass_tiles.grid import Array
+
 LEVEL = 0.95
 CO2_PER_CARBON = 44 / 12
 MAX_SKEW = 0.35  # near 0.5, Hall's cubic is flat and its inverse runs away
+CLOSED_FOREST, SAVANNA = 0.15, 0.35  # spreads that need no tail allowance, and all of it; set by simulation
 Number: TypeAlias = Any  # a float, or an array with an entry for each domain
 
 
 @dataclass(frozen=True)
 class Figure:
-    """An estimated mean or total, with its variance, degrees of freedom and third central moment."""
+    """An estimated mean or total, with its variance, degrees of freedom and third central moment.
+
+    `tail` is from `tail_allowance`. `low_only` is a part of the variance that the upper bound does not need.
+    """
 
     value: Number
     variance: Number
     df: Number
     third: Number = 0.0
+    tail: Number = 0.0
+    low_only: Number = 0.0
 
     @classmethod
     def sum(cls, parts: Sequence["Figure"]) -> "Figure":
         """Of independent parts, with Satterthwaite's degrees of freedom."""
-        value, variance, df, third = np.array([list(vars(part).values()) for part in parts], float).T
+        value, variance, df, third = np.array([part.moments for part in parts], float).T
         effective = variance.sum() ** 2 / (variance**2 / df).sum() if variance.any() else df.sum()
         return cls(float(value.sum()), float(variance.sum()), float(effective), float(third.sum()))
+
+    @property
+    def moments(self) -> tuple[Number, ...]:
+        """The first four fields."""
+        return self.value, self.variance, self.df, self.third
 
     @property
     def se(self) -> Number:
@@ -35,7 +48,8 @@ class Figure:
 
     def times(self, factor: Number) -> "Figure":
         """In another unit."""
-        return Figure(self.value * factor, self.variance * factor**2, self.df, self.third * factor**3)
+        variance, low_only = self.variance * factor**2, self.low_only * factor**2
+        return Figure(self.value * factor, variance, self.df, self.third * factor**3, self.tail, low_only)
 
     def plus(self, value: Number = 0.0, variance: Number = 0.0) -> "Figure":
         """With a known amount, or an independent error, added."""
@@ -62,7 +76,25 @@ class Figure:
             root = np.cbrt(1 + skew * (t - skew / 6))  # 3(root - 1)/γ, written so that γ may be zero
             return 3 * (t - skew / 6) / (root**2 + root + 1)
 
-        return self.value - inverse(quantile) * self.se, self.value - inverse(-quantile) * self.se
+        above = -inverse(-quantile) * np.sqrt(np.maximum(self.variance - self.low_only, 0))
+        unmet = self.value * self.tail * quantile**4
+        return self.value - inverse(quantile) * self.se, self.value + np.hypot(above, unmet)
+
+
+def tail_allowance(amounts: Array) -> float:
+    """Room above a mean for rich stands that no plot met, as a share of that mean and of Student's quantile to the 4th.
+
+    A sample that misses them shows neither their variance nor their skew. Its sign of a long tail is the squared
+    coefficient of variation over the biomass, in place of over the area, which bare ground does not change.
+
+    >>> tail_allowance(np.array([0, 0, 90, 100, 150])), tail_allowance(np.array([0, 2, 3, 5, 10, 30]))
+    (0.0, 0.2)
+    """
+    if not len(amounts := amounts[amounts > 0]):
+        return 0.0
+    spread = (amounts**3).sum() * amounts.sum() / (amounts @ amounts) ** 2 - 1
+    spread *= 1 + 2 / len(amounts)  # small samples understate it
+    return float(np.clip((spread - CLOSED_FOREST) / (SAVANNA - CLOSED_FOREST), 0, 1) / len(amounts))
 
 
 @dataclass(frozen=True)

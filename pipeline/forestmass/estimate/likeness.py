@@ -1,7 +1,8 @@
-"""Whether the plots are like the region in what the rasters show, and like the plots that have no position."""
+"""Whether the plots are like the region, in place and in features, and like the plots that have no position."""
 
 import numpy as np
 
+from forestmass.estimate.correlation import distances, thinned
 from forestmass.estimate.design_based import Strata
 from forestmass.estimate.sample import MIN_SAMPLE, Sample
 from forestmass.estimate.sums import MapTotals
@@ -9,6 +10,49 @@ from forestmass_tiles.grid import Array
 
 SIGNIFICANCE = 0.001  # over all features; small, as a skewed feature passes a t-test's limit too easily
 NOTABLE_SD = 0.2  # thousands of plots show any difference, however slight
+COMPONENTS = 3  # a few dozen plots cannot fix more
+MIN_EMPTY_SHARE = 0.1  # of the forest; less than this without a plot moves a total little
+MIN_GROUND_POINTS = 100  # fewer cannot measure such a share
+
+
+def distance_from_region(features: Array, region_mean: Array) -> float:
+    """Mahalanobis's distance of the region's mean from that of the plots' (plot, feature), less what chance gives.
+
+    It is taken on the first principal components of the plots' standardised features.
+    """
+    features = features[np.isfinite(features).all(axis=1)]
+    if len(features) < MIN_SAMPLE or not (varies := np.ptp(features, axis=0) > 0).any():
+        return 0.0
+    features, count = features[:, varies], len(features)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(features.T)))
+    kept = np.flatnonzero(variances > 1e-6)[-COMPONENTS:]
+    gap = (region_mean[varies] - features.mean(axis=0)) / features.std(axis=0, ddof=1) @ axes[:, kept]
+    return float(np.sqrt(np.fmax((gap**2 / variances[kept]).sum() - len(kept) / count, 0)))
+
+
+def empty_share(totals: MapTotals, sample: Sample) -> float:
+    """The share of the forest in the largest circle or half-plane without a plot; zero if that may be chance.
+
+    Each stratum is tested alone. Among n random plots, the chance that some circle with a share u of the ground is
+    empty is about n²·u·(1 - u)ⁿ (Janson 1987).
+    """
+    layout, largest = sample.layout, 0.0
+    for code in np.unique(totals.ground_stratum):
+        here = (layout.on_mask | layout.off_mask) & sample.measured & (layout.stratum == code)
+        ground, count = (
+            totals.ground_m[totals.ground_stratum == code],
+            layout.clusters_among(here & layout.on_mask),
+        )
+        if len(ground) < MIN_GROUND_POINTS or count < MIN_SAMPLE:
+            continue
+        points, plots = (each[thinned(len(each), 1500)] for each in (ground, layout.positions_m[here]))
+        # Seen from far away, a circle is a half-plane.
+        centres = np.vstack([points[:150], points.mean(axis=0) + 100 * (points[:60] - points.mean(axis=0))])
+        reach = distances(centres, plots).min(axis=1, keepdims=True)
+        share = float((distances(centres, points) < reach).mean(axis=1).max())
+        if count**2 * share * (1 - share) ** count < SIGNIFICANCE:
+            largest = max(largest, share * len(ground) / len(totals.ground_m))
+    return largest if largest >= MIN_EMPTY_SHARE else 0.0
 
 
 def feature_excess(totals: MapTotals, sample: Sample, features: Array) -> Array:

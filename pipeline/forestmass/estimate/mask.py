@@ -21,7 +21,10 @@ class MaskAccuracy:
     def of(cls, strata: Strata) -> "MaskAccuracy":
         """From areas, as Olofsson et al. (2014) advise, so treeless plots off the mask need not be listed."""
         sample = strata.sample
-        wooded = np.where(sample.measured, (sample.observed > 0).any(axis=1), np.nan)[:, None]
+        layout = sample.layout
+        # The trees of a plot across the mask's edge may all stand on the mask.
+        across = layout.off_mask & (layout.forest_share > 0) if layout.forest_share is not None else np.False_
+        wooded = np.where(sample.measured, sample.wooded & ~across, np.nan)[:, None]
         strata = replace(strata, sample=replace(sample, contrast=np.ones(1)))
         within, beyond = strata.within(wooded, np.ones(len(wooded))), strata.beyond(wooded)
         forest, hit, masked = (

@@ -17,6 +17,9 @@ from forestmass_tiles.grid import Array
 # Allowances for what no plot can show. Each is a standard error of the mean.
 UNSEEN_SE = 0.5  # of the plots' standard deviation: for ground that is unseen, or unlike every plot
 CHOICE_SE = 0.3  # of the residuals' standard deviation: for plots that people chose
+UNLIKE_SE = (
+    1.0  # likewise: more for them, for each standard deviation from their mean features to the region's
+)
 ELSEWHERE_SE = 0.5  # likewise: for plots that all lie outside the region
 
 
@@ -102,10 +105,31 @@ class MapErrors:
     growth: float = 0.0  # errors go with 1 + growth x the map's value
     design: str = PURPOSIVE  # of the plots behind the model
     elsewhere: float = 0.0  # from 0, where those plots sample the mapped ground, to 1
+    distance: float = 0.0  # of those plots' mean features from the region's, in standard deviations
+    richer_plots: bool = False  # whether those plots are richer than the map, which can then only be too high
+    equation_at_plots: tuple[float, float] = (0.0, 0.0)  # their mean change, and its error from the equation
+    loss_variance: float = (
+        0.0  # of the share that disturbed ground lost; its stock is the map's second output
+    )
 
     def of_equation(self, mean: Array | float) -> Array | float:
-        """One error in the tree equation's coefficients moves every plot, and so the mean, together."""
-        return (mean * (self.equation_se or 0)) ** 2
+        """One error in the tree equation's coefficients moves every plot, and so the mean, together.
+
+        A change's error is not in proportion to it, as growth and deaths are of trees of different sizes.
+        """
+        known, known_se = self.equation_at_plots
+        return known_se**2 + ((mean - known) * (self.equation_se or 0)) ** 2
+
+    @property
+    def choice_share(self) -> float:
+        """The variance that is allowed for plots that people chose, as a share of one plot's."""
+        return CHOICE_SE**2 + (UNLIKE_SE * self.distance) ** 2
+
+    @property
+    def low_only(self) -> float:
+        """The part of that variance which the upper bound does not need."""
+        applies = self.richer_plots and self.design == PURPOSIVE
+        return applies * (UNLIKE_SE * self.distance) ** 2 * self.model.residual_variance
 
     def shared(self, totals: MapTotals, sample: Sample | None) -> dict[str, float]:
         """The variances, by source, that every model-based mean of a map has."""
@@ -120,7 +144,7 @@ class MapErrors:
         )
         sources = {"correlated_error": share * placement + (1 - share) * as_part * model.residual_variance}
         if self.design == PURPOSIVE:
-            sources["plot_selection"] = CHOICE_SE**2 * model.residual_variance
+            sources["plot_selection"] = self.choice_share * model.residual_variance
         if self.elsewhere:
             sources["plots_elsewhere"] = (self.elsewhere * ELSEWHERE_SE) ** 2 * model.residual_variance
         return sources

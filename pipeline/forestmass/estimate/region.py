@@ -5,15 +5,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.estimate.design_based import Strata, supports_a_mean
+from forestmass.estimate.design_based import Scored, Strata, supports_a_mean
 from forestmass.estimate.domains import DESIGN_BASED, MODEL_BASED, DomainEstimates, DomainEstimator
+from forestmass.estimate.frame import MATERIAL_SE, with_frame
 from forestmass.estimate.interval import Figure, Quantity
-from forestmass.estimate.likeness import non_response_shift
+from forestmass.estimate.likeness import empty_share, non_response_shift
 from forestmass.estimate.mask import MaskAccuracy
-from forestmass.estimate.model_based import CHOICE_SE, MapErrors
-from forestmass.estimate.sample import Sample
+from forestmass.estimate.model_based import MapErrors
+from forestmass.estimate.sample import Layout, Sample
 from forestmass.estimate.sums import MapTotals
 from forestmass.notices import assume, warn
+from forestmass_tiles.grid import Array
 
 MAX_UNSAMPLED = 0.005  # of the area: slivers between strata
 
@@ -32,7 +34,7 @@ class BeyondMask:
     """What the plots found off the mask, and whether it is part of the estimate."""
 
     mean: Figure
-    plots: int
+    plots: int  # those with trees
     counted: bool
 
 
@@ -47,6 +49,7 @@ class Estimate:
     method: str
     sources: dict[str, float]  # the variance of the mean, by its source
     within_mask: Figure
+    layout: Layout | None = None  # of its plots, in their frame
     beyond_mask: BeyondMask | None = None
     mask: MaskAccuracy | None = None
     plots_alone: PlotsAlone | None = None
@@ -61,14 +64,18 @@ def estimate_total(
 ) -> Estimate:
     """Of the map's first output: design-based with a probability sample, and else model-based."""
     area, mapped = float(totals.region.forest_ha[0]), float(totals.region.mean[0, 0])
-    strata = Strata.of(totals, sample) if sample and _has_a_mean(sample) else None
-    beyond = strata.beyond(strata.sample.observed) if strata and quantity.per_hectare else {}
-    counted = beyond if sample and sample.layout.counts_beyond else {}
+    strata = None
+    if sample:
+        errors = _with_empty_ground(totals, errors, sample)
+        sample = with_frame(totals, sample)
+        strata = Strata.of(totals, sample) if _has_a_mean(sample) else None
+    beyond = strata.beyond(strata.sample.residual) if strata and quantity.per_hectare else {}
+    counted = strata.counted(strata.sample.residual) if strata else {}
     if strata and strata.sample.layout.by_chance:
         if (unsampled := 1 - sum(strata.forest_ha.values()) / area) > MAX_UNSAMPLED:
             raise InputError(
-                f"--strata: {unsampled:.1%} of the region's forest lies in no stratum, or in one with no plots. "
-                "Merge such strata with similar ones, or leave them out of --region."
+                f"--strata: {unsampled:.1%} of the region's forest lies in no stratum, or in one with no plots, and "
+                "nothing tells what it holds. Extend the strata, add plots there, or leave it out of --region."
             )
         corrections = strata.within(strata.sample.residual, strata.sample.weight)
         within, whole = (
@@ -81,18 +88,25 @@ def estimate_total(
         method, of_strata = f"{DESIGN_BASED} ({errors.design})", strata.figures(corrections, counted)
     else:
         method, of_strata, sources = MODEL_BASED, {}, _model_based(totals, errors, sample)
+        within = whole = Figure(mapped, sum(sources.values()), errors.model.df, low_only=errors.low_only)
+        if strata and counted:
+            extra = strata.total(counted).times(1 / area)
+            sources["beyond_mask"], whole = extra.variance, within.plus(extra.value, extra.variance)
+        elif strata:
+            _ask_for_design(strata.sample.layout, beyond, strata.sample.contrast, whole.times(area))
         if "plot_selection" in sources:
             assume("estimate.chosen")
         if "plots_elsewhere" in sources:
             warn("estimate.elsewhere")
-        within = whole = Figure(mapped, sum(sources.values()), errors.model.df)
-        if strata and counted:
-            extra = strata.total(counted).times(1 / area)
-            sources["beyond_mask"], whole = extra.variance, within.plus(extra.value, extra.variance)
+    added = {}
     if sample and sample.layout.by_chance and (shift := non_response_shift(sample)):
         warn("estimate.unplaced_differ", shift=shift, unit=quantity.unit)
-        sources["non_response"] = variance = (shift / 2) ** 2  # the interval then allows for all of the shift
-        within, whole = within.plus(variance=variance), whole.plus(variance=variance)
+        added["non_response"] = (shift / 2) ** 2  # the interval then allows for all of the shift
+    if errors.loss_variance:
+        added["disturbed_ground"] = float(totals.region.mean[1, 0] ** 2 * errors.loss_variance)
+    tail = sample.tail(sample.layout.on_mask | sample.layout.counted) if sample else 0.0
+    within, whole = (replace(each.plus(variance=sum(added.values())), tail=tail) for each in (within, whole))
+    sources |= added
     if quantity.root_shoot:
         assume("estimate.above_ground", ratio=quantity.root_shoot)
     if errors.equation_se is not None:
@@ -107,17 +121,43 @@ def estimate_total(
         method,
         sources,
         _with_equation(within, errors),
+        sample.layout if sample else None,
         domains={kind: estimator.estimate(kind, domains) for kind, domains in kinds.items() if domains},
     )
     if not strata:
         return estimate
     layout = strata.sample.layout
     if beyond:
-        off = _with_equation(strata.total(beyond).times(1 / area), errors)
-        count = int((layout.off_mask & strata.sample.measured).sum())
+        off = strata.total(counted or beyond).times(1 / area)
+        off = _with_equation(off, replace(errors, equation_at_plots=(0, 0)))
+        count = int((layout.off_mask & strata.sample.wooded).sum())
         mask = MaskAccuracy.of(strata) if layout.by_chance else None
         estimate = replace(estimate, beyond_mask=BeyondMask(off, count, bool(counted)), mask=mask)
     return replace(estimate, plots_alone=_plots_alone(strata, errors, estimate))
+
+
+def _with_empty_ground(totals: MapTotals, errors: MapErrors, sample: Sample) -> MapErrors:
+    """Plots that leave much of the forest empty are no probability sample of it. Others lie elsewhere, in part."""
+    if (empty := empty_share(totals, sample)) and sample.layout.by_chance:
+        raise InputError(
+            f"{empty:.0%} of the region's forest, in one piece, has no measured plot. Chance would not leave that, so "
+            f"the plots are no {sample.layout.design} sample of it. Give the --region that they were drawn from. "
+            "If stands were drawn first, and then plots within them, name the stands' column with --cluster."
+        )
+    return replace(errors, elsewhere=max(errors.elsewhere, empty))
+
+
+def _ask_for_design(layout: Layout, beyond: dict[float, Scored], contrast: Array, within: Figure) -> None:
+    """Plots that were placed by chance would count the forest that they found off the mask."""
+    found = sum(
+        float(total.value @ contrast) for code, total in beyond.items() if code not in layout.near_mask
+    )
+    if not (layout.is_declared or layout.beyond_mask) and abs(found) > MATERIAL_SE * within.se:
+        raise InputError(
+            f"Plots with trees lie off the forest mask. If the plots were placed by chance, they add about "
+            f"{found:,.0f} to the mask's total of {within.value:,.0f}. Say how they were placed: --design random or "
+            "systematic; or --design purposive if people chose them, which gives the total of the mask alone."
+        )
 
 
 def _has_a_mean(sample: Sample) -> bool:
@@ -146,9 +186,8 @@ def _model_based(totals: MapTotals, errors: MapErrors, sample: Sample | None) ->
 
 def _plots_alone(strata: Strata, errors: MapErrors, estimate: Estimate) -> PlotsAlone:
     sample, layout = strata.sample, strata.sample.layout
-    counted = estimate.beyond_mask and estimate.beyond_mask.counted
     within = strata.within(sample.observed, np.ones(len(sample.observed)))
-    mean = strata.total(within, strata.beyond(sample.observed) if counted else {})
+    mean = strata.total(within, strata.counted(sample.observed))
     mean, count = (
         mean.times(1 / sum(strata.forest_ha.values())),
         int((layout.on_mask & sample.measured).sum()),
@@ -158,5 +197,6 @@ def _plots_alone(strata: Strata, errors: MapErrors, estimate: Estimate) -> Plots
         v for name, v in estimate.sources.items() if name not in ("equation_coefficients", "plot_selection")
     )
     more = round(count * (mean.variance / with_map - 1)) if with_map > 0 else None
-    choice = 0 if layout.by_chance else (CHOICE_SE * errors.observed_sd) ** 2
-    return PlotsAlone(_with_equation(mean.plus(variance=choice), errors), count, more)
+    choice = 0 if layout.by_chance else errors.choice_share * errors.observed_sd**2
+    mean = replace(mean.plus(variance=choice), tail=estimate.mean.tail)
+    return PlotsAlone(_with_equation(mean, errors), count, more)

@@ -1,12 +1,13 @@
 """The regression estimator, for a map that was not fitted to the plots. Its scale may be off, or it may be useless."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.estimate.design_based import Strata
 from forestmass.estimate.interval import Quantity
+from forestmass.estimate.likeness import distance_from_region
 from forestmass.estimate.model_based import ErrorModel, MapErrors, share_elsewhere
 from forestmass.estimate.region import Estimate, estimate_total
 from forestmass.estimate.sample import MIN_SAMPLE, Layout, Sample
@@ -30,6 +31,7 @@ def correct_map(
     observed: Array,
     mapped: Array,
     equation_se: float | None = None,
+    on_forest: Array | None = None,
 ) -> Corrected:
     """T = A·(ȳ + b·(the map's mean - its mean at the plots)), with b from within the strata and not below zero."""
     use, weight = layout.seen & np.isfinite(observed + mapped), np.ones(len(observed))
@@ -45,16 +47,21 @@ def correct_map(
     y, m, w, cluster = observed[use], mapped[use], weight[use], layout.cluster[use]
     slope, change = _slope(y, m, w, cluster, layout.stratum[use])
     intercept = float(np.average(y - slope * m, weights=w))
-    fitted, totals = intercept + slope * mapped, totals.recast(np.array([slope]), intercept)
+    distance = distance_from_region(m[:, None], totals.region.mean[0])
+    fitted, totals = intercept + slope * mapped, totals.recast(np.array([slope]), intercept).as_own_feature()
     held_out = fitted.copy()
     held_out[use] += change
     model = ErrorModel.fit(
         fitted[use, None], y, y - held_out[use], fitted[use], cluster, layout.positions_m[use], penalty=1e-6
     )
+    elsewhere = share_elsewhere(layout, use)
     errors = MapErrors(
-        model, float(y.std(ddof=1)), equation_se, design=layout.design, elsewhere=share_elsewhere(layout, use)
+        model, float(y.std(ddof=1)), equation_se, design=layout.design, elsewhere=elsewhere, distance=distance
     )
-    sample = Sample.of(layout, observed, held_out, totals.region.mean[0, 0])
+    errors = replace(errors, richer_plots=bool(y.mean() >= totals.region.mean[0, 0]))
+    if on_forest is not None:
+        on_forest = intercept + slope * on_forest + np.nan_to_num(held_out - fitted)
+    sample = Sample.of(layout, observed, held_out, totals.region.mean[0, 0], on_forest)
     return Corrected(estimate_total(totals, quantity, errors, sample), intercept, slope)
 
 

@@ -1,17 +1,28 @@
 """The plots of an estimate: where they lie, and what was measured and predicted on them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from forestmass.estimate.interval import tail_allowance
 from forestmass.estimate.ledger import is_unseen
 from forestmass.reasons import MAPPED, MASKED_OUT
 from forestmass_tiles.grid import Array
 
 PURPOSIVE, BALANCED = "purposive", "balanced"
+COUNT, SLIPPED, IGNORE = "count", "slipped", "ignore"  # the readings of the plots off the mask
 MIN_SAMPLE = 5  # plots or clusters
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What ground the plots were drawn from. Each field lists the codes of strata."""
+
+    slipped: tuple[float, ...] = ()  # drawn on the mask, so the plots off it slipped there
+    counted: tuple[float, ...] = ()  # what lies off the mask belongs in the estimate
+    all_land: tuple[float, ...] = ()  # the treeless plots off the mask are listed too
 
 
 @dataclass(frozen=True)
@@ -25,7 +36,14 @@ class Layout:
     stratum: Array  # its code; NaN in none, and zero without strata
     positions_m: Array
     pixels: Array  # column and row on the map
-    counts_beyond: bool = False  # whether what lies off the mask belongs in the estimate
+    is_declared: bool = True  # false if the design is only the default
+    beyond_mask: str | None = None  # the stated reading of the plots off the mask
+    near_mask: tuple[
+        float, ...
+    ] = ()  # the strata whose plots off the mask lie within their position's error of it
+    rounded_positions: bool = False
+    forest_share: Array | None = None  # of each plot's extent, if some lie across the mask's edge
+    frame: Frame | None = None  # None until it is chosen
     spread_in: Array | None = None  # for a balanced design, the space that the plots were spread over
     domains: Mapping[str, Mapping[float, Array]] = field(default_factory=dict)  # kind: code: its plots
 
@@ -41,14 +59,31 @@ class Layout:
         return result
 
     @cached_property
+    def slipped(self) -> Array:
+        """Drawn on the mask, though their positions are off it."""
+        result: Array = self._masked_out & np.isin(self.stratum, (self.frame or Frame()).slipped)
+        return result
+
+    @cached_property
     def on_mask(self) -> Array:
         """On the region's forest, seen or not."""
-        result: Array = self.in_region & (self.seen | is_unseen(self.reason))
+        result: Array = self.in_region & (self.seen | is_unseen(self.reason)) | self.slipped
         return result
 
     @cached_property
     def off_mask(self) -> Array:
         """In the region, on ground that is masked out."""
+        result: Array = self._masked_out & ~self.slipped
+        return result
+
+    @cached_property
+    def counted(self) -> Array:
+        """In a stratum whose estimate includes the ground off the mask."""
+        result: Array = self.in_region & np.isin(self.stratum, (self.frame or Frame()).counted)
+        return result
+
+    @property
+    def _masked_out(self) -> Array:
         result: Array = self.in_region & np.isin(self.reason, MASKED_OUT)
         return result
 
@@ -69,25 +104,72 @@ class Layout:
 
 @dataclass(frozen=True)
 class Sample:
-    """Values at the plots, as (plot, date), NaN where there is none. `contrast` weighs the dates."""
+    """Values at the plots, as (plot, date), NaN where there is none. `contrast` weighs the dates.
+
+    `on_forest` is the prediction for just that part of a plot which lies on the mask.
+    """
 
     layout: Layout
     observed: Array
-    residual: Array
+    predicted: Array
+    on_forest: Array
+    map_mean: Array | float
     contrast: Array
 
     @classmethod
-    def of(cls, layout: Layout, observed: Array, predicted: Array, map_mean: Array | float) -> "Sample":
-        """From held-out predictions at one date or two. Unseen plots are set against the map's mean."""
-        observed, predicted = (values.reshape(len(values), -1) for values in (observed, predicted))
-        residual = observed - np.where(is_unseen(layout.reason)[:, None], map_mean, predicted)
-        return cls(layout, observed, residual, np.ones(observed.shape[1]))
+    def of(
+        cls,
+        layout: Layout,
+        observed: Array,
+        predicted: Array,
+        map_mean: Array | float,
+        on_forest: Array | None = None,
+    ) -> "Sample":
+        """From held-out predictions at one date or two."""
+        columns = (observed, predicted, predicted if on_forest is None else on_forest)
+        observed, predicted, on_forest = (values.reshape(len(values), -1) for values in columns)
+        return cls(layout, observed, predicted, on_forest, map_mean, np.ones(observed.shape[1]))
+
+    def drawn_from(self, frame: Frame) -> "Sample":
+        """The same plots in a frame."""
+        return replace(self, layout=replace(self.layout, frame=frame))
+
+    def at_date(self, date: int) -> "Sample":
+        """One of two dates alone."""
+        observed, predicted, on_forest = (
+            each[:, date] for each in (self.observed, self.predicted, self.on_forest)
+        )
+        return Sample.of(self.layout, observed, predicted, np.asarray(self.map_mean)[date], on_forest)
+
+    def shifted(self, amount: Array) -> "Sample":
+        """Against a map with an amount added at each date."""
+        moved = {name: getattr(self, name) + amount for name in ("predicted", "on_forest", "map_mean")}
+        return replace(self, **moved)
+
+    @cached_property
+    def residual(self) -> Array:
+        """Against the map: its mean where a plot is unseen or slipped, and zero off the mask.
+
+        Where the ground off the mask is counted, the map is averaged over the whole of a plot across the edge.
+        """
+        layout = self.layout
+        mapped = np.where(layout.seen[:, None], self.predicted, self.map_mean) * ~layout.off_mask[:, None]
+        if layout.forest_share is not None:
+            part = np.where(np.isnan(self.on_forest) & ~layout.seen[:, None], self.map_mean, self.on_forest)
+            mapped = np.where(layout.counted[:, None], part * layout.forest_share[:, None], mapped)
+        result: Array = self.observed - mapped
+        return result
 
     def combined(self, values: Array) -> Array:
         """The contrast of (plot, date) values; NaN for a plot that lacks a date of it."""
         used = self.contrast != 0
         result: Array = values[:, used] @ self.contrast[used]
         return result
+
+    def tail(self, plots: Array) -> float:
+        """The tail allowance of a mean of some plots. A change, or a value that can be negative, has none."""
+        values = self.observed[plots, self.contrast.argmax()]
+        return 0.0 if self.contrast.min() < 0 or (values < 0).any() else tail_allowance(values)
 
     @cached_property
     def errors(self) -> Array:
@@ -98,6 +180,11 @@ class Sample:
     def measured(self) -> Array:
         """At either date."""
         return is_measured(self.observed)
+
+    @cached_property
+    def wooded(self) -> Array:
+        """With more than nothing at either date."""
+        return np.asarray((self.observed > 0).any(axis=1))
 
     @cached_property
     def weight(self) -> Array:

@@ -1,5 +1,6 @@
 """What the tiles of a map add up to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,10 +31,14 @@ class MapSums:
         """Some of the domains."""
         return MapSums(*(part[..., domains] for part in self._parts))
 
-    def recast(self, weights: Array, offset: float) -> "MapSums":
-        """Of the maps offset + weights·outputs, one for each row of weights. They are also its features."""
-        total = np.atleast_2d(weights) @ self.total[: weights.shape[-1]] + offset * self.mapped_ha
-        return replace(self, total=total, features=np.vstack([self.mapped_ha, total]))
+    def recast(self, weights: Array, offset: Array | float) -> "MapSums":
+        """Of the maps offset + weights·outputs, one for each row of weights."""
+        total = np.atleast_2d(weights) @ self.total[: weights.shape[-1]]
+        return replace(self, total=total + np.reshape(offset, (-1, 1)) * self.mapped_ha)
+
+    def as_own_feature(self) -> "MapSums":
+        """With the first map in place of the features."""
+        return replace(self, features=np.vstack([self.mapped_ha, self.total[0]]))
 
     @property
     def _parts(self) -> list[Array]:
@@ -77,17 +82,24 @@ class MapTotals:
     zones: Domains | None
     zones_by_type: list[MapSums]  # for each of `types`
     pixel_ha: float
-    ground_m: Array  # Earth-centred positions of a sample of the mapped pixels
+    ground_m: Array  # Earth-centred positions of a sample of the forest's pixels, seen or not
+    ground_stratum: Array  # their strata; zero without strata
 
-    def recast(self, weights: Array, offset: float = 0.0) -> "MapTotals":
+    def recast(self, weights: Array, offset: Array | float = 0.0) -> "MapTotals":
         """The sums of the map offset + weights·outputs, such as a difference of two dates."""
+        return self._each(lambda sums: sums.recast(weights, offset))
 
+    def as_own_feature(self) -> "MapTotals":
+        """For a model of the errors that knows the map, and not what it was made from."""
+        return self._each(MapSums.as_own_feature)
+
+    def _each(self, change: Callable[[MapSums], MapSums]) -> "MapTotals":
         def domains(each: Domains | None) -> Domains | None:
-            return each and replace(each, sums=each.sums.recast(weights, offset))
+            return each and replace(each, sums=change(each.sums))
 
         return replace(
             self,
-            region=self.region.recast(weights, offset),
+            region=change(self.region),
             strata=domains(self.strata),
             types=domains(self.types),
             zones=domains(self.zones),

@@ -5,23 +5,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forestmass.field.survey import Survey
+from forestmass.tables import Table
 from forestmass_tiles.grid import Array
 from forestmass_tiles.ground import positions_m
 
-MOVED_M = 30  # more than a hand-held receiver errs under a canopy
+GPS_ERROR_M = 30  # more than a hand-held receiver errs under a canopy
 MAX_DISTURBED = 0.1  # of the plan's plots
-_NOTE = re.compile(r"balanced (plot|reserve) (\d+) (?:of|for) (\d+) at (-?\d+\.\d+) (-?\d+\.\d+)")
+_NOTE = re.compile(
+    r"balanced (plot|reserve) (\d+) (?:of|for) (\d+) at (-?\d+\.\d+) (-?\d+\.\d+)(?: on (\d+\.\d+) ha)?"
+)
 
 
-def plan_note(number: int, count: int, lon: float, lat: float, *, reserve: bool = False) -> str:
-    """What a plot was in a plan of `count` plots, and where.
+def plan_note(
+    number: int, count: int, lon: float, lat: float, ground_ha: float, *, reserve: bool = False
+) -> str:
+    """What a plot was in a plan of `count` plots, where, and the area that they were drawn from.
 
-    >>> plan_note(7, 45, 100.96, 22.78)
-    'balanced plot 7 of 45 at 100.960000 22.780000'
+    >>> plan_note(7, 45, 100.96, 22.78, 6150)
+    'balanced plot 7 of 45 at 100.960000 22.780000 on 6150.00 ha'
     """
     role = f"reserve {number} for" if reserve else f"plot {number} of"
-    return f"balanced {role} {count} at {lon:.6f} {lat:.6f}"
+    return f"balanced {role} {count} at {lon:.6f} {lat:.6f} on {ground_ha:.2f} ha"
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Planned:
 
     count: int  # the plots of the plan, without its reserves
     deleted: int  # those of them that have no row any more
+    grounds_ha: Array  # the distinct areas that the notes record; none in a plan from version 0.2
     reserve: Array
     added: Array  # rows that are in no plan
     moved: Array
@@ -53,21 +58,25 @@ class Planned:
         return self.disturbed <= MAX_DISTURBED * self.count
 
 
-def read_planned(survey: Survey) -> Planned | None:
-    """None unless most rows bear a plan's note, in a column of any name."""
-    table = survey.plots.table
+def plan_notes(table: Table) -> list[re.Match[str] | None] | None:
+    """Each row's note. None unless most rows bear one, in a column of any name."""
     for header in table.headers:
         notes = [_NOTE.search(cell) for cell in table.text(header)]
         if 2 * sum(map(bool, notes)) > len(notes):
-            break
-    else:
+            return notes
+    return None
+
+
+def read_planned(table: Table, lon: Array, lat: Array, measured: Array) -> Planned | None:
+    """For a table whose plots lie at these places. None if it is no plan's."""
+    if not (notes := plan_notes(table)):
         return None
     reserve = np.array([note is not None and note[1] == "reserve" for note in notes])
-    number, count, lon, lat = np.array(
-        [note.groups()[1:] if note else [np.nan] * 4 for note in notes], float
+    number, count, *drawn, ground_ha = np.array(
+        [note.groups("nan")[1:] if note else [np.nan] * 5 for note in notes], float
     ).T
     added, planned = np.isnan(number), int(np.nanmax(count))
-    shift_m = np.linalg.norm(positions_m(lon, lat) - positions_m(survey.lon, survey.lat), axis=1)
-    measured = np.isfinite(survey.plots.observed + survey.lon)
+    moved = np.linalg.norm(positions_m(*drawn) - positions_m(lon, lat), axis=1) > GPS_ERROR_M
     deleted = planned - len(np.unique(number[~added & ~reserve]))
-    return Planned(planned, deleted, reserve, added, shift_m > MOVED_M, measured)
+    grounds_ha = np.unique(ground_ha[np.isfinite(ground_ha)])
+    return Planned(planned, deleted, grounds_ha, reserve, added, moved, measured & np.isfinite(lon))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forestmass.errors import InputError
+from forestmass.field.planned import plan_notes
 from forestmass.field.plots.groups import with_tight_groups
 from forestmass.field.plots.order import content_order
 from forestmass.field.plots.reading import Plots, read_plots
@@ -101,7 +102,7 @@ def arrange(
     places = lon.round(PLACE_DECIMALS), lat.round(PLACE_DECIMALS)
     rows = content_order([*places, plots.observed.astype(np.float32), *more], plots.clusters)
     plots, lon, lat = plots.take(rows), lon[rows], lat[rows]
-    if options.cluster is None:
+    if options.cluster is None and not plan_notes(plots.table):  # a plan draws each plot on its own
         found = with_tight_groups(plots.clusters, positions_m(lon, lat), plots.path.name)
         plots = replace(plots, clusters=found)
     return Survey(plots, extent_of(options).size_m, lon, lat, trees), rows

@@ -40,20 +40,20 @@ class MapAtPlots:
     features: PlotFeatures
     design: Design
     mapped: Array
+    on_forest: Array  # likewise, for the part of each plot that lies on the mask
     job: MapJob
 
     @property
     def table(self) -> dict[str, Column]:
         """plots.csv."""
         features = self.features
-        columns: dict[str, Column] = {
+        return {
             **features.columns(),
             MAP: self.mapped,
             "observed": features.survey.plots.observed,
             "in_region": features.in_region.astype(int),
             "excluded": features.excluded(),
         }
-        return features.survey.in_file_order(columns)
 
 
 def open_assessed(options: AssessOptions) -> tuple[Site, Survey]:
@@ -121,7 +121,8 @@ def sample_map(site: Site, survey: Survey, options: AssessOptions) -> MapAtPlots
     factor = map_factor(raster, options.map_unit, plots, at_plots, options.carbon_fraction)
     surface = ReadySurface(plots.quantity or plots.target, plots.unit, factor)
     job = MapJob(site.stack, site.ground, surface, detailed=True)
-    return MapAtPlots(site, features, Design.of(site, features, options), at_plots * factor, job)
+    design, on_forest = Design.of(site, features, options), features.forest_features[MAP]
+    return MapAtPlots(site, features, design, at_plots * factor, on_forest * factor, job)
 
 
 def check_gaps(assessed: MapAtPlots, ledger: Ledger, options: AssessOptions) -> None:

@@ -29,7 +29,10 @@ MAX_PLOT_PIXELS = 4_000_000
 
 @dataclass(frozen=True)
 class PlotFeatures:
-    """One entry a plot. Features are NaN unless `reason` is MAPPED; `stratum` is NaN without strata."""
+    """One entry a plot. Features are NaN unless `reason` is MAPPED; `stratum` is NaN without strata.
+
+    `forest_share` of a plot's extent lies on the mask, and `forest_features` are those of that part, where it is seen.
+    """
 
     survey: Survey
     features: dict[str, Array]
@@ -38,6 +41,8 @@ class PlotFeatures:
     stratum: Array
     cols: Array
     rows: Array
+    forest_share: Array
+    forest_features: dict[str, Array]
 
     @property
     def usable(self) -> Array:
@@ -102,15 +107,16 @@ def sample_plots(site: Site, survey: Survey, names: list[str]) -> PlotFeatures:
     results = on_threads(
         partial(_sample_group, site, names, shapes, cols, rows), ordered, site.workers, label
     )
-    table = np.full((count, len(names) + 3), np.nan)
-    table[:, :2] = Reason.NO_SCENE, False
+    table = np.full((count, 4 + 2 * len(names)), np.nan)
+    table[:, :3] = Reason.NO_SCENE, False, 0
     for group, result in zip(ordered, results, strict=True):
         table[group] = result
-    features = dict(zip(names, table[:, 3:].T, strict=True))
-    if "aspect" in features:  # degrees cannot be averaged
+    reason, inside, share, stratum = table[:, :4].T
+    whole, on_forest = (dict(zip(names, part, strict=True)) for part in np.split(table[:, 4:].T, 2))
+    for features in (whole, on_forest) if "aspect" in names else ():  # degrees cannot be averaged
         features["aspect"] = aspect_of(*(features[name] for name in CIRCULAR))
     return PlotFeatures(
-        survey, features, table[:, 0].astype(np.uint8), table[:, 1] > 0, table[:, 2], cols, rows
+        survey, whole, reason.astype(np.uint8), inside > 0, stratum, cols, rows, share, on_forest
     )
 
 
@@ -136,7 +142,7 @@ def _outlines(site: Site, survey: Survey, near: Array, cols: Array, rows: Array)
 def _sample_group(
     site: Site, names: list[str], shapes: Shapes | None, cols: Array, rows: Array, group: list[int]
 ) -> Array:
-    """A row a plot: its reason, whether it is in the region, its stratum, and its features."""
+    """A row a plot: its reason, if it is in the region, its forest share, its stratum and both sets of features."""
     centres = [Window(int(cols[plot] // 1), int(rows[plot] // 1), 1, 1) for plot in group]
     places, weights = centres, [np.ones((1, 1))] * len(group)
     if shapes:
@@ -158,7 +164,7 @@ def _sample_group(
         inside &= site.ground.region.inside(window)
     found = site.ground.strata.read(window) if site.ground.strata else None
     strata = np.where(found.known, found.codes, np.nan) if found else np.full(wanted.shape, np.nan)
-    result = np.full((len(group), len(names) + 3), np.nan)
+    result = np.full((len(group), 4 + 2 * len(names)), np.nan)
     for row, place, centre, weight in zip(result, places, centres, weights, strict=True):
         at, middle = within(place, window), within(centre, window)
         shares = np.bincount(pixels.reason[at].ravel(), weight.ravel() / weight.sum())
@@ -167,8 +173,10 @@ def _sample_group(
             reason = Reason.NO_SCENE
         elif weight[forest[at]].sum() < weight.sum() / 2:
             reason = Reason.NOT_FOREST
-        row[:3] = reason, inside[middle].item(), strata[middle].item()
-        if reason == MAPPED:
-            seen = pixels.valid[at]
-            row[3:] = np.average(pixels.rows[:, position[at][seen]], axis=1, weights=weight[seen])
+        on_mask = forest[at] & (pixels.reason[at] != Reason.WATER.value)
+        share = round(weight[on_mask].sum() / weight.sum(), 3)
+        row[:4] = reason, inside[middle].item(), share, strata[middle].item()
+        for out, part in zip(np.split(row[4:], 2), (reason == MAPPED, on_mask), strict=True):
+            if weight[seen := pixels.valid[at] & part].any():
+                out[:] = np.average(pixels.rows[:, position[at][seen]], axis=1, weights=weight[seen])
     return result

@@ -14,7 +14,7 @@ from forestmass.mapping.design import Evidence
 from forestmass.mapping.maps import Mapped
 from forestmass.mapping.site import Site
 from forestmass.model.stored import Model
-from forestmass.notices import warn
+from forestmass.notices import assume, warn
 from forestmass.options.estimate import EstimateOptions, check_estimate_options
 
 
@@ -38,13 +38,24 @@ def estimate_map(
     if not (mapped.job.detailed and totals.ledger.mapped and model.calibration):
         return None
     quantity, elsewhere = model_quantity(model, options), model.training.get("plots_elsewhere", 0.0)
-    if not evidence:
-        if model.region_box:
-            elsewhere = max(elsewhere, lies_elsewhere(site.grid, model.region_box))
-        return estimate_total(totals, quantity, model.calibration.map_errors(model.design, elsewhere), None)
-    layout, sampled = evidence.design.located(site), evidence.design.sampled
-    sample = Sample.of(layout, sampled.survey.plots.observed, evidence.held_out, totals.region.mean[0, 0])
-    estimate = estimate_total(totals, quantity, model.calibration.map_errors(model.design, elsewhere), sample)
+    if not evidence and model.region_box:
+        elsewhere = max(elsewhere, lies_elsewhere(site.grid, model.region_box))
+    sampled = evidence.design.sampled if evidence else None
+    # With the paper's recipe, the model keeps only its check plots.
+    plots_mean = float(
+        np.mean(sampled.survey.plots.observed[sampled.usable] if sampled else model.training["observed"])
+    )
+    if is_noise := not model.training.get("diagnostics", {}).get("better_than_mean", True):
+        assume("estimate.without_map")
+        totals = totals.recast(np.zeros(1), plots_mean)
+    errors = model.calibration.map_errors(totals.region, plots_mean, model.design, elsewhere)
+    if not (evidence and sampled):
+        return estimate_total(totals, quantity, errors, None)
+    layout, observed = evidence.design.located(site, totals.ledger), sampled.survey.plots.observed
+    flat = np.full(len(observed), plots_mean)
+    held_out, on_forest = (flat, flat) if is_noise else (evidence.held_out, evidence.on_forest)
+    sample = Sample.of(layout, observed, held_out, totals.region.mean[0, 0], on_forest)
+    estimate = estimate_total(totals, quantity, errors, sample)
     excess = feature_excess(
         totals, sample, np.column_stack([sampled.features[name] for name in model.features])
     )

@@ -14,10 +14,12 @@ from forestmass.mapping.plot_set import PlotSet
 from forestmass.model.diagnostics import announce_accuracy, diagnose
 from forestmass.model.provenance import provenance_column
 from forestmass.model.stored import Model
+from forestmass.network.folds import NEVER
 from forestmass.network.recipes import Fit
 from forestmass.options.estimate import EstimateOptions
 from forestmass.options.fit import FitOptions
 from forestmass.tables.writing import Column
+from forestmass_tiles.grid import Array
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ def fit_model(plots: PlotSet, options: FitOptions, *, full_diagnostics: bool) ->
     held_out, fold = np.full(len(features.reason), np.nan), np.full(len(features.reason), None, object)
     held_out[features.usable] = fit.held_out[:, 0]
     fold[features.usable] = np.where(np.isfinite(fit.held_out[:, 0]), fit.fold, np.array(None))
+    member = np.full(len(held_out), NEVER)
+    member[features.usable] = fit.fold
+    part = np.column_stack([features.forest_features[name] for name in model.features])
+    on_forest = predict_apart(fit, part, member, features.usable)
     table: dict[str, Column] = {
         **features.columns(),
         "observed": features.survey.plots.observed,
@@ -46,7 +52,15 @@ def fit_model(plots: PlotSet, options: FitOptions, *, full_diagnostics: bool) ->
         "excluded": features.excluded(),
         **provenance_column(plots.site.stack.scenes, features.features, features.survey.plots),
     }
-    return Fitted(model, Evidence(plots.design, held_out), features.survey.in_file_order(table))
+    return Fitted(model, Evidence(plots.design, held_out, on_forest), table)
+
+
+def predict_apart(fit: Fit, x: Array, fold: Array, trained: Array) -> Array:
+    """Each row by the member that never saw its plot, or by the whole model if its plot `trained` none."""
+    predicted = fit.network.predict_held_out(x, fold)[:, 0]
+    if (others := ~trained & np.isfinite(x).all(axis=1)).any():
+        predicted[others] = fit.network.predict(x[others])[:, 0]
+    return predicted
 
 
 def stored_model(plots: PlotSet, fit: Fit, options: FitOptions, full_diagnostics: bool) -> Model:

@@ -61,7 +61,9 @@ def sample_survey(opened: Opened, options: RunOptions) -> PlotSet:
         with problems.gather():
             site = with_plot_classes(site, opened.survey)
             usual = in_fixed_order(site.stack.usual())
-            names = model_features(_as_spelled(split(options.features), site) or usual, options.recipe)
+            names = model_features(
+                as_spelled(split(options.features), site.stack.available) or usual, options.recipe
+            )
             site.stack.require(names, "--features")
             features = sample_plots(site, opened.survey, [*usual, *names])
             plots = PlotSet(
@@ -71,9 +73,8 @@ def sample_survey(opened: Opened, options: RunOptions) -> PlotSet:
     return plots
 
 
-def _as_spelled(names: list[str], site: Site) -> list[str]:
+def as_spelled(names: list[str], known: list[str]) -> list[str]:
     """The features that a user means, whatever their case. A class layer's name means all its classes."""
-    known = site.stack.available
     spellings = {name.lower(): name for name in known}
     spelled = [name if name in known else spellings.get(name.lower(), name) for name in names]
     return [

@@ -73,16 +73,18 @@ def map_tile(job: MapJob, window: Window) -> Tile:
         flags[unlike] = Reason.OUTSIDE_APPLICABILITY
         selected.put(flags, reason)
     records, thinned = {"total": totals, "area_ha": area_by_reason(reason, area)}, None
+    strata = job.ground.strata.read(window) if job.ground.strata and job.detailed else None
     if job.detailed:
         rasters["flags"], thinned = reason[None], _thinned(pixels, area, job.stride)
-        records |= {"feature_sums": thinned[1].sum(axis=1), "places": _places(job, window, pixels.valid)}
+        records |= {"feature_sums": thinned[1].sum(axis=1), "places": _places(job, window, pixels, strata)}
     if pixels.views is not None and "views" in specs:
         hidden = (start != 0) | (reason == OUTSIDE)
         rasters["views"] = (
             np.minimum(pixels.views, OUTSIDE - 1).astype(np.uint8) | hidden * np.uint8(OUTSIDE)
         )[None]
     return Tile(
-        rasters, records | _domain_sums(job, window, pixels, values.outputs, area, forest_type, thinned)
+        rasters,
+        records | _domain_sums(job, window, pixels, values.outputs, area, forest_type, strata, thinned),
     )
 
 
@@ -95,13 +97,16 @@ def _thinned(pixels: Pixels, area: Array, stride: int) -> tuple[Selection, Array
     return sparse, np.vstack([weights, features * weights])
 
 
-def _places(job: MapJob, window: Window, valid: Array) -> Array:
-    """Rows and columns of the mapped pixels on a sparse lattice that is anchored to the grid."""
+def _places(job: MapJob, window: Window, pixels: Pixels, strata: ClassWindow | None) -> Array:
+    """Row, column and stratum of the forest's pixels, seen or not, on a sparse lattice that is anchored to the grid."""
     grid = job.stack.grid
     every = max(int((grid.width * grid.height / 20_000) ** 0.5), 1)
     top, left = -window.row_off % every, -window.col_off % every
-    rows, cols = np.nonzero(valid[top::every, left::every])
-    return np.column_stack([rows * every + top + window.row_off, cols * every + left + window.col_off])
+    lattice = np.s_[top::every, left::every]
+    forest = pixels.valid[lattice] | is_unseen(pixels.reason[lattice])
+    rows, cols = np.nonzero(forest := forest & strata.known[lattice] if strata else forest)
+    codes = strata.codes[lattice][forest] if strata else np.zeros(len(rows))
+    return np.column_stack([rows * every + top + window.row_off, cols * every + left + window.col_off, codes])
 
 
 def _domain_sums(
@@ -111,6 +116,7 @@ def _domain_sums(
     outputs: Array,
     area: Array,
     forest_type: ClassWindow | None,
+    strata: ClassWindow | None,
     thinned: tuple[Selection, Array] | None,
 ) -> dict[str, Array]:
     """For each kind of domain, the `codes` that the tile touches and their `sums`, `features` and so on."""
@@ -118,7 +124,7 @@ def _domain_sums(
     records: dict[str, Array] = {}
     types = ground.mask.types if ground.mask and forest_type else ()
     domains: dict[str, ClassWindow | Shapes | None] = {
-        "strata": ground.strata.read(window) if ground.strata and job.detailed else None,
+        "strata": strata,
         "types": forest_type if types else None,
         "zones": ground.zones
         if ground.zones is None or isinstance(ground.zones, Shapes)

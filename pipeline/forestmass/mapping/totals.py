@@ -81,11 +81,11 @@ def add_up(job: MapJob, records: Records, zone_names: list[str]) -> MapTotals:
         each = by_domain("zones", "types", zones.codes, len(types.codes) * (outputs + AREA_FIELDS))
         by_type = [as_sums(fields, fields[:0], fields[:0]) for fields in np.split(each, len(types.codes))]
     strata = of_classes("strata", ground.strata) if ground.strata and job.detailed else None
-    places = np.vstack([np.empty((0, 2)), *(record["places"] for record in records if "places" in record)])
-    rows, cols = np.unique(places, axis=0).T  # sorted, so that the tiling does not show
+    places = np.vstack([np.empty((0, 3)), *(record["places"] for record in records if "places" in record)])
+    rows, cols, codes = np.unique(places, axis=0).T  # sorted, so that the tiling does not show
     ground_m = positions_m(*grid.world(cols + 0.5, rows + 0.5, LONLAT))
     return MapTotals(
-        ledger, region, unlike_total, strata, types, zones, by_type, pixel_m(grid) ** 2 / 1e4, ground_m
+        ledger, region, unlike_total, strata, types, zones, by_type, pixel_m(grid) ** 2 / 1e4, ground_m, codes
     )
 
 

@@ -7,20 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from forestmass.errors import InputError, Problems
-from forestmass.estimate.change import DATES
+from forestmass.estimate.change import DATES, ChangeEstimate, estimate_change
+from forestmass.estimate.interval import Quantity
+from forestmass.estimate.likeness import distance_from_region
+from forestmass.estimate.sample import Sample
+from forestmass.estimate.sums import MapTotals
 from forestmass.field.visits import Visits, read_visits
 from forestmass.imagery.periods import parse_period
 from forestmass.imagery.selection import compare_dates, describe
 from forestmass.mapping.at_plots import PlotFeatures, sample_plots
 from forestmass.mapping.class_layers import with_plot_classes
 from forestmass.mapping.design import Design, check_design_choice
-from forestmass.mapping.fitting import stored_model
-from forestmass.mapping.plot_set import PlotSet
+from forestmass.mapping.disturbed import DisturbanceTest, disturbance_test
+from forestmass.mapping.fitting import predict_apart, stored_model
+from forestmass.mapping.plot_set import PlotSet, as_spelled
 from forestmass.mapping.preflight import check_mask_choice, check_site
 from forestmass.mapping.site import Site, open_site
 from forestmass.model.diagnostics import announce_accuracy
 from forestmass.model.stored import Model
-from forestmass.model.training import TrainingSet, model_features
+from forestmass.model.training import TrainingSet, in_fixed_order, model_features
 from forestmass.network.folds import NEVER, group_labels
 from forestmass.options.commands import ChangeOptions
 from forestmass.options.fit import FitOptions
@@ -33,7 +38,7 @@ from forestmass_tiles.grid import Array
 from forestmass_tiles.ground import positions_m
 
 log = logging.getLogger(__name__)
-NO_CHANCE = 0.002
+BLANKS_ALPHA = 0.002  # significance level of the rank test, at each date
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,16 @@ class VisitSet:
     observed: Array
     years: Array
     x: Array  # (plot, date, feature); NaN where the plot is unseen
+    x_on_forest: Array  # likewise, for the part of each plot that lies on the mask
     usable: Array
+    test: DisturbanceTest | None
+    disturbed: Array | None  # for each plot, by that test
+    equation_change_se: float | None  # what the tree equation's error does to the plots' mean change
+
+    @property
+    def trained(self) -> Array:
+        """The plots of which a visit trains the model."""
+        return np.asarray(self.usable.any(axis=1))
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,7 @@ class FittedDates:
 
     model: Model
     held_out: Array
+    on_forest: Array
     table: dict[str, Column]
 
 
@@ -91,9 +106,9 @@ def sample_visits(site: Site, visits: Visits, options: ChangeOptions) -> VisitSe
     """Sample each date alone, so that a plot under cloud at one date still trains the model at the other."""
     survey, site = visits.survey, with_plot_classes(site, visits.survey)
     usual = [name.removeprefix("before_") for name in site.stack.usual() if not name.startswith("after_")]
-    spellings = {name.lower(): name for name in usual}
+    known = [name.removeprefix("before_") for name in site.stack.available]
     names = model_features(
-        [spellings.get(n.lower(), n) for n in split(options.features)] or usual, options.recipe
+        as_spelled(split(options.features), known) or in_fixed_order(usual), options.recipe
     )
     dated = [at_date(site.stack, date, names) for date in DATES]
     site.stack.require(dated[0], "--features")
@@ -103,9 +118,11 @@ def sample_visits(site: Site, visits: Visits, options: ChangeOptions) -> VisitSe
         )
     each = [sample_plots(site, survey, some) for some in dated]
     observed = np.column_stack([visits.before, visits.after])
-    x = np.stack(
-        [np.column_stack([found.features[n] for n in some]) for found, some in zip(each, dated, strict=True)],
-        axis=1,
+    x, x_on_forest = (
+        np.array(
+            [[values[name] for name in some] for values, some in zip(parts, dated, strict=True)]
+        ).transpose(2, 0, 1)
+        for parts in ([found.features for found in each], [found.forest_features for found in each])
     )
     usable = np.column_stack([found.reason == MAPPED for found in each]) & np.isfinite(observed)
     both, plot = _at_both(*each), np.nonzero(usable)[0]
@@ -125,8 +142,16 @@ def sample_visits(site: Site, visits: Visits, options: ChangeOptions) -> VisitSe
     )
     log.info("Plots: %d visits to %d plots train the model", len(plot), len(set(plot.tolist())))
     plots = PlotSet(site, both, training, Design.of(site, both, options, observed))
-    x = x[..., [names.index(name) for name in training.names]]
-    return VisitSet(plots, observed, np.column_stack([visits.year_before, visits.year_after]), x, usable)
+    kept, years = (
+        [names.index(name) for name in training.names],
+        np.column_stack([visits.year_before, visits.year_after]),
+    )
+    test = disturbance_test(site, both)
+    disturbed = test.at_plots(site, both) if test else None
+    change_se = visits.censuses.change_se_t_ha if visits.censuses else None
+    return VisitSet(
+        plots, observed, years, x[..., kept], x_on_forest[..., kept], usable, test, disturbed, change_se
+    )
 
 
 def _at_both(before: PlotFeatures, after: PlotFeatures) -> PlotFeatures:
@@ -155,11 +180,24 @@ def fit_dates(visits: VisitSet, options: FitOptions, *, full_diagnostics: bool) 
         "excluded": features.excluded(),
     }
     held_out[features.reason != MAPPED] = np.nan
-    return FittedDates(model, held_out, features.survey.in_file_order(table))
+    on_forest = np.column_stack(
+        [predict_apart(fit, x, fold, visits.trained) for x in visits.x_on_forest.swapaxes(0, 1)]
+    )
+    on_forest[np.isnan(on_forest).any(axis=1)] = np.nan
+    return FittedDates(model, held_out, on_forest, table)
 
 
 def check_blank_visits(visits: VisitSet, held_out: Array) -> None:
     """Refuse blanks that go with the change in the imagery. Crews leave felled plots blank, which hides the loss."""
+    plots, known = visits.plots.features.survey.plots, np.isfinite(visits.observed)
+    # Two independent samples leave every plot blank at one date.
+    disturbed = visits.disturbed if visits.disturbed is not None and known.all(axis=1).any() else np.False_
+    if (felled := disturbed & known[:, 0] & ~known[:, 1]).any():
+        raise InputError(
+            f"{plots.path.name}: the imagery shows felling or damage at {felled.sum()} of the plots that have no "
+            f"value at the later date: {quoted(sorted(np.compress(felled, plots.ids).tolist()))}. Enter 0 for each "
+            "that had no trees left. If the rest of them were not visited, then set --skip-unvisited."
+        )
     change = np.diff(held_out)[:, 0]
     seen = np.isfinite(change) & np.isfinite(visits.observed).any(axis=1)
     for date, observed in zip(("earlier", "later"), visits.observed.T, strict=True):
@@ -168,11 +206,39 @@ def check_blank_visits(visits: VisitSet, held_out: Array) -> None:
             continue
         from scipy.stats import mannwhitneyu
 
-        if mannwhitneyu(change[blank], change[filled]).pvalue < NO_CHANCE:
-            plots = visits.plots.features.survey.plots
+        if mannwhitneyu(change[blank], change[filled]).pvalue < BLANKS_ALPHA:
             raise InputError(
                 f"{plots.path.name}: {blank.sum()} plots have no value at the {date} date "
                 f"({quoted(sorted(np.compress(blank, plots.ids).tolist())[:10])}). The imagery gives them a change of "
                 f"{change[blank].mean():+.3g} {plots.unit}, and the others {change[filled].mean():+.3g}. "
                 "Enter 0 where there were no trees. If they were missed by chance, set --skip-unvisited."
             )
+
+
+def estimate_dates(
+    visits: VisitSet, fitted: FittedDates, totals: MapTotals, quantity: Quantity
+) -> ChangeEstimate:
+    """The estimates of both dates and of the change, from the sums of a finished map."""
+    plots, trees = visits.plots, visits.plots.features.survey.trees
+    layout, dates = plots.design.located(plots.site, totals.ledger), len(DATES)
+    sample = Sample.of(
+        layout, visits.observed, fitted.held_out, totals.region.mean[:dates, 0], fitted.on_forest
+    )
+    features = np.column_stack(
+        [plots.features.features[name] for name in dated_features(plots.site, fitted.model)]
+    )
+    return estimate_change(
+        totals,
+        quantity,
+        sample,
+        disturbed=visits.disturbed,
+        years=visits.years,
+        equation_se=trees.relative_se if trees else None,
+        equation_change_se=visits.equation_change_se,
+        distance=distance_from_region(features, totals.region.mean_features[0, : features.shape[1]]),
+    )
+
+
+def dated_features(site: Site, model: Model) -> list[str]:
+    """The stack's names for a model's features at either date, each once."""
+    return list(dict.fromkeys(name for date in DATES for name in at_date(site.stack, date, model.features)))

@@ -7,7 +7,9 @@ import numpy as np
 
 from forestmass.estimate.correlation import Correlation
 from forestmass.estimate.interval import LEVEL
+from forestmass.estimate.likeness import distance_from_region
 from forestmass.estimate.model_based import ErrorModel, MapErrors
+from forestmass.estimate.sums import MapSums
 from forestmass.model.applicability import Applicability
 from forestmass.model.pixels import PixelInterval
 from forestmass.network.recipes import Fit
@@ -55,10 +57,16 @@ class Calibration:
             equation_se,
         )
 
-    def map_errors(self, design: str, elsewhere: float = 0.0) -> MapErrors:
-        """What it says of a map's errors, given how its plots were placed."""
-        growth = self.pixels.growth / self.pixels.base if self.pixels else 0.0
-        return MapErrors(self.errors, self.observed_sd, self.equation_se, growth, design, elsewhere)
+    def map_errors(
+        self, region: MapSums, plots_mean: float, design: str, elsewhere: float = 0.0
+    ) -> MapErrors:
+        """What it says of the errors of a region's map, given the mean of its plots and how they were placed."""
+        growth, area = self.pixels.growth / self.pixels.base if self.pixels else 0.0, self.applicability
+        return MapErrors(
+            *(self.errors, self.observed_sd, self.equation_se, growth, design, elsewhere),
+            distance=distance_from_region(area.plots, (region.mean_features[0] - area.centre) * area.scale),
+            richer_plots=bool(plots_mean > region.mean[0, 0] + 1e-9 * self.observed_sd),
+        )
 
     @classmethod
     def from_dict(cls, body: dict[str, Any]) -> "Calibration":

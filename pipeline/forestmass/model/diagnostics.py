@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from forestmass.estimate.skill import beats_the_mean
 from forestmass.model.stored import Model
 from forestmass.model.training import TrainingSet
 from forestmass.network.accuracy import score
@@ -14,17 +15,15 @@ from forestmass.network.validation import baselines, permutation_importance
 from forestmass.notices import warn
 
 log = logging.getLogger(__name__)
-USEFUL = 0.98  # of the mean's RMSE: a smaller gain comes by chance
 
 
 def diagnose(training: TrainingSet, fit: Fit, recipe: str, seed: int, *, full: bool = True) -> dict[str, Any]:
     """The baselines; and with `full`, importance and a second fit that holds out whole areas."""
     x, y = training.x, training.y
     simple = baselines(x, y, fit.fold, groups=training.groups, floor=training.floor)
-    scores, own = {name: score(y, predicted) for name, predicted in simple.items()}, score(y, fit.held_out)
-    found = {
-        "baselines": scores,
-        "better_than_mean": own["r2"] > 0 and own["rmse"] < USEFUL * scores["mean"]["rmse"],
+    found: dict[str, Any] = {
+        "baselines": {name: score(y, predicted) for name, predicted in simple.items()},
+        "better_than_mean": beats_the_mean(y, fit.held_out[:, 0]),
     }
     if full:
         found["importance"] = dict(

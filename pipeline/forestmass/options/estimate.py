@@ -26,8 +26,8 @@ class DesignOptions:
     stratum_field: Annotated[str | None, "The column that names the strata."] = None
     strata_crs: Annotated[str | None, "CRS of polygon strata, where their file has none."] = None
     beyond_mask: Annotated[
-        Literal["count", "ignore"] | None,
-        "Whether the biomass of plots off the mask is in the total. Default: count, for plots placed by chance.",
+        Literal["count", "slipped", "ignore"] | None,
+        "Plots off the mask count as forest that it misses, slipped off it, or are ignored. Default: what fits them.",
     ] = None
 
 

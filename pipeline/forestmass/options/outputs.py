@@ -1,6 +1,6 @@
 """A command's `--out`, guarded by what its options say."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
@@ -36,10 +36,14 @@ _LAST_COLUMN = {
 }
 
 
-def output_file(options: CommandOptions, out: Path | None = None) -> AbstractContextManager[Path]:
-    """A path to write to. It becomes `out`, or else the options' own, if the block ends well."""
+def output_file(
+    options: CommandOptions, out: Path | None = None, beside: Sequence[str] = ()
+) -> AbstractContextManager[Path]:
+    """A path to write to. It becomes `out`, or the options' own, if the block ends well, with the files `beside` it."""
     resembles = partial(_ends_in, _LAST_COLUMN.get(options.command, ()))
-    return staged_file((out or options.out).absolute(), replace(_writer(options), resembles=resembles))
+    return staged_file(
+        (out or options.out).absolute(), replace(_writer(options), resembles=resembles), beside
+    )
 
 
 def output_folder(

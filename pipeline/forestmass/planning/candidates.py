@@ -11,7 +11,7 @@ from forestmass.mapping.site import Site
 from forestmass.predictors.stack import OUTSIDE
 from forestmass.reasons import MAPPED
 from forestmass_tiles.grid import LONLAT, Array, scattered
-from forestmass_tiles.ground import pixel_shape
+from forestmass_tiles.ground import area_ha, pixel_shape
 from forestmass_tiles.runner import on_threads
 
 BLOCK = 512  # each block has a random stream of its own, so --tile-size and --workers change nothing
@@ -26,6 +26,7 @@ class Candidates:
     lat: Array
     features: Array  # (cell, feature)
     reasons: Array  # of the whole grid, thinned, for a picture
+    ground_ha: float  # the area that they were drawn from, with its water
 
 
 def draw_candidates(site: Site, names: list[str], wanted: int, seed: int) -> Candidates:
@@ -36,7 +37,7 @@ def draw_candidates(site: Site, names: list[str], wanted: int, seed: int) -> Can
     stride = -(-max(grid.width, grid.height) // PICTURE)
     while True:
         read = partial(_read_block, site, names, min(rate, 1), stride, seed)
-        cells, features, pictures = zip(*on_threads(read, blocks, site.workers, "Tiles"), strict=True)
+        cells, features, pictures, areas = zip(*on_threads(read, blocks, site.workers, "Tiles"), strict=True)
         rows, cols = np.hstack(cells) + 0.5
         if rate >= 1 or 2 * len(rows) >= wanted:
             break
@@ -49,13 +50,13 @@ def draw_candidates(site: Site, names: list[str], wanted: int, seed: int) -> Can
     lon, lat = grid.world(cols[kept], rows[kept], LONLAT)
     across = -(-grid.width // BLOCK)
     reasons = np.block([list(pictures[first : first + across]) for first in range(0, len(blocks), across)])
-    return Candidates((lon + 180) % 360 - 180, lat, np.vstack(features)[kept], reasons)
+    return Candidates((lon + 180) % 360 - 180, lat, np.vstack(features)[kept], reasons, sum(areas))
 
 
 def _read_block(
     site: Site, names: list[str], rate: float, stride: int, seed: int, block: Window
-) -> tuple[Array, Array, Array]:
-    """The rows and columns of the block's candidates, their features, and the block's part of the picture."""
+) -> tuple[Array, Array, Array, float]:
+    """The rows and columns of the block's candidates, their features, its part of the picture, and its ground."""
     rng, size = np.random.default_rng([seed, 0, block.row_off, block.col_off]), block.width * block.height
     drawn = np.sort(rng.choice(size, rng.binomial(size, rate), replace=False))
     pictured = np.s_[-block.row_off % stride :: stride, -block.col_off % stride :: stride]
@@ -64,9 +65,18 @@ def _read_block(
     start[pictured], start.flat[drawn] = ground[pictured], ground.flat[drawn]
     pixels = site.stack.read(block, names, start)
     reason = pixels.reason.flat[drawn]
+    # Without a region the ground ends with the imagery, which only the pictured cells tell.
+    looked = pixels.reason[pictured][ground[pictured] == MAPPED]
+    imaged = np.mean(looked != OUTSIDE) if len(looked) else 1
+    ground_ha = float(area_ha(site.grid, block)[ground == MAPPED].sum(dtype=float) * imaged)
     drawn = drawn[(reason == MAPPED) | is_unseen(reason)]
     seen = pixels.valid.flat[drawn]
     features = np.full((len(drawn), len(names)), np.nan, np.float32)
     features[seen] = pixels.rows[:, np.searchsorted(np.flatnonzero(pixels.valid), drawn[seen])].T
     rows, cols = np.divmod(drawn, block.width)
-    return np.array([rows + block.row_off, cols + block.col_off]), features, pixels.reason[pictured].copy()
+    return (
+        np.array([rows + block.row_off, cols + block.col_off]),
+        features,
+        pixels.reason[pictured].copy(),
+        ground_ha,
+    )

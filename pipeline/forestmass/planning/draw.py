@@ -38,9 +38,10 @@ class Plan:
             "plot_id": [f"{'R' if reserves else 'P'}{number:0{len(str(len(drawn)))}d}" for number in numbers],
             "lon": lon,
             "lat": lat,
-            "biomass": np.full(len(drawn), np.nan),
+            "biomass_t_ha": np.full(len(drawn), np.nan),
             "plan": [
-                plan_note(n, count, x, y, reserve=reserves) for n, x, y in zip(numbers, lon, lat, strict=True)
+                plan_note(n, count, x, y, self.cells.ground_ha, reserve=reserves)
+                for n, x, y in zip(numbers, lon, lat, strict=True)
             ],
         }
 

@@ -19,7 +19,6 @@ from forestmass.report.publication import Publication, output_names
 from forestmass.report.styles import MapFigure, Ramp
 from forestmass.report.summary import Summary
 from forestmass.report.zone_tables import write_domain_tables
-from forestmass.tables import write_table
 
 log = logging.getLogger(__name__)
 ASSESS_FILES = (*output_names([MAP], (MAP, "accuracy", "error_by_class")), "plots.csv")
@@ -38,7 +37,7 @@ def publish_assessment(
     out = Publication(stage, site, mapped, estimate.quantity, survey.plots.target, options, ahead)
     style = Ramp(out.name, survey.plots.unit)
     out.write_rasters({MAP: style})
-    write_table(stage / "plots.csv", assessed.table)
+    plots = PlotList.of(assessed.features, estimate)
     tables = write_domain_tables(stage, site, mapped.totals, estimate.quantity, estimate)
     ahead.figures()  # waits until Matplotlib is loaded
     from forestmass.report.model_figures import accuracy_figures, error_by_class
@@ -51,7 +50,7 @@ def publish_assessment(
     summary |= {
         "accuracy": accuracy | {"by_class": error_by_class(observed, predicted)},
         "correction": {"intercept": corrected.intercept, "slope": corrected.slope},
-        "plots": {"used": int(use.sum()), "excluded": int((~use).sum())},
+        **out.write_plots(assessed.table, plots, survey),
         **({"trees": survey.trees.description} if survey.trees else {}),
         **out.provenance(survey.year_span),
     }
@@ -61,7 +60,7 @@ def publish_assessment(
     )
     announce_map(summary, mapped.totals.ledger)
     announce_estimate(summary)
-    summary, plots = out.write_summary(summary), PlotList.of(assessed.features)
+    summary = out.write_summary(summary)
     out.write_page(
         "assess.html",
         summary,

@@ -22,10 +22,9 @@ from forestmass.report.publication import Publication, output_names
 from forestmass.report.styles import DIVERGING, SMALL, MapFigure, NamedClasses, Ramp, Style
 from forestmass.report.summary import Summary, date_gap, model_summary
 from forestmass.report.zone_tables import write_domain_tables
-from forestmass.tables import write_table
 
 log = logging.getLogger(__name__)
-_MAPS = ("change", "significant", *DATES)
+_MAPS = ("change", "significant", "disturbed", *DATES)
 CHANGE_FILES = (
     *output_names(_MAPS, (*_MAPS, "accuracy", "error_by_class", "importance")),
     "plots.csv",
@@ -37,6 +36,9 @@ _SIGNIFICANT = NamedClasses(
         GAIN: (phrase("change.gain"), DIVERGING[-1]),
         LOSS: (phrase("change.loss"), DIVERGING[0]),
     }
+)
+_DISTURBED = NamedClasses(
+    {0: (phrase("change.undisturbed"), "#f6ecc0"), 1: (phrase("change.disturbed"), DIVERGING[0])}
 )
 
 
@@ -57,28 +59,29 @@ def publish_change(
     )
     styles: dict[str, Style] = dict.fromkeys(DATES, stock)
     styles |= {"change": Ramp(phrase("change.legend"), model.unit, DIVERGING), "significant": _SIGNIFICANT}
+    styles["disturbed"] = _DISTURBED
     out.write_rasters(styles)
     model.save(stage)
-    write_table(stage / "plots.csv", fitted.table)
     tables = write_domain_tables(stage, site, mapped.totals, out.quantity, found)
-    used = int(visits.usable.any(axis=1).sum())
+    sampled = visits.plots.features
+    estimate = (found.change or found.before or found.after) if found else None
+    plots = PlotList.of(sampled, estimate, visits.trained)
     summary = out.map_summary(OUTPUTS.index("change")) | (change_summary(found) if found else {})
     summary |= {"mapped": _mapped(mapped.totals, per_hectare=model.per_hectare), "dates": _dates(visits)}
-    summary |= (
-        model_summary(model)
-        | out.provenance()
-        | {"plots": {"used": used, "excluded": len(visits.usable) - used}}
-    )
+    summary |= model_summary(model) | out.provenance() | out.write_plots(fitted.table, plots, sampled.survey)
     announce_map(summary, mapped.totals.ledger, estimated=found is not None)
     for key in (*DATES, "change"):
         if summary.get(key):
             announce_estimate(summary, key, key.capitalize())
+    if visits.test:
+        log.info("Disturbed ground: %s ha", f"{summary['mapped']['disturbed_ha']:,.1f}")
     if found and found.change:
         log.info("The change %s be told from zero", "can" if found.differs_from_zero else "cannot")
     summary = out.write_summary(summary)
     if found:
-        plots = PlotList.of(visits.plots.features)
-        maps = {name: MapFigure(name, styles[name], dots=SMALL) for name in _MAPS}
+        maps = {
+            name: MapFigure(name, styles[name], dots=SMALL) for name in _MAPS if name in mapped.store.layers
+        }
         maps["change"] = MapFigure("change", styles["change"], plots)
         out.write_page(
             "change.html",
@@ -95,6 +98,7 @@ def publish_change(
 def _mapped(totals: MapTotals, *, per_hectare: bool) -> Summary:
     """The maps' own sums, which no plot has corrected. Means over the mapped ground, where there are no totals."""
     sums = dict(zip(OUTPUTS, totals.region.total[:, 0].tolist(), strict=True))
+    del sums["disturbed_before"], sums["disturbed_after"]
     sums["loss"] = sums["change"] - sums["gain"]
     size = 1 if per_hectare else totals.ledger.mapped
     return {name: value if name.endswith("_ha") else value / size for name, value in sums.items()}

@@ -26,6 +26,14 @@ def change_summary(found: ChangeEstimate) -> Summary:
             "years": found.years,
             "per_year": per_year,
         }
+    if disturbance := found.disturbance:
+        summary["disturbed"] = {
+            "area_ha": disturbance.area_ha,
+            "mean_before": disturbance.stock,
+            "plots": disturbance.plots,
+            "share_lost": disturbance.share,
+            "share_lost_se": disturbance.share_variance**0.5,
+        }
     design = next((each.design for each in named.values() if each), None)
     return summary | {"design": design, "visits": {"paired": found.paired, "once": found.once}}
 
@@ -54,7 +62,9 @@ def _details(estimate: Estimate) -> Summary:
         },
     }
     if beyond := estimate.beyond_mask:
-        summary["beyond_mask"] = _interval(quantity, beyond.mean, area) | {
+        # Plots across the mask's edge can hold less than the map has on them.
+        shown = replace(quantity, floor=None) if beyond.mean.value < 0 else quantity
+        summary["beyond_mask"] = _interval(shown, beyond.mean, area) | {
             "mean": None,  # its area is not the mask's
             "plots": beyond.plots,
             "counted": beyond.counted,
@@ -66,7 +76,7 @@ def _details(estimate: Estimate) -> Summary:
             k: hectares[k] for k in ("se", "low", "high")
         }
     if choice := estimate.sources.get("plot_selection"):
-        without = _interval(quantity, estimate.mean.plus(variance=-choice), area)
+        without = _interval(quantity, replace(estimate.mean.plus(variance=-choice), low_only=0), area)
         summary["choice_allowance"] = {
             "se": summary["se_by_source"]["plot_selection"],
             "without": without,

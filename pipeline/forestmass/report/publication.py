@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from forestmass.estimate.interval import Quantity
+from forestmass.field.survey import Survey
 from forestmass.imagery.selection import ITEMS_FILE, items_used
 from forestmass.mapping.maps import Mapped
 from forestmass.mapping.site import Site
@@ -16,6 +17,7 @@ from forestmass.notices import Phrase
 from forestmass.options.record import public_names, shareable
 from forestmass.reasons import COLOURS
 from forestmass.report.head_start import HeadStart
+from forestmass.report.plot_list import PlotList
 from forestmass.report.qgis import write_style
 from forestmass.report.styles import BLUES, SMALL, MapFigure, NamedClasses, Ramp, Style, flag_style
 from forestmass.report.summary import Summary, notice_summary, site_summary, sums_summary, versions
@@ -23,6 +25,7 @@ from forestmass.report.words import Words, quantity_name
 from forestmass.report.zone_tables import DOMAIN_FILES
 from forestmass.stored import FORMAT, write_json
 from forestmass.tables import write_table
+from forestmass.tables.writing import Column
 from forestmass_tiles.cog import write_cog
 from forestmass_tiles.runner import on_threads
 
@@ -87,6 +90,15 @@ class Publication:
         write_table(self.stage / "tiles.csv", tiles)
         if items := items_used(self.site.stack.scenes):
             (self.stage / ITEMS_FILE).write_text(json.dumps(items), "utf-8")
+
+    def write_plots(self, table: Mapping[str, Column], plots: PlotList, survey: Survey) -> Summary:
+        """Write plots.csv, which adds each plot's role to `table`. Returns the plots' part of the summary."""
+        write_table(self.stage / "plots.csv", survey.in_file_order({**table, **plots.role_column}))
+        excluded = len(plots.excluded)
+        return {
+            "plots": {"used": len(plots.ids) - excluded, "excluded": excluded},
+            "plot_roles": plots.by_role,
+        }
 
     def map_summary(self, output: int = 0) -> Summary:
         """The start of the summary: what was mapped, the sum of one of the map's outputs, and the areas."""

@@ -19,7 +19,6 @@ from forestmass.report.publication import Publication, output_names
 from forestmass.report.styles import REDS, SMALL, MapFigure, Ramp
 from forestmass.report.summary import Summary, model_summary
 from forestmass.report.zone_tables import write_domain_tables
-from forestmass.tables import write_table
 
 MAP_FILES = output_names(
     ("biomass", "uncertainty"), ("map", "uncertainty", "accuracy", "error_by_class", "importance")
@@ -47,11 +46,11 @@ def publish_map(
     summary |= model_summary(model) | out.provenance(model.training.get("survey_years"))
     if "uncertainty" in mapped.store.layers and model.calibration and model.calibration.pixels:
         summary["uncertainty_level"] = model.calibration.pixels.level
+    plots = None
     if fitted:
         model.save(stage)
-        write_table(stage / "plots.csv", fitted.table)
-        used = model.training["plots"]
-        summary["plots"] = {"used": used, "excluded": len(fitted.table["plot_id"]) - used}
+        sampled = fitted.evidence.design.sampled
+        summary |= out.write_plots(fitted.table, plots := PlotList.of(sampled, estimate), sampled.survey)
     else:
         _recall_warnings(model)
     announce_map(summary, mapped.totals.ledger, estimated=estimate is not None)
@@ -59,7 +58,6 @@ def publish_map(
         announce_estimate(summary)
     summary = out.write_summary(summary | more)
     if estimate:
-        plots = PlotList.of(fitted.evidence.design.sampled) if fitted else None
         maps = {"map": MapFigure("biomass", style, plots)}
         if "uncertainty" in mapped.store.layers:
             margin = Ramp(phrase("figure.margin"), model.unit, REDS)
