@@ -116,7 +116,12 @@ def test_the_tags_mean_what_gdal_says(tmp_path):
             file.transform,
             file.crs.to_wkt(version="WKT2_2019"),
         )
-    assert (raster.names, raster.scales, raster.offsets, raster.unit) == (("红", "nir"), (2, 3), (-1, 0), "m")
+    assert (raster.names, raster.scales, raster.offsets, raster.units[0]) == (
+        ("红", "nir"),
+        (2, 3),
+        (-1, 0),
+        "m",
+    )
 
 
 def test_a_sidecar_counts(tmp_path):

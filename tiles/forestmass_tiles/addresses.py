@@ -1,5 +1,6 @@
 """Local paths and remote addresses, and stamps that change when their content does."""
 
+import os
 import re
 from hashlib import sha256
 from pathlib import Path
@@ -8,7 +9,21 @@ from uuid import uuid4
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.written import inputs_among
 
-RASTER_SUFFIXES = (".tif", ".tiff", ".img", ".vrt", ".hgt", ".jp2", ".dat", ".bil", ".bsq", ".asc", ".dt2")
+NETCDF_SUFFIXES = (".nc", ".nc4")
+RASTER_SUFFIXES = (
+    ".tif",
+    ".tiff",
+    ".img",
+    ".vrt",
+    ".hgt",
+    ".jp2",
+    ".dat",
+    ".bil",
+    ".bsq",
+    ".asc",
+    ".dt2",
+    *NETCDF_SUFFIXES,
+)
 _PASSWORD, _QUERY = re.compile(r"(://)[^/?\s]*@"), re.compile(r"(://[^?\n]*)\?[^\s'\"]*")
 # The parts of a query that sign it for Azure, AWS, CloudFront or Google, and that differ at each signing.
 _SIGNING = re.compile(
@@ -54,6 +69,25 @@ def stamp(address: str) -> str:
         return uuid4().hex
     status = Path(address).stat()
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def sidecars(path: str) -> list[str]:
+    """The files beside a local raster that change what it means."""
+    stem = os.path.splitext(path)[0]  # noqa: PTH122
+    names = f"{path}.aux.xml", f"{path}.msk", f"{path}.MSK", f"{path}.aux", f"{stem}.aux"
+    return list(filter(os.path.exists, names))
+
+
+def split_band(address: str) -> tuple[str, str | None]:
+    """The file or folder of PATH:BAND, or of GDAL's NETCDF:"PATH":BAND, and the band if one is named.
+
+    >>> split_band("https://example.org/cci.nc:agb"), split_band("https://example.org:8080/dem.tif")
+    (('https://example.org/cci.nc', 'agb'), ('https://example.org:8080/dem.tif', None))
+    """
+    path, _, band = re.sub(r'(?i)NETCDF:|"', "", address).rpartition(":")
+    if is_remote(path):
+        return (path, band) if path.lower().endswith(RASTER_SUFFIXES) else (address, None)
+    return (path, band) if os.path.exists(path) and not os.path.exists(address) else (address, None)  # noqa: PTH110
 
 
 def files_under(address: str) -> list[str]:

@@ -24,6 +24,7 @@ from forestmass_tiles.addresses import public
 from forestmass_tiles.crew import in_background, results
 from forestmass_tiles.errors import Damaged
 from forestmass_tiles.grid import Array
+from forestmass_tiles.netcdf import open_dataset
 from forestmass_tiles.remote import RemoteFile
 from forestmass_tiles.web import Access
 
@@ -145,7 +146,7 @@ class GdalPixels:
             with _guard:
                 at = next((i for i in reversed(range(len(_idle))) if _idle[i][0] == self.key), None)
                 dataset = None if at is None else _idle.pop(at)[1]
-            dataset = dataset or rasterio.open(address)
+            dataset = dataset or open_dataset(address)
             try:
                 result = function(dataset)
             except BaseException:

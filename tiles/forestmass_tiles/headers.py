@@ -1,6 +1,5 @@
 """From an address to a header. GDAL says what every file means, but the pixels of plain TIFFs are read without it."""
 
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,9 +19,11 @@ from forestmass_tiles.decoding import DEFLATE
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.gdal_pixels import GdalPixels, said_by_gdal
 from forestmass_tiles.grid import Grid, is_geographic
+from forestmass_tiles.netcdf import CRS_ASSUMED
 from forestmass_tiles.remote import RemoteFile
 from forestmass_tiles.tiff import Directory, Tags, read_directory, read_remote_directory
 from forestmass_tiles.tiff_pixels import LocalFile, TiffPixels
+from forestmass_tiles.vrt import source_stamps
 from forestmass_tiles.web import Access
 
 MAX_WHOLE_BYTES = 256 << 20
@@ -38,12 +39,12 @@ class Meaning(NamedTuple):
     names: tuple[str, ...]
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
-    unit: str
+    units: tuple[str, ...]
     block: tuple[int, int]
     alpha: int | None
-    companions: tuple[
-        str, ...
-    ]  # sidecars and a VRT's sources, which change the pixels as much as the file itself
+    companions: tuple[str, ...]  # sidecars, which change the pixels as much as the file itself
+    is_vrt: bool
+    crs_assumed: bool
 
 
 def _meaning(dataset: DatasetReader) -> Meaning | None:
@@ -51,6 +52,7 @@ def _meaning(dataset: DatasetReader) -> Meaning | None:
         return None
     flags, colours = dataset.mask_flag_enums[0], dataset.colorinterp
     alphas = [band for band, colour in enumerate(colours, 1) if colour == ColorInterp.alpha]
+    is_vrt = dataset.driver == "VRT"
     return Meaning(
         grid=Grid(dataset.crs.to_wkt(version="WKT2_2019"), dataset.transform, *dataset.shape[::-1]),
         dtype=dataset.dtypes[0],
@@ -59,10 +61,12 @@ def _meaning(dataset: DatasetReader) -> Meaning | None:
         names=tuple(name or "" for name in dataset.descriptions),
         scales=dataset.scales,
         offsets=dataset.offsets,
-        unit=dataset.units[0] or "",
+        units=tuple(unit or "" for unit in dataset.units),
         block=dataset.block_shapes[0],
         alpha=alphas[-1] if alphas and dataset.count > 1 else None,
-        companions=tuple(file for file in dataset.files[1:] if not file.endswith(".ovr")),
+        companions=tuple(file for file in dataset.files[1:] if not (is_vrt or file.endswith(".ovr"))),
+        is_vrt=is_vrt and not dataset.name.startswith("<"),  # that of a NetCDF file is only text
+        crs_assumed=CRS_ASSUMED in dataset.tags(),
     )
 
 
@@ -122,7 +126,7 @@ def read_header(address: str, stamp: str | None, access: Access | None) -> Heade
     by_gdal = GdalPixels(name, key, address, access, whole)
     try:
         meaning = _meaning_of_tags(directory.tags) if directory and directory.tags else None
-        if not meaning or meaning.has_mask or (not is_remote(address) and _has_sidecar(address)):
+        if not meaning or meaning.has_mask or (not is_remote(address) and addresses.sidecars(address)):
             meaning = by_gdal.use(_meaning)
     except RasterioError as error:
         raise InputError(
@@ -133,6 +137,8 @@ def read_header(address: str, stamp: str | None, access: Access | None) -> Heade
         raise InputError(f"{name}: the raster has no CRS or no position. Assign them in a GIS.")
     if not is_remote(address) and not stamp:
         version = " ".join([version, *map(addresses.stamp, meaning.companions)])
+    if meaning.is_vrt:
+        version = " ".join([version, *source_stamps(address, access)])
     grid, block = meaning.grid, meaning.block
     by_gdal = replace(by_gdal, key=f"{name} {version}", is_striped=block[1] == grid.width > 1024)
     pixels: TiffPixels | GdalPixels = by_gdal
@@ -169,12 +175,6 @@ def _reach(address: str, access: Access | None) -> tuple[LocalFile | RemoteFile 
     # On disk, only DEFLATE gains by passing GDAL by: it is quicker, and its checksum is checked.
     directory = read_directory(*file)
     return file, directory if directory and directory.layout.compression in DEFLATE else None
-
-
-def _has_sidecar(path: str) -> bool:
-    stem = os.path.splitext(path)[0]  # noqa: PTH122
-    sidecars = f"{path}.aux.xml", f"{path}.msk", f"{path}.MSK", f"{path}.aux", f"{stem}.aux"
-    return any(map(os.path.exists, sidecars))
 
 
 def _blank(meaning: Meaning) -> float:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from rasterio.windows import Window
@@ -34,12 +34,14 @@ class Raster:
     names: tuple[str, ...]  # one a band, empty where it has none
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
-    unit: str
+    units: tuple[str, ...]
+    numbers: tuple[int, ...]  # of the bands in the file
     block: tuple[int, int]  # rows and columns that are stored together
     pixels: TiffPixels | GdalPixels = field(repr=False, compare=False)
     mask: GdalPixels | None = field(repr=False, compare=False)  # one that is neither nodata nor alpha
     alpha: int | None = None  # the alpha band's number in the file
     false_alpha: int | None = None  # a band that is tagged as alpha and holds data
+    crs_assumed: bool = False  # it has longitudes and latitudes, and names no datum
 
     def __dask_tokenize__(self) -> object:
         return [getattr(self, each.name) for each in fields(self) if each.compare]
@@ -53,6 +55,14 @@ class Raster:
     def is_remote(self) -> bool:
         """Whether reads wait for the network."""
         return self.pixels.is_remote
+
+    def select(self, bands: Sequence[int]) -> "Raster":
+        """The raster of just these bands."""
+        by_band = ("names", "scales", "offsets", "units", "numbers")
+        chosen: dict[str, Any] = {
+            key: tuple(getattr(self, key)[band - 1] for band in bands) for key in by_band
+        }
+        return replace(self, **chosen)
 
     def nests_in(self, grid: Grid, tile_size: int) -> bool:
         """Whether each stored block lies within one tile of a grid."""
@@ -98,7 +108,7 @@ class Raster:
         return out
 
     def _in_file(self, bands: Sequence[int]) -> Sequence[int]:
-        return [band + (band >= self.alpha) for band in bands] if self.alpha else bands
+        return [self.numbers[band - 1] for band in bands]
 
     def _part(self, window: Window, wanted: Array | None) -> tuple[Window | None, Array | None]:
         """The part of a window that lies on the raster, and what is wanted of it."""
@@ -112,7 +122,7 @@ class Raster:
         """Fill `out`, and return where the file shows anything: None if it does so everywhere."""
         part, wanted = self._part(window, wanted)
         if part is window and not (self.alpha or self.mask):
-            self.pixels.read(window, bands, out, wanted)
+            self.pixels.read(window, self._in_file(bands), out, wanted)
             return None
         shown = np.zeros(out.shape[1:], bool)
         if part is not None:
@@ -192,10 +202,12 @@ def open_raster(address: str, stamp: str | None = None, access: Access | None = 
         names=said.names,
         scales=said.scales,
         offsets=said.offsets,
-        unit=said.unit,
+        units=said.units,
+        numbers=tuple(range(1, len(said.names) + 1)),
         block=said.block,
         pixels=pixels,
         mask=mask,
+        crs_assumed=said.crs_assumed,
     )
     return _with_alpha(raster, said.alpha) if said.alpha else raster
 
@@ -212,7 +224,4 @@ def _with_alpha(raster: Raster, band: int) -> Raster:
     opaque = 255 if by_default else values.max(initial=0)
     if values.size and np.mean(values == opaque) < 0.25:
         return replace(raster, false_alpha=band)
-    names, scales, offsets = (
-        each[: band - 1] + each[band:] for each in (raster.names, raster.scales, raster.offsets)
-    )
-    return replace(raster, alpha=band, names=names, scales=scales, offsets=offsets)  # type: ignore[arg-type]
+    return replace(raster.select([other for other in raster.numbers if other != band]), alpha=band)

@@ -10,6 +10,7 @@ from forestmass.errors import InputError
 from forestmass.options.imagery import ImageryOptions
 
 Period = tuple[date, date]
+DATED_BAND = re.compile(r"(?P<name>.+)_(?P<day>\d{4}-\d\d-\d\d(?:T\d{6})?)", re.IGNORECASE)  # a step in time
 _WRITTEN = re.compile(r"(\d{4})(?:[-.]?(\d\d?)(?:[-.]?(\d\d?))?)?")
 _DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?!\d)")
 _YEAR = re.compile(r"(?<![a-zA-Z\d])(19[89]\d|20[0-4]\d)(?![a-zA-Z\d])")

@@ -34,13 +34,15 @@ class QualityRule:
     """What a quality band's values mean. A test is (reason, mask, value), and the first that matches counts.
 
     It matches where `values & mask == value`. `margin_m` widens cloud and shadow. Pixels that match `hazy`,
-    a (mask, value), are used only where no other view is clear.
+    a (mask, value), are used only where no other view is clear. A rule that `misses_cloud` is backed by
+    the test of brightness.
     """
 
     name: str
     tests: tuple[tuple[Reason, int, int], ...]
     margin_m: float = 0.0
     hazy: tuple[int, int] | None = None
+    misses_cloud: bool = False
 
     def codes(self, values: Array) -> Array:
         """The values as uint16. Exports store quality bands in the type of the other bands."""
@@ -115,8 +117,10 @@ class Scene:
 
     @property
     def cloud_above(self) -> float | None:
-        """The brightness that stands in for a quality band, if none marks cloud."""
-        if Reason.CLOUD in self.masks:
+        """The brightness that stands in for a quality band, if none marks all cloud."""
+        if any(
+            why == Reason.CLOUD for _, rule in self.quality if not rule.misses_cloud for why, *_ in rule.tests
+        ):
             return None
         blue = self.bands["blue"]  # uncalibrated 8-bit counts of bare fields pass CLOUD_BRIGHT
         return 2 * CLOUD_BRIGHT if blue.raster.dtype == "uint8" and not blue.offset else CLOUD_BRIGHT

@@ -96,8 +96,8 @@ def say_what_is_masked(scenes: Sequence[Scene]) -> None:
         log.info("%s%s: masking %s", names[0], " and others" * (len(names) > 1), ", ".join(masked))
         if lacking := [phrase(f"imagery.{why.name.lower()}") for why in MASKABLE if why not in masks]:
             warn("imagery.not_masked", scenes=some_of(names), classes=lacking)
-        if Reason.CLOUD not in masks:
-            assume("imagery.bright_is_cloud", scenes=some_of(names))
+    if by_brightness := [scene.name for scene in scenes if scene.cloud_above]:
+        assume("imagery.bright_is_cloud", scenes=some_of(by_brightness))
 
 
 def compare(trained: dict[str, Any], given: dict[str, Any]) -> None:

@@ -58,12 +58,10 @@ def map_factor(
 def _unit(raster: Raster, stated: str | None) -> units.Unit | None:
     if stated:
         return units.lookup(stated)
-    if raster.unit.strip():
-        if found := units.lookup(raster.unit):
+    if own := raster.units[0].strip():
+        if found := units.lookup(own):
             return found
-        raise InputError(
-            f"{raster.path}: its unit '{raster.unit}' is not known. Set --map-unit, such as t/ha."
-        )
+        raise InputError(f"{raster.path}: its unit '{own}' is not known. Set --map-unit, such as t/ha.")
     # A name such as agb_30m gives a pixel's size, so only an amount per area counts there.
     named = (units.split_header(name).unit for name in (raster.names[0], Path(raster.name).stem))
     return next((unit for unit in named if unit and unit.kind.endswith("per area")), None)

@@ -1,7 +1,7 @@
 """A map that someone else made, as a layer and as a surface."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from affine import Affine
@@ -14,9 +14,10 @@ from forestmass.mapping.surface import Values
 from forestmass.options.commands import AssessOptions
 from forestmass.predictors.layers import ExtraLayer
 from forestmass.predictors.opening import parse_fills
+from forestmass.tables.units import lookup
 from forestmass_tiles.blocks import RasterSpec
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.mosaic import Masked, Mosaic
+from forestmass_tiles.mosaic import Masked
 from forestmass_tiles.raster import Raster
 
 MAP = "map"
@@ -28,16 +29,11 @@ MAX_REFINED_PIXELS = 100_000_000
 class ReadyMap(ExtraLayer):
     """One band of a ready-made map. On a finer grid its cells keep their values and their edges."""
 
-    band: int = 1
     coarse: bool = False
 
     def nodata_flag(self, value: str) -> str:
         """The flag that names its fill."""
         return f"--map-nodata {value}"
-
-    def stored(self, raster: Raster, window: Window, first: int = 1) -> Masked:
-        """The stored values of its band, and where they are no fill."""
-        return super().stored(raster, window, self.band)
 
     def read(self, grid: Grid, window: Window) -> Array:
         """(1, row, column), NaN in its gaps."""
@@ -54,20 +50,12 @@ class ReadyMap(ExtraLayer):
 
 def open_map(options: AssessOptions, opener: Opener) -> ReadyMap:
     """The map's tiles, as rasters of the one band that is assessed."""
-    rasters = opener.mosaic(options.map).rasters
-    names, wanted = rasters[0].names, (options.map_band or "").strip().casefold()
-    known = {name.casefold(): at for at, name in enumerate(names) if name} | {
-        str(at + 1): at for at in range(len(names))
-    }
-    if wanted not in known and (wanted or len(names) > 1):
-        listed = ", ".join(f"{at} ({name})" if name else str(at) for at, name in enumerate(names, 1))
-        raise InputError(f"{rasters[0].path}: say which band is the map. Set --map-band to one of {listed}.")
-    at = known.get(wanted, 0)
-    single = (
-        replace(r, names=r.names[at : at + 1], scales=r.scales[at:], offsets=r.offsets[at:]) for r in rasters
-    )
+    mosaic = opener.single_band(options.map, options.map_band, "--map-band NAME")
+    if len(stated := {lookup(x.units[0]) or x.units[0]: x for x in mosaic.rasters if x.units[0]}) > 1:
+        which = ", ".join(f"{raster.name} is in {raster.units[0]}" for raster in stated.values())
+        raise InputError(f"The map's tiles differ in their unit: {which}. Give tiles of one product.")
     fills, all_real = parse_fills(options.map_nodata, "--map-nodata") if options.map_nodata else ((), False)
-    return ReadyMap(Mosaic(tuple(single)), (MAP,), MAP, fills, all_real, continuous=True, band=at + 1)
+    return ReadyMap(mosaic, (MAP,), MAP, fills, all_real, continuous=True)
 
 
 def refined(grid: Grid) -> Grid:

@@ -40,7 +40,9 @@ class Dem:
 
     def unit_of(self, raster: Raster) -> str | None:
         """The unit that the user or the file states."""
-        stated = (unit for unit, spelling in _SPELLINGS.items() if re.search(spelling, raster.unit.lower()))
+        stated = (
+            unit for unit, spelling in _SPELLINGS.items() if re.search(spelling, raster.units[0].lower())
+        )
         return self.unit or next(stated, None)
 
     def metres(self, raster: Raster, window: Window) -> Array:

@@ -166,7 +166,7 @@ def _is_fill(layer: ExtraLayer, band: BandSample, value: float) -> bool:
 def _holds_codes(layer: ExtraLayer, band: BandSample) -> bool:
     """Whether the values are a few whole numbers in patches, whose neighbours are not the next up or down."""
     values, first = band.tally[0], layer.mosaic.rasters[0]
-    is_quantity = first.unit or first.scales[0] != 1 or _QUANTITY.search(layer.name)
+    is_quantity = any(first.units) or first.scales[0] != 1 or _QUANTITY.search(layer.name)
     if is_quantity or (values % 1).any() or (len(values) > MANY_CLASSES and values[1] < 1e7):
         return False
     left, right = band.neighbours()

@@ -34,9 +34,9 @@ class ExtraLayer:
         name = f'"{self.name}={value}"' if " " in self.name else f"{self.name}={value}"
         return f"--layer-nodata {name}"
 
-    def stored(self, raster: Raster, window: Window, first: int = 1) -> Masked:
-        """One file's stored values from its band `first` on, and where they are no fill."""
-        values, valid = raster.read_valid(window, range(first, first + len(raster.names)))
+    def stored(self, raster: Raster, window: Window) -> Masked:
+        """One file's stored values, and where they are no fill."""
+        values, valid = raster.read_valid(window, range(1, len(raster.names) + 1))
         valid = valid & ~is_sure_fill(values)
         for fill in self.fills:
             valid &= ~is_value(values, fill)
@@ -87,7 +87,9 @@ class ClassLayer(ExtraLayer):
 def band_names(raster: Raster, stem: str, taken: Collection[str]) -> tuple[str, ...]:
     """The bands' own names where they say something and are free; else the file's, numbered."""
     own = tuple(name.strip() for name in raster.names)
-    generic = any(re.fullmatch(r"(?i)((band|layer|lyr|b)[ _.]?\d*)?", name) or "," in name for name in own)
+    generic = any(
+        re.fullmatch(r"(?i)((band|layer|lyr|b)[ _.]?\d*|__xarray.*)?", name) or "," in name for name in own
+    )
     if generic or len(set(own)) < len(own):
         return (stem,) if len(own) == 1 else tuple(f"{stem}_{band}" for band in range(1, len(own) + 1))
     return tuple(f"{stem}_{name}" for name in own) if set(own) & set(taken) else own

@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from glob import escape
 from pathlib import Path
 
-import rasterio
 from rasterio.errors import RasterioError
 
 from forestmass.errors import InputError
-from forestmass.imagery.periods import Period
+from forestmass.imagery.periods import DATED_BAND, Period
 from forestmass.imagery.scene import BANDS, Asset, Scene
 from forestmass.imagery.sources import landsat
 from forestmass.imagery.sources.files import File, members, zipped_files
@@ -31,17 +30,17 @@ from forestmass.imagery.sources.source import (
 )
 from forestmass.imagery.sources.stac import Item
 from forestmass.notices import warn
-from forestmass_tiles.addresses import RASTER_SUFFIXES, files_under, is_remote, public
+from forestmass_tiles.addresses import NETCDF_SUFFIXES, RASTER_SUFFIXES, files_under, is_remote, public
 from forestmass_tiles.grid import Grid
+from forestmass_tiles.netcdf import open_dataset
 from forestmass_tiles.raster import Raster
 from forestmass_tiles.web import Missing
 
 log = logging.getLogger(__name__)
-_LABELS = "|".join(
-    [r"(?:(?:SR_)?B|(?:sr|toa)_band)\d+", "B8A", *FLAG_LABELS, *WORDS.values(), "nir08", "swir16", "swir22"]
-)
+_WORDS = ("red[_-]?edge[123]", "nir[_-]?broad", "nir08", "nir1", "swir16", "swir22", *BANDS)  # longest first
+_LABELS = "|".join([r"(?:(?:SR_)?B|(?:sr|toa)_band)\d+", "B8A", *FLAG_LABELS, *_WORDS])
 _BAND_FILE = re.compile(
-    rf"(?P<stem>.*?)(?:^|[_.-])(?P<label>(?:{_LABELS})(?:_[126]0m)?)(?P<tail>[_-][a-z\d()]+)?\.\w+",
+    rf"(?P<stem>.*?)(?:^|[_.-])(?P<label>(?:{_LABELS})(?:_[126]0m)?)(?P<tail>[_.-][a-z\d()]+)?\.\w+",
     re.IGNORECASE,
 )
 _PIECE = re.compile(r"-\d{10}-\d{10}$")  # of an export that Earth Engine split
@@ -65,9 +64,11 @@ class Delivery:
 
     @property
     def dates(self) -> Period | None:
-        """When it was taken, as far as its Item or name says. What a bundle or an MTL holds may know better."""
+        """When it was taken, as far as its Item or name says. A bundle, an MTL or a NetCDF file may know better."""
         if self.item:
             return self.item.dates
+        if self.files[0].name.lower().endswith(NETCDF_SUFFIXES):
+            return None
         holds_more = any(file.is_bundle or file.label == METADATA for file in self.files)
         return None if holds_more and not source_of(self.name).sensors else self.source.dates(self.name)
 
@@ -90,7 +91,12 @@ class Delivery:
             raise InputError(f"{public(self.files[0].address)}: no band files lie beside it. Download them.")
         opened, absent = self._opened(hints, is_wanted)
         if opened and all(len(raster.names) > 1 for _, raster in opened):
-            return [self._stack(file, raster, hints) for file, raster in opened if is_wanted(raster.grid)]
+            return [
+                replace(self, name=name)._stack(file, bands, hints)
+                for file, raster in opened
+                if is_wanted(raster.grid)
+                for name, bands in _by_day(self.name, raster).items()
+            ]
         if opened and not is_wanted(opened[0][1].grid):
             return []
         try:
@@ -160,6 +166,20 @@ class Delivery:
             record = item.record(file.label for file in self.files if file.label in item.assets)
             scene = replace(scene, item=record, dates=item.dates or scene.dates, sun=scene.sun or item.sun)
         return replace(scene, sun=scene.sun or hints.sun)
+
+
+def _by_day(name: str, raster: Raster) -> dict[str, Raster]:
+    """A stack under its name; or, if its bands are steps in time, a stack for each, named after its day."""
+    days: dict[str, dict[int, str]] = {}
+    for band, label in enumerate(raster.names, 1):
+        if found := DATED_BAND.fullmatch(label):
+            days.setdefault(found["day"], {})[band] = found["name"]
+    if not days or min(map(len, days.values())) < len(BANDS):
+        return {name: raster}
+    return {
+        f"{day}_{name}": replace(raster.select(list(labels)), names=tuple(labels.values()))
+        for day, labels in sorted(days.items())
+    }
 
 
 def _if_there(file: File) -> File | None:
@@ -294,7 +314,7 @@ def _is_stray(group: list[File], named: set[str]) -> bool:
         found and not found["tail"] and source_of(file.name).sensors
     ):  # all that is left of a product
         return False
-    with suppress(RasterioError), rasterio.open(file.address) as dataset:
+    with suppress(RasterioError), open_dataset(file.address) as dataset:
         if dataset.count < len(BANDS):
             log.info("%s: it has too few bands to be imagery, and is passed over", file.name)
             return True

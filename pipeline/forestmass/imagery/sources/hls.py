@@ -32,8 +32,10 @@ FMASK = QualityRule(
 )
 _PRODUCT = re.compile(r"(?<![a-z])HLS2?[._-]?([LS]30)", re.IGNORECASE)
 _DAY = re.compile(r"(?:\.|doy)((?:19|20)\d\d)([0-3]\d\d)(?:T\d{6}|(?!\d))")
-_GRANULE_FILE = re.compile(
-    r"(?P<name>.*HLS\.[LS]30\.T\w{5}\.\d{7}T\d{6}\.v\d\.\d)[._](?P<label>\w+)\.tiff?", re.IGNORECASE
+_UNUSED_FILE = re.compile(
+    r".*HLS\.[LS]30\.T\w{5}\.\d{7}T\d{6}\.v\d\.\d[._]"
+    r"([SV][AZ]A|coastal-aerosol|water-vapor|cirrus|tir[12])(\.subset)?\.tiff?",
+    re.IGNORECASE,
 )
 _APPEEARS_FILE = re.compile(
     r"(?P<name>HLS[LS]30\.\d{3})_(?P<label>[^_]+)(?P<tail>_doy\d{7}.*)\.tiff?", re.IGNORECASE
@@ -47,8 +49,7 @@ def _product(name: str) -> str | None:
 def _place(file: File) -> Place | None:
     if found := _APPEEARS_FILE.fullmatch(file.name):
         return Place(found["name"] + found["tail"], file.folder, "", found["label"])
-    found = _GRANULE_FILE.fullmatch(file.name)
-    return UNUSED if found and found["label"].upper() in ("SAA", "SZA", "VAA", "VZA") else None
+    return UNUSED if _UNUSED_FILE.fullmatch(file.name) else None
 
 
 def _uses(name: str, key: str) -> bool:

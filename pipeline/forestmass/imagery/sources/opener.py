@@ -8,14 +8,14 @@ from pathlib import Path
 from forestmass.errors import InputError
 from forestmass.field.datum import resolve_crs
 from forestmass.field.region import Region
-from forestmass.imagery.periods import periods_of
+from forestmass.imagery.periods import DATED_BAND, periods_of
 from forestmass.imagery.sources.catalogues import lists_items
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.listed import listed_tiles
 from forestmass.imagery.sources.stac import Area
 from forestmass.notices import assume
 from forestmass.options.commands import SiteOptions
-from forestmass_tiles.addresses import RASTER_SUFFIXES, files_under, public
+from forestmass_tiles.addresses import RASTER_SUFFIXES, files_under, public, split_band
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.mosaic import Mosaic
 from forestmass_tiles.raster import Raster, open_ahead, open_raster
@@ -49,22 +49,23 @@ class Opener:
         raster = open_raster(address, stamp, access)
         if raster.false_alpha:
             assume("imagery.false_alpha", file=raster.name, band=raster.false_alpha)
+        if raster.crs_assumed:
+            assume("rasters.wgs84", file=raster.name)
         crs = resolve_crs(raster.grid.crs, public(address), self.datum_shift)
         return replace(raster, grid=replace(raster.grid, crs=crs.to_wkt())) if crs.is_bound else raster
 
-    def mosaic(self, addresses: list[str]) -> Mosaic:
-        """Files, folders of tiles and catalogues' tiles, as one surface."""
-        files = {file.address: file.access for address in addresses for file in self._tiles(address)}
-        open_ahead(files.items())
-        rasters = tuple(self.raster(address, None, access) for address, access in files.items())
-        for raster in rasters:
+    def mosaic(self, addresses: list[str], band: str | None = None) -> Mosaic:
+        """Files, folders of tiles and catalogues' tiles, as one surface: all bands, `band`, or that of PATH:BAND."""
+        given = map(split_band, addresses)
+        files = {file.address: (file, own or band) for address, own in given for file in self._tiles(address)}
+        open_ahead((file.address, file.access) for file, _ in files.values())
+        rasters: list[Raster] = []
+        for file, wanted in files.values():
+            raster = self.raster(file.address, None, file.access)
             raster.verify()
-            if len(raster.names) != len(rasters[0].names):
-                raise InputError(
-                    f"{public(raster.path)}: its number of bands differs from {rasters[0].name}'s. "
-                    "Give tiles of one product."
-                )
-        return Mosaic(rasters)
+            raster = _band_of(raster, wanted) if wanted else raster
+            rasters.append(_in_order_of(rasters[0], raster) if rasters else raster)
+        return Mosaic(tuple(rasters))
 
     def _tiles(self, address: str) -> list[File]:
         if lists_items(address):
@@ -84,11 +85,40 @@ class Opener:
             raise InputError(f"{address}: no raster in this folder. Unzip the tiles, or check the path.")
         return [File.at(file) for file in found]
 
-    def single_band(self, addresses: list[str]) -> Mosaic:
-        """A mosaic that must have one band."""
-        mosaic = self.mosaic(addresses)
-        if (count := len(mosaic.rasters[0].names)) > 1:
+    def single_band(self, addresses: list[str], band: str | None = None, how: str | None = None) -> Mosaic:
+        """A mosaic that must have one band. `how` is what the user types to choose it."""
+        mosaic = self.mosaic(addresses, band)
+        if (count := len((first := mosaic.rasters[0]).names)) > 1:
             raise InputError(
-                f"{public(addresses[0])}: it has {count} bands, where one is needed. Save that band alone."
+                f"{public(addresses[0])}: it has {count} bands, where one is needed. "
+                f"Choose it as {how or public(addresses[0]) + ':NAME'}, from {_listed(first)}."
             )
         return mosaic
+
+
+def _listed(raster: Raster) -> str:
+    return ", ".join(f"{at} ({name})" if name else str(at) for at, name in enumerate(raster.names, 1))
+
+
+def _band_of(raster: Raster, wanted: str) -> Raster:
+    """By its number or its name. A year will do for a day, and a day alone if one band has it."""
+    key, found = wanted.strip().casefold(), []
+    for band, name in enumerate(map(str.casefold, raster.names), 1):
+        spellings = [str(band), name]
+        if dated := DATED_BAND.fullmatch(name):
+            spellings += [f"{dated['name']}_{dated['day'][:4]}", dated["day"], dated["day"][:4]]
+        found += [band] * (key in spellings)
+    if len(found) != 1:
+        raise InputError(f"{raster.path}: '{wanted}' names no single band. Choose from {_listed(raster)}.")
+    return raster.select(found)
+
+
+def _in_order_of(first: Raster, tile: Raster) -> Raster:
+    """A tile with its bands in the order of the first one's, as bands bind by name."""
+    if len(tile.names) != len(first.names):
+        raise InputError(
+            f"{tile.path}: its number of bands differs from {first.name}'s. Give tiles of one product."
+        )
+    if len(set(first.names) & set(tile.names)) < len(first.names):
+        return tile
+    return tile.select([tile.names.index(name) + 1 for name in first.names])

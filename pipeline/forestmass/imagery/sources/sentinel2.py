@@ -53,6 +53,11 @@ _CLASSES = {
     11: Reason.SNOW,
 }
 SCL = QualityRule("SCL", tuple((why, 0xFFFF, code) for code, why in _CLASSES.items()), margin_m=60)
+# Earth Engine's band: bit 10 is opaque cloud, and bit 11 cirrus. A value with higher bits is fill.
+# It is blank from 2022-01-25 to 2024-02-28.
+QA60 = QualityRule(
+    "QA60", tuple((Reason.CLOUD, 0xF000 | 1 << bit, 1 << bit) for bit in (10, 11)), misses_cloud=True
+)
 _OFFSET_COUNTS = 1000  # added to every count from baseline 04.00 on
 _TELLING = ("nir", "red", "blue", "swir2")  # plants absorb all but the first
 _NAMED = re.compile(
@@ -95,7 +100,7 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
     )
     size = 10 if hints.resolution and hints.resolution < 20 else 20
     layers = _at_resolution(layers, size)
-    quality = ((flags, SCL),) if (flags := _classes(layers)) else ()
+    quality = tuple((x, rule) for x, rule in ((_classes(layers), SCL), (layers.flags("qa60"), QA60)) if x)
     has_narrow = bool({"b8a", "nir"} & set(layers.keys)) or "b8" not in layers.keys
     numbers = NUMBERS if has_narrow else NUMBERS | {"nir": "B08"}
     if layers.is_stack:
@@ -243,11 +248,13 @@ def _offset_by_pixels(
 SENTINEL2 = Source(
     "Sentinel-2",
     ("MSI", "MSI-B08"),
-    lambda name, keys: bool(_NAMED.search(name) or keys & {"scl", "b8a"} or ("b12" in keys and "b2" in keys)),
+    lambda name, keys: bool(
+        _NAMED.search(name) or keys & {"scl", "qa60", "b8a"} or ("b12" in keys and "b2" in keys)
+    ),
     _scene,
     _place,
     _uses,
-    flags=("SCL",),
+    flags=("SCL", "QA60"),
     bytes_per_km2=56_000,
     mixed_grids=True,
 )

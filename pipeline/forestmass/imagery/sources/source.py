@@ -18,7 +18,7 @@ from forestmass_tiles.web import Access
 EXTRA_BANDS = ("rededge1", "rededge2", "rededge3", "nir_broad")
 WORDS = {name.replace("_", ""): name for name in (*BANDS, *EXTRA_BANDS)}
 _ALIASES = {
-    **dict.fromkeys(("nir08", "nirnarrow", "nearinfrared"), "nir"),
+    **dict.fromkeys(("nir08", "nir1", "nirnarrow", "nearinfrared"), "nir"),
     "swir16": "swir1",
     "swir22": "swir2",
     "qaaerosol": "srqaaerosol",
