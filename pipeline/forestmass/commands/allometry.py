@@ -7,9 +7,8 @@ import numpy as np
 
 from forestmass.field.plots.sizes import parse_size
 from forestmass.field.trees.allometry import GENERAL, KIND, Allometry
-from forestmass.field.trees.biomass import PlotBiomass, allometry_of, sum_plots
-from forestmass.field.trees.inventory import open_inventory
-from forestmass.field.trees.keys import read_roster
+from forestmass.field.trees.biomass import PlotBiomass, sum_plots
+from forestmass.field.trees.keys import key_of_trees, read_roster
 from forestmass.field.trees.weighed import as_allometry, fit_species, read_weighed_trees
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file, output_folder
@@ -50,15 +49,15 @@ def plot_biomass(options: PlotBiomassOptions) -> PlotBiomass:
     """
     with output_file(options) as staged:
         area_ha = np.prod(parse_size(options.plot_size)) / 1e4 if options.plot_size else None
-        allometry, roster = allometry_of(options.equation, options), None
+        roster = None
         if options.plots:
-            roster = read_roster(read_table(options.plots, sheet=options.sheet), options.plot_id)
+            listed = read_table(options.plots, sheet=options.sheet)
+            roster = read_roster(listed, options.plot_id or key_of_trees(listed, options.trees, options))
         else:
             plot_id, sheet = options.tree_plot_id or options.plot_id, options.tree_sheet or options.sheet
             options = replace(options, tree_plot_id=plot_id, tree_sheet=sheet)
-        inventory = open_inventory(options.trees, roster, options)
-        result = sum_plots(inventory, allometry, area_ha, options)
+        roster, result = sum_plots(options.trees, options.equation, roster, area_ha, options)
         ours = {"biomass": result.t_ha.round(4), **result.details}
-        write_table(staged, with_results(inventory.roster.table, ours))
+        write_table(staged, with_results(roster.table, ours))
     log.info("%s: %d plots, with a mean of %.1f t/ha", options.out, len(result.t_ha), np.nanmean(result.t_ha))
     return result

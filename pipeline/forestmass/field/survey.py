@@ -13,7 +13,9 @@ from forestmass.field.plots.reading import Plots, read_plots
 from forestmass.field.plots.sizes import Extent, parse_size, polygon_areas_ha
 from forestmass.field.plots.target import Target
 from forestmass.field.trees.biomass import PlotBiomass, biomass_at_plots
+from forestmass.field.trees.keys import key_of_trees
 from forestmass.options.plots import PlotOptions
+from forestmass.tables import read_table
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import LONLAT, Array, reproject
 from forestmass_tiles.ground import positions_m
@@ -69,6 +71,9 @@ def open_plots(
         raise InputError(
             "--trees gives the plots' biomass in t/ha. Leave out --target, --unit and --quantity, or --trees."
         )
+    if options.trees and options.plot_id is None:
+        listed = read_table(options.plots, sheet=options.sheet)
+        options = replace(options, plot_id=key_of_trees(listed, options.trees, options))
     same = ("target", "easting", "northing", "unit", "quantity", "degrees", "plot_id", "cluster", "sheet")
     plots = read_plots(
         options.plots,

@@ -82,17 +82,17 @@ def read_clusters(table: Table, chosen: str | None) -> list[str] | None:
 
 
 def read_key(
-    table: Table, chosen: str | None, cluster: str | None, *, repeats: bool = False
+    table: Table, chosen: str | None, cluster: str | None, *, repeats: bool = False, quiet: bool = False
 ) -> tuple[tuple[str, ...], list[str]]:
     """The columns that tell plots apart, and each row's id: their cells, joined by "-".
 
     Where plot numbers start again in each cluster or site, that column is part of the key. With no column
-    of ids, the key is empty and an id is the row's number.
+    of ids, the key is empty and an id is the row's number. A `quiet` look prints and asks nothing.
     """
     clusters = (
         table.candidates(CLUSTER) if cluster is None or no_clusters(cluster) else [table.column(cluster)]
     )
-    key = _named(table, chosen) if chosen is not None else _id_column(table, clusters)
+    key = _named(table, chosen) if chosen is not None else _id_column(table, clusters, quiet=quiet)
     if not key:
         return (), [str(table.row_number(index)) for index in range(len(table))]
     own, sites = key[-1], site_columns(table)
@@ -104,13 +104,15 @@ def read_key(
         longer = [*key, header] if header in subplots else [*key[:-1], header, own]
         if all(table.text(header)) and len(set(more := _joined(table, longer, own))) > len(set(ids)):
             key, ids = longer, more
+    if quiet:
+        return tuple(key), ids
     log.info("%s: the plot id is column %s", table.path.name, " with ".join(f"'{header}'" for header in key))
     counts = Counter(ids)
     table.refuse(
         own,
         [counts[name] > 1 and not repeats for name in ids],
-        "is a repeated plot id. Keep one row for each plot, or set --plot-id to the columns that tell "
-        "plots apart, as in site,plot.",
+        "is a repeated plot id. If the rows are visits to one plot, keep one of them. If they are different "
+        "plots, set --plot-id to the columns that tell them apart, as in site,plot.",
     )
     return tuple(key), ids
 
@@ -119,10 +121,10 @@ def _named(table: Table, chosen: str) -> list[str]:
     return [chosen] if chosen in table.headers else [table.column(name) for name in split(chosen)]
 
 
-def _id_column(table: Table, taken: list[str]) -> list[str]:
+def _id_column(table: Table, taken: list[str], *, quiet: bool) -> list[str]:
     for role in _IDS:
         if found := [header for header in table.candidates(role) if header not in taken]:
-            return found if len(found) == 1 else [table.find(role)]
+            return found if len(found) == 1 else [] if quiet else [table.find(role)]
     return []
 
 

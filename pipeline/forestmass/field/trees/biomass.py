@@ -19,8 +19,10 @@ from forestmass.field.trees.equation_choice import assign_equations, load_allome
 from forestmass.field.trees.inventory import Inventory, open_inventory
 from forestmass.field.trees.keys import Roster
 from forestmass.field.trees.masses import TreeMasses
+from forestmass.field.trees.readings import AmbiguousError, Flags, ask_with_results
 from forestmass.field.trees.rows import TreeList, read_tree_list
-from forestmass.notices import phrase, warn
+from forestmass.notices import assume, phrase, warn
+from forestmass.options.marks import split
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table
 from forestmass.tables.numeric import Floats
@@ -70,9 +72,7 @@ def biomass_at_plots(
     key: Sequence[str] = (),
 ) -> PlotBiomass:
     """Biomass for `plot_ids`, which join the roster's columns `key`. Areas are one for all or one each, or NaN."""
-    allometry = allometry_of(equation, options)
-    inventory = open_inventory(trees, Roster(roster, plot_ids, tuple(key)), options)
-    return sum_plots(inventory, allometry, plot_area_ha, options)
+    return sum_plots(trees, equation, Roster(roster, plot_ids, tuple(key)), plot_area_ha, options)[1]
 
 
 def allometry_of(equation: Path | str | None, options: TreeOptions) -> Allometry | None:
@@ -85,11 +85,31 @@ def allometry_of(equation: Path | str | None, options: TreeOptions) -> Allometry
 
 
 def sum_plots(
-    inventory: Inventory, allometry: Allometry | None, plot_area_ha: ArrayLike | None, options: TreeOptions
-) -> PlotBiomass:
-    """The biomass at the list's only census, or at the one that the options choose."""
-    rows = one_census(inventory.table, inventory.plots.labels, inventory.census_headers, options)
-    return sum_census(inventory, rows, allometry, plot_area_ha, options)
+    trees: Path,
+    equation: Path | str | None,
+    roster: Roster | None,
+    plot_area_ha: ArrayLike | None,
+    options: TreeOptions,
+) -> tuple[Roster, PlotBiomass]:
+    """The plots, and their biomass at the list's only census or at the one that the options choose."""
+    allometry = allometry_of(equation, options)
+
+    def compute(chosen: TreeOptions) -> tuple[Roster, PlotBiomass]:
+        inventory = open_inventory(trees, roster, chosen)
+        rows = one_census(inventory.table, inventory.censuses, chosen.census)
+        if not rows.all():
+            assume("trees.other_censuses", file=trees.name, count=int(np.sum(~rows)), rows=len(rows))
+        return inventory.roster, sum_census(inventory, rows, allometry, plot_area_ha, chosen)
+
+    return ask_with_results(compute, options, lambda found: describe_mean(found[1]))
+
+
+def describe_mean(result: PlotBiomass) -> str:
+    """A result in a few words."""
+    t_ha = result.t_ha[~np.isnan(result.t_ha)]
+    return (
+        f"mean {t_ha.mean():,.1f} t/ha; plots: {len(t_ha):,}; rows counted: {result.description['trees']:,}"
+    )
 
 
 def sum_census(
@@ -126,6 +146,7 @@ def sum_census(
         "relative_se": relative_se,
         "min_dbh_cm": options.min_dbh,
         "trees": len(of_rows),
+        "at_other_censuses": int(np.sum(~rows)),
         **trees.left_out,
         "dead_included": int(trees.dead[trees.counted].sum()),
         "modelled_heights": int(masses.modelled.sum()),
@@ -151,13 +172,20 @@ def _unvisited(inventory: Inventory, rows: Rows, options: TreeOptions) -> Rows:
     absent, never = (
         ~np.isin(np.arange(len(ids)), places) for places in (inventory.place[rows], inventory.place)
     )
-    many = absent.sum() > max(1, len(ids) / 10)
-    if (many or (absent & ~never).any()) and not (options.empty_plots or options.skip_unvisited):
+    # Beside trees on unknown plots, a plot with no row is as likely misspelt as treeless.
+    doubtful = absent.sum() > max(1, len(ids) / 10) or (absent.any() and (inventory.place[rows] < 0).any())
+    if (doubtful or (absent & ~never).any()) and not (options.empty_plots or options.skip_unvisited):
         names = quoted([ids[place] for place in np.flatnonzero(absent)[:10]])
-        raise InputError(
+        readings: dict[str, Flags] = {
+            "they have no trees": {"empty_plots": True},
+            "they were not measured": {"skip_unvisited": True},
+        }
+        if (absent & ~never).any() and options.census and not split(options.census)[1:]:
+            readings["their own latest rows are to count"] = {"census": "last"}
+        raise AmbiguousError(
             f"{inventory.table.path}: {absent.sum()} of the {len(ids)} plots have no row"
-            f"{'' if rows.all() else ' at one census'}: {names}. Set --empty-plots if they have no trees, or "
-            "--skip-unvisited if they were not measured. A row with only a plot's id marks it as empty."
+            f"{'' if rows.all() else ' at one census'}: {names}. A row with only a plot's id marks it as empty.",
+            readings,
         )
     return absent & options.skip_unvisited
 

@@ -1,7 +1,7 @@
-"""A tree measured twice is one tree: the censuses of a list, and trees that come twice in one."""
+"""The censuses of a tree list. A second date is a second census only where the trees repeat."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from forestmass.errors import InputError
 from forestmass.field.plots.dates import parse_year
 from forestmass.field.trees import columns
 from forestmass.field.trees.columns import Indices, Labels, Rows
-from forestmass.field.trees.keys import TreePlots, loose
+from forestmass.field.trees.keys import loose
+from forestmass.field.trees.readings import AmbiguousError
+from forestmass.field.trees.tags import NO_TAG, TREE_ID
+from forestmass.notices import assume, warn
 from forestmass.options.marks import split
-from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table, units
 from forestmass.tables.numeric import Floats
 from forestmass.tables.table import quoted
@@ -21,28 +23,35 @@ _CENSUS = (
     r"|^(survey|inventory|measurement|period)( (id|no|number))?$|年份|年度|日期|调查时间|期次|调查期"
 )
 _OTHER_DATES = r"plant(ed|ing)|establ|germin|birth|mort|death|died|prev|modif|creat|updat|enter|造林|栽|录入"
-_NUMBERED = r" ?(id|no|nr|num|number|tag|code)?$"
-_TREE_ID = rf"^(tree|individual|ind|tag|stem|arbre|arbol|baum){_NUMBERED}|^(样木|立木|树木?|单木|每木|标牌|挂牌)编?号$"
-_PART = (
-    rf"^(sub ?plot|subp|quadrat|quad|transect|fork|trunk){_NUMBERED}|^(子样地|小?样方|分枝|分叉|茎干?)编?号?$"
-)
 _DATE_OR_YEAR = re.compile(r"(19[5-9]|20[0-4])\d(\.0|[-/.年]\d\d?[-/.月].*)?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d")
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
-# Days further apart than this are two visits. Where each tree has its id, a repeat would show in those.
-VISIT_YEARS, VISIT_YEARS_WITH_IDS = 60 / 365, 0.99
+
+TRIP_YEARS = 60 / 365  # days further apart than this are two trips to a plot
+CENSUS_YEARS = 2.5  # the longest that one census takes: SCBI's first took two years
+LATE_SHARE = 1 / 3  # of a plot's rows: with no tags, a smaller trip is too small to be a remeasurement
+AGAIN_SHARE = 0.45  # of a plot's rows: a remeasurement within CENSUS_YEARS lists nearly every tree again
+SLIGHT_SHARE = 0.05  # of the list's rows: fewer than this do not outweigh tags that never repeat
 
 
 @dataclass(frozen=True)
 class CensusColumn:
-    """The census of each row. `order` is its year where `dated`, or else its number; NaN if it has neither."""
+    """The census of each row. `order` is its year where `dated`, or else its number; NaN if it has neither.
+
+    `trips` numbers each row's trip to its plot, from 0, and `visits` joins the trips of one census. `once` says
+    that no tree is on two visits.
+    """
 
     header: str
     labels: Labels
     order: Floats
     dated: bool
+    plots: Labels
+    trips: Indices
+    visits: Indices
+    once: bool = False
 
     def rows_of(self, census: str) -> Rows:
-        """The rows that have this label, or a date in this year."""
+        """The rows that have this label, or that are of a visit with a date in this year."""
         rows = self.labels.rows_where([loose(name) == loose(census) for name in self.labels.names])
         rows |= self.dated & (np.floor(self.order) == columns.number_in(census))
         if not rows.any():
@@ -50,27 +59,22 @@ class CensusColumn:
                 f"--census {census}: column '{self.header}' holds {quoted(sorted(self.labels.names)[:10])}. "
                 "Choose among those, or set --census-column."
             )
-        return rows
+        visits = self.plots.of_row * (self.visits.max() + 1) + self.visits
+        return np.isin(visits, visits[rows])
 
-    def visits(self, plots: Labels, gap_years: float = VISIT_YEARS) -> Indices:
-        """The number of each row's visit to its plot, from 0. A row with no census belongs to the first."""
-        named = self.labels.rows_where([bool(name) for name in self.labels.names])
-        ranks = np.argsort(np.argsort(self.labels.names))[self.labels.of_row]
-        when = self.order if np.isfinite(self.order[named]).all() else ranks
-        rows = np.flatnonzero(named)[np.lexsort((when[named], plots.of_row[named]))]
-        starts = np.diff(plots.of_row[rows], prepend=-1) != 0
-        steps = np.cumsum((np.diff(when[rows], prepend=0) > gap_years * self.dated) & ~starts)
-        visits = np.zeros(len(named), dtype=np.intp)
-        visits[rows] = steps - np.maximum.accumulate(np.where(starts, steps, 0))
-        return visits
+    @property
+    def last_visits(self) -> Indices:
+        """For each row, the number of the last visit to its plot."""
+        last = np.zeros(len(self.plots.names), dtype=np.intp)
+        np.maximum.at(last, self.plots.of_row, self.visits)
+        return last[self.plots.of_row]
 
-
-def read_census(table: Table, header: str) -> CensusColumn:
-    """A column of censuses, years or dates."""
-    labels = columns.read_labels(table, header)
-    years = [parse_year(name) if name else np.nan for name in labels.names]
-    values = years if None not in years else list(map(columns.number_in, labels.names))
-    return CensusColumn(header, labels, np.array(values, dtype=float)[labels.of_row], None not in years)
+    @property
+    def late(self) -> Rows:
+        """The rows that are not of the largest trip to their plot."""
+        return np.asarray(
+            self.trips != _rows_by_trip(self.trips, self.plots).argmax(axis=1)[self.plots.of_row]
+        )
 
 
 def census_columns(table: Table, codes: dict[str, set[str]], chosen: str | None) -> list[str]:
@@ -87,7 +91,7 @@ def census_columns(table: Table, codes: dict[str, set[str]], chosen: str | None)
 
 
 def _holds_dates(header: str, cells: set[str], rows: int) -> bool:
-    measured = columns.header_says(header, _TREE_ID) or units.split_header(header).unit
+    measured = columns.header_says(header, TREE_ID) or units.split_header(header).unit
     serial = columns.header_says(header, "measur|survey|time|when|day")  # as Excel counts days
     if not measured and all(
         re.fullmatch(r"[34]\d{4}" if serial and len(min(cells)) == 5 else _COMPACT_DATE, cell)
@@ -100,96 +104,132 @@ def _holds_dates(header: str, cells: set[str], rows: int) -> bool:
     return all(map(_DATE_OR_YEAR.fullmatch, cells))
 
 
-def id_columns(table: Table, chosen: str | None) -> list[str]:
-    """The columns that tell a plot's stems apart: the tree's number, with its subplot and its stem."""
-    if chosen is not None:
-        return [] if chosen == "none" else [table.column(name) for name in split(chosen)]
-    ids = [header for header in table.headers if columns.header_says(header, _TREE_ID)]
-    # A column "tree" may hold species, and a column "stem" alone counts within each tree.
-    ids = [header for header in ids if any(map(str.isdigit, "".join(table.text(header)[:1000])))]
-    if all(units.key(header) == "stem" for header in ids):
-        return []
-    return [*(header for header in table.headers if columns.header_says(header, _PART)), *ids]
+def read_censuses(table: Table, plots: Labels, headers: list[str], tags: Indices) -> list[CensusColumn]:
+    """These columns of censuses, years or dates."""
+    labels = {header: columns.read_labels(table, header) for header in headers}
+    one_named = any(each.names != [""] and len(each.names) == 1 for each in labels.values())
+    return [_read(header, each, plots, tags, one_named=one_named) for header, each in labels.items()]
 
 
-def several_visits(table: Table, plots: Labels, headers: list[str], gap_years: float) -> CensusColumn | None:
-    """The first of these columns by which some plot was visited more than once."""
-    candidates = (read_census(table, header) for header in headers)
-    return next((census for census in candidates if census.visits(plots, gap_years).any()), None)
+def _read(header: str, labels: Labels, plots: Labels, tags: Indices, *, one_named: bool) -> CensusColumn:
+    """`one_named` says that another column gives every row the same census."""
+    years = [parse_year(name) if name else np.nan for name in labels.names]
+    dated = None not in years
+    order = np.array(years if dated else list(map(columns.number_in, labels.names)), float)[labels.of_row]
+    trips = _trips(labels, order, plots, dated=dated)
+    census = CensusColumn(header, labels, order, dated, plots, trips, trips)
+    if not trips.any():
+        return replace(census, once=True)
+    tagged = tags != NO_TAG
+    useful, once = 2 * tagged.sum() > len(tags), False
+    of_trips = np.unique((tags * (trips.max() + 1) + trips)[tagged])
+    if useful and len(of_trips) < (1 + SLIGHT_SHARE) * len(np.unique(tags[tagged])):
+        # Next to no tag repeats. Either the trees do not, or each census has numbered them anew.
+        useful = not _seems_remeasured(census, 1 if one_named else AGAIN_SHARE)
+        once = useful and len(of_trips) == len(np.unique(tags[tagged]))
+    visits = _join_trips(census, tags if useful else None) if dated else trips
+    return replace(census, visits=visits, once=once or not visits.any())
 
 
-def one_census(table: Table, plots: Labels, headers: list[str], options: TreeOptions) -> Rows:
+def _trips(labels: Labels, order: Floats, plots: Labels, *, dated: bool) -> Indices:
+    """The number of each row's trip to its plot, from 0. A row with no census belongs to the first."""
+    named = labels.filled
+    when = order if np.isfinite(order[named]).all() else np.argsort(np.argsort(labels.names))[labels.of_row]
+    rows = np.flatnonzero(named)[np.lexsort((when[named], plots.of_row[named]))]
+    starts = np.diff(plots.of_row[rows], prepend=-1) != 0
+    steps = np.cumsum((np.diff(when[rows], prepend=0) > TRIP_YEARS * dated) & ~starts)
+    trips = np.zeros(len(named), dtype=np.intp)
+    trips[rows] = steps - np.maximum.accumulate(np.where(starts, steps, 0))
+    return trips
+
+
+def _rows_by_trip(trips: Indices, plots: Labels) -> Indices:
+    counts = np.zeros((len(plots.names), trips.max() + 1), dtype=np.intp)
+    np.add.at(counts, (plots.of_row, trips), 1)
+    return counts
+
+
+def _seems_remeasured(census: CensusColumn, share: float) -> bool:
+    """Whether the plots with a second trip are nearly all, or have half as many rows again as the others.
+
+    Within CENSUS_YEARS, only a trip with over `share` of the plot's rows counts.
+    """
+    counts = _rows_by_trip(census.visits, census.plots)
+    rows, late = counts.sum(axis=1), counts.sum(axis=1) - counts.max(axis=1)
+    first, last = np.full((2, len(rows)), np.nan)
+    np.fmin.at(first, census.plots.of_row, census.order)
+    np.fmax.at(last, census.plots.of_row, census.order)
+    again = late > share * rows * (census.dated & (last - first <= CENSUS_YEARS))
+    if late[again].sum() <= SLIGHT_SHARE * rows.sum():
+        return False
+    return bool(again.mean() > 0.8 or np.median(rows[again]) > 1.5 * np.median(rows[~again]))
+
+
+def _join_trips(census: CensusColumn, tags: Indices | None) -> Indices:
+    """Trips within CENSUS_YEARS are one visit if most tags are new or, with no tags, if one trip is small."""
+    trips, plots, years = census.visits, census.plots.of_row, census.order
+    rows = np.flatnonzero(census.last_visits > 0)
+    rows = rows[np.lexsort((trips[rows], plots[rows]))]
+    visits, visit = np.zeros_like(trips), rows[:0]
+    for trip in np.split(rows, np.flatnonzero(np.diff(trips[rows])) + 1):
+        if trips[trip[0]] == 0:
+            visit = trip
+            continue
+        joins = np.nanmin(years[trip]) - np.nanmin(years[visit]) <= CENSUS_YEARS
+        fewer = min(len(trip), len(visit))
+        if joins and tags is not None and (known := tags[trip][tags[trip] != NO_TAG]).size:
+            joins = 2 * np.isin(known, tags[visit]).sum() < min(fewer, len(known))
+        elif joins and fewer >= LATE_SHARE * (len(trip) + len(visit)):
+            if tags is None:
+                return trips  # this list has remeasurements so close together, and a small one may follow felling
+            joins = False
+        visits[trip] = visits[visit[0]] + (not joins)
+        visit = np.concatenate([visit, trip]) if joins else trip
+    return visits
+
+
+def one_census(table: Table, censuses: list[CensusColumn], chosen: str | None) -> Rows:
     """The rows of the census that --census names. Without that flag, there must be only one."""
-    gap_years = VISIT_YEARS_WITH_IDS if id_columns(table, options.tree_id) else VISIT_YEARS
-    census = several_visits(table, plots, headers, VISIT_YEARS if options.census else gap_years)
-    if options.census is None:
-        if census:
-            table.refuse(
-                census.header,
-                census.visits(plots, gap_years) > 0,
-                "is a second survey of its plot, whose trees would count twice. Choose one with --census "
-                "(a year, or last), or set --census-column none if each tree comes once.",
-            )
-        return np.ones(len(table), dtype=bool)
-    if not headers:
+    census = next((census for census in censuses if not census.once), None)
+    if chosen is not None and not censuses:
         raise InputError(f"{table.path}: --census needs a column of censuses. Name it with --census-column.")
-    census = census or read_census(table, headers[0])
-    refuse_undated(table, census, in_order=options.census == "last")
-    if options.census != "last":
-        return np.asarray(np.any([census.rows_of(name) for name in split(options.census)], axis=0))
-    visits = census.visits(plots)
-    return np.asarray(visits == last_visits(visits, plots))
+    if census is None and chosen in (None, "last"):
+        if late := next((each for each in censuses if each.late.any()), None):
+            assume("trees.late_stems", file=table.path.name, column=late.header, count=int(late.late.sum()))
+        return np.ones(len(table), dtype=bool)
+    census = census or censuses[0]
+    if chosen is None:
+        raise AmbiguousError(
+            f"{table.path}: {columns.name_rows(table, census.visits > 0, 3).text()} may be of a second survey of "
+            f"a plot, by column '{census.header}'.",
+            {
+                "the same trees were measured again": {"census": "last"},
+                "they are other trees of one census": {"census_column": "none"},
+            },
+        )
+    refuse_undated(table, census, in_order=chosen == "last")
+    if chosen == "last":
+        rows = np.asarray(census.visits == census.last_visits)
+    else:
+        rows = np.asarray(np.any([census.rows_of(name) for name in split(chosen)], axis=0))
+    check_one_visit(table, census, rows)
+    return rows
 
 
-def last_visits(visits: Indices, plots: Labels) -> Indices:
-    """For each row, the number of the last visit to its plot."""
-    last = np.zeros(len(plots.names), dtype=np.intp)
-    np.maximum.at(last, plots.of_row, visits)
-    return last[plots.of_row]
+def check_one_visit(table: Table, census: CensusColumn, rows: Rows) -> None:
+    """Stop if these rows hold two visits to a plot. Warn where theirs has under half the rows of an earlier one."""
+    kept = _rows_by_trip(census.visits[rows], census.plots.take(rows))
+    twice = np.count_nonzero(kept, axis=1) > 1
+    cause = "is one of two surveys of its plot that --census takes. Name one of them, or set --census last."
+    table.refuse(census.header, rows & twice[census.plots.of_row] & (not census.once), cause)
+    most = np.maximum.accumulate(_rows_by_trip(census.visits, census.plots), axis=1)
+    short = ((kept > 0) & (2 * kept < most[:, : kept.shape[1]])).any(axis=1)
+    if names := sorted(census.plots.used_by(short[census.plots.of_row])):
+        warn("trees.short_visits", file=table.path.name, count=len(names), plots=quoted(names[:10]))
 
 
 def refuse_undated(table: Table, census: CensusColumn, *, in_order: bool) -> None:
     """Stop at a row with no census or, where their order matters, with one that is no date or number."""
-    blank = census.labels.rows_where([not name for name in census.labels.names])
-    table.refuse(census.header, blank, "names no census. Fill it in.")
+    table.refuse(census.header, ~census.labels.filled, "names no census. Fill it in.")
     cause = "does not say which census is the later. Name them with --census."
     table.refuse(census.header, np.isnan(census.order) & in_order, cause)
-
-
-def refuse_repeated_trees(table: Table, plots: TreePlots, counted: Rows, chosen: str | None) -> None:
-    """Stop if two counted rows of a plot have the same id or, with no ids, if its rows come in pairs."""
-    if chosen == "none":
-        return
-    advice = (
-        "If each row is a stem of its own, set --tree-id to the columns that tell them apart, or to none."
-    )
-    if ids := [header for header in id_columns(table, chosen) if header not in plots.key]:
-        stems = plots.labels.pairs(_rows_as_labels(table, ids))
-        last = columns.read_labels(table, ids[-1])
-        numbered = counted & last.rows_where([bool(name) for name in last.names])
-        found, times = np.unique(stems[numbered], return_counts=True)
-        cause = "comes twice in its plot. Keep one row for each stem, or choose one survey with --census."
-        table.refuse(ids[-1], numbered & np.isin(stems, found[times > 1]), f"{cause} {advice}")
-        return
-    pasted = _in_pairs(_rows_as_labels(table, table.headers), plots.labels, counted)
-    table.refuse(plots.key[-1], pasted, f"has every tree twice. Remove the copies. {advice}")
-    # Two surveys of the same trees share a column, such as their numbers, whatever it is called.
-    for header in table.headers:
-        paired = _in_pairs(_rows_as_labels(table, [header]), plots.labels, counted)
-        cause = "comes twice in its plot, as nearly every value there does. Keep one row for each stem."
-        table.refuse(header, paired & (2 * paired.sum() > counted.sum()), f"{cause} {advice}")
-
-
-def _rows_as_labels(table: Table, headers: list[str]) -> Labels:
-    places: dict[tuple[str, ...], int] = {}
-    of_row = [places.setdefault(row, len(places)) for row in zip(*map(table.text, headers), strict=True)]
-    return Labels([",".join(row) for row in places], np.array(of_row, dtype=np.intp))
-
-
-def _in_pairs(values: Labels, plots: Labels, counted: Rows) -> Rows:
-    """The rows of plots on which each value comes an even number of times, and six come twice: that is no chance."""
-    pairs, times = np.unique(plots.pairs(values)[counted], return_counts=True)
-    odd, twins = (
-        np.bincount(pairs // len(values.names), of, len(plots.names)) for of in (times % 2, times == 2)
-    )
-    return np.asarray(counted & ((odd == 0) & (twins >= 6))[plots.of_row])

@@ -9,11 +9,19 @@ from numpy.typing import ArrayLike
 
 from forestmass.errors import InputError
 from forestmass.field.trees import censuses
-from forestmass.field.trees.biomass import PlotBiomass, allometry_of, equation_error, sum_census
+from forestmass.field.trees.allometry import Allometry
+from forestmass.field.trees.biomass import (
+    PlotBiomass,
+    allometry_of,
+    describe_mean,
+    equation_error,
+    sum_census,
+)
 from forestmass.field.trees.censuses import CensusColumn
 from forestmass.field.trees.columns import Rows
 from forestmass.field.trees.inventory import Inventory, open_inventory
 from forestmass.field.trees.keys import Roster
+from forestmass.field.trees.readings import ask_with_results
 from forestmass.options.marks import split
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table
@@ -44,10 +52,18 @@ def biomass_at_censuses(
     key: Sequence[str] = (),
 ) -> Censuses:
     """As `biomass_at_plots`, at the list's two censuses, or at the two that --census names."""
-    allometry = allometry_of(equation, options)
-    inventory = open_inventory(trees, Roster(roster, plot_ids, tuple(key)), options)
-    census = _census_column(inventory)
-    both = _two_censuses(inventory, census, options.census)
+    allometry, listed = allometry_of(equation, options), Roster(roster, plot_ids, tuple(key))
+    return ask_with_results(
+        lambda chosen: _sum_both(open_inventory(trees, listed, chosen), allometry, plot_area_ha, chosen),
+        options,
+        lambda both: f"from [{describe_mean(both.before)}] to [{describe_mean(both.after)}]",
+    )
+
+
+def _sum_both(
+    inventory: Inventory, allometry: Allometry | None, plot_area_ha: ArrayLike | None, options: TreeOptions
+) -> Censuses:
+    both = _two_censuses(inventory, _census_column(inventory), options.census)
     before, after = (sum_census(inventory, rows, allometry, plot_area_ha, options) for rows in both)
     if before.description["form"] != after.description["form"] and "D" in (
         each.description["form"] for each in (before, after)
@@ -58,21 +74,19 @@ def biomass_at_censuses(
     slopes = dict(after.gradients)
     for species, (own, gradient) in before.gradients.items():
         slopes[species] = own, slopes.get(species, (own, 0.0))[1] - gradient
-    dated = (censuses.read_census(inventory.table, header) for header in reversed(inventory.census_headers))
-    dates = next((column for column in dated if column.dated), None)
+    dates = next((column for column in reversed(inventory.censuses) if column.dated), None)
     years_before, years_after = (_years(inventory, dates, rows) for rows in both)
     return Censuses(before, after, years_before, years_after, equation_error(slopes) if slopes else None)
 
 
 def _census_column(inventory: Inventory) -> CensusColumn:
     """The column by which plots were visited twice or, for two samples of different plots, that has two values."""
-    table, headers = inventory.table, inventory.census_headers
-    if census := censuses.several_visits(table, inventory.plots.labels, headers, censuses.VISIT_YEARS):
-        return census
-    for header in headers:
-        if (census := censuses.read_census(table, header)).labels.names[1:]:
-            return census
-    raise InputError(f"{table.path}: no column tells two censuses apart. Name it with --census-column.")
+    found = [census for census in inventory.censuses if census.visits.any()]
+    if found := found or [census for census in inventory.censuses if census.labels.names[1:]]:
+        return found[0]
+    raise InputError(
+        f"{inventory.table.path}: no column tells two censuses apart. Name it with --census-column."
+    )
 
 
 def _two_censuses(inventory: Inventory, census: CensusColumn, chosen: str | None) -> tuple[Rows, Rows]:
@@ -82,10 +96,17 @@ def _two_censuses(inventory: Inventory, census: CensusColumn, chosen: str | None
     if chosen is not None:
         if len(set(names := split(chosen))) != 2:
             raise InputError(f"--census {chosen}: name the earlier census and the later, as in 2008,2018.")
-        return census.rows_of(names[0]), census.rows_of(names[1])
-    visits = census.visits(plots)
-    last = censuses.last_visits(visits, plots)
-    if last.max() != 1 and len(np.unique(census.order)) != 2:
+        earlier, later = map(census.rows_of, names)
+        if (earlier & later).any():  # they seemed to be one census, and are stated to be two
+            census = replace(census, visits=census.trips)
+            earlier, later = map(census.rows_of, names)
+        if (earlier & later).any() or np.mean(census.order[earlier]) > np.mean(census.order[later]):
+            raise InputError(f"--census {chosen}: name two different censuses, with the earlier first.")
+        for rows in (earlier, later):
+            censuses.check_one_visit(table, census, rows)
+        return earlier, later
+    visits, last = census.visits, census.last_visits
+    if last.max() != 1 and (len(np.unique(census.order)) != 2 or census.trips.any()):
         raise InputError(
             f"{table.path}: column '{census.header}' does not hold just two censuses. Name the earlier and "
             "the later with --census, as in 2008,2018."

@@ -81,6 +81,10 @@ class Labels:
     names: list[str]
     of_row: Indices
 
+    @property
+    def filled(self) -> Rows:
+        return self.rows_where([bool(name) for name in self.names])
+
     def used_by(self, rows: Rows) -> list[str]:
         return [self.names[index] for index in np.unique(self.of_row[rows])]
 

@@ -55,8 +55,7 @@ def wood_densities(trees: TreeList, needed: Rows, chosen: str | None) -> tuple[F
     table, species = trees.table, trees.species
     header = table.find(columns.WOOD_DENSITY, chosen)
     known = columns.read_wood_density(table, header)
-    named = species.rows_where([bool(name) for name in species.names])
-    of_species = _group_means(np.where(named, known, np.nan), species.of_row)
+    of_species = _group_means(np.where(species.filled, known, np.nan), species.of_row)
     density = np.where(np.isnan(known), of_species, known)
     blank, by_plot = (trees.in_table(needed) & np.isnan(values) for values in (known, density))
     density = np.where(

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from forestmass.field.trees import censuses, columns, keys, stocking
+from forestmass.field.trees import censuses, columns, keys, sites, stocking, tags
+from forestmass.field.trees.censuses import CensusColumn
 from forestmass.field.trees.columns import Indices, Rows
 from forestmass.field.trees.keys import Roster, TreePlots
 from forestmass.field.trees.status import STATUS
@@ -26,15 +27,15 @@ class Inventory:
     plots: TreePlots
     roster: Roster
     place: Indices
-    census_headers: list[str]
+    censuses: list[CensusColumn]
 
     def take(self, rows: Rows) -> "Inventory":
-        """These rows alone."""
+        """These rows alone, as one census."""
         if rows.all():
             return self
         table = self.table.take(np.flatnonzero(rows).tolist())
         plots = replace(self.plots, labels=self.plots.labels.take(rows))
-        return replace(self, table=table, plots=plots, place=self.place[rows])
+        return replace(self, table=table, plots=plots, place=self.place[rows], censuses=[])
 
 
 def open_inventory(path: Path, roster: Roster | None, options: TreeOptions) -> Inventory:
@@ -44,12 +45,15 @@ def open_inventory(path: Path, roster: Roster | None, options: TreeOptions) -> I
     census_headers = [
         h for h in censuses.census_columns(table, codes, options.census_column) if h not in plots.key
     ]
+    ids = [header for header in tags.id_columns(table, options.tree_id) if header not in plots.key]
+    found = censuses.read_censuses(
+        table, plots.labels, census_headers, tags.read_tags(table, plots.labels, ids)
+    )
     if not options.unique_plot_ids:
-        known = {*census_headers, *censuses.id_columns(table, options.tree_id), *_described(table, options)}
-        keys.refuse_hidden_sites(table, plots, [header for header in codes if header not in known])
+        known = {*census_headers, *ids, *_described(table, options)}
+        sites.refuse_hidden_sites(table, plots, ids, [header for header in codes if header not in known])
     roster = roster or keys.own_roster(table, plots)
-    place = keys.place_on_roster(table, plots, roster, options)
-    return Inventory(table, codes, plots, roster, place, census_headers)
+    return Inventory(table, codes, plots, roster, keys.place_on_roster(table, plots, roster, options), found)
 
 
 def _described(table: Table, options: TreeOptions) -> list[str]:

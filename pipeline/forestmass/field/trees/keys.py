@@ -1,22 +1,27 @@
 """Which plot each tree of a list stands on. A plot is its whole key: its site or cluster, and its number."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.field.plots.keys import CLUSTER, read_key, site_columns
+from forestmass.field.plots.positions import degrees_if_any
 from forestmass.field.trees import columns
 from forestmass.field.trees.columns import Indices, Labels
 from forestmass.notices import assume, warn
 from forestmass.options.marks import split
 from forestmass.options.trees import TreeOptions
-from forestmass.tables import Table, units
+from forestmass.tables import Table, read_table, units
 from forestmass.tables.cells import is_blank, tidy
 from forestmass.tables.table import quoted
+
+log = logging.getLogger(__name__)
 
 PLOT = columns.role(
     "plot id",
@@ -27,7 +32,7 @@ PLOT = columns.role(
 # Sites of these names may as well be parts of a plot, so they are asked about.
 _MAY_LIE_WITHIN = r"^(transect|line|block|location|stratum|stand|unit|样带|样线)"
 _NO_PLACES = r"^(area|state|unit)\b(?! ?(id|no|number|code|cd|name))"
-_FRACTION = re.compile(r"\d+\.\d*[1-9]\d*")
+FRACTION = re.compile(r"\d+\.\d*[1-9]\d*")
 _ENDING = re.compile(r"(id|no|number|code|cd|name|编号|号|名称|名|代码)$")
 
 
@@ -76,8 +81,12 @@ def read_plots(table: Table, roster: Roster | None, options: TreeOptions) -> Tre
     """The plot of every row. Where plot numbers start again in each site, the site is part of the key."""
     key = _key_columns(table, roster, options.tree_plot_id)
     plots = _labels(table, key)
-    for site in () if options.unique_plot_ids else _sites(table, key):
-        if not columns.header_says(site, _MAY_LIE_WITHIN) and divides(table, site, plots):
+    for site in site_headers(table, key):
+        if columns.header_says(site, _MAY_LIE_WITHIN) or not divides(table, site, plots):
+            continue
+        if options.unique_plot_ids:
+            warn("trees.sites_joined", file=table.path.name, site=site, plot=key[-1])
+        else:
             assume("trees.whole_key", file=table.path.name, site=site, plot=key[-1])
             key = [*key[:-1], site, key[-1]]
             plots = _labels(table, key)
@@ -91,8 +100,68 @@ def _key_columns(table: Table, roster: Roster | None, chosen: str | None) -> lis
     twins = [_namesake(table, header) for header in roster.key] if roster and roster.key[1:] else []
     if twins and all(twins) and (chosen is None or table.column(chosen) in twins):
         return list(filter(None, twins))
-    own = table.find(PLOT, chosen)
+    own = table.find(PLOT, chosen or _matching_column(table, roster))
     return [twin or own for twin in twins] if twins.count(None) == 1 and own not in twins else [own]
+
+
+def _matching_column(table: Table, roster: Roster | None) -> str | None:
+    """Of several columns that could be the plot, or of none by name, the only one that holds the roster's ids."""
+    named = table.candidates(PLOT)
+    if roster is None or not roster.key or len(named) == 1:
+        return None
+    listed, twin = _ids_in(roster.table, roster.key[-1]), _namesake(table, roster.key[-1])
+    found = [h for h in named or filter(None, [twin]) if _match(_ids_in(table, h), listed)]
+    if (header := twin if twin in found else found[0] if len(found) == 1 else None) is not None:
+        log.info("%s: the plot id is column '%s'", table.path.name, header)
+    return header
+
+
+def key_of_trees(plots: Table, trees: Path, options: TreeOptions) -> str | None:
+    """The column of `plots` that holds the tree list's plot ids, where the one that is named as the id does not.
+
+    Numbers that only count the rows would match any list by chance, and so need the same header.
+    """
+    key, ids = read_key(plots, None, None, quiet=True)
+    others = [header for header in plots.headers if header not in key and _could_be_key(plots, header)]
+    if not others:
+        return None
+    places = degrees_if_any(plots)
+    if places and len(set(zip(ids, *places, strict=True))) < len(ids):
+        return None  # a row for each visit: as ids of their own, they would count a plot twice
+    table = read_table(trees, sheet=options.tree_sheet)
+    chosen = split(options.tree_plot_id)[-1:]
+    theirs = {h: _ids_in(table, h) for h in [*map(table.column, chosen)] or table.candidates(PLOT)}
+    if key and len(set(ids)) == len(ids):
+        named = _ids_in(plots, key[-1]) | set(map(loose, ids))
+        if any(_match(each, named) for each in theirs.values()):
+            return None
+    counting = [{str(row + first) for row in range(len(plots))} for first in (0, 1)]
+    found = [
+        (header, own)
+        for header in others
+        for own, each in theirs.items()
+        if _match(each, listed := _ids_in(plots, header))
+        and (listed not in counting or _namesake(table, header) == own)
+    ]
+    if len(found) != 1:
+        return None
+    assume("trees.matched_key", file=plots.path.name, column=found[0][0], trees=trees.name, own=found[0][1])
+    return found[0][0]
+
+
+def _could_be_key(table: Table, header: str) -> bool:
+    cells = table.text(header)
+    unique = len(set(cells)) == len(cells) and not table.unit(header)
+    return unique and not any(is_blank(cell) or FRACTION.search(cell) for cell in cells)
+
+
+def _ids_in(table: Table, header: str) -> set[str]:
+    return set(map(loose, set(table.text(header))))
+
+
+def _match(ours: set[str], theirs: set[str]) -> bool:
+    """Whether most ids of the shorter list are in the other."""
+    return 2 * len(ours & theirs) > min(len(ours), len(theirs))
 
 
 def _namesake(table: Table, header: str) -> str | None:
@@ -104,7 +173,8 @@ def _namesake(table: Table, header: str) -> str | None:
     )
 
 
-def _sites(table: Table, key: Sequence[str]) -> list[str]:
+def site_headers(table: Table, key: Sequence[str]) -> list[str]:
+    """The columns beside the key that are named as clusters or sites."""
     found = (*table.candidates(CLUSTER), *site_columns(table))
     return [header for header in found if header not in key and not columns.header_says(header, _NO_PLACES)]
 
@@ -120,46 +190,8 @@ def _labels(table: Table, key: Sequence[str]) -> Labels:
 def divides(table: Table, header: str, plots: Labels) -> bool:
     """Whether a column has two values on some plot. Blanks are none."""
     values = columns.as_labels(table.text(header), loose)
-    filled = values.rows_where([bool(name) for name in values.names])
+    filled = values.filled
     return len(np.unique(plots.pairs(values)[filled])) > len(np.unique(plots.of_row[filled]))
-
-
-def refuse_hidden_sites(table: Table, plots: TreePlots, unexplained: Sequence[str]) -> None:
-    """Stop at a column that seems to divide each plot number into several plots, or several surveys.
-
-    It has a site's name; or it stands before the plot's column, as the wider part of a key does; or the
-    plot numbers come round again whenever its value changes.
-    """
-    labels, sites = plots.labels, _sites(table, plots.key)
-    species = columns.read_labels(table, next(iter(table.candidates(columns.SPECIES)), None))
-    runs = _runs(labels.of_row)
-    recur = len(labels.names) < runs <= len(table) / 1.2
-    for header in unexplained:
-        before = table.headers.index(header) < table.headers.index(plots.key[-1])
-        if header in plots.key or not (header in sites or before or recur):
-            continue
-        values = columns.as_labels(table.text(header), loose)
-        pairs = labels.pairs(values)
-        parts = len(np.unique(pairs))
-        # A site holds several plots, and several trees of each. It is no measure, and no trait of species.
-        groups = "" not in values.names and 2 * len(values.names) <= parts <= len(table) / 1.2
-        groups = groups and not _follows(values, species) and not any(map(_FRACTION.fullmatch, values.names))
-        in_turn = recur and _runs(pairs) == parts and _runs(values.of_row) == len(values.names)
-        if (header in sites or (groups and (before or in_turn))) and divides(table, header, labels):
-            raise InputError(
-                f"{table.path}: one plot id has several values in column '{header}'. If those are different "
-                f"plots, set --tree-plot-id {','.join([header, *plots.key])}; if different surveys, "
-                f"--census-column {header}; if parts of one plot, --unique-plot-ids."
-            )
-
-
-def _follows(values: Labels, others: Labels) -> bool:
-    """Whether each of the others has one value."""
-    return len(np.unique(others.pairs(values))) == len(others.names)
-
-
-def _runs(values: Indices) -> int:
-    return int(np.count_nonzero(np.diff(values))) + 1
 
 
 def loose(plot_id: str) -> str:
@@ -190,10 +222,11 @@ def place_on_roster(table: Table, plots: TreePlots, roster: Roster, options: Tre
     strays = [name for name, place in places.items() if place < 0]
     if strays and (not options.skip_other_plots or len(strays) == len(places)):
         whole = f" (columns {quoted(plots.key)}; see --unique-plot-ids)" if plots.key[1:] else ""
+        lost = labels.rows_where([place < 0 for place in places.values()]).sum()
         raise InputError(
             f"{table.path}: the plots {quoted(strays[:10])} ({len(strays)} in all){whole} are not in "
             f"{roster.table.path.name}, whose ids are like {quoted(ids[:3])}. Correct the ids, check "
-            "--tree-plot-id and --plot-id, or set --skip-other-plots."
+            f"--tree-plot-id and --plot-id, or set --skip-other-plots to leave out their {lost:,} rows."
         )
     return np.array(list(places.values()), dtype=np.intp)[labels.of_row]
 
@@ -205,7 +238,7 @@ def _with_shared_sites(
     if alone or len(roster.key) != 1:
         return plots.labels, roster.ids
     ours, theirs = [], []
-    for site in dict.fromkeys([*plots.key[:-1], *_sites(table, plots.key)]):
+    for site in dict.fromkeys([*plots.key[:-1], *site_headers(table, plots.key)]):
         if twin := _namesake(roster.table, site):
             here, there = (
                 {loose(cell) for cell in set(cells)} for cells in (table.text(site), roster.table.text(twin))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.trees import censuses, columns, masses, stocking
+from forestmass.field.trees import columns, masses, stocking, tags
 from forestmass.field.trees.columns import Indices, Labels, Rows
 from forestmass.field.trees.inventory import Inventory
 from forestmass.field.trees.status import find_dead
@@ -83,7 +83,7 @@ def read_tree_list(
         )
     dead = find_dead(table, inventory.codes, options.status, options.dead_values)
     alone = np.bincount(plots.of_row)[plots.of_row] == 1
-    no_size = np.isnan(needed) & np.isnan(height_m) & species.rows_where([not name for name in species.names])
+    no_size = np.isnan(needed) & np.isnan(height_m) & ~species.filled
     # A plot with no trees has a count of 0 or, in a tree list, only its id. Blank means may be unsurveyed.
     empty = (counts == 0) | (alone & no_size & (np.isnan(counts) if stems else True) & (not mean_dbh))
     reasons = {
@@ -96,7 +96,7 @@ def read_tree_list(
     fix = "give a plot with no trees 0 stems" if mean_dbh else "set --skip-unmeasured"
     cause = f"is no {'mass' if mass else 'DBH'}. Fill it in, or {fix}."
     table.refuse(mass_header or dbh or "", counted & np.isnan(needed), cause)
-    censuses.refuse_repeated_trees(table, inventory.plots, counted, options.tree_id)
+    tags.check_each_stem_once(table, plots, inventory.plots.key, counted, options.tree_id)
     if stems:
         table.refuse(
             stems, counted & ~(counts > 0), "is no number of trees. Give every row one, of 0 or more."

@@ -1,0 +1,93 @@
+"""The numbers that tell a plot's stems apart, and stems that are listed twice."""
+
+import numpy as np
+
+from forestmass.field.trees import columns
+from forestmass.field.trees.columns import Indices, Labels, Rows
+from forestmass.notices import warn
+from forestmass.options.marks import split
+from forestmass.tables import Table, units
+
+_NUMBERED = r" ?(id|no|nr|num|number|tag|code)?$"
+TREE_ID = rf"^(tree|individual|ind|tag|stem|arbre|arbol|baum){_NUMBERED}|^(样木|立木|树木?|单木|每木|标牌|挂牌)编?号$"
+_PART = (
+    rf"^(sub ?plot|subp|quadrat|quad|transect|fork|trunk){_NUMBERED}|^(子样地|小?样方|分枝|分叉|茎干?)编?号?$"
+)
+NO_TAG = -1
+_FEWEST_TWINS = 6  # so many pairs on a plot, and no single value, are no chance
+
+
+def id_columns(table: Table, chosen: str | None) -> list[str]:
+    """The columns that tell a plot's stems apart: the tree's number, with its subplot and its stem."""
+    if chosen is not None:
+        return [] if chosen == "none" else [table.column(name) for name in split(chosen)]
+    ids = [header for header in table.headers if columns.header_says(header, TREE_ID)]
+    # A column "tree" may hold species, and a column "stem" alone counts within each tree.
+    ids = [header for header in ids if any(map(str.isdigit, "".join(table.text(header)[:1000])))]
+    if all(units.key(header) == "stem" for header in ids):
+        return []
+    return [*(header for header in table.headers if columns.header_says(header, _PART)), *ids]
+
+
+def read_tags(table: Table, plots: Labels, headers: list[str]) -> Indices:
+    """A number for each stem of each plot, by these columns of ids. A row with no tree's id has NO_TAG."""
+    tags = plots.pairs(_rows_as_labels(table, headers)) if headers else np.zeros(len(table), np.intp)
+    tagged = np.zeros(len(table), dtype=bool)
+    for header in [header for header in headers if columns.header_says(header, TREE_ID)] or headers[-1:]:
+        tagged |= columns.read_labels(table, header).filled
+    return np.where(tagged, tags, NO_TAG)
+
+
+def repeated(tags: Indices) -> Rows:
+    """The rows whose tag is on another row too."""
+    found, times = np.unique(tags, return_counts=True)
+    return np.isin(tags, found[(times > 1) & (found != NO_TAG)])
+
+
+def check_each_stem_once(
+    table: Table, plots: Labels, key: list[str], counted: Rows, chosen: str | None
+) -> None:
+    """Stop if two counted rows of a plot have the same id or, with no ids, if its rows come in pairs."""
+    ids = [header for header in id_columns(table, None if chosen == "none" else chosen) if header not in key]
+    if ids:
+        header, cause = ids[-1], "comes twice in its plot."
+        twice = repeated(np.where(counted, read_tags(table, plots, ids), NO_TAG))
+    else:
+        header, cause, twice = _copies(table, plots, key[-1], counted)
+    if not twice.any():
+        return
+    if chosen == "none":
+        warn("trees.repeats_counted", file=table.path.name, column=header, count=int(twice.sum()))
+        return
+    table.refuse(
+        header,
+        twice,
+        f"{cause} Such rows are {twice.sum():,} of {counted.sum():,}. If they are copies, remove them. If they "
+        "are of two surveys, set --census-column; if of two sites, --tree-plot-id. If they are stems of one "
+        "tree, set --tree-id to the columns that tell them apart, or to none: every row then counts.",
+    )
+
+
+def _copies(table: Table, plots: Labels, plot_header: str, counted: Rows) -> tuple[str, str, Rows]:
+    """Rows that were pasted twice. Two surveys share a column too, such as the trees' numbers, by any name."""
+    pasted = _in_pairs(_rows_as_labels(table, table.headers), plots, counted)
+    for header in () if pasted.any() else table.headers:
+        paired = _in_pairs(_rows_as_labels(table, [header]), plots, counted)
+        if 2 * paired.sum() > counted.sum():
+            return header, "comes twice in its plot, as nearly every value there does.", paired
+    return plot_header, "has every tree twice.", pasted
+
+
+def _rows_as_labels(table: Table, headers: list[str]) -> Labels:
+    places: dict[tuple[str, ...], int] = {}
+    of_row = [places.setdefault(row, len(places)) for row in zip(*map(table.text, headers), strict=True)]
+    return Labels([",".join(row) for row in places], np.array(of_row, dtype=np.intp))
+
+
+def _in_pairs(values: Labels, plots: Labels, counted: Rows) -> Rows:
+    """The rows of plots on which each value comes an even number of times."""
+    pairs, times = np.unique(plots.pairs(values)[counted], return_counts=True)
+    odd, twins = (
+        np.bincount(pairs // len(values.names), of, len(plots.names)) for of in (times % 2, times == 2)
+    )
+    return np.asarray(counted & ((odd == 0) & (twins >= _FEWEST_TWINS))[plots.of_row])
