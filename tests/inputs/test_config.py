@@ -81,7 +81,7 @@ def test_values_as_people_write_them(load, tmp_path):
         "dates = [2015-01-01, 2015-03-31]\nplots_crs = 4543\ndem_nodata = 0\n"
     )
     assert (settings.dem, settings.layer) == ([str(tmp_path / "d.tif")], [f"hv={tmp_path / 'r.tif'}"])
-    assert (settings.mask_values, settings.seed, settings.dem_nodata) == ("1,2", 3, 0)
+    assert (settings.mask_values, settings.seed, settings.dem_nodata) == ("1,2", 3, "0")
     assert (settings.dates, settings.plots_crs) == ("2015-01-01/2015-03-31", "4543")
 
 

@@ -5,8 +5,10 @@ import logging
 import re
 import shutil
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -14,14 +16,16 @@ from typing import Any
 from forestmass.errors import InputError, Problems
 from forestmass.imagery.finding import chosen_deliveries, scenes_of
 from forestmass.imagery.scene import Scene
+from forestmass.imagery.selection import year_of
 from forestmass.imagery.sources.deliveries import Delivery
+from forestmass.imagery.sources.opener import Opener
 from forestmass.mapping.estimation import estimate_map, model_quantity
 from forestmass.mapping.maps import fingerprint, make_map, model_job, workspace
 from forestmass.mapping.preflight import check_mask_choice, check_site
-from forestmass.mapping.site import SiteFiles
+from forestmass.mapping.site import SiteFiles, opener_of
 from forestmass.mapping.stored_model import check_fit, open_model
 from forestmass.model.stored import Model
-from forestmass.notices import collecting, warn
+from forestmass.notices import Notice, collecting, tell, warn
 from forestmass.options.commands import BatchOptions
 from forestmass.options.entry import command
 from forestmass.options.record import shareable
@@ -63,14 +67,26 @@ def batch(options: BatchOptions) -> list[Row]:
     model_quantity(model, options)
     problems = Problems()
     check_mask_choice(options, problems)
-    files = SiteFiles.open(options, problems)
+    opener = opener_of(options, problems)
+    deliveries = []
+    with problems.gather():
+        deliveries = chosen_deliveries(opener)
+
+    @cache
+    def files_in(year: int | None) -> tuple[SiteFiles, list[Notice], list[str]]:
+        with collecting() as notices:
+            found = Problems()
+            files = SiteFiles.open(options, replace(opener, years=(year,) if year else ()), found)
+        return files, notices, found.messages
+
+    problems.messages += files_in(next((each.dates[0].year for each in deliveries if each.dates), None))[2]
     problems.raise_any()
-    if not (deliveries := chosen_deliveries(files.opener)):
+    if not deliveries:
         raise InputError("--imagery is needed.")
     rows: list[Row] = []
     with workspace(options, ["scenes.csv"]) as work, head_start(options) as ahead:
         ahead.begin_report(model)
-        job = _Batch(files, model, options, ahead, work.scratch, Counter())
+        job = _Batch(opener, files_in, model, options, ahead, work.scratch, Counter())
         for delivery in deliveries:
             rows += job.map_delivery(delivery)
         if all(row["status"] == "skipped" for row in rows):
@@ -86,7 +102,8 @@ def batch(options: BatchOptions) -> list[Row]:
 
 @dataclass(frozen=True)
 class _Batch:
-    files: SiteFiles
+    opener: Opener
+    files_in: Callable[[int | None], tuple[SiteFiles, list[Notice], list[str]]]  # masks may be yearly
     model: Model
     options: BatchOptions
     ahead: HeadStart
@@ -95,7 +112,7 @@ class _Batch:
 
     def map_delivery(self, delivery: Delivery) -> list[Row]:
         try:
-            scenes = scenes_of(delivery, self.files.opener, self.scratch)
+            scenes = scenes_of(delivery, self.opener, self.scratch)
             # The files of a split export are scenes of one name, and make one map.
             rows = [self._try(list(pieces)) for _, pieces in groupby(scenes, lambda scene: scene.name)]
         except (InputError, OSError) as error:
@@ -121,10 +138,12 @@ class _Batch:
         options, model, note = self.options, self.model, ""
         out = options.out / folder
         with suppress(_AlreadyMapped), collecting(), workspace(options, MAP_FILES, out) as work:
-            site, problems = (
-                self.files.corrected(self.files.site({"": tuple(pieces)}, footprint_only=True)),
-                Problems(),
-            )
+            files, notices, messages = self.files_in(year_of(pieces))
+            problems = Problems(messages)
+            problems.raise_any()
+            for notice in notices:
+                tell(notice)
+            site = files.corrected(files.site({"": tuple(pieces)}, footprint_only=True))
             site = check_fit(site, model)
             job = model_job(site, model, map_only=options.map_only)
             reported = {

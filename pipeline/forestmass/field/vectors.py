@@ -1,8 +1,10 @@
 """Boundaries, masks and zones from vector files."""
 
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from pyproj import CRS
 from forestmass.errors import InputError
 from forestmass.field import coordinates
 from forestmass.field.datum import parse_crs, resolve_crs
-from forestmass.notices import warn
+from forestmass.notices import assume, warn
 from forestmass.tables import Role, Table
 from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.table import attribute_table
@@ -53,9 +55,13 @@ def read_polygons(
     crs: str | CRS | None = None,
     crs_flag: str,
     field: str | None = None,
+    field_flag: str | None = None,
     datum_shift: str | None = None,
 ) -> Polygons:
-    """Read a vector file's polygons. `crs`, which the user sets with `crs_flag`, overrides the file's own."""
+    """Read a vector file's polygons. `crs`, which the user sets with `crs_flag`, overrides the file's own.
+
+    With `field_flag`, their labels will be shown, and the user is asked for `field` if no column plainly holds them.
+    """
     path = Path(path)
     layer = read_layer(path, polygons=True)
     shapes, system = read_shapes(path, layer, crs, crs_flag, datum_shift)
@@ -65,7 +71,7 @@ def read_polygons(
         raise InputError(f"{path}: it holds points or lines, and no polygons. Give a file of polygons.")
     if not kept.all():
         warn("tables.no_area", file=path.name, count=int((~kept).sum()), features=len(kept))
-    labels = np.array(_labels(attribute_table(path, layer), field, kept), dtype=object)
+    labels = np.array(_labels(attribute_table(path, layer), field, field_flag, kept), dtype=object)
     return Polygons(path, geometry[kept], system, labels[kept].tolist())
 
 
@@ -127,18 +133,39 @@ def polygonal(path: Path, shapes: Shapes) -> Shapes:
     return np.where(whole, shapes, np.array(None))
 
 
-def _labels(table: Table, field: str | None, kept: NDArray[np.bool_]) -> list[str]:
+def _labels(table: Table, field: str | None, flag: str | None, kept: NDArray[np.bool_]) -> list[str]:
     if field is not None:
         header = table.column(field)
         labels = table.labels(header)
         blank = kept & np.array([not label for label in labels])
         table.refuse(header, blank, "is empty. Give every polygon a value there, or choose another field.")
         return labels
-    for header in (header for role in _LABELS for header in table.candidates(role)):
-        labels = table.text(header)
-        if all(label for label, keep in zip(labels, kept, strict=True) if keep):
-            return labels
-    return [str(number) for number in range(1, len(table) + 1)]
+    numbers = [str(number) for number in range(1, len(table) + 1)]
+    cells = {header: list(compress(table.text(header), kept)) for header in table.headers}
+    telling = [header for header, own in cells.items() if _tells_apart(own)]
+    for role in _LABELS:
+        for header in table.candidates(role):
+            # Programs add an id of their own, which counts the rows or is always 0.
+            if all(cells[header]) and (role.name != "id" or header in telling):
+                return table.text(header)
+    if not flag:
+        return numbers
+    if not telling:
+        assume("rasters.numbered", file=table.path.name)
+        return numbers
+    first = cells[telling[0]]
+    if len(telling) == 1 and all(first) and len(set(first)) == len(first):
+        assume("rasters.named_by", file=table.path.name, column=telling[0], flag=flag)
+        return table.text(telling[0])
+    listed = "; ".join(f"{header} ({', '.join(cells[header][:3])})" for header in telling[:12])
+    raise InputError(f"{table.path}: say which column names its polygons. Set {flag} to one of: {listed}.")
+
+
+def _tells_apart(cells: list[str]) -> bool:
+    """Whether a column could hold names: it is not constant, no count of the rows, and no area or length."""
+    counts = [[str(start + row) for row in range(len(cells))] for start in (0, 1)]
+    is_measure = any(re.fullmatch(r"\d+\.\d{3,}", cell) for cell in cells)
+    return any(cells) and (len(set(cells)) > 1 or len(cells) == 1) and cells not in counts and not is_measure
 
 
 def write_polygons(path: str | Path, polygons: Polygons, columns: Mapping[str, Column]) -> None:

@@ -1,7 +1,7 @@
 """Which scenes may be blended or compared, and what is known of them together."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from forestmass.errors import InputError
@@ -74,6 +74,14 @@ def describe(scenes: Sequence[Scene]) -> dict[str, Any]:
             for s in scenes
         ],
     }
+
+
+def year_of(scenes: Iterable[Scene]) -> int | None:
+    """The year of the median scene, if any is dated."""
+    days = sorted(
+        first + (last - first) / 2 for first, last in (scene.dates for scene in scenes if scene.dates)
+    )
+    return days[(len(days) - 1) // 2].year if days else None
 
 
 def _months(scenes: Sequence[Scene]) -> list[int]:

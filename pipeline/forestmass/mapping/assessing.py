@@ -9,6 +9,7 @@ from forestmass.errors import InputError, Problems
 from forestmass.estimate.ledger import Ledger, is_unseen
 from forestmass.field.region import read_region
 from forestmass.field.survey import Survey, read_survey
+from forestmass.imagery.periods import dates_in
 from forestmass.imagery.sources.opener import Opener
 from forestmass.mapping.at_plots import PlotFeatures, sample_plots
 from forestmass.mapping.boundaries import open_boundaries
@@ -17,7 +18,7 @@ from forestmass.mapping.grid import choose_grid, pixel_m
 from forestmass.mapping.ground import Ground
 from forestmass.mapping.map_unit import map_factor
 from forestmass.mapping.preflight import check_mask_choice, check_site
-from forestmass.mapping.ready_map import MAP, ReadySurface, open_map, refined
+from forestmass.mapping.ready_map import MAP, ReadyMap, ReadySurface, open_map, refined
 from forestmass.mapping.site import Site
 from forestmass.mapping.tile import MapJob
 from forestmass.notices import assume
@@ -68,9 +69,14 @@ def open_assessed(options: AssessOptions) -> tuple[Site, Survey]:
     with problems.gather():
         region = read_region(options) if options.region else None
     opener = Opener(SiteOptions(catalog=options.catalog), options.datum_shift, region)
-    boundaries = open_boundaries(options, opener, problems)
+    ready = None
     with problems.gather():
         ready = open_map(options, opener)
+    boundaries = open_boundaries(options, replace(opener, years=_year_of(ready, survey)), problems)
+    if not ready:
+        problems.raise_any()
+    assert ready
+    with problems.gather():
         sources = [raster.grid for raster in ready.mosaic.rasters]
         grid = choose_grid(region, options, sources)
         if not options.resolution and (region or boundaries.masks or boundaries.zones or boundaries.strata):
@@ -84,6 +90,19 @@ def open_assessed(options: AssessOptions) -> tuple[Site, Survey]:
     for address in options.map:
         _refuse_own_plots(Path(address), survey)
     return site, survey
+
+
+def _year_of(ready: ReadyMap | None, survey: Survey | None) -> tuple[int, ...]:
+    """The year that the name of the map's band or file gives, or else the plots' dates."""
+    names = (
+        [name for raster in ready.mosaic.rasters[:1] for name in (*raster.names, raster.name)]
+        if ready
+        else []
+    )
+    if dates := next(filter(None, map(dates_in, names)), None):
+        return (dates[1].year,)
+    years = survey.plots.years if survey else None
+    return (int(np.nanmedian(years)),) if years is not None and np.isfinite(years).any() else ()
 
 
 def _refuse_own_plots(path: Path, survey: Survey) -> None:
@@ -118,8 +137,8 @@ def sample_map(site: Site, survey: Survey, options: AssessOptions) -> MapAtPlots
         in_region=features.in_region & on_grid,
     )
     plots, at_plots = survey.plots, features.features[MAP]
-    factor = map_factor(raster, options.map_unit, plots, at_plots, options.carbon_fraction)
-    surface = ReadySurface(plots.quantity or plots.target, plots.unit, factor)
+    factor = map_factor(raster, options, plots, at_plots)
+    surface = ReadySurface.of(site.stack.layers[0], plots, factor)
     job = MapJob(site.stack, site.ground, surface, detailed=True)
     design, on_forest = Design.of(site, features, options), features.forest_features[MAP]
     return MapAtPlots(site, features, design, at_plots * factor, on_forest * factor, job)

@@ -1,5 +1,6 @@
 """The factor that brings a ready-made map to the quantity and the unit of the plots."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -9,50 +10,68 @@ from forestmass.estimate.interval import CO2_PER_CARBON
 from forestmass.field.plots import Plots
 from forestmass.field.plots.target import named_quantity
 from forestmass.notices import assume, warn
+from forestmass.options.commands import AssessOptions
 from forestmass.tables import units
 from forestmass_tiles.grid import Array
 from forestmass_tiles.raster import Raster
 
 # The map's mean at the plots over theirs. Carbon (0.47) and CO2e (1.72) lie beyond the first range, and a map in
-# kg/m² (0.1), t/mu (0.07) or kg/ha beyond the second.
-USUAL, POSSIBLE = (0.55, 1.6), (0.2, 5.0)
+# kg/m² (0.1), t/mu (0.07), kg/ha or tenths of t C/ha (4.7) beyond the second.
+USUAL, POSSIBLE = (0.55, 1.6), (0.3, 3.0)
+_USUAL_UNITS = ("t/ha", "tC/ha", "kg/m2", "kgC/m2", "t/mu", "kg/ha", "g/m2", "gC/m2")
 
 
-def map_factor(
-    raster: Raster, stated: str | None, plots: Plots, at_plots: Array, carbon_fraction: float
-) -> float:
-    """From the unit that is `stated`, or else the file's own. Without one, the values must fit the plots' unit."""
-    unit, wanted = _unit(raster, stated), units.lookup(plots.unit)
+def map_factor(raster: Raster, options: AssessOptions, plots: Plots, at_plots: Array) -> float:
+    """From the unit and the scale that are stated, or else the file's own. Either way the plots must bear it out."""
+    stated, wanted = options.map_unit, units.lookup(plots.unit)
+    unit = _unit(raster, stated)
     if stated and unit is None and stated != plots.unit:
         units.parse(stated)
     if unit and (wanted is None or unit.kind != wanted.kind):
         raise InputError(
-            f"{raster.path}: the map is in {unit.name}, and the plots are in {plots.unit}. "
-            "Set --map-unit or --unit, or choose another --target."
+            f"{raster.path}: the map is in {unit.name}, and the plots are in {plots.unit}. Choose a --target "
+            "of the map's kind, or set --map-unit if the map is not in that unit."
         )
-    factor = unit.size / wanted.size if unit and wanted else 1.0
-    if plots.quantity:
-        carbon = {"biomass": carbon_fraction, "carbon": 1.0, "co2e": 1 / CO2_PER_CARBON}
-        held = (
-            (unit and unit.substance)
-            or named_quantity(raster.names[0])
-            or ("biomass" if unit else plots.quantity)
-        )
-        factor *= carbon[held] / carbon[plots.quantity]
-    both = np.isfinite(at_plots + plots.observed)
-    ratio = (
-        factor * at_plots[both].sum() / plots.observed[both].sum() if plots.observed[both].sum() > 0 else 1.0
+
+    def converted(unit: units.Unit | None) -> float:
+        factor = unit.size / wanted.size if unit and wanted else 1.0
+        if not plots.quantity:
+            return factor
+        carbon = {"biomass": options.carbon_fraction, "carbon": 1.0, "co2e": 1 / CO2_PER_CARBON}
+        held = (unit and unit.substance) or named_quantity(raster.names[0])
+        return factor * carbon[held or ("biomass" if unit else plots.quantity)] / carbon[plots.quantity]
+
+    # A scale that the file states has been applied already.
+    scale = (
+        options.map_scale
+        if options.map_scale and not math.isclose(options.map_scale, raster.scales[0], rel_tol=1e-6)
+        else 1.0
     )
-    if not (stated or POSSIBLE[0] < ratio < POSSIBLE[1]):
+    both = np.isfinite(at_plots + plots.observed)
+    measured = float(plots.observed[both].sum())
+    as_read = float(at_plots[both].sum()) / measured if measured > 0 else None
+    ratio = 1.0 if as_read is None else as_read * scale * converted(unit)
+    if as_read is not None and options.map_scale != 1 and not POSSIBLE[0] < ratio < POSSIBLE[1]:
+        names = _USUAL_UNITS if plots.quantity and not unit else ()
+        readings = {f"--map-unit {name}": as_read * scale * converted(units.parse(name)) for name in names}
+        if as_read > 0:
+            tens = 10.0 ** -round(math.log10(as_read * converted(unit)))
+            readings[f"--map-scale {tens:g}"] = as_read * tens * converted(unit)
+        fits = [
+            f"{flag} would make it {x:.2f}"
+            for flag, x in readings.items()
+            if 1 / 2 < x < 2 or (x != ratio and "scale" in flag)
+        ]
         raise InputError(
-            f"{raster.path}: at the plots, the map is {ratio:.3g} times what was measured in {plots.unit}. "
-            "Give its unit with --map-unit, such as kg/m2, t/mu or tC/ha."
+            f"{raster.path}: read in {stated or (unit.name if unit else plots.unit)}, the map is {ratio:.3g} times "
+            "what was measured at the plots. Look up its unit and its scale, and set --map-unit or --map-scale"
+            f"{': ' * bool(fits)}{'; '.join(fits)}."
         )
     if not (stated or unit):
         assume("assess.unit_taken", file=raster.name, unit=plots.unit)
-    if not (stated or USUAL[0] < ratio < USUAL[1]):
-        warn("assess.scale_off", ratio=float(ratio))
-    return factor
+    if not USUAL[0] < ratio < USUAL[1]:
+        warn("assess.scale_off", ratio=ratio)
+    return scale * converted(unit)
 
 
 def _unit(raster: Raster, stated: str | None) -> units.Unit | None:

@@ -13,7 +13,7 @@ from forestmass.mapping.ground import Mask
 from forestmass.mapping.site import Site
 from forestmass.mapping.value_checks import check_values, check_whole, sample_classes
 from forestmass.options.ground import MaskOptions
-from forestmass.reasons import Reason
+from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.classes import RasterClasses
 from forestmass_tiles.grid import Array, on_any
 from forestmass_tiles.mosaic import Mosaic
@@ -128,12 +128,11 @@ def _check_mask(site: Site, mask: Mask) -> None:
     if isinstance(mask.classes, RasterClasses):
 
         def is_region(pixel: Window) -> bool:
-            return bool(
-                site.stack.read(pixel, (), np.zeros((1, 1), np.uint8)).reason[0, 0] != Reason.OUTSIDE_REGION
-            )
+            reason = site.stack.read(pixel, (), np.zeros((1, 1), np.uint8)).reason[0, 0]
+            # A catalogue has no tiles for the open sea, so there only land that is seen counts.
+            return bool(reason == MAPPED if mask.name.startswith(PREFIX) else reason != Reason.OUTSIDE_REGION)
 
-        is_global = mask.name.startswith(PREFIX)  # a catalogue has no tiles for the open sea
-        if not is_global and (share := _missed_share(site, mask.classes.mosaic, is_region)) > MAX_MISSED:
+        if (share := _missed_share(site, mask.classes.mosaic, is_region)) > MAX_MISSED:
             raise InputError(
                 f"{mask.name}: the mask does not reach over about {share:.0%} of the region. "
                 "Use a larger mask, or give a --region that it covers."

@@ -8,6 +8,7 @@ from affine import Affine
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
+from forestmass.field.plots import Plots
 from forestmass.imagery.sources.opener import Opener
 from forestmass.mapping.grid import pixel_m
 from forestmass.mapping.surface import Values
@@ -16,6 +17,7 @@ from forestmass.predictors.layers import ExtraLayer
 from forestmass.predictors.opening import parse_fills
 from forestmass.tables.units import lookup
 from forestmass_tiles.blocks import RasterSpec
+from forestmass_tiles.fill import USUAL_FILLS
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.mosaic import Masked
 from forestmass_tiles.raster import Raster
@@ -23,6 +25,10 @@ from forestmass_tiles.raster import Raster
 MAP = "map"
 PLOT_SIZED_M = 30
 MAX_REFINED_PIXELS = 100_000_000
+LEAST_CEILING, LEAST_DEPTH = (
+    5000,
+    100,
+)  # no forest has so many t/ha, and no model's error is so far below zero
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,8 @@ class ReadyMap(ExtraLayer):
     coarse: bool = False
 
     def nodata_flag(self, value: str) -> str:
-        """The flag that names its fill."""
-        return f"--map-nodata {value}"
+        """The flag that names its fill. It does not repeat, so it holds what is named already."""
+        return "--map-nodata " + ",".join([*(f"{fill:.10g}" for fill in self.fills), value])
 
     def read(self, grid: Grid, window: Window) -> Array:
         """(1, row, column), NaN in its gaps."""
@@ -41,7 +47,7 @@ class ReadyMap(ExtraLayer):
             return super().read(grid, window)
 
         def valued(raster: Raster, part: Window) -> Masked:
-            values = self._values(raster, part)
+            values = self.values(raster, part)
             return values, ~np.isnan(values)
 
         values, valid = self.mosaic.pick(valued, np.dtype(np.float32), grid, window)
@@ -76,7 +82,16 @@ class ReadySurface:
     target: str
     unit: str
     factor: float
+    map: ExtraLayer
+    limits: tuple[float, float]  # beyond these, a value is fill that the samples of the map missed
     features = outputs = (MAP,)
+
+    @classmethod
+    def of(cls, ready: ExtraLayer, plots: Plots, factor: float) -> "ReadySurface":
+        """The map as the plots measure it."""
+        size = float(np.nanmax(np.abs(plots.observed), initial=0))
+        limits = -max(2 * size, LEAST_DEPTH), max(10 * size, LEAST_CEILING)
+        return cls(plots.quantity or plots.target, plots.unit, factor, ready, limits)
 
     @property
     def rasters(self) -> dict[str, RasterSpec]:
@@ -86,4 +101,19 @@ class ReadySurface:
     def evaluate(self, rows: Array) -> Values:
         """The converted values."""
         values = rows * np.float32(self.factor)
+        for at in (values.argmin(), values.argmax()) if values.size else ():
+            if not self.limits[0] <= values.flat[at] <= self.limits[1]:
+                self._refuse(float(rows.flat[at]))
         return Values(values, {MAP: values})
+
+    def _refuse(self, value: float) -> None:
+        raster = self.map.mosaic.rasters[0]
+        stored = float(f"{(value - raster.offsets[0]) / raster.scales[0]:.6g}")
+        if stored in USUAL_FILLS or not self.map.all_real:
+            real = (
+                "" if stored in USUAL_FILLS else f", or {self.map.nodata_flag('none')} if it is a real value"
+            )
+            raise InputError(
+                f"{raster.path}: the forest has a value of {value * self.factor:.6g} {self.unit}, which looks "
+                f"like fill that is not declared as nodata. Set {self.map.nodata_flag(f'{stored:g}')}{real}."
+            )

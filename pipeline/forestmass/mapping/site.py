@@ -10,7 +10,7 @@ from forestmass.errors import Problems
 from forestmass.field.region import read_region
 from forestmass.imagery.finding import Seasons, find_seasons
 from forestmass.imagery.periods import Period
-from forestmass.imagery.selection import say_what_is_masked
+from forestmass.imagery.selection import say_what_is_masked, year_of
 from forestmass.imagery.sources.opener import Opener
 from forestmass.mapping.boundaries import Boundaries, open_boundaries
 from forestmass.mapping.grid import choose_grid
@@ -50,18 +50,10 @@ class SiteFiles:
     boundaries: Boundaries
 
     @classmethod
-    def open(cls, options: SiteOptions, problems: Problems) -> "SiteFiles":
+    def open(cls, options: SiteOptions, opener: Opener, problems: Problems) -> "SiteFiles":
         """What is wrong goes to `problems`, and that input is left out."""
-        region = None
-        with problems.gather():
-            region = read_region(options) if options.region else None
-        opener = Opener(options, options.datum_shift, region)
-        return cls(
-            options,
-            opener,
-            open_predictors(options, opener, problems),
-            open_boundaries(options, opener, problems),
-        )
+        predictors = open_predictors(options, opener, problems)
+        return cls(options, opener, predictors, open_boundaries(options, opener, problems))
 
     def site(self, seasons: Seasons, *, footprint_only: bool = False) -> Site:
         """The site of some scenes, from the files' headers alone: the scenes are not yet corrected.
@@ -85,6 +77,14 @@ class SiteFiles:
         return replace(site, stack=with_corrections(site.stack, site.workers))
 
 
+def opener_of(options: SiteOptions, problems: Problems) -> Opener:
+    """For the options' region, or for none if that cannot be read."""
+    region = None
+    with problems.gather():
+        region = read_region(options) if options.region else None
+    return Opener(options, options.datum_shift, region)
+
+
 def open_site(
     options: SiteOptions, scratch: Path, problems: Problems, periods: dict[str, Period] | None = None
 ) -> Site | None:
@@ -92,9 +92,14 @@ def open_site(
 
     `periods` name the seasons, in place of the options' own.
     """
-    files, seasons, site = SiteFiles.open(options, problems), {}, None
+    opener, seasons, site = opener_of(options, problems), {}, None
     with problems.gather():
-        seasons = find_seasons(files.opener, scratch, periods=periods)
+        seasons = find_seasons(opener, scratch, periods=periods)
+    if periods:
+        years = [year_of(seasons.get(name, ())) or period[1].year for name, period in periods.items()]
+    else:
+        years = list(filter(None, [year_of(scene for scenes in seasons.values() for scene in scenes)]))
+    files = SiteFiles.open(options, replace(opener, years=tuple(years)), problems)
     has_footprint = seasons or (not options.imagery and files.predictors.whole)
     has_bounds = files.boundaries.region if options.region else has_footprint
     if has_bounds and (seasons or files.predictors.footprint):

@@ -9,6 +9,7 @@ from rasterio.windows import Window
 from forestmass.errors import InputError, Problems
 from forestmass.field.survey import Survey
 from forestmass.mapping.grid import pixel_m
+from forestmass.mapping.overlaps import check_overlaps
 from forestmass.mapping.site import Site
 from forestmass.notices import warn
 from forestmass.predictors.dem import Dem
@@ -17,8 +18,10 @@ from forestmass.predictors.layer_checks import BandSample, check_layer
 from forestmass.predictors.layers import ClassLayer, ExtraLayer
 from forestmass.reasons import MAPPED
 from forestmass_tiles.classes import ClassWindow, RasterClasses
+from forestmass_tiles.fill import is_sure_fill
 from forestmass_tiles.grid import LONLAT, Array, Grid, around, overlap, padded, scattered
 from forestmass_tiles.mosaic import Masked
+from forestmass_tiles.raster import Raster
 from forestmass_tiles.runner import on_threads
 
 PATCH = 64
@@ -31,11 +34,16 @@ MAX_WITNESSES = 300  # plots
 def check_values(
     site: Site, problems: Problems, survey: Survey | None = None, *, thorough: bool = False
 ) -> None:
-    """Refuse undeclared fill, impossible terrain and codes given as quantities. Plots help to tell real zeros."""
+    """Refuse undeclared fill, impossible terrain, codes given as quantities, and tiles that are none."""
     times = THOROUGH if thorough else 1
-    if site.stack.dem:
+    if dem := site.stack.dem:
         with problems.gather():
-            _check_dem(site, site.stack.dem, DEM_PATCHES * times)
+            _check_dem(site, dem, DEM_PATCHES * times)
+            check_overlaps(dem.mosaic, dem.metres, site.grid, finer_wins=True)
+    for classes in (*(mask.classes for mask in site.ground.masks), site.ground.zones, site.ground.strata):
+        if isinstance(classes, RasterClasses):
+            with problems.gather():
+                check_overlaps(classes.mosaic, _codes, site.grid, of_classes=True)
     if site.stack.layers:
         windows = scattered(site.grid.window, PATCH, LAYER_PATCHES * times)
         with problems.gather():
@@ -45,6 +53,14 @@ def check_values(
             for layer in site.stack.layers:
                 with problems.gather():
                     _check_layer(site, layer, windows, forest, survey)
+                    check_overlaps(
+                        layer.mosaic, layer.values, site.grid, of_classes=isinstance(layer, ClassLayer)
+                    )
+
+
+def _codes(raster: Raster, window: Window) -> Array:
+    stored, valid = raster.read_valid(window)
+    return np.where(valid & ~is_sure_fill(stored), stored * raster.scales[0] + raster.offsets[0], np.nan)
 
 
 def _check_dem(site: Site, dem: Dem, most: int) -> None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
+from annotated_types import Interval
+
 from forestmass.options.common import CONFIG_HELP, CommandOptions
 from forestmass.options.engine import EngineOptions
 from forestmass.options.estimate import DesignOptions, EstimateOptions
@@ -99,8 +101,17 @@ class AssessOptions(
     map_unit: Annotated[str | None, "The map's unit, where its file does not say: t/ha, kg/m2, tC/ha..."] = (
         None
     )
-    map_band: Annotated[str | None, "The map's band, by number or name, where it has several."] = None
-    map_nodata: Annotated[str | None, "The map's fill value, where it declares none; or none."] = None
+    map_scale: Annotated[
+        float | None,
+        "A factor that the map's file does not state, such as 0.1 for tenths.",
+        Interval(ge=1e-12, le=1e12),
+    ] = None
+    map_band: Annotated[
+        str | None, "The map's band or NetCDF variable, by number or name, where it has several."
+    ] = None
+    map_nodata: Annotated[
+        str | None, "The map's fill values that it does not declare, such as 254,255; or none."
+    ] = None
     catalog: Annotated[str | None, "Where --mask stac:worldcover searches."] = None
     config: Config = None
 

@@ -28,7 +28,7 @@ class PredictorOptions:
         bool, "Take terrain shading out of the imagery (SCS+C).", Needs("dem")
     ] = False
     dem_nodata: Annotated[
-        float | None, "The DEM's fill value, where it declares none; nan if it has none."
+        str | None, "The DEM's fill values that it does not declare, such as 0,-9999; nan if it has none."
     ] = None
     dem_unit: Annotated[
         Literal["m", "ft", "dm", "cm", "mm"] | None, "Unit of the DEM's elevations. Default: metres."

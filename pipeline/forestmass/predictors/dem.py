@@ -28,10 +28,11 @@ MIN_WALL_M = 20
 
 @dataclass(frozen=True)
 class Dem:
-    """A DEM's files. `nodata` and `unit` are the user's word, where the files do not say."""
+    """A DEM's files. `fills`, `all_real` and `unit` are the user's word, where the files do not say."""
 
     mosaic: Mosaic
-    nodata: float | None = None
+    fills: tuple[float, ...] = ()
+    all_real: bool = False  # it has no other fill
     unit: str | None = None
 
     def terrain(self, grid: Grid, window: Window) -> Terrain:
@@ -45,6 +46,10 @@ class Dem:
         )
         return self.unit or next(stated, None)
 
+    def nodata_flag(self, value: str) -> str:
+        """The flag that names its fill. It does not repeat, so it holds what is named already."""
+        return "--dem-nodata " + ",".join([*(f"{fill:.10g}" for fill in self.fills), value])
+
     def metres(self, raster: Raster, window: Window) -> Array:
         """Elevations from one file, NaN where it has none or an impossible one."""
         values = self.as_stated(raster, window)
@@ -55,15 +60,17 @@ class Dem:
     def as_stated(self, raster: Raster, window: Window) -> Array:
         """A file's values in metres, less the fill that the user names and the rim that is blended with it."""
         size = METRES[self.unit_of(raster) or "m"]
-        if self.nodata is None or np.isnan(self.nodata):
+        if not self.fills:
             values = raster.values(window)
             return values if size == 1 else values * size
-        wider = padded(window, FEATHER + 1)
+        wider = padded(window, FEATHER * len(self.fills) + 1)
         values = raster.values(wider)
-        fill = self.nodata * raster.scales[0] + raster.offsets[0]
-        values[is_value(values, fill)] = np.nan
+        fills = [fill * raster.scales[0] + raster.offsets[0] for fill in self.fills]
+        for fill in fills:
+            values[is_value(values, fill)] = np.nan
         values *= size
-        trim_feather(values[0], fill * size, raster.grid)
+        for fill in fills:
+            trim_feather(values[0], fill * size, raster.grid)
         return np.ascontiguousarray(values[within(window, wider)])
 
 

@@ -5,7 +5,7 @@ from pyproj import CRS
 
 from forestmass.errors import InputError
 from forestmass.notices import assume, warn
-from forestmass.predictors.dem import HIGHEST_M, LOWEST_M, METRES, MIN_WALL_M, Dem, trim_feather
+from forestmass.predictors.dem import FEATHER, HIGHEST_M, LOWEST_M, METRES, MIN_WALL_M, Dem, trim_feather
 from forestmass_tiles.fill import USUAL_FILLS, grown, is_sure_fill
 from forestmass_tiles.grid import Array, is_geographic
 from forestmass_tiles.ground import central_pixel
@@ -14,6 +14,7 @@ from forestmass_tiles.raster import Raster
 CLIFF_M = 150  # a shore is not this high along most of its length, but the edge of a clipped DEM is
 # Degrees. The steepest ranges have a median slope of about 40°, and a tenth of their ground over 55°.
 MAX_MEDIAN_SLOPE, MAX_TENTH_SLOPE, RARE_MEDIAN_SLOPE = 50, 68, 38
+MAX_STATED_SLOPE = 60  # the median that --dem-unit can vouch for, as in a quarry or a gorge
 MIN_SLOPES = 400  # fewer pixels may be one cliff
 
 
@@ -22,16 +23,17 @@ def check_dem(dem: Dem, raster: Raster, patches: Array) -> None:
     if np.isnan(patches).all():
         return
     unit = dem.unit_of(raster)
-    _check_range(raster, patches, unit)
-    if dem.nodata is None:
-        _check_voids(raster, patches, unit)
+    _check_range(dem, raster, patches, unit)
+    _check_walls(dem, raster, patches, unit)
+    if not (dem.fills or dem.all_real):
+        _check_rims(raster, patches, unit)
     if unit is None and not is_geographic(raster.grid.crs) and _is_in_feet(raster.grid.crs):
+        top = float(np.nanmax(patches))
         raise InputError(
             f"{raster.path}: the DEM's CRS is in feet, and the unit of its elevations is not stated. "
-            "Set --dem-unit ft or --dem-unit m."
+            f"Set --dem-unit ft or --dem-unit m: it reaches {top * METRES['ft']:,.0f} m or {top:,.0f} m."
         )
-    if not dem.unit:
-        _check_slopes(raster, patches, unit or "m")
+    _check_slopes(raster, patches, unit or "m", is_stated=bool(dem.unit))
     if unit is None:
         assume("rasters.dem_in_metres")
 
@@ -45,7 +47,7 @@ def _stored(raster: Raster, metres: float, unit: str | None) -> float:
     return (float(metres) / METRES[unit or "m"] - raster.offsets[0]) / raster.scales[0]
 
 
-def _check_range(raster: Raster, patches: Array, unit: str | None) -> None:
+def _check_range(dem: Dem, raster: Raster, patches: Array, unit: str | None) -> None:
     values = patches[~np.isnan(patches)]
     wrong = values[(values < LOWEST_M) | (values > HIGHEST_M)]
     if not len(wrong):
@@ -57,7 +59,7 @@ def _check_range(raster: Raster, patches: Array, unit: str | None) -> None:
         fill = stored if is_fill or raster.nodata is None else raster.nodata
         raise InputError(
             f"{raster.path}: the DEM holds {stored:g}, which is no elevation: it looks like fill that is not "
-            f"declared as nodata. Set --dem-nodata {fill:g}, or --dem-unit if it is not in metres."
+            f"declared as nodata. Set {dem.nodata_flag(f'{fill:g}')}, or --dem-unit if it is not in metres."
         )
     raise InputError(
         f"{raster.path}: the DEM reaches {found[-1]:,.0f} m, higher than any mountain. "
@@ -65,16 +67,25 @@ def _check_range(raster: Raster, patches: Array, unit: str | None) -> None:
     )
 
 
-def _check_voids(raster: Raster, patches: Array, unit: str | None) -> None:
-    levels = [
-        level for level in dict.fromkeys([np.nanmin(patches), 0]) if level <= 0 and (patches == level).any()
-    ]
-    if walled := [level for level in levels if _is_walled_in(raster, patches, level)]:
-        fill = f"{_stored(raster, walled[0], unit):g}"
-        raise InputError(
-            f"{raster.path}: the DEM drops from high ground straight to {fill}, which looks like fill that "
-            f"is not declared as nodata. Set --dem-nodata {fill}, or --dem-nodata nan if these are sea cliffs."
-        )
+def _check_walls(dem: Dem, raster: Raster, patches: Array, unit: str | None) -> None:
+    """Fill at or below 0 may be feathered. A code above 0, such as 254 for water, is one of the commonest levels."""
+    inner = patches[:, 1::2, 1::2]
+    is_level = (inner == patches[:, :-1:2, 1::2]) & (inner == patches[:, 1::2, :-1:2]) & (inner > 0)
+    flats, counts = np.unique(inner[is_level], return_counts=True)
+    low = [x for x in dict.fromkeys([np.nanmin(patches), 0]) if x <= 0 and (patches == x).any()]
+    for level in (*low, *flats[np.argsort(-counts, kind="stable")[:2]]):
+        if drop := _wall_around(raster, patches, level, FEATHER if level <= 0 else 1):
+            fill = f"{_stored(raster, level, unit):g}"
+            if not dem.all_real:
+                raise InputError(
+                    f"{raster.path}: the DEM steps by {drop:,.0f} m straight to {fill}, which looks like fill "
+                    f"that is not declared as nodata. Set {dem.nodata_flag(fill)}, "
+                    f"or {dem.nodata_flag('nan')} if these are cliffs."
+                )
+            warn("rasters.dem_cliffs", file=raster.name, drop=drop, value=fill)
+
+
+def _check_rims(raster: Raster, patches: Array, unit: str | None) -> None:
     void = np.isnan(patches)
     if raster.nodata is None or np.isnan(raster.nodata) or (rim := grown(void) & ~void).sum() < 20:
         return
@@ -89,20 +100,20 @@ def _check_voids(raster: Raster, patches: Array, unit: str | None) -> None:
         )
 
 
-def _is_walled_in(raster: Raster, patches: Array, level: float) -> bool:
-    """Whether three quarters of the ground around a level rises like a wall, at once or within a feathered rim."""
-    reached, usual_rise = patches == level, np.tan(np.radians(_slopes(raster, patches)[0]))
-    step_m = max(1.2, 3 * usual_rise) * float(central_pixel(raster.grid).height)
-    for distance in range(1, 9):
+def _wall_around(raster: Raster, patches: Array, level: float, reach: int) -> float:
+    """The height of the wall, sharp or feathered, that three quarters of the ground around a level has; or 0."""
+    reached, pixel_m = patches == level, float(central_pixel(raster.grid).height)
+    for distance in range(1, reach + 1):
         wider = grown(reached)
-        rise = patches[wider & ~reached] - level
+        rise = np.abs(patches[wider & ~reached] - level)
         rise, reached = rise[~np.isnan(rise)], wider
         if len(rise) < 4:
-            return False
-        wall_m = max(distance * step_m, MIN_WALL_M)
-        if np.quantile(rise, 0.25) > (min(wall_m, CLIFF_M) if distance == 1 else wall_m):
-            return True
-    return False
+            return 0
+        if (height := float(np.quantile(rise, 0.25))) > MIN_WALL_M:
+            step_m = max(1.2, 3 * np.tan(np.radians(_slopes(raster, patches)[0]))) * pixel_m
+            if height > (min(step_m, CLIFF_M) if distance == 1 else distance * step_m):
+                return height
+    return 0
 
 
 def _slopes(raster: Raster, patches: Array, factor: float = 1) -> tuple[float, float]:
@@ -117,12 +128,15 @@ def _slopes(raster: Raster, patches: Array, factor: float = 1) -> tuple[float, f
     return median, tenth
 
 
-def _check_slopes(raster: Raster, patches: Array, unit: str) -> None:
+def _check_slopes(raster: Raster, patches: Array, unit: str, *, is_stated: bool) -> None:
     median, tenth = _slopes(raster, patches)
-    if median > MAX_MEDIAN_SLOPE or tenth > MAX_TENTH_SLOPE:
+    is_possible = bool(median <= MAX_STATED_SLOPE)
+    if not is_possible or (not is_stated and (median > MAX_MEDIAN_SLOPE or tenth > MAX_TENTH_SLOPE)):
         raise InputError(
-            f"{raster.path}: half of the DEM's slopes are over {median:.0f}° and a tenth over {tenth:.0f}°, "
-            f"steeper than any range. {_other_units(raster, patches, unit)} If it is this steep, set --dem-unit {unit}."
+            f"{raster.path}: in {unit}, half of the DEM's slopes are over {median:.0f}° and a tenth over {tenth:.0f}°, "
+            f"steeper than any range. {_other_units(raster, patches, unit)}"
+            + f" If it is this steep, set --dem-unit {unit}."
+            * is_possible
         )
     if median > RARE_MEDIAN_SLOPE:
         warn("rasters.steep_dem", file=raster.name, median=float(median))

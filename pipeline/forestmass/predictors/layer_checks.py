@@ -13,6 +13,7 @@ from forestmass_tiles.fill import USUAL_FILLS, grown
 from forestmass_tiles.grid import Array
 
 MIN_SHARE = 0.002  # of the ground: a smaller patch of one possible value is no sign of fill
+SPIKE = 5  # times the count of the values beside it: rounding to fives does as much, and chance far less
 FEW_CLASSES, SOME_CLASSES, MANY_CLASSES = 8, 20, 60
 _QUANTITY = re.compile(
     r"(?i)(?<![a-z])(age|years?|height|canopy|treecover|chm|volume|percent|pct)(?![a-z]|.?class)|林龄|树高"
@@ -60,17 +61,24 @@ def check_layer(layer: ExtraLayer, band: BandSample, source_pixels: float) -> No
             f"{path}: its values ({listed}) look like codes of classes, which must not be interpolated or ranked. "
             f"Give it with --class-layer, or set --continuous {layer.name} if they are quantities."
         )
-    if layer.all_real:
-        return
-    if fills := _apart(*band.tally) or _patches_of_fill(layer, band):
+    if fills := _apart(*band.tally) or (
+        [] if layer.all_real else _patches_of_fill(layer, band) or _spikes(band)
+    ):
         named = ",".join(f"{fill:.10g}" if fill.is_integer() else f"{fill:g}" for fill in fills)
         others = values[~np.isin(values, fills)]
-        raise InputError(
-            f"{path}: {named} looks like fill that is not declared as nodata: the other values run from "
-            f"{others[0]:g} to {others[-1]:g}. Set {layer.nodata_flag(named)}, or "
-            f"{layer.nodata_flag('none')} if it is a real value."
+        if not layer.all_real:
+            raise InputError(
+                f"{path}: {named} looks like fill that is not declared as nodata: the other values run from "
+                f"{others[0]:g} to {others[-1]:g}. Set {layer.nodata_flag(named)}, or "
+                f"{layer.nodata_flag('none')} if it is a real value."
+            )
+        warn(
+            "rasters.named_real",
+            file=layer.mosaic.rasters[0].name,
+            values=named,
+            flag=layer.nodata_flag("none"),
         )
-    if _is_blended(band):
+    if not layer.all_real and _is_blended(band):
         raise InputError(
             f"{path}: the values along its voids are far beyond all others, as when fill is blended in by "
             f"resampling. Resample the original with its nodata declared, or set {layer.nodata_flag('none')}."
@@ -112,6 +120,39 @@ def _apart(values: Array, counts: Array) -> list[float]:
                 found += sorted(group.tolist())
                 break
     return found
+
+
+def _spikes(band: BandSample) -> list[float]:
+    """Whole numbers but 0 that are far commoner than those beside them, and are codes, such as 254 for water."""
+    values, counts = band.tally
+    if len(values) <= MANY_CLASSES // 2:
+        return []
+    common = np.flatnonzero((values % 1 == 0) & (values != 0) & (counts > MIN_SHARE * counts.sum() + 9))
+    # Codes come in runs, such as 253 to 255, so the median of the neighbours counts.
+    spikes = [at for at in common if counts[at] > SPIKE * np.median(counts[max(at - 10, 0) : at + 11])]
+    rest = np.delete(values, spikes)
+    return [float(values[at]) for at in spikes if len(rest) > 20 and _is_code(band, values[at], rest)]
+
+
+def _is_code(band: BandSample, value: float, rest: Array) -> bool:
+    """The other values run up to a real ceiling. A code stands beyond a gap, or in flat patches with a sharp edge."""
+    forest, same = band.valid & band.forest, band.valid & (band.values == value)
+    if (patch := same & forest).sum() < MIN_SHARE * forest.sum() + 1:
+        return False
+    if not rest[0] < value < rest[-1]:
+        gaps = np.sort(np.abs(rest - value))[:21]
+        # Measured values lie at random distances, and 20 times their mean is beyond chance.
+        if gaps[0] > (20 if (rest % 1).any() else 3) * (gaps[-1] - gaps[0]) / 20:
+            return True
+    left, right = band.neighbours()
+    ends = left != right
+    own = (left == value) | (right == value)
+    distance = np.abs(band.values.astype(np.float32) - value)
+    others, rim = distance[forest & ~same], distance[grown(patch) & forest & ~same]
+    if own.all() or not (own.any() and len(rim)):
+        return False
+    is_flat = 3 * ends[own].mean() < ends[~own].mean()  # unlike one stand in a map of stands
+    return bool(is_flat and np.median(rim) > 0.7 * np.quantile(others, 0.25))
 
 
 def _patches_of_fill(layer: ExtraLayer, band: BandSample) -> list[float]:

@@ -27,7 +27,7 @@ class ExtraLayer:
 
     def read(self, grid: Grid, window: Window) -> Array:
         """(band, row, column), NaN where there is no value."""
-        return self.mosaic.read(self._values, grid, window)
+        return self.mosaic.read(self.values, grid, window)
 
     def nodata_flag(self, value: str) -> str:
         """What the user types to name this layer's fill."""
@@ -44,12 +44,13 @@ class ExtraLayer:
             valid &= values.any(axis=0)
         return values, valid
 
-    def _values(self, raster: Raster, window: Window) -> Array:
+    def values(self, raster: Raster, window: Window) -> Array:
+        """One file's scaled values, NaN where they are fill."""
         stored, valid = self.stored(raster, window)
         with np.errstate(over="ignore"):
             values = stored.astype(np.float32)
         values[~valid] = np.nan
-        for plane, scale, offset in zip(values, raster.scales, raster.offsets, strict=False):
+        for plane, scale, offset in zip(values, raster.scales, raster.offsets, strict=True):
             if (scale, offset) != (1, 0):
                 plane *= scale
                 plane += offset

@@ -52,7 +52,10 @@ def open_predictors(options: PredictorOptions, opener: Opener, problems: Problem
     dem, before = None, len(problems.messages)
     if options.dem:
         with problems.gather():
-            dem = Dem(opener.single_band(options.dem), options.dem_nodata, options.dem_unit)
+            fills, all_real = (
+                parse_fills(options.dem_nodata, "--dem-nodata") if options.dem_nodata else ((), False)
+            )
+            dem = Dem(opener.single_band(options.dem), fills, all_real, options.dem_unit)
     given = [(text, False) for text in options.layer] + [(text, True) for text in options.class_layer]
     # In order of their names: which layer keeps a band name that two have must not depend on the flags' order.
     for text, of_classes in sorted(given, key=lambda each: (Path(each[0]).name, each[0])):

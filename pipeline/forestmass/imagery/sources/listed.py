@@ -14,7 +14,7 @@ from forestmass.imagery.sources.known import FLAG_KEYS, source_of
 from forestmass.imagery.sources.landsat import product_of
 from forestmass.imagery.sources.source import METADATA, WORDS, key_of
 from forestmass.imagery.sources.stac import Area, Item, square_km
-from forestmass.notices import assume
+from forestmass.notices import assume, warn
 from forestmass.options.imagery import ImageryOptions
 from forestmass_tiles.addresses import RASTER_SUFFIXES, is_remote, public
 
@@ -191,21 +191,38 @@ def listed_tiles(address: str, options: ImageryOptions, area: Area | None, year:
         )
 
     def distance(item: Item) -> tuple[int, int, str]:
-        own = item.dates[0].year if item.dates else 0
-        return abs(own - (year or 9999)), own, item.id
+        return abs(_year(item) - (year or 9999)), _year(item), item.id
 
-    tiles: dict[str, Item] = {}
+    tiles: list[Item] = []
     for item in sorted(items, key=distance):
-        tiles.setdefault(str(item.json.get("bbox") or item.id), item)
+        if not any(_year(kept) != _year(item) and _is_same_tile(kept, item) for kept in tiles):
+            tiles.append(item)
     if len(tiles) < len(items):
-        assume(
-            "imagery.year_of_tiles",
-            address=public(address),
-            years=sorted({distance(x)[1] for x in tiles.values()}),
-        )
-    return [
-        asset_file(item, _tile_key(item), requester_pays=options.requester_pays) for item in tiles.values()
-    ]
+        taken = sorted(set(map(_year, tiles)))
+        if year:
+            assume("imagery.year_of_tiles", address=public(address), years=taken, year=year)
+        elif search:
+            warn("imagery.latest_tiles", address=address, years=taken)
+        else:
+            years = ", ".join(map(str, sorted(set(map(_year, items)))))
+            raise InputError(
+                f"{public(address)}: it holds the same ground in {years}, and nothing says which year is meant. "
+                "Give the files or the Items of one year."
+            )
+    return [asset_file(item, _tile_key(item), requester_pays=options.requester_pays) for item in tiles]
+
+
+def _year(item: Item) -> int:
+    """That of the middle of its span, which for a yearly map may end on the next New Year's Day."""
+    return (item.dates[0] + (item.dates[1] - item.dates[0]) / 2).year if item.dates else 0
+
+
+def _is_same_tile(first: Item, second: Item) -> bool:
+    """By the code of their grid, or else by their overlap. An outline follows the valid pixels, so it varies."""
+    if first.get("grid:code") and second.get("grid:code"):
+        return first.get("grid:code") == second.get("grid:code")
+    one, other = first.extent, second.extent
+    return bool(one and other) and (one & other).area > min(one.area, other.area) / 2
 
 
 def _tile_key(item: Item) -> str:

@@ -34,6 +34,7 @@ class Opener:
     options: SiteOptions
     datum_shift: str | None
     region: Region | None
+    years: tuple[int, ...] = ()  # of the imagery, or of its two dates. Yearly tiles are those of the first
 
     @cached_property
     def area(self) -> Area | None:
@@ -69,10 +70,8 @@ class Opener:
 
     def _tiles(self, address: str) -> list[File]:
         if lists_items(address):
-            periods = periods_of(self.options).values()
-            return listed_tiles(
-                address, self.options, self.area, max((p[1].year for p in periods if p), default=None)
-            )
+            stated = [period[1].year for period in periods_of(self.options).values() if period]
+            return listed_tiles(address, self.options, self.area, next(iter(self.years or stated), None))
         found = files_under(address)
         if (folder := Path(address).absolute()).is_dir():
             inside = {Path(file).relative_to(folder).as_posix(): file for file in found}

@@ -125,6 +125,12 @@ class Item:
         whole = shapely.make_valid(_near(geometry, shapely.get_coordinates(geometry)[0, 0]))
         return whole if whole.area and whole.bounds[2] - whole.bounds[0] < 180 else None
 
+    @cached_property
+    def extent(self) -> Any:
+        """Its outline, or else its box, which may go round the world. None if it states neither."""
+        box = self.json.get("bbox") or ()
+        return self.outline or (shapely.box(*box[:2], *box[len(box) // 2 :][:2]) if len(box) >= 4 else None)
+
 
 def parse_items(address: str, content: bytes) -> list[Item]:
     """The Items of an Item or ItemCollection file."""

@@ -186,7 +186,9 @@ def stated_factors(name: str, bands: Mapping[str, Asset], hints: Hints) -> Facto
         return hints.scale, hints.offset or 0.0
     tagged = {(asset.scale, asset.offset) for band, asset in bands.items() if band in BANDS}
     if len(tagged) > 1:
-        raise InputError(f"{name}: its bands state different scales. Set --scale, or rescale them alike.")
+        raise InputError(
+            f"{name}: its bands state different scales. Save them as reflectance, or all with one scale."
+        )
     return None if tagged == {AS_IS} else tagged.pop()
 
 
