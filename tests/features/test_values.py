@@ -225,3 +225,45 @@ def test_real_rasters_run_as_layers_and_dems(features, real_data):
         assert features(layer=next(real_data.glob(name)))
     coast = features(dem=next(real_data.glob("dem-copernicus*/*.tif")), crs="EPSG:32632", resolution=300)
     assert np.nanmin(coast["elevation"]) <= 0 < 1000 < np.nanmax(coast["elevation"])
+
+
+@pytest.mark.parametrize(
+    ("values", "where"),
+    [
+        ((150 + 40 * SMOOTH).clip(1, 250), HOLE),
+        ((150 + 40 * SMOOTH).clip(1, 250), ROWS == COLS),
+        (150 + 40 * OTHER, HOLE),
+        (150 + 70 * OTHER, HOLE),
+    ],
+    ids=["a lake", "a river", "next to the largest value", "within the range"],
+)
+def test_a_code_for_water_beside_a_declared_nodata(features, tmp_path, values, where):
+    stored = np.select([where, COLLAR], [254, 65535], values.clip(1)).astype("uint16")
+    layer = write(tmp_path / "a.tif", stored, ORIGIN, nodata=65535)
+    with pytest.raises(InputError, match="254 looks like fill") as error:
+        features(layer=layer)
+    found = features(layer=layer, layer_nodata=advice(error, "--layer-nodata"))["a"]
+    assert_array_equal(np.isnan(found), np.isin(stored, (254, 65535)))
+
+
+@pytest.mark.parametrize("code", [0, 254, 8888])
+def test_a_dem_with_two_codes_is_asked_about_both(features, tmp_path, code):
+    dem = write(tmp_path / "dem.tif", np.select([HOLE, COLLAR], [code, -9999], HILLS).astype("int16"), ORIGIN)
+    with pytest.raises(InputError, match=f"Set --dem-nodata -9999,{code},"):
+        features(dem=dem, dem_nodata=-9999)
+    void = np.isnan(features(dem=dem, dem_nodata=f"-9999,{code}")["elevation"])
+    assert (
+        void[HOLE | COLLAR].all() and void[~(HOLE | COLLAR)].sum() < 5
+    )  # the steepest of the rim is trimmed
+
+
+def test_a_lake_is_no_fill(features, tmp_path):
+    ground = np.maximum(HILLS, 1460).astype("int16")
+    found = features(dem=write(tmp_path / "dem.tif", ground, ORIGIN), layer=f"z={tmp_path / 'dem.tif'}")
+    assert_array_equal([found["elevation"], found["z"]], [ground, ground])
+
+
+def test_a_stated_unit_of_a_dem_is_checked_too(features, tmp_path):
+    with pytest.raises(InputError, match=r"--dem-unit dm") as error:
+        features(dem=write(tmp_path / "dem.tif", (HILLS - 1200) * 10, ORIGIN), dem_unit="m")
+    assert "If it is this steep" not in str(error.value)

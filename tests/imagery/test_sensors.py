@@ -242,3 +242,19 @@ def test_sentinel_items_and_zips_are_read_over_http(tmp_path, read, monkeypatch)
     with serving(tmp_path) as web:
         for name in ("items.json", "product.zip"):
             made.assert_same(read(f"{web.url}/{name}"), VALUES, 1e-4)
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+@pytest.mark.parametrize("scale", [1, 1e4])
+def test_hls_subsets_are_named_by_words(tmp_path, read, scale, as_list):
+    name, fmask = "HLS.S30.T47QNG.2015047T034102.v2.0", np.full(VALUES.shape[1:], 64, "uint8")
+    fmask[0] = 2
+    bands = dict(zip(("BLUE", "GREEN", "RED", "NIR1", "SWIR1", "SWIR2"), VALUES, strict=True))
+    others = dict.fromkeys(("RED-EDGE1", "NIR-Broad", "CIRRUS", "COASTAL-AEROSOL"), VALUES[0] * 9)
+    for word, values in (bands | others).items():
+        stored = np.float32(values) if scale == 1 else np.int16(np.round(values * scale))
+        made.stack(tmp_path / f"{name}.{word}.subset.tif", stored, nodata=-9999)
+    made.stack(tmp_path / f"{name}.FMASK.subset.tif", fmask, nodata=255)
+    found = read(sorted(tmp_path.iterdir()) if as_list else tmp_path)
+    assert np.isnan(found[:, 0]).all()
+    made.assert_same(found[:, 1:], VALUES[:, 1:], 1e-4)

@@ -7,6 +7,7 @@ from rasterio.transform import Affine, from_origin
 
 from forestmass import InputError
 from imagery import made
+from netcdf_files import write_netcdf
 from sample_data import landscape
 
 VALUES = made.reflectance()
@@ -142,3 +143,38 @@ def test_band_files_with_plain_names(tmp_path, read):
         for name, band in zip(made.NAMES, values, strict=True):
             made.stack(tmp_path / f"{name}_{year}.tif", band)
     made.assert_same(read(tmp_path, dates="2015/2015"), VALUES)
+
+
+@pytest.mark.parametrize(
+    "order", [[5, 4, 3, 2, 1, 0], [3, 2, 1, 0, 4, 5], [0, 1, 2, 3, 5, 4], [0, 1, 3, 2, 4, 5]]
+)
+def test_the_order_of_bands_that_is_stated_is_checked_too(tmp_path, read, order):
+    right = ",".join(made.NAMES[at] for at in order)
+    with pytest.raises(InputError, match=f"were {right}"):
+        read(made.stack(tmp_path / "s.tif", VALUES[order]), bands=",".join(made.NAMES))
+    made.assert_same(read(tmp_path / "s.tif", bands=right), VALUES)
+
+
+def test_a_stack_that_is_mostly_sea_runs_with_its_bands_named(tmp_path, read):
+    values = VALUES.copy()
+    values[:, :35] = np.reshape([0.05, 0.06, 0.03, 0.015, 0.008, 0.005], (6, 1, 1))
+    made.assert_same(read(made.stack(tmp_path / "s.tif", values), bands=",".join(made.NAMES)), values)
+
+
+def test_qa60_masks_cloud_and_cirrus_and_brightness_backs_it(tmp_path, read):
+    flags, values = np.zeros((40, 50)), TEN_THOUSANDTHS.copy()
+    flags[0], flags[1], flags[2], values[:, 3] = 1024, 2048, 65535, 4000
+    names = ["B2", "B3", "B4", "B8", "B11", "B12", "QA60"]
+    found = read(made.stack(tmp_path / "s.tif", np.uint16([*values, flags]), names))
+    assert np.isnan(found[0]).all(axis=1).nonzero()[0].tolist() == [0, 1, 3]
+    made.assert_same(found[:, 4:], VALUES[:, 4:], 1e-4)
+
+
+def test_a_netcdf_cube_has_a_scene_for_each_day(tmp_path, read):
+    steps = np.stack([TEN_THOUSANDTHS, TEN_THOUSANDTHS * 1.2], axis=1).round().astype("int16")
+    variables = {
+        name: (x, {"scale_factor": 1e-4}) for name, x in zip(made.NAMES[::-1], steps[::-1], strict=True)
+    }
+    cube = write_netcdf(tmp_path / "cube.nc", variables, days=(10, 40))
+    made.assert_same(read(cube), VALUES * 1.1, 1e-4)
+    made.assert_same(read(tmp_path, dates="2015-02"), VALUES * 1.2, 2e-4)

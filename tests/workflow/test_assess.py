@@ -11,6 +11,7 @@ from affine import Affine
 from rasterio.warp import Resampling, reproject
 
 import forestmass
+from netcdf_files import write_netcdf
 from outputs import band, table
 from sample_data import landscape
 from sample_data.generate import TRANSFORM
@@ -141,3 +142,48 @@ def test_a_map_is_not_checked_against_the_plots_that_made_it(tmp_path):
         tmp_path / "ours/biomass.tif", **SITE | {"plots": PLOTS[25:]}, out=tmp_path / "out"
     )
     assert found["estimate"]["low"] < TRUE_TOTAL < found["estimate"]["high"]
+
+
+@pytest.mark.parametrize(
+    ("unit", "given"),
+    [(None, {}), ("MgC/ha", {}), (None, {"map_unit": "tC/ha"}), ("MgC/ha", {"map_scale": 10})],
+)
+def test_tenths_of_carbon_are_refused_whatever_is_stated(tmp_path, unit, given):
+    path = write(tmp_path / "m.tif", 4.7 * TRUTH, unit=unit)
+    with pytest.raises(forestmass.InputError, match=r"with --map-unit tC/ha --map-scale 0\.1\."):
+        forestmass.assess(path, **SITE, **given, out=tmp_path / "o")
+
+
+@pytest.mark.parametrize("own_scale", [1, 0.1])
+def test_a_scale_counts_once(tmp_path, own_scale):
+    with rasterio.open(write(tmp_path / "m.tif", 4.7 * TRUTH), "r+") as file:
+        file.scales = [own_scale]
+    summary = forestmass.assess(
+        tmp_path / "m.tif", **SITE, map_unit="tC/ha", map_scale=0.1, out=tmp_path / "o"
+    )
+    assert summary["map_total"] == pytest.approx(TRUE_TOTAL, rel=1e-4)
+
+
+def test_a_netcdf_variable_is_chosen_by_name_and_year(tmp_path):
+    years = np.stack([0.7 * TRUTH, TRUTH])
+    variables = {"agb_se": (years / 5, {"units": "Mg/ha"}), "agb": (years / 10, {"units": "kg m-2"})}
+    path = write_netcdf(tmp_path / "m.nc", variables, TRANSFORM, days=(0, 365))
+    with pytest.raises(forestmass.InputError, match=r"3 \(agb_2015-01-01\), 4 \(agb_2016-01-01\)"):
+        forestmass.assess(path, **SITE, map_band="agb", out=tmp_path / "o")
+    summary = forestmass.assess(path, **SITE, map_band="agb_2016", out=tmp_path / "o")
+    assert summary["map_total"] == pytest.approx(TRUE_TOTAL, rel=1e-4)
+
+
+@pytest.mark.parametrize(("named", "advice"), [("none", "65535"), ("7", "7,65535")])
+def test_advice_keeps_the_fill_that_is_named_and_none_does_not_cover_65535(tmp_path, named, advice):
+    path = write(tmp_path / "m.tif", np.where(np.arange(400) == 200, np.float32(65535), TRUTH))
+    with pytest.raises(forestmass.InputError, match=rf"Set --map-nodata {advice}\.$"):
+        forestmass.assess(path, **SITE, map_nodata=named, out=tmp_path / "o")
+
+
+def test_fill_that_the_samples_miss_is_found_in_the_map(tmp_path, monkeypatch):
+    monkeypatch.setattr("forestmass.mapping.value_checks.LAYER_PATCHES", 4)
+    values = TRUTH.copy()
+    values[200, 150] = 65535
+    with pytest.raises(forestmass.InputError, match=r"a value of 65535 t/ha.*--map-nodata 65535"):
+        forestmass.assess(write(tmp_path / "m.tif", values), **SITE, out=tmp_path / "o")

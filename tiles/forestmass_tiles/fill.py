@@ -1,5 +1,7 @@
 """Fill that a raster fails to declare as nodata: the values that always are, and the signs of the rest."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from forestmass_tiles.grid import Array
@@ -27,6 +29,15 @@ def is_value(stored: Array, fill: float) -> Array:
     if stored.dtype.kind != "f" or (float(fill).is_integer() and abs(fill) < 2**24):
         return np.asarray(stored == fill)
     return np.isclose(stored, np.float64(fill), rtol=1e-5, atol=0)
+
+
+def as_typed(fills: Iterable[float]) -> str:
+    """Fill values as a flag takes them.
+
+    >>> as_typed([2147483647.0, -999.900024, -3.4028235e38])
+    '2147483647,-999.9,-3.40282e+38'
+    """
+    return ",".join(f"{fill:.0f}" if fill % 1 == 0 and abs(fill) < HUGE else f"{fill:g}" for fill in fills)
 
 
 def grown(patch: Array) -> Array:

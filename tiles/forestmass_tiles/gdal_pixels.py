@@ -100,6 +100,9 @@ class GdalPixels:
             return self._use(function, results([in_background(file.copy)])[0])
         if self.is_remote:
             return results([in_background(lambda: self._use_remote(function))])[0]
+        if self.address.lower().endswith(".vrt"):  # or GDAL remembers an older version of a remote source
+            with rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi"):
+                return self._use(function, self.address)
         return self._use(function, self.address)
 
     def _use_remote(self, function: Callable[[DatasetReader], Result]) -> Result:

@@ -1,6 +1,7 @@
 """The factor that brings a ready-made map to the quantity and the unit of the plots."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,45 +34,50 @@ def map_factor(raster: Raster, options: AssessOptions, plots: Plots, at_plots: A
             "of the map's kind, or set --map-unit if the map is not in that unit."
         )
 
-    def converted(unit: units.Unit | None) -> float:
-        factor = unit.size / wanted.size if unit and wanted else 1.0
-        if not plots.quantity:
-            return factor
-        carbon = {"biomass": options.carbon_fraction, "carbon": 1.0, "co2e": 1 / CO2_PER_CARBON}
-        held = (unit and unit.substance) or named_quantity(raster.names[0])
-        return factor * carbon[held or ("biomass" if unit else plots.quantity)] / carbon[plots.quantity]
-
-    # A scale that the file states has been applied already.
-    scale = (
-        options.map_scale
-        if options.map_scale and not math.isclose(options.map_scale, raster.scales[0], rel_tol=1e-6)
-        else 1.0
+    converted = partial(
+        _conversion, band=raster.names[0], plots=plots, carbon_fraction=options.carbon_fraction
     )
+    scale = options.map_scale or 1.0
+    scale = (
+        1.0 if math.isclose(scale, raster.scales[0], rel_tol=1e-6) else scale
+    )  # the file's own is applied already
     both = np.isfinite(at_plots + plots.observed)
     measured = float(plots.observed[both].sum())
-    as_read = float(at_plots[both].sum()) / measured if measured > 0 else None
-    ratio = 1.0 if as_read is None else as_read * scale * converted(unit)
-    if as_read is not None and options.map_scale != 1 and not POSSIBLE[0] < ratio < POSSIBLE[1]:
-        names = _USUAL_UNITS if plots.quantity and not unit else ()
-        readings = {f"--map-unit {name}": as_read * scale * converted(units.parse(name)) for name in names}
-        if as_read > 0:
-            tens = 10.0 ** -round(math.log10(as_read * converted(unit)))
-            readings[f"--map-scale {tens:g}"] = as_read * tens * converted(unit)
-        fits = [
-            f"{flag} would make it {x:.2f}"
-            for flag, x in readings.items()
-            if 1 / 2 < x < 2 or (x != ratio and "scale" in flag)
-        ]
+    ratio = scale * converted(unit) * float(at_plots[both].sum()) / measured if measured > 0 else 1.0
+    if options.map_scale != 1 and not POSSIBLE[0] < ratio < POSSIBLE[1]:
+        name, as_read = stated or (unit.name if unit else plots.unit), ratio / scale / converted(unit)
+        usual = {text: converted(units.parse(text)) for text in _USUAL_UNITS if plots.quantity}
+        fits = _readings({text: as_read * x for text, x in (usual or {name: converted(unit)}).items()}, scale)
         raise InputError(
-            f"{raster.path}: read in {stated or (unit.name if unit else plots.unit)}, the map is {ratio:.3g} times "
-            "what was measured at the plots. Look up its unit and its scale, and set --map-unit or --map-scale"
-            f"{': ' * bool(fits)}{'; '.join(fits)}."
+            f"{raster.path}: read in {name}, the map is {ratio:.3g} times what was measured at the plots. "
+            f"Look up its unit and its scale, and set --map-unit and --map-scale.{fits}"
         )
     if not (stated or unit):
         assume("assess.unit_taken", file=raster.name, unit=plots.unit)
     if not USUAL[0] < ratio < USUAL[1]:
         warn("assess.scale_off", ratio=ratio)
     return scale * converted(unit)
+
+
+def _conversion(unit: units.Unit | None, band: str, plots: Plots, carbon_fraction: float) -> float:
+    wanted = units.lookup(plots.unit)
+    factor = unit.size / wanted.size if unit and wanted else 1.0
+    if not plots.quantity:
+        return factor
+    carbon = {"biomass": carbon_fraction, "carbon": 1.0, "co2e": 1 / CO2_PER_CARBON}
+    held = (unit and unit.substance) or named_quantity(band) or ("biomass" if unit else plots.quantity)
+    return factor * carbon[held] / carbon[plots.quantity]
+
+
+def _readings(ratios: dict[str, float], scale: float) -> str:
+    """The units that fit the plots, each with its ratio. The first two may be stored in tenths or the like."""
+    fits = []
+    for at, (name, ratio) in enumerate(ratios.items()):
+        tens = 10.0 ** -round(math.log10(ratio)) if at < 2 and ratio > 0 else 1.0
+        if USUAL[0] < ratio * tens < USUAL[1]:
+            flags = f"--map-unit {name}" + f" --map-scale {tens:g}" * (tens != 1 or scale != 1)
+            fits.append(f"{ratio * tens:.2f} with {flags}")
+    return f" It would be {'; or '.join(fits)}." if fits else ""
 
 
 def _unit(raster: Raster, stated: str | None) -> units.Unit | None:

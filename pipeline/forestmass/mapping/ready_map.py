@@ -17,7 +17,7 @@ from forestmass.predictors.layers import ExtraLayer
 from forestmass.predictors.opening import parse_fills
 from forestmass.tables.units import lookup
 from forestmass_tiles.blocks import RasterSpec
-from forestmass_tiles.fill import USUAL_FILLS
+from forestmass_tiles.fill import USUAL_FILLS, as_typed
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.mosaic import Masked
 from forestmass_tiles.raster import Raster
@@ -39,7 +39,11 @@ class ReadyMap(ExtraLayer):
 
     def nodata_flag(self, value: str) -> str:
         """The flag that names its fill. It does not repeat, so it holds what is named already."""
-        return "--map-nodata " + ",".join([*(f"{fill:.10g}" for fill in self.fills), value])
+        return f"--map-nodata {as_typed(self.fills)}{',' * bool(self.fills)}{value}"
+
+    def may_be_real(self, fills: list[float]) -> bool:
+        """A value such as 65535 that stands apart from all others would go straight into the total."""
+        return not any(fill in USUAL_FILLS and abs(fill) >= 999 for fill in fills)
 
     def read(self, grid: Grid, window: Window) -> Array:
         """(1, row, column), NaN in its gaps."""
@@ -108,12 +112,9 @@ class ReadySurface:
 
     def _refuse(self, value: float) -> None:
         raster = self.map.mosaic.rasters[0]
-        stored = float(f"{(value - raster.offsets[0]) / raster.scales[0]:.6g}")
-        if stored in USUAL_FILLS or not self.map.all_real:
-            real = (
-                "" if stored in USUAL_FILLS else f", or {self.map.nodata_flag('none')} if it is a real value"
-            )
+        stored = [float(f"{(value - raster.offsets[0]) / raster.scales[0]:.6g}")]
+        if not (self.map.all_real and self.map.may_be_real(stored)):
             raise InputError(
                 f"{raster.path}: the forest has a value of {value * self.factor:.6g} {self.unit}, which looks "
-                f"like fill that is not declared as nodata. Set {self.map.nodata_flag(f'{stored:g}')}{real}."
+                f"like fill that is not declared as nodata. {self.map.advice(stored)}"
             )

@@ -7,7 +7,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.predictors.terrain import Terrain
-from forestmass_tiles.fill import grown, is_value
+from forestmass_tiles.fill import as_typed, grown, is_value
 from forestmass_tiles.grid import Array, Grid, padded, within
 from forestmass_tiles.ground import central_pixel
 from forestmass_tiles.mosaic import Mosaic
@@ -48,7 +48,7 @@ class Dem:
 
     def nodata_flag(self, value: str) -> str:
         """The flag that names its fill. It does not repeat, so it holds what is named already."""
-        return "--dem-nodata " + ",".join([*(f"{fill:.10g}" for fill in self.fills), value])
+        return f"--dem-nodata {as_typed(self.fills)}{',' * bool(self.fills)}{value}"
 
     def metres(self, raster: Raster, window: Window) -> Array:
         """Elevations from one file, NaN where it has none or an impossible one."""

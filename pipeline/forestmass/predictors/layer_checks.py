@@ -9,7 +9,7 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.notices import warn
 from forestmass.predictors.layers import ClassLayer, ExtraLayer
-from forestmass_tiles.fill import USUAL_FILLS, grown
+from forestmass_tiles.fill import USUAL_FILLS, as_typed, grown
 from forestmass_tiles.grid import Array
 
 MIN_SHARE = 0.002  # of the ground: a smaller patch of one possible value is no sign of fill
@@ -37,9 +37,10 @@ class BandSample:
         values, counts = np.unique(self.values[self.valid], return_counts=True)
         return values.astype(float), counts
 
-    def neighbours(self) -> tuple[Array, Array]:
+    def neighbours(self, among: Array | bool = True) -> tuple[Array, Array]:
         """The values of valid pixels that lie side by side."""
-        both = self.valid[..., 1:] & self.valid[..., :-1]
+        valid = self.valid & among
+        both = valid[..., 1:] & valid[..., :-1]
         return self.values[..., 1:][both], self.values[..., :-1][both]
 
 
@@ -64,13 +65,11 @@ def check_layer(layer: ExtraLayer, band: BandSample, source_pixels: float) -> No
     if fills := _apart(*band.tally) or (
         [] if layer.all_real else _patches_of_fill(layer, band) or _spikes(band)
     ):
-        named = ",".join(f"{fill:.10g}" if fill.is_integer() else f"{fill:g}" for fill in fills)
-        others = values[~np.isin(values, fills)]
-        if not layer.all_real:
+        named, others = as_typed(fills), values[~np.isin(values, fills)]
+        if not (layer.all_real and layer.may_be_real(fills)):
             raise InputError(
                 f"{path}: {named} looks like fill that is not declared as nodata: the other values run from "
-                f"{others[0]:g} to {others[-1]:g}. Set {layer.nodata_flag(named)}, or "
-                f"{layer.nodata_flag('none')} if it is a real value."
+                f"{others[0]:g} to {others[-1]:g}. {layer.advice(fills)}"
             )
         warn(
             "rasters.named_real",
@@ -125,34 +124,33 @@ def _apart(values: Array, counts: Array) -> list[float]:
 def _spikes(band: BandSample) -> list[float]:
     """Whole numbers but 0 that are far commoner than those beside them, and are codes, such as 254 for water."""
     values, counts = band.tally
-    if len(values) <= MANY_CLASSES // 2:
-        return []
     common = np.flatnonzero((values % 1 == 0) & (values != 0) & (counts > MIN_SHARE * counts.sum() + 9))
     # Codes come in runs, such as 253 to 255, so the median of the neighbours counts.
     spikes = [at for at in common if counts[at] > SPIKE * np.median(counts[max(at - 10, 0) : at + 11])]
-    rest = np.delete(values, spikes)
-    return [float(values[at]) for at in spikes if len(rest) > 20 and _is_code(band, values[at], rest)]
+    rest = np.setdiff1d(values, [0, *values[spikes]])
+    if len(spikes) > FEW_CLASSES or len(rest) <= SOME_CLASSES:  # rescaled counts have a comb of spikes
+        return []
+    return [float(values[at]) for at in spikes if _is_code(band, values[at], rest)]
 
 
 def _is_code(band: BandSample, value: float, rest: Array) -> bool:
     """The other values run up to a real ceiling. A code stands beyond a gap, or in flat patches with a sharp edge."""
-    forest, same = band.valid & band.forest, band.valid & (band.values == value)
-    if (patch := same & forest).sum() < MIN_SHARE * forest.sum() + 1:
+    if np.count_nonzero(band.valid & band.forest & (band.values == value)) <= MIN_SHARE * band.forest.sum():
         return False
-    if not rest[0] < value < rest[-1]:
+    if is_end := not rest[0] < value < rest[-1]:
         gaps = np.sort(np.abs(rest - value))[:21]
-        # Measured values lie at random distances, and 20 times their mean is beyond chance.
-        if gaps[0] > (20 if (rest % 1).any() else 3) * (gaps[-1] - gaps[0]) / 20:
+        # Whole numbers have even steps. Others lie at random, and a step of 20 times their mean is beyond chance.
+        if value < 0 < rest[0] or gaps[0] > (20 if (rest % 1).any() else 3) * (gaps[-1] - gaps[0]) / 20:
             return True
-    left, right = band.neighbours()
-    ends = left != right
-    own = (left == value) | (right == value)
-    distance = np.abs(band.values.astype(np.float32) - value)
-    others, rim = distance[forest & ~same], distance[grown(patch) & forest & ~same]
-    if own.all() or not (own.any() and len(rim)):
+    left, right = band.neighbours(band.forest)
+    steps, own = np.abs(left.astype(float) - right), (left == value) | (right == value)
+    edge, usual = steps[own], steps[~own]
+    if not (edge.any() and usual.any()):
         return False
-    is_flat = 3 * ends[own].mean() < ends[~own].mean()  # unlike one stand in a map of stands
-    return bool(is_flat and np.median(rim) > 0.7 * np.quantile(others, 0.25))
+    is_flat = 3 * np.mean(edge > 0) < np.mean(usual > 0)  # unlike one stand in a map of stands
+    # A saturated cloud has a steep edge too, but its rim is brighter than most of the ground.
+    least = np.quantile(np.abs(left[~own] - value), 0.1) if is_end else 0
+    return bool(is_flat and np.median(edge[edge > 0]) > max(2 * np.median(usual[usual > 0]), least))
 
 
 def _patches_of_fill(layer: ExtraLayer, band: BandSample) -> list[float]:

@@ -8,7 +8,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass_tiles.classes import ClassWindow, RasterClasses
-from forestmass_tiles.fill import is_sure_fill, is_value
+from forestmass_tiles.fill import as_typed, is_sure_fill, is_value
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.mosaic import Masked, Mosaic
 from forestmass_tiles.raster import Raster
@@ -33,6 +33,15 @@ class ExtraLayer:
         """What the user types to name this layer's fill."""
         name = f'"{self.name}={value}"' if " " in self.name else f"{self.name}={value}"
         return f"--layer-nodata {name}"
+
+    def may_be_real(self, fills: list[float]) -> bool:
+        """Whether the user can vouch for values that look like fill."""
+        return True
+
+    def advice(self, fills: list[float]) -> str:
+        """What to do about values that look like fill."""
+        real = f", or {self.nodata_flag('none')} if it is a real value" if self.may_be_real(fills) else ""
+        return f"Set {self.nodata_flag(as_typed(fills))}{real}."
 
     def stored(self, raster: Raster, window: Window) -> Masked:
         """One file's stored values, and where they are no fill."""

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from forestmass.errors import InputError
 from forestmass.imagery.periods import dates_in
 from forestmass.imagery.scene import BANDS, Asset, Scene
 from forestmass.imagery.sources.source import Hints, Layers, Source, key_of
 from forestmass.imagery.sources.values import (
     Quality,
+    fitting_order,
     is_out_of_order,
     look_at,
     looks_like_land,
@@ -46,15 +45,16 @@ def unnamed(layers: Layers) -> InputError:
 def checked_sample(layers: Layers, bands: dict[str, Asset], quality: Quality, hints: Hints) -> Array:
     """A sample of bands that have been through other software, and so may be other than their labels say."""
     sample = look_at(bands, quality, hints)
-    is_told = bool(hints.bands) and set(map(key_of, hints.bands)) & set(BANDS) <= set(layers.keys)
-    if is_out_of_order(sample) and not (is_told or set(layers.keys) & set(BANDS)):
-        raise unnamed(layers)
-    if is_out_of_order(sample) and is_told:
+    if hints.bands and not looks_like_land(sample) and (order := fitting_order(sample)):
         raise InputError(
-            f"{layers.name}: in the order of --bands, its values have a shape that no land has (medians of "
-            f"{', '.join(BANDS)}: {', '.join(f'{x:.3g}' for x in np.median(sample, axis=1))}). Look up its order."
+            f"{layers.name}: in the order of --bands, its values do not have the shape of land's. They would if "
+            f"{','.join(BANDS)} were {','.join(order)}. Look up its order, and mend --bands."
         )
-    if is_out_of_order(sample) or (is_told and not looks_like_land(sample)):
+    if is_out_of_order(sample):
+        if not (hints.bands or set(layers.keys) & set(BANDS)):
+            raise unnamed(layers)
+        warn("imagery.odd_order", scene=layers.name)
+    elif hints.bands and not looks_like_land(sample):
         warn("imagery.odd_order", scene=layers.name)
     return sample
 

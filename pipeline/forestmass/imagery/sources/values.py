@@ -36,6 +36,12 @@ _USUAL = {  # in the order that they are suggested
     (1.0, 0.1): "Sentinel-2 with its offset taken off twice",
     (1e-4, 0.1): "Sentinel-2 with its offset taken off twice, x 10000",
 }
+_USUAL_ORDERS = (
+    list(reversed(BANDS)),
+    sorted(BANDS),
+    ["nir", "red", "green", "blue", "swir1", "swir2"],
+    ["blue", "green", "red", "nir", "swir2", "swir1"],
+)
 ENOUGH = 500  # pixels to judge a raster by
 _DARKEST_LEAVES = 0.1  # among a landscape's plants, some are darker than this in some band
 
@@ -131,6 +137,16 @@ def looks_like_land(sample: Array) -> bool:
     """Whether six bands have land's shape in the order blue to SWIR2."""
     blue, green, red, nir, swir1, swir2 = sample
     return not nir.size or ((nir > red) & (nir > green) & (nir > blue) & (swir1 > swir2)).mean() > 0.4
+
+
+def fitting_order(sample: Array) -> list[str] | None:
+    """The names of six bands in another usual order, if in that one they mostly show plants."""
+    for order in _USUAL_ORDERS:
+        blue, green, red, nir, swir1, swir2 = (sample[order.index(band)] for band in BANDS)
+        visible = np.max([blue, green, red], axis=0)
+        if nir.size and ((nir > swir1) & (swir1 > swir2) & (swir1 > visible)).mean() > 0.4:
+            return order
+    return None
 
 
 def is_out_of_order(sample: Array) -> bool:
