@@ -303,3 +303,16 @@ def test_the_order_of_the_points_changes_no_result(tmp_path, control):
         held_out = numbers(tmp_path / "model/residuals.csv")["held_out_residual_m"]
         residuals.append(held_out[np.argsort(rows)].tolist())
     assert residuals[0] == residuals[1]
+
+
+def test_packed_degrees_are_stated_when_fitting_and_when_converting(tmp_path):
+    """On a plane that rises by 1 mm for each second of longitude, from 100°58′."""
+    east, north = np.arange(0, 60, 3), np.arange(0, 140, 7) % 59
+    control = levelled(100.58 + east / 1e4, 22.47 + north / 1e4, east / 1000)
+    with pytest.raises(InputError, match="--degrees dms"):
+        fit(tmp_path, control, method="plane")
+    fit(tmp_path, control, method="plane", degrees="dms")
+    point = {"lon": [100.583], "lat": [22.473], "ellipsoidal_height": [500.0]}
+    with pytest.raises(InputError, match="--degrees dms"):
+        convert(tmp_path, point)
+    assert convert(tmp_path, point, degrees="dms")["normal_height"] == pytest.approx([499.97], abs=1e-4)

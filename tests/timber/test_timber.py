@@ -233,3 +233,14 @@ def test_the_order_of_the_stands_changes_no_rate(tmp_path, stands):
         fit_timber(path, assortments="large,medium", skip_comparisons=True, out=tmp_path / "out")
         rates.append(numbers(tmp_path / "out/held_out.csv")["large_held_out_rate"][np.argsort(rows)].tolist())
     assert rates[0] == rates[1]
+
+
+@pytest.mark.parametrize("kind", ["percent", "volume"])
+def test_rates_that_are_stated_as_another_kind_are_refused(tmp_path, stands, kind):
+    with pytest.raises(InputError, match=f"as rates {stands['large'].mean():.0%}"):
+        shares_of(tmp_path, stands, ["large"], kind)
+
+
+def test_a_header_may_vouch_for_a_tiny_percentage(tmp_path, stands):
+    shares = shares_of(tmp_path, stands | {"veneer (%)": stands["large"]}, ["veneer (%)"], "percent")
+    np.testing.assert_allclose(shares[:, 0], stands["large"] / 100)

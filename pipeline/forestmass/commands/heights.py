@@ -51,7 +51,9 @@ def fit_heights(options: HeightFitOptions) -> dict[str, Any]:
             choice = run_schemes(places, values, len(control), options.seed)
         else:
             choice = choose(places, values, len(control), options.method, options.seed)
-        model = HeightModel(choice.method, frame, choice.surface, geoid, positions[choice.fitted], headers)
+        model = HeightModel(
+            choice.method, frame, choice.surface, geoid, positions[choice.fitted], headers, options.degrees
+        )
         blunders = find_blunders(places[: len(control)], values[: len(control)])
         residuals = residual_columns(model, groups, choice, blunders)
         summary = summarise(residuals, choice, limits)

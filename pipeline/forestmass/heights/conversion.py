@@ -22,6 +22,11 @@ from forestmass.tables.results import named_or_as_fitted
 
 def converted_columns(model: HeightModel, table: Table, options: HeightConvertOptions) -> dict[str, Any]:
     """Each row's normal height and anomaly, and how far it lies outside the control points."""
+    if model.degrees == "dms" and options.degrees is None:
+        raise InputError(
+            f"{table.path}: the control points were read with --degrees dms, and a few points do not show their "
+            "form. Set --degrees dms if 22.4712 means 22°47′12″ here too, or else --degrees decimal."
+        )
     chosen = named_or_as_fitted(table, asdict(options), model.headers)
     positions = positions_in(model.frame, table, chosen, options.crs)
     ellipsoidal = read_heights(table, table.find(ELLIPSOIDAL, chosen["ellipsoidal_height"]))

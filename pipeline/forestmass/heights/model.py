@@ -16,7 +16,10 @@ KIND = "heights"
 
 @dataclass(frozen=True)
 class HeightModel:
-    """anomaly = geoid + surface. `control` holds the positions that it was fitted to, `headers` their columns."""
+    """anomaly = geoid + surface. `control` holds the positions that it was fitted to, `headers` their columns.
+
+    `degrees` is how those were stated to be written, if they were.
+    """
 
     method: str
     frame: Frame
@@ -24,6 +27,7 @@ class HeightModel:
     geoid: Geoid | None
     control: Floats
     headers: dict[str, str]
+    degrees: str | None = None
 
     def anomaly(self, positions: Floats) -> Floats:
         """Ellipsoidal minus normal height, in metres. NaN where the geoid does not reach."""
@@ -42,6 +46,7 @@ class HeightModel:
             None if body["geoid"] is None else Geoid.from_dict(body["geoid"]),
             np.array(body["control"], float),
             dict(body["headers"]),
+            body.get("degrees"),
         )
         np.asarray_chkfinite(model.anomaly(model.control))  # proves that the parts fit together
         return model

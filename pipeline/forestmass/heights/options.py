@@ -21,6 +21,9 @@ class PointOptions:
     crs: Annotated[
         str | None, "CRS of the coordinates, or local. Plane ones need one for a geoid or grid."
     ] = None
+    degrees: Annotated[
+        Literal["decimal", "dms"] | None, "Whether 22.4712 is decimal degrees, or 22 degrees 47 min 12 s."
+    ] = None
     ellipsoidal_height: Annotated[str | None, "The column of GNSS heights."] = None
     sheet: Annotated[str | None, "The sheet of an Excel file."] = None
 

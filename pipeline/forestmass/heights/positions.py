@@ -83,7 +83,8 @@ def _in_crs(table: Table, chosen: Chosen, crs: str | None) -> Located:
     east, north = chosen["lon"] or chosen["easting"], chosen["lat"] or chosen["northing"]
     try:
         # A surface is fitted and applied on one datum, so none needs a shift.
-        found = read_positions(table, east, north, parse_crs(crs, "--crs") if crs else None, "none")
+        system = parse_crs(crs, "--crs") if crs else None
+        found = read_positions(table, east, north, system, "none", chosen["degrees"])
     except InputError as error:
         raise InputError(str(error).replace(CRS_FLAG, "--crs")) from error
     headers = dict(zip(("easting", "northing"), found.columns or (), strict=True))

@@ -37,6 +37,7 @@ def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Flo
         log.info("%s: the assortments are read as --outturn %s", table.path.name, kind)
     if kind not in HEADER_WORDS:
         raise InputError(f"--outturn {kind}: choose one of {', '.join(HEADER_WORDS)}.")
+    _check_not_rates(stands, headers, values[used], kind)
     if kind == "volume":
         _check_same_unit(stands, headers)
         table.refuse(stands.headers["volume"], stands.volume == 0, "has no outturn rate. Delete the row.")
@@ -66,11 +67,33 @@ def _kind(stands: Stands, headers: Sequence[str], values: Floats) -> str:
         warn("timber.steady_kind", file=stands.table.path.name, kind=kind)
         return kind
     if len(allowed) != 1:
+        open_kinds = sorted(allowed or kinds.union(*stated))
+        results = (
+            f"--outturn {kind} ({_mean_yield(values, volume, kind):.1%} of the stands)" for kind in open_kinds
+        )
         raise InputError(
-            f"{stands.table.path}: the assortments could be {' or '.join(sorted(allowed or kinds.union(*stated)))}"
-            ". Say which: --outturn rate (0 to 1), --outturn percent or --outturn volume."
+            f"{stands.table.path}: the assortments could be {' or '.join(open_kinds)}. Say which: "
+            f"{' or '.join(results)}."
         )
     return allowed.pop()
+
+
+def _mean_yield(values: Floats, volume: Floats, kind: str) -> float:
+    """The share of the stands that all assortments take, read as this kind."""
+    wholes = {"rate": len(values), "percent": 100 * len(values), "volume": volume.sum() or 1}
+    return float(values.sum() / wholes[kind])
+
+
+def _check_not_rates(stands: Stands, headers: Sequence[str], values: Floats, kind: str) -> None:
+    """Rates that are read as another kind leave next to no timber. Only the headers can vouch for so little."""
+    volume = stands.volume[stands.complete]
+    vouched = all(_kinds_of_header(header) == {kind} for header in headers)
+    if kind != "rate" and not vouched and _kinds_of_values(values, volume) == {"rate"}:
+        stated, as_rates = (_mean_yield(values, volume, each) for each in (kind, "rate"))
+        raise InputError(
+            f"{stands.table.path}: as --outturn {kind}, the assortments take only {stated:.2%} of the stands, and "
+            f"as rates {as_rates:.0%}. Set --outturn rate or, if so little is right, put their unit in each header."
+        )
 
 
 def _kinds_of_header(header: str) -> set[str]:
