@@ -84,12 +84,12 @@ def test_units_in_chinese_headers_change_no_coefficient(fit, pines, tmp_path):
     ("factors", "flag"),
     [
         ((10, 1, 1), "--dbh-unit mm"),
-        ((0.01, 1, 1), "--dbh-unit m,"),
+        ((0.01, 1, 1), r"--dbh-unit m\."),
         ((1, 100, 1), "--height-unit"),
         ((1, 10, 1), "--height-unit"),
         ((1 / 2.54, 1 / 0.3048, 1), "--height-unit"),
-        ((1, 1, 1000), "in g. Set --mass-unit"),
-        ((1, 1, 0.001), "in t. Set --mass-unit"),
+        ((1, 1, 1000), "in g, set --mass-unit g"),
+        ((1, 1, 0.001), "in t, set --mass-unit t"),
     ],
 )
 def test_values_in_another_unit_are_refused(fit, pines, factors, flag):

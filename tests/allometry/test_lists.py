@@ -107,7 +107,7 @@ def test_hand_calculations(plots, lines, options, expected):
         ("plot,dbh_cm,status,notes A,30,live, A,40,live,dead", {}, "'notes'.*--status"),
         ("plot,dbh_cm,dead_2015,dead_2021 A,30,0,0 A,40,0,1", {}, "Choose one with --status"),
         ("plot,dbh_cm A,30 A,20", {"roster": "plot A B C"}, "2 of the 3 plots.*--empty-plots"),
-        ("plot,dbh A,10 A,10", {}, "in inches 10. Set --dbh-unit"),
+        ("plot,dbh A,10 A,10", {}, "in inches 10.*--dbh-unit in .mean 12.9.*--dbh-unit cm .mean 2.0"),
         ("plot,dbh,height A,10,20 A,10,22", {}, "in inches"),
         ("plot,dbh_cm A,30", MASSES, "Give --equation"),
         ("plot,biomass A,300 A,200", MASSES, "--tree-mass-unit"),

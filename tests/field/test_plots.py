@@ -290,3 +290,35 @@ def test_xian_1980_with_a_shift(read):
         for shift in ("none", "0,0,100")
     )
     assert (shifted - plain)[0, 1] == pytest.approx(92.2, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("header", "displaced"),
+    [("LAT,LON", False), ("LAT_PUBLIC,LON_PUBLIC", True), ("ACTUAL_LAT,ACTUAL_LON", False)],
+)
+def test_degrees_may_have_any_word_beside_their_name(read, header, displaced):
+    with collecting() as notices:
+        plots = read(f"{header},lat_error,lon_error,biomass\n41.7,-71.5,0.1,0.1,100\n")
+    assert (plots.easting[0], plots.northing[0]) == (-71.5, 41.7)
+    assert ("plots.displaced" in [notice.code for notice in notices]) == displaced
+
+
+def test_two_pairs_of_degrees_are_asked_about(read):
+    text = "LAT_PUBLIC,LON_PUBLIC,LAT_ACTUAL,LON_ACTUAL,biomass\n41.7,-71.5,41.71,-71.51,100\n"
+    with pytest.raises(
+        InputError, match=r"--easting LON_ACTUAL --northing LAT_ACTUAL or --easting LON_PUBLIC"
+    ):
+        read(text)
+    assert read(text, easting="LON_ACTUAL").northing[0] == 41.71
+
+
+def test_values_that_no_forest_has_get_each_unit_with_its_result(read):
+    text = "lon,lat,biomass,plot_area_ha\n100,22,9000,0.06\n"
+    for options in ({}, {"unit": "t/ha"}):
+        with pytest.raises(InputError, match=r"kg/ha \(median 9.0 t/ha\).*kg/plot \(median 150.0 t/ha\)"):
+            read(text, **options)
+
+
+def test_a_unit_that_is_stated_against_a_headers_own_area_is_warned_of(read, caplog):
+    read("lon,lat,biomass (t/0.06 ha)\n100,22,9\n", unit="t/ha")
+    assert "against its header" in caplog.text

@@ -71,9 +71,9 @@ def test_the_quantity_of_a_stored_model(header, unit, quantity):
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
-        ({"biomass": T_HA / 15}, {}, "could be in t/mu.*Set --unit"),
-        ({"biomass": T_HA / 4}, {}, "could be in kg/m2.*Set --unit"),
-        ({"carbon": T_HA * 0.047}, {}, "kg/m2.*Set --unit"),
+        ({"biomass": T_HA / 15}, {}, "could be in t/mu.*set --unit t/ha.*set --unit t/mu"),
+        ({"biomass": T_HA / 4}, {}, "could be in kg/m2.*set --unit t/ha.*set --unit kg/m2"),
+        ({"carbon": T_HA * 0.047}, {}, "kg/m2.*set --unit t/ha.*set --unit kg/m2"),
         ({"biomass": T_HA / 2}, {"plot_size": "50x50"}, "could be in t/plot"),
         ({"biomass": T_HA / 2, "plot_area": T_HA * 0 + 5000}, {}, "could be in t/plot"),
         ({"biomass": T_HA * 10}, {}, "could be in kg/plot"),

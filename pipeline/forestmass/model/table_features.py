@@ -142,8 +142,10 @@ def table_inputs(
     if copies.any() and not chosen:
         raise InputError(
             f"{table.path}: column '{training.names[copies.argmax()]}' is the target in another form. "
-            "Name the predictors with --features."
+            "Name the predictors, without it, in --features."
         )
+    if copies.any():
+        warn("plots.target_copy", file=table.path.name, column=training.names[copies.argmax()])
     log.info("%s: the features are %s", table.path.name, ", ".join(training.names))
     return training
 

@@ -1,6 +1,7 @@
 """A user's table, with its columns found by meaning and read as numbers, angles or text."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -215,7 +216,8 @@ class Table:
             ):
                 raise InputError(
                     f"{self.path}: column '{header}' states no unit, and the table mentions {other.name}. "
-                    f"Put the unit in the header, as in '{header} ({other.name})', or set --unit for a target."
+                    f"Put its own unit in the header, as in '{header} ({other.name})' or '{header} ({unit})', or set "
+                    "--unit for a target."
                 )
 
     def mentioned_units(self) -> list[units.Unit]:
@@ -230,13 +232,16 @@ class Table:
             return units.parse("fraction")  # as `numbers` reads 35%
         if stated is not None:
             unit = units.parse(stated)
-            if heading.unit and heading.unit.name not in (unit.name, *unit.name.split("/")):
+            # A remark with a number, such as (t/0.06 ha), is no unit that a flag can state.
+            scaled = units.looks_like_unit(heading.remark) and re.search(r"(?<![\w^-])\d", heading.remark)
+            if scaled or (heading.unit and heading.unit.name not in (unit.name, *unit.name.split("/"))):
                 warn("tables.against_header", file=self.path.name, column=header, stated=stated)
             return unit
         if heading.unit is None and units.looks_like_unit(heading.remark):
             raise InputError(
                 f"{self.path}: column '{header}' is in '{heading.remark}', which is not a known unit. "
-                "Put a unit such as t/ha, m3/ha, kg, cm or m in its header, or set --unit for a target."
+                "Convert the values to a known one and put that in the header, or set --unit for a target: "
+                "t/plot or kg/plot, with --plot-area, suits an amount on any area."
             )
         return heading.unit
 

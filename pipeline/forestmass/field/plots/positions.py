@@ -1,8 +1,10 @@
 """Where a table's rows lie: its two coordinate columns and their CRS."""
 
 import logging
+import re
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from pyproj import CRS
@@ -11,8 +13,8 @@ from forestmass.errors import InputError, Problems
 from forestmass.field import coordinates
 from forestmass.field.datum import WGS84, parse_crs, resolve_crs
 from forestmass.field.vectors import Shapes
-from forestmass.notices import assume
-from forestmass.tables import Role, Table
+from forestmass.notices import assume, warn
+from forestmass.tables import Role, Table, units
 from forestmass.tables.cells import is_number
 from forestmass.tables.numeric import Floats
 from forestmass.tables.table import quoted
@@ -43,6 +45,9 @@ _GRID = (
     _axis("northing", "--northing", "northing north n 北 纵坐标", "纵坐标X 纵坐标Y"),
 )
 _XY = (_axis("x coordinate", "--easting", "x"), _axis("y coordinate", "--northing", "y"))
+# Beside "lon" and "lat", these words name an error, or only a part of the angle.
+_NO_POSITION = r"\b(err|error|sd|se|acc|accuracy|precision|offset|diff|d|m|s|deg|min|sec|minutes|seconds)\b"
+_DISPLACED = re.compile("public|fuzz|perturb", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,8 @@ def read_positions(
             x, y, columns = y, x, (columns[1], columns[0])
         x, y = _checked(table, columns, x, y, given, degrees)
     problems.raise_any()
+    if _DISPLACED.search(columns[0]):
+        warn("plots.displaced", file=table.path.name, columns=quoted(columns))
     log.info("%s: the coordinates are columns '%s' and '%s', in %s", table.path.name, *columns, system.name)
     return Positions(x, y, system, columns)
 
@@ -88,9 +95,10 @@ def read_positions(
 def degrees_if_any(table: Table) -> tuple[Floats, ...]:
     """The longitudes and latitudes of a table that needs none, or nothing."""
     found = [table.candidates(role) for role in _DEGREES]
-    if all(len(headers) == 1 for headers in found):
+    pairs = list(product(*found)) or _qualified_degrees(table)
+    if len(pairs) == 1:
         with suppress(InputError):
-            lon, lat = _values(table, (found[0][0], found[1][0]))
+            lon, lat = _values(table, (pairs[0][0], pairs[0][1]))
             return (lon, lat) if coordinates.could_be_degrees(lon, lat) else ()
     return ()
 
@@ -110,10 +118,31 @@ def _columns(table: Table, easting: str | None, northing: str | None, crs: CRS |
             partner = int(named[0] in found[0])
             other = _only(table, pair[partner], found[partner])
             return (named[0], other) if easting is not None else (other, named[0])
+    if len(twins := [pair for pair in _qualified_degrees(table) if set(named) <= set(pair)]) == 1:
+        if not named:
+            assume("plots.qualified_degrees", file=table.path.name, lon=twins[0][0], lat=twins[0][1])
+        return twins[0]
+    if twins:
+        choices = " or ".join(f"--easting {lon} --northing {lat}" for lon, lat in twins)
+        raise InputError(f"{table.path}: several pairs of columns could be the coordinates. Set {choices}.")
     raise InputError(
         f"{table.path}: no two columns are named as coordinates, such as lon and lat. "
         f"Set --easting and --northing to two of {quoted(table.headers)}."
     )
+
+
+def _qualified_degrees(table: Table) -> list[tuple[str, str]]:
+    """Pairs of headers that differ only in a word for longitude and latitude, as LON_PUBLIC and LAT_PUBLIC do."""
+    lons, lats = (
+        {
+            other: header
+            for header in table.headers
+            if (other := re.sub(word, "*", " ".join(units.words(header)))).count("*") == 1
+            and not re.search(_NO_POSITION, other)
+        }
+        for word in (r"\b(lon|long|lng|longitude)\b", r"\b(lat|latitude)\b")
+    )
+    return [(lons[other], lats[other]) for other in sorted(lons.keys() & lats.keys())]
 
 
 def _only(table: Table, role: Role, found: list[str]) -> str:

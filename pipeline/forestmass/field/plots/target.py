@@ -120,7 +120,7 @@ def read_target(
             )
     if found.quantity:
         with problems.gather():
-            _check_size(table, found, unit)
+            _check_size(table, found, unit, extent)
     problems.raise_any()
     if assumed:
         _check_alternatives(table, found, extent)
@@ -224,19 +224,18 @@ def _as_biomass(target: Target) -> Floats:
     return target.values[target.values > 0] / _PER_BIOMASS.get(target.quantity or "", 1)
 
 
-def _check_size(table: Table, target: Target, stated: str | None) -> None:
+def _check_size(table: Table, target: Target, stated: str | None, extent: Extent) -> None:
     if not (target.values > 0).any():
         return
     median, scale = np.median(target.values[target.values > 0]), _PER_BIOMASS.get(target.quantity or "", 1)
     about = {"file": table.path.name, "column": target.header, "median": float(median)}
     if median > _MAX_MEDIAN * scale:
-        if stated is None:
+        if stated is None or median > _MAX_VALUE * max(scale, 1):
             raise InputError(
-                f"{table.path}: column '{target.header}' has a median of {median:,.0f} t/ha, more than "
-                "forests hold. It looks like kg/ha: set --unit kg/ha, or the unit that it is in."
+                f"{table.path}: column '{target.header}' has a median of {median:,.0f} t/ha, more than forests "
+                f"hold. {_readings(table, target, ['kg/ha', 'kg/plot', 'kg/mu', 'g/m2'], extent)}"
             )
         warn("plots.too_heavy", **about)
-        return
     table.refuse(
         target.header,
         target.values > _MAX_VALUE * max(scale, 1),
@@ -264,5 +263,20 @@ def _check_alternatives(table: Table, target: Target, extent: Extent) -> None:
         raise InputError(
             f"{table.path}: column '{target.header}' states no unit, and with a median of "
             f"{np.median(target.values[target.values > 0]):.4g} it could be in {' or '.join(fitting)} as "
-            f"well as {target.unit}. Set --unit, or put the unit in the header."
+            f"well as {target.unit}. {_readings(table, target, [target.unit, *fitting], extent)}"
         )
+
+
+def _readings(table: Table, target: Target, names: list[str], extent: Extent) -> str:
+    """Advice on the unit, with the median per hectare that each of these would give."""
+    median, area_ha = np.median(table.numbers(target.header)[target.values > 0]), extent.typical_ha(table)
+    advice = []
+    for unit in map(units.parse, names):
+        whole = 1000 * (area_ha or np.nan) if unit.kind == "mass per plot" else units.parse(target.unit).size
+        result = (
+            "with --plot-size"
+            if np.isnan(whole)
+            else f"(median {median * unit.size / whole:,.1f} {target.unit})"
+        )
+        advice.append(f"If in {unit.name}, set --unit {unit.name} {result}.")
+    return " ".join(advice)

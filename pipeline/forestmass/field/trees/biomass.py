@@ -13,12 +13,13 @@ from forestmass.errors import InputError
 from forestmass.field.trees import filling
 from forestmass.field.trees.allometry import GENERAL, Allometry
 from forestmass.field.trees.censuses import one_census
-from forestmass.field.trees.columns import Rows
+from forestmass.field.trees.columns import WOOD_DENSITY, Rows, median
 from forestmass.field.trees.equation import Equation, tree_sizes
 from forestmass.field.trees.equation_choice import assign_equations, load_allometry
 from forestmass.field.trees.inventory import Inventory, open_inventory
 from forestmass.field.trees.keys import Roster
 from forestmass.field.trees.masses import TreeMasses
+from forestmass.field.trees.own_equations import USUAL_KG, USUAL_TREE
 from forestmass.field.trees.readings import AmbiguousError, Flags, ask_with_results
 from forestmass.field.trees.rows import TreeList, read_tree_list
 from forestmass.notices import assume, phrase, warn
@@ -31,6 +32,7 @@ from forestmass.tables.table import quoted
 log = logging.getLogger(__name__)
 
 Assigned = list[tuple[str, Equation, Rows]]
+MAX_MEDIAN_T_HA = 3000  # the heaviest stands known, of redwood and mountain ash, hold a few thousand
 _DECIMALS = 8  # of t/ha: the order of the rows changes a sum only far below this
 
 
@@ -127,6 +129,7 @@ def sum_census(
     masses = _by_equation(trees, allometry, options) if allometry else _as_listed(trees)
     of_rows = masses.kg * trees.stems_ha[trees.counted] / 1000
     t_ha = np.where(unvisited, np.nan, trees.by_plot(of_rows, len(ids)).round(_DECIMALS))
+    _check_size(trees.table, median(t_ha[t_ha > 0]), listed=allometry is None)
     shares, fitted = of_rows / np.sum(~unvisited), bool(allometry and allometry.fitted)
     gradients = {
         species: (equation, equation.gradient(masses.sizes[own], shares[own]))
@@ -158,6 +161,17 @@ def sum_census(
     }
     _tell(trees, description, masses.beyond)
     return PlotBiomass(t_ha, relative_se, description, details, gradients)
+
+
+def _check_size(table: Table, typical_t_ha: float, *, listed: bool) -> None:
+    """Whatever units were stated, the result must be a forest's. Beside an equation, basal area shows a thin one."""
+    if typical_t_ha > MAX_MEDIAN_T_HA:
+        raise InputError(
+            f"{table.path}: the plots have a median of {typical_t_ha:,.0f} t/ha, more than any forest. Check the "
+            f"unit of the {'masses' if listed else 'equation'}, the stems and the plots' area."
+        )
+    if listed and typical_t_ha < 1:
+        warn("trees.low_biomass", file=table.path.name, median=typical_t_ha)
 
 
 def equation_error(gradients: dict[str, tuple[Equation, Floats]]) -> float:
@@ -210,7 +224,34 @@ def _by_equation(trees: TreeList, allometry: Allometry, options: TreeOptions) ->
     sizes = tree_sizes(dbh_cm, height_m, density)
     for _, equation, rows in assigned:
         kg[rows], beyond[rows] = equation.mass_kg(sizes[rows]), equation.beyond_range(sizes[rows])
+    if len(kg) and not with_density.any():
+        _check_density_unused(trees, assigned, kg, allometry, options.wood_density)
     return _Masses(kg, sizes, assigned, modelled, beyond, filled)
+
+
+def _check_density_unused(
+    trees: TreeList, assigned: Assigned, kg: Floats, allometry: Allometry, chosen: str | None
+) -> None:
+    """Stop where densities are given and no equation takes them. One that has lost its ρ is twice too heavy."""
+    usual_kg = min(float(equation.mass_kg(USUAL_TREE)[0]) for _, equation, _ in assigned)
+    heavy = not allometry.fitted and usual_kg > 2 * USUAL_KG
+    if chosen == "none" or not (chosen or (heavy and trees.table.candidates(WOOD_DENSITY))):
+        if heavy:
+            warn("trees.heavy_equation", kg=usual_kg, usual=USUAL_KG)
+        return
+    start = f"{trees.table.path}: wood densities are given, and the equation has no term for them."
+    if allometry.fitted:
+        raise InputError(f"{start} Run `allometry fit` with --wood-density, or set --wood-density none here.")
+    first = assigned[0][1]
+    q = first.r if first.form == "D2H" else 1
+    density = filling.wood_densities(trees, np.ones(len(kg), dtype=bool), chosen)[0]
+    assert density is not None
+    t_ha = kg * trees.stems_ha[trees.counted] / 1000 / len(np.unique(trees.place[trees.counted]))
+    raise InputError(
+        f"{start} If it is {first.formula}·ρ^{q:g}, add q={q:g} to --equation (mean "
+        f"{t_ha @ density**q:,.1f} t/ha on plots with trees). If it needs no density, set --wood-density none "
+        f"(mean {t_ha.sum():,.1f} t/ha)."
+    )
 
 
 def _possible_form(trees: TreeList, allometry: Allometry) -> str | None:

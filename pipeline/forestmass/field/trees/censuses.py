@@ -121,7 +121,7 @@ def _read(header: str, labels: Labels, plots: Labels, tags: Indices, *, one_name
     if not trips.any():
         return replace(census, once=True)
     tagged = tags != NO_TAG
-    useful, once = 2 * tagged.sum() > len(tags), False
+    useful, once = bool(2 * tagged.sum() > len(tags)), False
     of_trips = np.unique((tags * (trips.max() + 1) + trips)[tagged])
     if useful and len(of_trips) < (1 + SLIGHT_SHARE) * len(np.unique(tags[tagged])):
         # Next to no tag repeats. Either the trees do not, or each census has numbered them anew.
@@ -223,7 +223,7 @@ def check_one_visit(table: Table, census: CensusColumn, rows: Rows) -> None:
     cause = "is one of two surveys of its plot that --census takes. Name one of them, or set --census last."
     table.refuse(census.header, rows & twice[census.plots.of_row] & (not census.once), cause)
     most = np.maximum.accumulate(_rows_by_trip(census.visits, census.plots), axis=1)
-    short = ((kept > 0) & (2 * kept < most[:, : kept.shape[1]])).any(axis=1)
+    short = np.asarray(((kept > 0) & (2 * kept < most[:, : kept.shape[1]])).any(axis=1))
     if names := sorted(census.plots.used_by(short[census.plots.of_row])):
         warn("trees.short_visits", file=table.path.name, count=len(names), plots=quoted(names[:10]))
 

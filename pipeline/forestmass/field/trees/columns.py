@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from forestmass.errors import InputError
+from forestmass.field.trees.readings import AmbiguousError, Flags, unit_readings
 from forestmass.notices import Phrase, assume, phrase, warn
 from forestmass.tables import Role, Table, units
 from forestmass.tables.cells import is_blank
@@ -159,10 +159,9 @@ def read_sizes(
     """DBH in cm and height in m, NaN where blank or 0. Values plainly in another unit are refused."""
     dbh_cm = _positive(table, dbh, "cm", dbh_unit)
     height_m = _positive(table, height, "m", height_unit) if height else np.full(len(table), np.nan)
-    in_feet = height and table.given_unit(height, height_unit) == units.lookup("ft")
-    if in_feet and table.given_unit(dbh, dbh_unit) is None:
-        raise InputError(f"{table.path}: heights are in feet. Is '{dbh}' in inches? Set --dbh-unit in or cm.")
-    _check_units(table, dbh, height, dbh_cm, height_m, stated=(bool(dbh_unit), bool(height_unit)))
+    if height:
+        _check_same_system(table, dbh, height, dbh_unit, height_unit)
+    _check_units(table, dbh, height, dbh_cm, height_m, stated=(dbh_unit, height_unit))
     table.refuse(dbh, dbh_cm > MAX_DBH_CM, "is wider than any tree. Correct it, or set --dbh-unit.")
     if height:
         table.refuse(
@@ -188,39 +187,67 @@ def assume_unit(table: Table, header: str, flag: str | None, unit: str) -> None:
         assume("trees.unit", file=table.path.name, column=header, unit=unit)
 
 
-def _check_units(
-    table: Table, dbh: str, height: str | None, dbh_cm: Floats, height_m: Floats, *, stated: tuple[bool, bool]
+def doubt_unit(table: Table, header: str, stated: str | None, cause: str, readings: dict[str, Flags]) -> None:
+    """Values that do not fit their unit: ask for it or, where a flag has stated it, warn."""
+    if not stated:
+        raise AmbiguousError(f"{table.path}: {cause}", readings)
+    warn("trees.doubtful_unit", file=table.path.name, column=header, unit=stated)
+
+
+def _check_same_system(
+    table: Table, dbh: str, height: str, dbh_unit: str | None, height_unit: str | None
 ) -> None:
-    """A unit that a flag has stated is trusted."""
+    """Feet go with inches, so beside either the other's unit is not assumed."""
+    of_dbh, of_height = table.given_unit(dbh, dbh_unit), table.given_unit(height, height_unit)
+    if of_dbh is None and of_height == units.lookup("ft"):
+        cause = f"heights are in feet, and column '{dbh}' states no unit."
+        doubt_unit(table, dbh, None, cause, unit_readings("dbh_unit", "in cm"))
+    if of_height is None and of_dbh == units.lookup("in"):
+        cause = f"diameters are in inches, and column '{height}' states no unit."
+        doubt_unit(table, height, None, cause, unit_readings("height_unit", "ft m"))
+
+
+def _check_units(
+    table: Table,
+    dbh: str,
+    height: str | None,
+    dbh_cm: Floats,
+    height_m: Floats,
+    *,
+    stated: tuple[str | None, str | None],
+) -> None:
+    """A forest tree is 0.4 to 1.5 m tall for each cm of DBH, and a sapling or a bamboo may be twice that."""
     dbh_unit, height_unit = stated
     typical_dbh, typical_height, slenderness = map(median, (dbh_cm, height_m, height_m / dbh_cm))
-    if height and not height_unit and (typical_height > 60 or (slenderness > 3.5 and typical_dbh >= 1)):
-        raise InputError(
-            f"{table.path}: column '{height}' gives a median height of {typical_height:.4g} m beside a DBH "
-            f"of {typical_dbh:.4g} cm, which is too tall. Set --height-unit (cm, dm, ft or m), and check "
-            "--dbh-unit."
+    if height and (
+        typical_height > 60 or (slenderness > (2.2 if typical_dbh > 12 else 3.5) and typical_dbh >= 1)
+    ):
+        readings = unit_readings("height_unit", "m dm cm ft")
+        if not is_stated(table, dbh, dbh_unit):
+            readings["in ft"] = {"height_unit": "ft", "dbh_unit": "cm"}
+            readings["in ft, beside inches"] = {"height_unit": "ft", "dbh_unit": "in"}
+        cause = (
+            f"column '{height}' gives a median height of {typical_height:.4g} m beside a DBH of "
+            f"{typical_dbh:.4g} cm, which is too tall."
         )
-    # A forest tree is 0.4 to 1.5 m tall for each cm of DBH; with mm taken for cm, a tenth of that.
+        doubt_unit(table, height, height_unit, cause, readings)
     stout = slenderness < 0.2 or (np.isnan(slenderness) and typical_dbh > 60)
-    if not dbh_unit and (stout or typical_dbh < 1):
+    if stout or typical_dbh < 1:
         beside = f" beside a height of {typical_height:.4g} m" if typical_height > 0 else ""
-        raise InputError(
-            f"{table.path}: column '{dbh}' gives a median DBH of {typical_dbh:.4g} cm{beside}. Is it in "
-            f"{'mm' if stout else 'm'}? Set --dbh-unit {'mm' if stout else 'm'}, or --dbh-unit cm if it is "
-            "right."
-        )
+        cause = f"column '{dbh}' gives a median DBH of {typical_dbh:.4g} cm{beside}."
+        doubt_unit(table, dbh, dbh_unit, cause, unit_readings("dbh_unit", "mm cm" if stout else "m cm"))
 
 
 def read_mass(table: Table, header: str, unit: str | None, dbh_cm: Floats) -> Floats:
     """The mass of weighed trees in kg, NaN where blank or 0."""
     mass_kg = _positive(table, header, "kg", unit)
     ratio = mass_against_usual(mass_kg, dbh_cm)
-    if not unit and (ratio > 20 or ratio < 0.005):  # leaves alone weigh some hundredths of a tree
-        raise InputError(
-            f"{table.path}: column '{header}' gives a median mass of {median(mass_kg):.4g} kg at a DBH of "
-            f"{median(dbh_cm):.4g} cm. Is it in {'g' if ratio > 1 else 't'}? Set --mass-unit (g, t or kg), "
-            "and check --dbh-unit."
+    if ratio > 20 or ratio < 0.005:  # leaves alone weigh some hundredths of a tree
+        cause = (
+            f"column '{header}' gives a median mass of {median(mass_kg):.4g} kg at a DBH of {median(dbh_cm):.4g} "
+            f"cm, where a whole tree has about {median(mass_kg) / ratio:.3g}. Check --dbh-unit too."
         )
+        doubt_unit(table, header, unit, cause, unit_readings("mass_unit", "g kg" if ratio > 1 else "t kg"))
     assume_unit(table, header, unit, "kg")
     return mass_kg
 

@@ -7,7 +7,7 @@ from forestmass.field.trees import columns
 from forestmass.field.trees.columns import Indices, Rows
 from forestmass.field.trees.height_curve import MIN_HEIGHTS, can_fit_heights, fill_heights
 from forestmass.field.trees.rows import TreeList
-from forestmass.notices import assume, warn
+from forestmass.notices import assume
 from forestmass.tables.numeric import Floats
 
 
@@ -45,9 +45,9 @@ def heights(trees: TreeList, needed: Rows) -> tuple[Floats, Rows]:
 def wood_densities(trees: TreeList, needed: Rows, chosen: str | None) -> tuple[Floats | None, int]:
     """The counted rows' wood densities, and how many were blank. Those take their species' mean, or their plot's."""
     if not needed.any():
-        if chosen:
-            warn("trees.density_unused")
         return None, 0
+    if chosen == "none":
+        raise InputError("--wood-density none: the equation needs a wood density. Give a column or a value.")
     if chosen and (value := columns.number_in(chosen)) is not None:
         if not 0.05 <= value <= 1.5:
             raise InputError(f"--wood-density {value:g}: give it in g/cm³, from 0.05 to 1.5.")

@@ -13,9 +13,7 @@ from forestmass.field.trees.status import STATUS
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table, read_table
 
-_OF_TREES = (
-    r"species|genus|family|taxon|status|dead|live|sub ?plot|\bsubp\b|quadrat|crew|observer|树种|调查员"
-)
+_OF_TREES = r"specie|genus|family|taxon|status|dead|live|sub ?plot|\bsubp\b|quadrat|crew|observer|树种|调查员"
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,10 @@ def open_inventory(path: Path, roster: Roster | None, options: TreeOptions) -> I
         table, plots.labels, census_headers, tags.read_tags(table, plots.labels, ids)
     )
     if not options.unique_plot_ids:
-        known = {*census_headers, *ids, *_described(table, options)}
+        dates = (
+            censuses.census_columns(table, codes, None) if options.census_column == "none" else census_headers
+        )
+        known = {*dates, *ids, *_described(table, options)}
         sites.refuse_hidden_sites(table, plots, ids, [header for header in codes if header not in known])
     roster = roster or keys.own_roster(table, plots)
     return Inventory(table, codes, plots, roster, keys.place_on_roster(table, plots, roster, options), found)

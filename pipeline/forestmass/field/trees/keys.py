@@ -56,7 +56,8 @@ class TreePlots:
 def read_roster(table: Table, chosen: str | None) -> Roster:
     """The plots that a table lists, one in each row."""
     own = replace(PLOT, flag="--plot-id")
-    key, ids = read_key(table, chosen or table.find(own, required=False), None)
+    named = table.candidates(own)
+    key, ids = read_key(table, chosen or (named[0] if len(named) == 1 else None), None)
     return Roster(table, ids, key or (table.find(own),))
 
 
@@ -105,19 +106,31 @@ def _key_columns(table: Table, roster: Roster | None, chosen: str | None) -> lis
 
 
 def _matching_column(table: Table, roster: Roster | None) -> str | None:
-    """Of several columns that could be the plot, or of none by name, the only one that holds the roster's ids."""
+    """Of several columns that could be the plot, or of none by name, the one that holds the roster's ids.
+
+    With no roster, it is one that no other divides: FIA's PLOT starts again in each county, and PLT_CN does not.
+    """
     named = table.candidates(PLOT)
-    if roster is None or not roster.key or len(named) == 1:
+    if len(named) == 1:
         return None
-    listed, twin = _ids_in(roster.table, roster.key[-1]), _namesake(table, roster.key[-1])
-    found = [h for h in named or filter(None, [twin]) if _match(_ids_in(table, h), listed)]
-    if (header := twin if twin in found else found[0] if len(found) == 1 else None) is not None:
-        log.info("%s: the plot id is column '%s'", table.path.name, header)
-    return header
+    if roster and roster.key:
+        listed, twin = _ids_in(roster.table, roster.key[-1]), _namesake(table, roster.key[-1])
+        found = [header for header in named or filter(None, [twin]) if _match(_ids_in(table, header), listed)]
+        found = [header for header in found if header == twin] or found
+    else:
+        found = [
+            header
+            for header in sorted(set(named) - set(site_columns(table)))
+            if not any(divides(table, other, columns.read_labels(table, header)) for other in named)
+        ][:1]
+    if len(found) != 1:
+        return None
+    log.info("%s: the plot id is column '%s'", table.path.name, found[0])
+    return found[0]
 
 
 def key_of_trees(plots: Table, trees: Path, options: TreeOptions) -> str | None:
-    """The column of `plots` that holds the tree list's plot ids, where the one that is named as the id does not.
+    """The column of `plots` that holds the tree list's plot ids, unless the one that is named as the id does.
 
     Numbers that only count the rows would match any list by chance, and so need the same header.
     """
@@ -133,8 +146,10 @@ def key_of_trees(plots: Table, trees: Path, options: TreeOptions) -> str | None:
     theirs = {h: _ids_in(table, h) for h in [*map(table.column, chosen)] or table.candidates(PLOT)}
     if key and len(set(ids)) == len(ids):
         named = _ids_in(plots, key[-1]) | set(map(loose, ids))
-        if any(_match(each, named) for each in theirs.values()):
+        rest = {own: each for own, each in theirs.items() if not _match(each, named)}
+        if len(key) == 1 and len(rest) < len(theirs):
             return None
+        theirs = rest
     counting = [{str(row + first) for row in range(len(plots))} for first in (0, 1)]
     found = [
         (header, own)

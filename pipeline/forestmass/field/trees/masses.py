@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from forestmass.errors import InputError
 from forestmass.field.trees import columns
-from forestmass.notices import assume
+from forestmass.field.trees.readings import AmbiguousError, unit_readings
+from forestmass.notices import assume, warn
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table, units
 from forestmass.tables.numeric import Floats
@@ -54,13 +55,15 @@ def read_masses(
     ratio = columns.mass_against_usual(kg, dbh_cm)
     if not columns.is_stated(table, header, unit):
         if not 0.3 < ratio < 1.6:
-            raise InputError(
-                f"{table.path}: column '{header}' does not say its unit. Set --tree-mass-unit to kg, g, t or lb."
-            )
+            cause = f"{table.path}: column '{header}' does not say its unit."
+            raise AmbiguousError(cause, unit_readings("tree_mass_unit", "kg g t lb"))
         columns.assume_unit(table, header, None, "kg")
-    elif dbh and not (options.tree_mass_unit and options.dbh_unit) and (ratio > 5 or ratio < 0.05):
-        raise InputError(
-            f"{table.path}: a median mass of {columns.median(kg):.4g} kg ('{header}') does not fit a DBH of "
-            f"{columns.median(dbh_cm):.4g} cm ('{dbh}'). Set --tree-mass-unit and --dbh-unit."
-        )
+    elif ratio > 5 or ratio < 0.05:
+        if not (options.tree_mass_unit and options.dbh_unit and 0.005 < ratio < 20):
+            raise InputError(
+                f"{table.path}: a median mass of {columns.median(kg):.4g} kg ('{header}') does not fit a DBH of "
+                f"{columns.median(dbh_cm):.4g} cm ('{dbh}'), at which a tree has about "
+                f"{columns.median(kg) / (ratio or 1):.3g}. Correct --tree-mass-unit or --dbh-unit."
+            )
+        warn("trees.doubtful_unit", file=table.path.name, column=header, unit=unit)
     return TreeMasses(header, kg, columns.pool_of(table, header))

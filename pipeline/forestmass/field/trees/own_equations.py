@@ -19,7 +19,7 @@ _POOLS = {
     "wholetree": "whole-tree",
     "全株": "whole-tree",
 }
-_USUAL_TREE = np.array([[20.0, 16.0, 0.5]])
+USUAL_TREE, USUAL_KG = np.array([[20.0, 16.0, 0.5]]), 130
 
 
 def is_inline(text: str) -> bool:
@@ -81,13 +81,15 @@ def _equation(where: str, form: str, m: float, n: float, r: float, q: float) -> 
         n, r = 2 * n, n
     r, q = np.nan_to_num([r, q]).tolist()
     if (form == "D2H" and not np.isclose(n, 2 * r, rtol=0.01)) or (form == "D" and r):
-        raise InputError(f"{where}: n = {n:g} and r = {r:g} do not fit the form {form}. Leave r empty.")
+        raise InputError(
+            f"{where}: n = {n:g} and r = {r:g} do not fit the form {form}. For m·D^n·H^r, leave out the form."
+        )
     equation = Equation(form or ("DH" if r else "D"), m, n, r, q)
     with np.errstate(over="ignore"):
-        usual = equation.mass_kg(_USUAL_TREE)[0]
+        usual = equation.mass_kg(USUAL_TREE)[0]
     if not 10 < usual < 1500:
         raise InputError(
             f"{where}: {equation.formula} gives {usual:.3g} kg for a tree of 20 cm and 16 m, where about "
-            "130 is usual. Give the coefficients for kg, cm and m; for m·(D²H)^n, add form=D2H."
+            f"{USUAL_KG} is usual. Give the coefficients for kg, cm and m; for m·(D²H)^n, add form=D2H."
         )
     return equation

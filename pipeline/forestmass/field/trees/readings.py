@@ -13,6 +13,7 @@ from forestmass.options.trees import TreeOptions
 Flags = Mapping[str, Any]
 Options = TypeVar("Options", bound=TreeOptions)
 Result = TypeVar("Result")
+_SPELLED = {"in": "inches"}
 
 
 class AmbiguousError(InputError):
@@ -37,7 +38,7 @@ class AmbiguousError(InputError):
 
 def unit_readings(option: str, units: str) -> dict[str, Flags]:
     """A reading for each of these units, which spaces separate."""
-    return {f"in {unit}": {option: unit} for unit in units.split()}
+    return {f"in {_SPELLED.get(unit, unit)}": {option: unit} for unit in units.split()}
 
 
 def ask_with_results(

@@ -8,6 +8,7 @@ from forestmass.errors import InputError
 from forestmass.field.trees import columns, masses, stocking, tags
 from forestmass.field.trees.columns import Indices, Labels, Rows
 from forestmass.field.trees.inventory import Inventory
+from forestmass.field.trees.readings import AmbiguousError, unit_readings
 from forestmass.field.trees.status import find_dead
 from forestmass.notices import Phrase, warn
 from forestmass.options.trees import TreeOptions
@@ -93,7 +94,9 @@ def read_tree_list(
         "without_mass" if mass else "without_dbh": np.isnan(needed) & options.skip_unmeasured,
     }
     counted, left_out = _leave_out(~empty, reasons)
-    fix = "give a plot with no trees 0 stems" if mean_dbh else "set --skip-unmeasured"
+    fix = (
+        "give a plot with no trees 0 stems" if mean_dbh else "set --skip-unmeasured to count it as no biomass"
+    )
     cause = f"is no {'mass' if mass else 'DBH'}. Fill it in, or {fix}."
     table.refuse(mass_header or dbh or "", counted & np.isnan(needed), cause)
     tags.check_each_stem_once(table, plots, inventory.plots.key, counted, options.tree_id)
@@ -170,10 +173,20 @@ def _stems_column(table: Table, options: TreeOptions) -> tuple[str | None, bool]
     counts = None if expansion else stocking.find_stems(table, options.stems)
     factors = None if stems else columns.find_optional(table, stocking.EXPANSION, options.expansion)
     if counts and factors:
-        raise InputError(
-            f"{table.path}: the columns '{counts}' and '{factors}' could each say how many trees a row "
-            "stands for. Choose one with --stems or --expansion."
+        raise AmbiguousError(
+            f"{table.path}: the columns '{counts}' and '{factors}' could each say how many trees a row stands "
+            "for. If each counted tree stands for so many, give their product as --expansion.",
+            {f"only '{counts}' does": {"stems": counts}, f"only '{factors}' does": {"expansion": factors}},
         )
+    unused = (
+        table.candidates(stocking.STEMS)
+        if expansion
+        else table.candidates(stocking.EXPANSION)
+        if stems
+        else []
+    )
+    if unused and unused[0] not in (counts, factors) and "none" not in (options.stems, options.expansion):
+        warn("trees.set_aside", file=table.path.name, column=unused[0])
     return counts or factors, factors is not None
 
 
@@ -195,10 +208,12 @@ def _which_mean(table: Table, dbh: str, options: TreeOptions, *, looks_like_mean
     if options.mean_dbh or by_header:
         return options.mean_dbh or by_header
     if looks_like_means or columns.SOME_MEAN.matches(dbh):
-        raise InputError(
-            f"{table.path}: these are stand means, and column '{dbh}' does not say which. Set --mean-dbh "
-            "quadratic (the tree of mean basal area) or --mean-dbh arithmetic, which gives too little "
-            "biomass."
+        raise AmbiguousError(
+            f"{table.path}: these are stand means, and column '{dbh}' does not say which.",
+            {
+                "it is the tree of mean basal area": {"mean_dbh": "quadratic"},
+                "it is the plain mean, which gives too little biomass": {"mean_dbh": "arithmetic"},
+            },
         )
     return None
 
@@ -241,9 +256,10 @@ def _check_basal_area(trees: TreeList, ids: list[str], unitless_dbh: str | None)
             "any forest. Check --stems-per, --dbh-unit and the plots' area."
         )
     if unitless_dbh and _fits_inches(trees, typical):
-        raise InputError(
+        raise AmbiguousError(
             f"{trees.table.path}: column '{unitless_dbh}' states no unit. In cm the plots have a median basal area "
-            f"of {typical:.1f} m²/ha, and in inches {typical * _CM_IN_INCH**2:.0f}. Set --dbh-unit in or cm."
+            f"of {typical:.1f} m²/ha, and in inches {typical * _CM_IN_INCH**2:.0f}.",
+            unit_readings("dbh_unit", "in cm"),
         )
     if typical < 2:
         warn("trees.low_basal_area", file=trees.table.path.name, basal_area=typical)

@@ -13,8 +13,9 @@ from forestmass.notices import assume
 from forestmass.tables import Table
 
 _BINOMIAL = re.compile(r"[A-Z][a-z]+(us|um|is|ix|ies|ia|ea|ula)[ _][a-z]{2}")
-# Of ten trees or more on a plot, species stand alone a fifth of the time or more, as at SCBI and in FIA's
-# plots. Whole plots seldom have one tree.
+_NUMBER = re.compile(r"[^.,]*\d[a-z]?")  # 17, T17 or 3-17a, and no measurement
+# Of ten trees or more on a plot, species stand alone a fifth of the time or more, as at SCBI and at
+# Nouragues. Whole plots seldom have one tree.
 _FEWEST_TREES, _ALONE_SHARE = 10, 0.2
 
 
@@ -76,14 +77,15 @@ def _describes_trees(table: Table, plots: Labels, values: Labels, *, unexplained
 def _numbers_each_plot(numbers: Labels, plots: Labels) -> bool:
     """Whether a column numbers each plot's trees once: anew in each plot, or on from one plot to the next."""
     rows = len(plots.of_row)
-    if rows < _FEWEST_TREES or not all(map(str.isdecimal, numbers.names)):
+    if rows < _FEWEST_TREES or len(np.unique(plots.pairs(numbers))) < rows:
         return False
-    if len(np.unique(plots.pairs(numbers))) < rows:
+    if not all(map(_NUMBER.fullmatch, numbers.names)):
         return False
-    in_order = plots.of_row[np.argsort(np.array(numbers.names, float)[numbers.of_row], kind="stable")]
+    padded = np.array([re.sub(r"\d+", lambda digits: digits[0].zfill(20), name) for name in numbers.names])
+    in_order = plots.of_row[np.argsort(padded[numbers.of_row], kind="stable")]
     # Mere row numbers would run on in the order of the file.
     runs_on = _runs(in_order) == len(plots.names) < _runs(plots.of_row)
-    return runs_on or 2 * len(numbers.names) <= rows
+    return runs_on or (2 * len(numbers.names) <= rows and all(map(str.isdecimal, numbers.names)))
 
 
 def _follows(values: Labels, others: Labels) -> bool:

@@ -1,7 +1,13 @@
 """Which trees of a list are dead."""
 
+import re
+from collections import Counter
+
+import numpy as np
+
 from forestmass.errors import InputError
 from forestmass.field.trees import columns
+from forestmass.field.trees.readings import AmbiguousError, Flags
 from forestmass.notices import assume, warn
 from forestmass.options.marks import split
 from forestmass.tables import Table, units
@@ -21,6 +27,17 @@ _STATE = r"status|\b(vitality|condition|fate|estado|etat|zustand)\b|状态|状�
 _OTHER_MATTERS = (
     r"\b(crown|branch|branches|top|height|ratio|prev|previous|plot|stand|site|soil)\b|枝|梢|冠|样地"
 )
+# A remark's clause says that the tree is dead if it holds nothing else but such words as these.
+_ASIDES = r"\b(tree|is|was|found|now|in|standing|fallen|down|recently|long|and|broken|rotten|en|pie|\d{4})\b|[已立木亡]"
+# These put the death on a part of the tree, or on a neighbour.
+_IN_PASSING = (
+    rf"{_OTHER_MATTERS}|\b(fork|limb|leader|liana|half|partly|nearly|almost|not)\b"
+    r"|\b(near|next|beside|on|by|against)\b.* (dead|snag)"
+)
+MAX_STATES = 10  # a column with more different cells holds remarks
+DOUBTFUL_SHARE = (
+    0.05  # of the rows: fewer unclear remarks than this are counted in a warning, and not asked about
+)
 
 _LIVE = {"", "live", "alive", "living", "healthy", "l"}
 _LIVE |= {"活", "活立木", "活木", "存活", "正常", "健康", "保留木", "进界木"}
@@ -34,21 +51,61 @@ _FIA_LIVE, _FIA_DEAD = {"1"}, {"0", "2", "3"}  # out of the sample, dead, remove
 def find_dead(
     table: Table, codes: dict[str, set[str]], status: str | None, dead_values: str | None
 ) -> columns.Rows:
-    """The dead trees. A column that looks like a status, by its header or its `codes`, is used or asked about."""
+    """The dead trees. A column that looks like a status, by its header or its `codes`, is used or asked about.
+
+    Without one, a remark that plainly says so marks a dead tree. Any other mention of death is counted.
+    """
     header = _status_column(table, codes, status)
     if header is None and dead_values:
         header = table.find(STATUS)
-    if header is None and status is None:
-        assume("trees.all_live", file=table.path.name)
     dead = _read_dead(table, header, dead_values)
-    for other in codes if status is None else ():
-        if other != header and not _DEAD.isdisjoint(map(_code, codes[other])):
-            table.refuse(
-                other,
-                _rows_with(table, other, _DEAD) & ~dead,
-                f"marks a tree that column '{header}' does not give as dead. Choose the column with --status.",
+    for other in table.headers:
+        if not (mentions := _mentions_of_death(codes.get(other) or set(table.text(other)))):
+            continue
+        plain = set(filter(_says_dead, mentions))
+        marked = _rows_with(table, other, plain) & ~dead
+        if status is None and header is None:
+            unclear = _of_whole_trees(mentions - plain)
+            if _rows_with(table, other, unclear).mean() > DOUBTFUL_SHARE:
+                raise _unknown_codes(table, other, sorted(unclear), sorted(plain))
+            if marked.any():
+                assume("trees.dead_by_remark", file=table.path.name, column=other, count=int(marked.sum()))
+            dead = dead | marked
+        elif status is None and other != header:
+            cause = (
+                f"marks a tree that column '{header}' does not give as dead. Make the two agree, or choose "
             )
+            table.refuse(other, marked, cause + "the column with --status.")
+        if (living := _rows_with(table, other, mentions) & ~dead).any():
+            rows = columns.name_rows(table, living, 5)
+            warn("trees.dead_counted", file=table.path.name, column=other, count=int(living.sum()), rows=rows)
+    if header is None and status is None and not dead.any():
+        assume("trees.all_live", file=table.path.name)
     return dead
+
+
+def _mentions_of_death(cells: set[str]) -> set[str]:
+    if len(cells) > columns.MAX_CODES and not re.search(_DEATH, " ".join(cells).casefold()):
+        return set()  # the quick way past ids and measurements
+    texts = (cell for cell in cells if columns.number_in(cell) is None)
+    return {text for text in texts if columns.header_says(text, _DEATH) or _code(text) in _DEAD}
+
+
+def _of_whole_trees(mentions: set[str]) -> set[str]:
+    return {cell for cell in mentions if not columns.header_says(cell, _IN_PASSING)}
+
+
+def _says_dead(cell: str) -> bool:
+    """Whether a clause of the cell says that the tree is dead, and no more.
+
+    >>> [_says_dead(cell) for cell in ("no bark; found dead", "已枯死", "one fork dead", "near a dead oak")]
+    [True, True, False, False]
+    """
+    for clause in re.split("[,;/(、.]", tidy(cell)):
+        rest = re.sub(_DEATH, "", re.sub(_ASIDES, "", " ".join(units.words(clause))))
+        if _code(clause) in _DEAD or (columns.header_says(clause, _DEATH) and not rest.strip()):
+            return True
+    return False
 
 
 def _status_column(table: Table, codes: dict[str, set[str]], chosen: str | None) -> str | None:
@@ -58,9 +115,11 @@ def _status_column(table: Table, codes: dict[str, set[str]], chosen: str | None)
         header for header, cells in codes.items() if _is_named_so(header, cells) or _holds_states(cells)
     ]
     if len(found) > 1:
-        raise InputError(
+        raise AmbiguousError(
             f"{table.path}: the columns {quoted(found)} could each tell live trees from dead. Choose one with "
-            "--status, or set --status none if every tree is live."
+            "--status.",
+            {f"it is '{header}'": {"status": header} for header in found}
+            | {"every tree is live": {"status": "none"}},
         )
     return found[0] if found else None
 
@@ -72,11 +131,13 @@ def _is_named_so(header: str, cells: set[str]) -> bool:
 
 
 def _holds_states(cells: set[str]) -> bool:
+    """Initials such as A and D, or a few words of which one is for a dead tree."""
     texts = [cell for cell in cells if columns.number_in(cell) is None]
     initials = len(texts) == len(cells) and {"d"} < set(map(_code, texts)) - {""} <= _INITIALS
-    return initials or any(
-        columns.header_says(text, _DEATH) and not columns.header_says(text, _OTHER_MATTERS) for text in texts
-    )
+    if initials or len(cells) > MAX_STATES:
+        return initials
+    mentions = _mentions_of_death(cells)
+    return any(map(_says_dead, mentions)) or ("" not in cells and bool(_of_whole_trees(mentions)))
 
 
 def _read_dead(table: Table, header: str | None, dead_values: str | None) -> columns.Rows:
@@ -88,8 +149,17 @@ def _read_dead(table: Table, header: str | None, dead_values: str | None) -> col
             set(codes) - _DEAD,
             {"" if code == "blank" else _code(code) for code in split(dead_values)},
         )
+        if dead.isdisjoint(codes) and _DEAD.isdisjoint(codes) and _holds_states(set(labels.names)):
+            raise InputError(
+                f"{table.path}: column '{header}' holds {quoted(labels.names)}, and none of --dead-values "
+                f"{dead_values}. List those of its codes that mark dead trees."
+            )
         if dead.isdisjoint(codes) and len(codes) > 1:
             warn("trees.no_such_status", file=table.path.name, column=header, codes=dead_values)
+        elif unlisted := [
+            name for name, code in zip(labels.names, codes, strict=True) if code in live - dead - _LIVE
+        ]:
+            assume("trees.live_codes", file=table.path.name, column=header, codes=quoted(sorted(unlisted)))
     elif header and units.key(header) == "statuscd" and set(codes) <= _FIA_LIVE | _FIA_DEAD:
         assume("trees.fia_status", file=table.path.name, column=header)
         live, dead = _FIA_LIVE, _FIA_DEAD
@@ -104,16 +174,32 @@ def _read_dead(table: Table, header: str | None, dead_values: str | None) -> col
     if unknown := [
         name or "blank" for name, code in zip(labels.names, codes, strict=True) if code not in live | dead
     ]:
-        raise InputError(
-            f"{table.path}: column '{header}' holds {quoted(unknown)}, which could mean live or dead. "
-            "List all the codes of dead trees in --dead-values, or set --status none if every tree is live."
-        )
+        raise _unknown_codes(table, header or "", sorted(unknown), [])
     return labels.rows_where([code in dead for code in codes])
 
 
-def _rows_with(table: Table, header: str, codes: set[str]) -> columns.Rows:
-    labels = columns.as_labels(table.text(header))
-    return labels.rows_where([_code(name) in codes for name in labels.names])
+def _unknown_codes(table: Table, header: str, unknown: list[str], plain: list[str]) -> AmbiguousError:
+    """The readings: each of the first few codes as the dead one, all, or none. That of most trees is left as live."""
+    counts = Counter("blank" if is_blank(cell) else cell for cell in table.text(header))
+    sure = sorted({*plain, *(cell for cell in counts if _code(cell) in _DEAD)})
+    rare = [code for code in unknown if 2 * counts[code] <= len(table)]
+    choices = [[code] for code in rare[:4]] + ([rare] if 1 < len(rare) <= MAX_STATES else [])
+    readings: dict[str, Flags] = {
+        f"the dead are {quoted(dead)}": {"status": header, "dead_values": ",".join(dead)}
+        for dead in ([*sure, *more] for more in [*choices, []])
+        if dead
+    }
+    if not sure and not any(map(_says_dead, counts)):
+        readings["every tree is live"] = {"status": "none"}
+    return AmbiguousError(
+        f"{table.path}: column '{header}' holds {quoted(unknown)}, which could mean live or dead. "
+        "List all the codes of dead trees in --dead-values.",
+        readings,
+    )
+
+
+def _rows_with(table: Table, header: str, cells: set[str]) -> columns.Rows:
+    return np.array([cell in cells for cell in table.text(header)], dtype=bool)
 
 
 def _code(text: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.field.trees import columns
 from forestmass.field.trees.columns import Indices, Rows
+from forestmass.field.trees.readings import AmbiguousError, unit_readings
 from forestmass.tables import Table, units
 from forestmass.tables.numeric import Floats
 
@@ -29,6 +30,7 @@ STEMS = columns.role(
 PLOT_AREA = columns.role("plot area", "--plot-area", "subplot_area 样地面积 标准地面积 样方面积", "area")
 _SOME_AREA = replace(PLOT_AREA, synonyms=(*PLOT_AREA.synonyms, "area", "面积"))
 MIN_PLOT_HA, MAX_PLOT_HA = 0.0002, 20
+MAX_STATED_HA = 150  # the largest census plots have 50 to 120 ha
 
 
 def find_stems(table: Table, chosen: str | None) -> str | None:
@@ -57,9 +59,10 @@ def counted_on(table: Table, header: str, stated: str | None, *, default: str | 
     by_name = next((basis for basis, role in roles.items() if role.matches(header)), None)
     if basis := stated or by_unit or by_name or default:
         return basis
-    raise InputError(
-        f"{table.path}: column '{header}' could hold stems per plot or per hectare. "
-        "Set --stems-per to plot, ha or mu, or set --stems none if the column is no count of stems."
+    raise AmbiguousError(
+        f"{table.path}: column '{header}' could hold stems per plot or per hectare.",
+        {f"per {basis}": {"stems_per": basis} for basis in ("plot", "ha", "mu", "acre")}
+        | {"each row is one tree": {"expansion" if EXPANSION.matches(header) else "stems": "none"}},
     )
 
 
@@ -89,31 +92,36 @@ def areas_ha(
             )
         return known
     if source.given_unit(header, unit) is None:
-        raise InputError(
-            f"{source.path}: column '{header}' does not say its unit. Set --plot-area-unit to ha, m2 or mu."
+        raise AmbiguousError(
+            f"{source.path}: column '{header}' does not say its unit. If it is not the area that the trees were "
+            "measured on, set --plot-size.",
+            unit_readings("plot_area_unit", "ha m2 mu acre"),
         )
     values = source.quantity(header, "ha", unit)
     used = rows if source is table else np.isin(np.arange(len(roster)), places[rows])
     source.refuse(header, used & ~(values > 0), "is no area. Give every plot one above 0.")
-    if not unit:
-        odd = used & ((values < MIN_PLOT_HA) | (values > MAX_PLOT_HA))
-        source.refuse(header, odd, "is not between 2 m² and 20 ha. Correct it, or set --plot-area-unit.")
+    most = MAX_STATED_HA if unit else MAX_PLOT_HA
+    cause = f"is not between 2 m² and {most} ha. Correct it, or --plot-area-unit."
+    source.refuse(header, used & ((values < MIN_PLOT_HA) | (values > most)), cause)
     areas = values if source is table else values[places]
     if chosen is None and (np.abs(areas / known - 1)[rows] > 0.02).any():
-        raise InputError(
-            f"{source.path}: column '{header}' differs from the plots' size or outlines. "
-            f"Set --plot-area to '{header}' or to a number of hectares, to say which the trees were "
-            "measured on."
+        drawn = {"plot_area": f"{np.nanmedian(known[rows]):.6g}", "plot_area_unit": "ha"}
+        raise AmbiguousError(
+            f"{source.path}: column '{header}' differs from the plots' size or outlines.",
+            {"the trees were measured on the column's area": {"plot_area": header}}
+            | ({"on the plots' size": drawn} if np.ptp(known[rows]) < 0.02 * known[rows].min() else {}),
         )
     return areas
 
 
 def _checked_area(number: float, unit: str | None) -> float:
-    if not 0 < number < (np.inf if unit else MAX_PLOT_HA):
+    area_ha = number * hectares_in(unit or "ha")
+    if not MIN_PLOT_HA <= area_ha < (MAX_STATED_HA if unit else MAX_PLOT_HA):
         raise InputError(
-            f"--plot-area {number:g}: this is no plot's area in hectares. For m², add --plot-area-unit m2."
+            f"--plot-area {number:g}: this is no plot's area in {unit or 'hectares'}. Correct it, or give its "
+            "unit, as in --plot-area-unit m2."
         )
-    return number * hectares_in(unit or "ha")
+    return area_ha
 
 
 def _area_column(

@@ -10,6 +10,7 @@ from forestmass.field.trees import columns
 from forestmass.field.trees.allometry import GENERAL, Allometry
 from forestmass.field.trees.columns import Labels, Rows
 from forestmass.field.trees.equation import FORMS, EquationFit, fit_equation, tree_sizes
+from forestmass.field.trees.readings import unit_readings
 from forestmass.notices import warn
 from forestmass.options.trees import WeighedOptions
 from forestmass.tables import Table, units
@@ -49,8 +50,15 @@ def read_weighed_trees(table: Table, options: WeighedOptions) -> WeighedTrees:
         table, dbh, height, dbh_unit=options.dbh_unit, height_unit=options.height_unit
     )
     mass_kg = columns.read_mass(table, mass, options.mass_unit, dbh_cm)
-    if not columns.is_stated(table, dbh, options.dbh_unit):
-        _refuse_inches(table, dbh, dbh_cm, mass_kg)
+    if 4 < columns.mass_against_usual(mass_kg, dbh_cm) <= 20:  # inches taken for cm make it 2.54^2.4, or 9
+        cause = (
+            f"{columns.median(mass_kg):.4g} kg is very heavy for a DBH of {columns.median(dbh_cm):.4g} cm. "
+            f"Is '{dbh}' in inches?"
+        )
+        stated = table.given_unit(dbh, options.dbh_unit)
+        columns.doubt_unit(
+            table, dbh, stated.name if stated else None, cause, unit_readings("dbh_unit", "in cm")
+        )
     wood_density, species = options.wood_density, options.species
     density = columns.read_wood_density(table, table.column(wood_density)) if wood_density else None
     sizes = tree_sizes(dbh_cm, height_m if height else None, density)
@@ -74,15 +82,6 @@ def read_weighed_trees(table: Table, options: WeighedOptions) -> WeighedTrees:
     return WeighedTrees(
         table, rows, sizes[rows], mass_kg[rows], labels, pool, bool(height), bool(wood_density)
     )
-
-
-def _refuse_inches(table: Table, dbh: str, dbh_cm: Floats, mass_kg: Floats) -> None:
-    """With inches taken for cm, trees seem 2.54^2.4, or 9, times too heavy."""
-    if columns.mass_against_usual(mass_kg, dbh_cm) > 4:
-        raise InputError(
-            f"{table.path}: {columns.median(mass_kg):.4g} kg is very heavy for a DBH of "
-            f"{columns.median(dbh_cm):.4g} cm. Is '{dbh}' in inches? Set --dbh-unit in or cm."
-        )
 
 
 def fit_species(trees: WeighedTrees) -> dict[str, list[EquationFit]]:
