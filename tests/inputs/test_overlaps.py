@@ -72,6 +72,13 @@ def test_real_tiles_are_joined(tmp_path, first, other):
     assert_allclose(features(tmp_path, layer=tmp_path / "in", resolution=30)[0], HEIGHT, atol=0.006)
 
 
+def test_two_years_of_a_mask_whose_nodata_is_open_land_are_refused(tmp_path):
+    for year, limit in ((2010, 0), (2020, 0.2)):
+        write(tmp_path / f"in/{year}.tif", (limit < SMOOTH).astype("uint8"), ORIGIN, nodata=0)
+    with pytest.raises(InputError, match="not tiles"):
+        features(tmp_path, layer=tile(tmp_path / "a.tif", HEIGHT), mask=tmp_path / "in")
+
+
 def test_a_finer_dem_wins_though_it_differs(tmp_path, caplog):
     caplog.set_level("INFO")
     dems = [coarse(tmp_path / "canopy.tif", HEIGHT + 25), tile(tmp_path / "lidar.tif", HEIGHT, 0, 80)]

@@ -1,7 +1,7 @@
 """Files that are given as tiles of one raster, but hold different values for the same ground."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def check_overlaps(
     if len(mosaic.rasters) < 2:
         return
 
-    @cache
+    @lru_cache(maxsize=64)
     def sample(raster: Raster, on: Grid) -> Array:
         """(patch, band, row, column)."""
         read = partial(values, raster)
@@ -39,7 +39,7 @@ def check_overlaps(
         if ratio < 1 / FINER:  # judged the other way round, by how much of the coarser file it hides
             assume("rasters.finer_wins", finer=base.name, coarser=other.name)
         elif ratio < FINER or (share > MOST and not finer_wins):
-            _compare(base, other, partial(sample, on=base.grid), of_classes=of_classes)
+            _compare(base, other, partial(sample, on=base.grid), share, of_classes=of_classes)
 
 
 def _overlapping(rasters: list[Raster]) -> Iterator[tuple[Raster, Raster, float]]:
@@ -59,13 +59,18 @@ def _overlapping(rasters: list[Raster]) -> Iterator[tuple[Raster, Raster, float]
                 yield rasters[at], other, float(shares[at])
 
 
-def _compare(base: Raster, other: Raster, sample: Callable[[Raster], Array], *, of_classes: bool) -> None:
+def _compare(
+    base: Raster, other: Raster, sample: Callable[[Raster], Array], boxed: float, *, of_classes: bool
+) -> None:
+    """`boxed` is the share of `base` within the bounds of `other`."""
     first, second = sample(base), sample(other)
     both, aligned = ~np.isnan(first + second), base.grid.offset_in(other.grid) is not None
     if not both.any():
         return
     share = both.sum() / np.count_nonzero(~np.isnan(first))
-    if of_classes and aligned:
+    if of_classes and boxed == 1 and share > MOST and np.ptp([first[both], second[both]]) == 0:
+        difference = 1 - share  # masks whose nodata means no forest differ only in where they have a value
+    elif of_classes and aligned:
         difference = np.mean(first[both] != second[both])
     elif of_classes:  # resampling moves the edges of classes, and keeps their shares
         codes = np.unique(np.r_[first[both], second[both]], return_inverse=True)[1]
