@@ -67,8 +67,17 @@ def refusal(sums, *arguments, **options):
         dated((TREES.tag > 5) & (TREES["plot"] < 3)),
         dated(TREES.tag > 5).assign(census=1),
         dated(TREES.tag > 6, first="2008", second="2010"),
+        dated(TREES.tag > 8).assign(census_day=17700 + ROWS),
     ],
-    ids=["a few late", "a few early", "no tags", "two plots halved", "one census named", "years"],
+    ids=[
+        "a few late",
+        "a few early",
+        "no tags",
+        "two plots halved",
+        "one census named",
+        "years",
+        "day counts",
+    ],
 )
 def test_one_census_may_take_several_seasons(sums, trees, census):
     assert sums(trees, census="1" if census == "2008" and "census" in trees else census).t_ha == approx(T_HA)

@@ -30,6 +30,7 @@ TRIP_YEARS = 60 / 365  # days further apart than this are two trips to a plot
 CENSUS_YEARS = 2.5  # the longest that one census takes: SCBI's first took two years
 LATE_SHARE = 1 / 3  # of a plot's rows: with no tags, a smaller trip is too small to be a remeasurement
 AGAIN_SHARE = 0.45  # of a plot's rows: a remeasurement within CENSUS_YEARS lists nearly every tree again
+MAX_CENSUSES = 20  # more numbers than this count days, as ForestGEO's do beside its dates
 SLIGHT_SHARE = 0.05  # of the list's rows: fewer than this do not outweigh tags that never repeat
 
 
@@ -108,7 +109,9 @@ def read_censuses(table: Table, plots: Labels, headers: list[str], tags: Indices
     """These columns of censuses, years or dates."""
     labels = {header: columns.read_labels(table, header) for header in headers}
     one_named = any(each.names != [""] and len(each.names) == 1 for each in labels.values())
-    return [_read(header, each, plots, tags, one_named=one_named) for header, each in labels.items()]
+    found = [_read(header, each, plots, tags, one_named=one_named) for header, each in labels.items()]
+    dates = any(census.dated and census.labels.names[1:] for census in found)
+    return [census for census in found if census.dated or not (dates and census.labels.names[MAX_CENSUSES:])]
 
 
 def _read(header: str, labels: Labels, plots: Labels, tags: Indices, *, one_named: bool) -> CensusColumn:
@@ -175,10 +178,10 @@ def _join_trips(census: CensusColumn, tags: Indices | None) -> Indices:
         if trips[trip[0]] == 0:
             visit = trip
             continue
-        joins = np.nanmin(years[trip]) - np.nanmin(years[visit]) <= CENSUS_YEARS
+        joins = bool(np.nanmin(years[trip]) - np.nanmin(years[visit]) <= CENSUS_YEARS)
         fewer = min(len(trip), len(visit))
         if joins and tags is not None and (known := tags[trip][tags[trip] != NO_TAG]).size:
-            joins = 2 * np.isin(known, tags[visit]).sum() < min(fewer, len(known))
+            joins = 2 * int(np.isin(known, tags[visit]).sum()) < min(fewer, len(known))
         elif joins and fewer >= LATE_SHARE * (len(trip) + len(visit)):
             if tags is None:
                 return trips  # this list has remeasurements so close together, and a small one may follow felling

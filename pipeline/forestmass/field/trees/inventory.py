@@ -44,15 +44,16 @@ def open_inventory(path: Path, roster: Roster | None, options: TreeOptions) -> I
         h for h in censuses.census_columns(table, codes, options.census_column) if h not in plots.key
     ]
     ids = [header for header in tags.id_columns(table, options.tree_id) if header not in plots.key]
-    found = censuses.read_censuses(
-        table, plots.labels, census_headers, tags.read_tags(table, plots.labels, ids)
-    )
+    stems = tags.read_tags(table, plots.labels, ids)
+    found = censuses.read_censuses(table, plots.labels, census_headers, stems)
     if not options.unique_plot_ids:
         dates = (
             censuses.census_columns(table, codes, None) if options.census_column == "none" else census_headers
         )
         known = {*dates, *ids, *_described(table, options)}
-        sites.refuse_hidden_sites(table, plots, ids, [header for header in codes if header not in known])
+        sites.refuse_hidden_sites(
+            table, plots, ids, stems, [header for header in codes if header not in known]
+        )
     roster = roster or keys.own_roster(table, plots)
     return Inventory(table, codes, plots, roster, keys.place_on_roster(table, plots, roster, options), found)
 

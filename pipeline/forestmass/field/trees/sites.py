@@ -19,15 +19,16 @@ _NUMBER = re.compile(r"[^.,]*\d[a-z]?")  # 17, T17 or 3-17a, and no measurement
 _FEWEST_TREES, _ALONE_SHARE = 10, 0.2
 
 
-def refuse_hidden_sites(table: Table, plots: TreePlots, ids: list[str], unexplained: Sequence[str]) -> None:
+def refuse_hidden_sites(
+    table: Table, plots: TreePlots, ids: list[str], stems: Indices, unexplained: Sequence[str]
+) -> None:
     """Stop at a column that may divide each plot number into several plots, or several surveys.
 
-    It has a site's name; or the trees' `ids` start again with each of its values; or it groups the rows as the
-    wider part of a key does, and nothing shows that it describes the trees.
+    It has a site's name; or the tags (`stems`, read from the columns `ids`) start again with each of its values;
+    or it groups the rows as the wider part of a key does, and nothing shows that it describes the trees.
     """
     labels, sites = plots.labels, [*keys.site_headers(table, plots.key), *table.candidates(keys.PLOT)]
     species = columns.read_labels(table, next(iter(table.candidates(columns.SPECIES)), None))
-    stems = tags.read_tags(table, labels, ids)
     twice = tags.repeated(stems)
     most_twice, recur = (
         2 * twice.sum() > len(table),

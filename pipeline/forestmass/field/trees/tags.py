@@ -7,6 +7,7 @@ from forestmass.field.trees.columns import Indices, Labels, Rows
 from forestmass.notices import warn
 from forestmass.options.marks import split
 from forestmass.tables import Table, units
+from forestmass.tables.cells import BLANKS
 
 _NUMBERED = r" ?(id|no|nr|num|number|tag|code)?$"
 TREE_ID = rf"^(tree|individual|ind|tag|stem|arbre|arbol|baum){_NUMBERED}|^(样木|立木|树木?|单木|每木|标牌|挂牌)编?号$"
@@ -34,7 +35,7 @@ def read_tags(table: Table, plots: Labels, headers: list[str]) -> Indices:
     tags = plots.pairs(_rows_as_labels(table, headers)) if headers else np.zeros(len(table), np.intp)
     tagged = np.zeros(len(table), dtype=bool)
     for header in [header for header in headers if columns.header_says(header, TREE_ID)] or headers[-1:]:
-        tagged |= columns.read_labels(table, header).filled
+        tagged |= np.array([cell.casefold() not in BLANKS for cell in table.labels(header)])
     return np.where(tagged, tags, NO_TAG)
 
 
