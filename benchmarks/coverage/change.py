@@ -24,7 +24,7 @@ def estimate(dates, rows, recipe, seed, observed=None, **classes):
     sample = Sample.of(
         ground.layout("random", rows, np.arange(count)), observed, held_out, totals.region.mean[:2, 0]
     )
-    return estimate_change(totals, BIOMASS, sample, disturbed=disturbed[rows])
+    return estimate_change(totals, BIOMASS, sample, disturbed=1.0 * disturbed[rows])
 
 
 def _disturbed(dates):

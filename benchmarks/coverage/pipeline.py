@@ -53,7 +53,9 @@ def on_the_mask(site, count, rng, recipe, seed, side=1, **errors):
 def on_all_land(site, count, rng, recipe, seed, side=1, treeless=True, **errors):
     size = {"plot_size": f"{side * site.pixel_m}"} if side > 1 else {}
     plots = site.plots(rng, site.mask | True, count, side=side, **errors)
-    return _verdict(site, plots[treeless | (plots.agb_t_ha > 0)], {"beyond_mask": "count"}, **size)
+    if treeless:
+        return _verdict(site, plots, {"beyond_mask": "count"}, **size)
+    return _verdict(site, plots[plots.agb_t_ha > 0], beyond_mask="count", **size)
 
 
 def by_stratum(site, count, rng, recipe, seed):

@@ -91,7 +91,7 @@ def by_chance(survey, design, count, rng, recipe, seed):
     elsewhere, truth = (ground.reason == MAPPED) & ~np.isin(np.arange(len(low)), run.rows), forest.y.mean()
     found = run.verdict(estimate) | {
         "pixels": np.mean(((low <= forest.y) & (forest.y <= high))[elsewhere]),
-        "width / Student's": (width(estimate.mean), width(replace(estimate.mean, third=0, tail=0))),
+        "width / Student's": (width(estimate.mean), width(replace(estimate.mean, third=0, tail=0, above=0))),
         "variance / plots'": [
             (mean.value - truth) ** 2 for mean in (estimate.mean, estimate.plots_alone.mean)
         ],
@@ -140,7 +140,7 @@ def chosen(survey, choice, count, rng, recipe, seed):
 
 
 def _without(estimate, *sources):
-    return replace(estimate.mean.plus(variance=-sum(estimate.sources[name] for name in sources)), low_only=0)
+    return replace(estimate.mean.plus(variance=-sum(estimate.sources[name] for name in sources)), above=0)
 
 
 def from_elsewhere(survey, count, rng, recipe, seed):

@@ -9,6 +9,7 @@ from benchmarks.coverage import change
 from benchmarks.coverage.ground import BIOMASS, Ground, holds, reasons
 from benchmarks.populations import fia_dates
 from forestmass.estimate.change import estimate_change
+from forestmass.estimate.sample import Sample
 from forestmass.network.recipes import fit_robust
 from forestmass.notices import collecting
 from forestmass.reasons import Reason
@@ -25,14 +26,22 @@ def dates(square):
     return truth, np.column_stack([square.x[:, 0], square.x[:, 0] * kept])
 
 
-def estimate(ground, dates, observed=None, rows=ROWS, design="random", **more):
+def estimate(ground, dates, observed=None, rows=ROWS, design="random", disturbed=None, **more):
     truth, mapped = dates
     layout, observed = (
         ground.layout(design, rows, np.arange(len(rows))),
         truth[rows] if observed is None else observed,
     )
     predicted = np.where(layout.seen[:, None], mapped[rows], np.nan)
-    return estimate_change(ground.totals(*mapped.T), BIOMASS, layout, observed, predicted, **more)
+    if disturbed is None:
+        totals = ground.totals(*mapped.T)
+    else:
+        totals, more["disturbed"] = (
+            ground.totals(*mapped.T, disturbed, *(mapped.T * disturbed)),
+            1.0 * disturbed[rows],
+        )
+    sample = Sample.of(layout, observed, predicted, totals.region.mean[:2, 0])
+    return estimate_change(totals, BIOMASS, sample, **more)
 
 
 def test_paired_plots_with_a_common_tree_equation(square, dates):
@@ -44,6 +53,35 @@ def test_paired_plots_with_a_common_tree_equation(square, dates):
     assert found.after.mean.value - found.before.mean.value == pytest.approx(expected)
     shown = json.loads(json.dumps(change_summary(found), allow_nan=False))
     assert shown["change"]["high"] < 0 and shown["change"]["differs_from_zero"]
+
+
+def test_the_equations_error_of_a_change_is_not_in_proportion_to_it(square, dates):
+    found = estimate(Ground.whole(square), dates, equation_se=0.05, equation_change_se=2.0).change
+    gap = found.mean.value - np.diff(dates[0][ROWS]).mean()
+    assert found.sources["equation_coefficients"] == pytest.approx(2**2 + (0.05 * gap) ** 2)
+
+
+def test_disturbed_ground_that_no_plot_met_loses_the_priors_share(square, dates):
+    truth, mapped = dates
+    felled = np.arange(3600) % 10 == 3
+    rows = ROWS[~felled[ROWS]]
+    found, e = estimate(Ground.whole(square), dates, rows=rows, disturbed=felled), (truth - mapped)[rows]
+    stock = 0.1 * (mapped[felled, 0].mean() + e[:, 0].mean())
+    assert found.change.mean.value == pytest.approx(np.diff(e).mean() - 0.7 * stock)
+    assert found.change.mean.se == pytest.approx(np.hypot(stats.sem(np.diff(e))[0], 0.3 * stock))
+    assert found.after.mean.value - found.before.mean.value == pytest.approx(found.change.mean.value)
+    assert change_summary(found)["disturbed"]["area_ha"] == pytest.approx(360)
+
+
+def test_plots_on_disturbed_ground_outweigh_the_prior(square, dates):
+    felled, rows = np.arange(3600) % 10 == 3, np.random.default_rng(0).choice(3600, 400, replace=False)
+    found = estimate(Ground.whole(square), dates, rows=rows, disturbed=felled)
+    lost = -np.diff(dates[0][felled]).sum() / dates[0][felled, 0].sum()
+    assert (
+        found.disturbance.share == pytest.approx(lost, abs=0.04)
+        and found.disturbance.share_variance < 0.03**2
+    )
+    assert holds(found.change.mean, np.diff(dates[0]).mean())
 
 
 def test_independent_samples_add_their_variances(square, dates):

@@ -36,11 +36,12 @@ def test_design_based_intervals_hold(survey, errors, design):
     if why := {"clouded": Reason.CLOUD, "masked": Reason.NOT_FOREST}.get(design):
         ground = replace(ground, reason=reasons(forest.elevation > 5000, why))
     totals, held = ground.totals(forest.x[:, 0]), []
+    totals = replace(totals, ground_m=totals.ground_m[:20], ground_stratum=totals.ground_stratum[:20])
     for _ in range(600):
         rows, cluster = getattr(survey, design, survey.random)(60, rng)
         layout = ground.layout("random", rows, cluster)
         sample = Sample.of(layout, forest.y[rows], forest.x[rows], totals.region.mean[0, 0])
-        found = estimate_total(replace(totals, ground_m=totals.ground_m[:20]), BIOMASS, errors, sample)
+        found = estimate_total(totals, BIOMASS, errors, sample)
         held.append(holds(found.mean, forest.y.sum() / found.area_ha))
     assert 0.925 <= np.mean(held) <= 0.985
 

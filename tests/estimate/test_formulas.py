@@ -8,9 +8,9 @@ from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
 from benchmarks.coverage.ground import BIOMASS, Ground, reasons
-from forestmass.estimate.interval import Figure
+from forestmass.estimate.interval import Figure, tail_allowance
 from forestmass.estimate.kriging import krige
-from forestmass.estimate.likeness import feature_excess
+from forestmass.estimate.likeness import distance_from_region, empty_share, feature_excess
 from forestmass.estimate.region import estimate_total
 from forestmass.estimate.regression import correct_map
 from forestmass.estimate.sample import Sample
@@ -42,30 +42,88 @@ def masked(square):
     return replace(Ground.whole(forest), reason=reasons(cell % 5 == 0, Reason.NOT_FOREST))
 
 
-def test_biomass_beyond_the_mask(masked, errors):
+def test_biomass_beyond_the_mask_with_the_treeless_plots_left_out(masked, errors):
     y, m, on = masked.forest.y[ROWS], masked.forest.x[:, 0], masked.reason[ROWS] == 0
     e, n, off = (y - m[ROWS])[on], on.sum(), y[~on]
     k, within = 2880 / n, m[masked.reason == 0].sum() + 2880 * e.mean()
     variance = k**2 * (n * e.var(ddof=1) + off @ off + off.sum() ** 2 / n)
-    for rows in (ROWS, ROWS[on | (y > 0)]):  # the treeless plots off the mask need not be listed
-        summary = estimate_summary(estimate(masked, errors, rows=rows))
-        assert summary["estimate"]["total"] == pytest.approx(within + k * off.sum())
-        assert summary["estimate"]["se"] == pytest.approx(variance**0.5)
-        assert summary["within_mask"]["total"] == pytest.approx(within)
-        assert summary["beyond_mask"]["total"] == pytest.approx(k * off.sum())
-        hit, missed = k * (y[on] > 0).sum(), k * (off > 0).sum()
-        assert summary["forest_area"]["area_ha"] == pytest.approx(hit + missed)
-        assert summary["mask_accuracy"] == pytest.approx(
-            {
-                "overall": 1 - (2880 - hit + missed) / 3600,
-                "users": hit / 2880,
-                "producers": hit / (hit + missed),
-            }
-        )
-    ignored = estimate_summary(estimate(masked, errors, counts_beyond=False))
+    summary = estimate_summary(estimate(masked, errors, rows=ROWS[on | (y > 0)]))
+    assert summary["estimate"]["total"] == pytest.approx(within + k * off.sum())
+    assert summary["estimate"]["se"] == pytest.approx(variance**0.5)
+    assert summary["within_mask"]["total"] == pytest.approx(within)
+    assert summary["beyond_mask"]["total"] == pytest.approx(k * off.sum())
+    hit, missed = k * (y[on] > 0).sum(), k * (off > 0).sum()
+    assert summary["forest_area"]["area_ha"] == pytest.approx(hit + missed)
+    assert summary["mask_accuracy"] == pytest.approx(
+        {"overall": 1 - (2880 - hit + missed) / 3600, "users": hit / 2880, "producers": hit / (hit + missed)}
+    )
+    ignored = estimate_summary(estimate(masked, errors, beyond_mask="ignore"))
     assert (ignored["estimate"]["total"], ignored["estimate"]["se"]) == pytest.approx(
         (within, 2880 * stats.sem(e))
     )
+
+
+def test_plots_on_all_land_each_stand_for_an_equal_share_of_it(masked, errors):
+    y, on = masked.forest.y[ROWS], masked.reason[ROWS] == 0
+    summary = estimate_summary(estimate(masked, errors, beyond_mask=None))
+    assert summary["beyond_mask"]["total"] == pytest.approx(3600 * np.mean(y * ~on))
+    assert summary["beyond_mask"]["se"] == pytest.approx(3600 * stats.sem(y * ~on))
+    assert summary["beyond_mask"]["plots"] == np.count_nonzero(y[~on]) < np.count_nonzero(~on)
+    assert summary["estimate"]["total"] == pytest.approx(
+        summary["within_mask"]["total"] + 3600 * np.mean(y * ~on)
+    )
+
+
+def test_plots_that_slipped_off_the_mask_take_the_maps_mean(square, errors):
+    ground = replace(Ground.whole(square), reason=reasons(np.arange(3600) % 9 == 0, Reason.NOT_FOREST))
+    m = square.x[:, 0]
+    mean = m[ground.reason == 0].mean()
+    e = (square.y - np.where(ground.reason, mean, m))[ROWS]
+    found = estimate(ground, errors, beyond_mask="slipped")
+    assert (found.mean.value, found.mean.se) == pytest.approx((mean + e.mean(), stats.sem(e)))
+
+
+def test_check_plots_stand_for_the_plots_that_have_no_prediction(square, errors):
+    totals, sample = inputs(Ground.whole(square))
+    sample.predicted[20:] = np.nan
+    e, found = (square.y - square.x[:, 0])[ROWS[:20]], estimate_total(totals, BIOMASS, errors, sample).mean
+    assert (found.value, found.se, found.df) == pytest.approx((square.x.mean() + e.mean(), stats.sem(e), 19))
+
+
+def test_the_allowance_for_choice_grows_with_the_plots_distance_on_the_side_that_needs_it(square, errors):
+    rich = square.x[square.x[:, 0] > 120][::30]
+    gap = (rich.mean() - square.x.mean()) / rich.std(ddof=1)
+    distance = distance_from_region(np.hstack([rich, 2 * rich]), square.x.mean() * np.array([1, 2]))
+    assert distance == pytest.approx((gap**2 - 1 / len(rich)) ** 0.5)
+    like, unlike, rich = (
+        estimate(Ground.whole(square), replace(errors, **more), "purposive")
+        for more in ({}, {"distance": 0.4}, {"distance": 0.4, "richer_plots": True})
+    )
+    assert unlike.sources["plot_selection"] == pytest.approx(20**2 * (0.3**2 + 0.4**2))
+    assert rich.mean.bounds() == pytest.approx((unlike.mean.bounds()[0], like.mean.bounds()[1]))
+
+
+@pytest.mark.parametrize("count", [10, 20])
+def test_a_few_plots_of_savanna_hold_its_mean(count):
+    """Log-normal, with a mean of exp(1/2). Student's interval holds it about 84% and 87% of the time."""
+    y = np.random.default_rng(0).lognormal(0, 1, (2000, count))
+    third = stats.moment(y, 3, axis=1) / count**2
+    mean = Figure(
+        y.mean(axis=1), stats.sem(y, axis=1) ** 2, count - 1, third, np.array([*map(tail_allowance, y)])
+    )
+    low, high = mean.bounds()
+    assert 0.93 <= np.mean((low < np.e**0.5) & (np.e**0.5 < high)) <= 0.98
+
+
+def test_chance_seldom_leaves_much_ground_empty_and_a_missed_corner_is_found(square):
+    ground, rng, (north, east) = Ground.whole(square), np.random.default_rng(0), square.positions_m.T
+
+    def empty(cells, count):
+        return empty_share(*inputs(ground, rows=rng.choice(cells, count, replace=False)))
+
+    assert sum(empty(3600, count) > 0 for count in (10, 30, 80, 200) * 40) <= 1
+    assert 0.2 < empty(np.flatnonzero((north > 3000) | (east > 3000)), 80) < 0.4
+    assert 0.45 < empty(np.flatnonzero(north < 3000), 25) < 0.65
 
 
 def test_strata_add_up_with_what_lies_beyond_the_mask(masked, errors):

@@ -64,7 +64,7 @@ BAD_PLOTS = {
     ),
     "repeated id": (lambda p: with_cell(p, "plot_id", "P0000"), None, "'P0000' is a repeated plot id.*row 5"),
     "negative": (lambda p: with_cell(p, "biomass", -4), None, "row 5.*'-4' is negative"),
-    "kg/ha": (lambda p: p.assign(biomass=p.biomass * 1000), None, "looks like kg/ha: set --unit"),
+    "kg/ha": (lambda p: p.assign(biomass=p.biomass * 1000), None, "in kg/ha, set --unit kg/ha"),
     "fill": (lambda p: with_cell(p, "biomass", -9999), None, "row 5.*code for a missing value"),
     "too few": (lambda p: p.head(5), None, "5 plots can be used: too few"),
 }

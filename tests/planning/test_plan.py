@@ -1,6 +1,7 @@
 """`plan` on synthetic ground: equal chances, spread, the files, and the table's way back into `run`."""
 
 import json
+from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -93,7 +94,9 @@ def test_a_sparse_forest_gives_enough_candidates(site, tmp_path):
 
 def test_plots_lie_in_the_forest_seen_or_not(planned):
     table, reserves = pd.read_csv(planned), pd.read_csv(planned.with_name("plots_reserves.csv"))
-    assert list(table) == ["plot_id", "lon", "lat", "biomass", "plan"] and table.biomass.isna().all()
+    assert (
+        list(table) == ["plot_id", "lon", "lat", "biomass_t_ha", "plan"] and table.biomass_t_ha.isna().all()
+    )
     assert (len(table), len(reserves)) == (60, 12)
     both = pd.concat([table, reserves])
     assert FOREST[cells(both)].all() and not both.duplicated(["lon", "lat"]).any() and both.plot_id.is_unique
@@ -127,7 +130,8 @@ def test_a_filled_in_table_is_not_replaced(site, tmp_path):
 def test_what_became_of_the_plots_is_read_from_the_table(planned, tmp_path):
     def read(table):
         table.to_csv(tmp_path / "p.csv", index=False)
-        return read_planned(read_survey(PlotOptions(plots=tmp_path / "p.csv"), None))
+        survey = read_survey(PlotOptions(plots=tmp_path / "p.csv"), None)
+        return read_planned(survey.plots.table, survey.lon, survey.lat, np.isfinite(survey.plots.observed))
 
     table, reserves = filled(planned), filled(planned.with_name("plots_reserves.csv"))
     assert read(table).disturbed == 0 and read(table.drop(columns="plan")) is None
@@ -146,6 +150,55 @@ def test_run_knows_a_filled_in_table(site, planned, tmp_path):
     estimate = summary["estimate"]
     assert "balanced" in estimate["method"]
     assert estimate["low"] < 6 * 0.09 * HEIGHT[FOREST].sum() < estimate["high"]
+
+
+def test_a_plan_records_its_ground_and_other_ground_is_refused(site, planned, tmp_path):
+    table = filled(planned)
+    assert float(table.plan[0].split()[-2]) == pytest.approx(0.09 * FOREST.sum(), rel=0.002)
+    elsewhere = write(tmp_path / "flipped.tif", FOREST[::-1].astype("uint8"), ORIGIN)  # of the same area
+    for ground in ({"mask": None, "all_land": True}, {"mask": elsewhere}):
+        with pytest.raises(InputError, match=r"plan was drawn on 2[\d,]+ ha, and this is other ground"):
+            forestmass.run(plots=table, design="random", out=tmp_path / "out", **site | ground)
+
+
+@pytest.mark.parametrize("notes", ["with their ground", "of format 2"])
+def test_planned_plots_that_slip_off_the_mask_stay_in_its_sample(site, planned, tmp_path, notes):
+    table = filled(planned).round({"lon": 2, "lat": 2})
+    if notes == "of format 2":
+        table["plan"] = table.plan.str.replace(r" on .*", "", regex=True)
+    summary = forestmass.run(plots=table, out=tmp_path, **site)
+    estimate = summary["estimate"]
+    assert summary["plot_roles"]["sample_slipped"] > 5 and "cluster" not in pd.read_csv(
+        tmp_path / "plots.csv"
+    )
+    assert estimate["low"] < 6 * 0.09 * HEIGHT[FOREST].sum() < estimate["high"] < 1.15 * estimate["total"]
+
+
+def test_a_plans_column_states_its_unit(site, planned, tmp_path):
+    """Without a unit, a savanna's values could be in t/mu."""
+    table = filled(planned)
+    table["biomass_t_ha"] = table.pop("biomass") / 10
+    assert forestmass.check(plots=table, **site)["plots"]["used"] > 40
+
+
+def test_the_three_files_appear_together(site, tmp_path, monkeypatch):
+    def files():
+        return {path.name: path.read_bytes() for path in tmp_path.glob("p*")}
+
+    forestmass.plan(count=10, out=tmp_path / "p.csv", **site)
+    first, move = files(), Path.replace
+
+    def held_open(self, target):
+        if self == tmp_path / "p.csv":
+            raise PermissionError(13, "It is open in another program", str(self))
+        return move(self, target)
+
+    with monkeypatch.context() as patched, pytest.raises(PermissionError):
+        patched.setattr(Path, "replace", held_open)
+        forestmass.plan(count=10, seed=1, out=tmp_path / "p.csv", **site)
+    assert files() == first
+    forestmass.plan(count=10, seed=1, reserves=0, out=tmp_path / "p.csv", **site)
+    assert sorted(files()) == ["p.csv", "p_map.png"]  # the reserves of the first plan are gone
 
 
 def test_the_plots_that_a_precision_takes(tmp_path):

@@ -128,7 +128,7 @@ def test_the_chinese_page_has_no_english_sentence(chinese):
 def test_no_plot_has_its_coordinates_on_the_page(run):
     folder, page, _ = run
     plots = outputs.table(folder / "plots.csv")
-    assert [len(row) for row in page.rows["plots"]] == [3]
+    assert [len(row) for row in page.rows["plots"]] == [4]
     shown = np.array(numbers(page.text["all"].replace(page.text["map"], "")))
     assert np.abs(shown[:, None] - np.r_[plots.lon, plots.lat]).min() > 1e-5
 

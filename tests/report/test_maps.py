@@ -49,7 +49,7 @@ def test_values_and_plots_are_drawn_where_they_lie_and_far_plots_move_nothing(tm
     values = np.zeros((200, 300))
     values[:100, :100] = 100
     lon, lat = grid.world([240, 9000], [50, -4000], LONLAT)
-    plots = PlotList(["near", "far"], (lon + 180) % 360 - 180, lat, np.zeros(2), ["", ""])
+    plots = PlotList(["near", "far"], (lon + 180) % 360 - 180, lat, np.zeros(2), ["", ""], ["sample"] * 2)
     image = draw(tmp_path, grid, values, plots=plots)
     inside, dots = image[PAD + 2 : PAD + LARGE * 2 // 3 - 2, PAD + 2 : PAD + LARGE - 2], LARGE / 300
     assert inside[20, 20] == pytest.approx(to_rgb(GREENS[-1]))

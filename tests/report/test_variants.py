@@ -120,7 +120,7 @@ def test_types_raster_zones_and_forest_beyond_the_mask(report, measured, sample_
         with rasterio.open(tmp_path / f"{name}.tif", "w", **profile) as file:
             file.write(pixels.astype(profile["dtype"]), 1)
     options = {"mask": tmp_path / "types.tif", "mask_values": "1,2", "zones": tmp_path / "zones.tif"}
-    page, summary = report(design="random", **options)
+    page, summary = report(design="random", beyond_mask="count", **options)
     parts = [bounded(summary[key]) for key in ("within_mask", "beyond_mask", "estimate")]
     assert list(map(numbers, page.rows["mask"][:3])) == parts
     assert parts[1][0] in numbers(page.text["basis"])
@@ -182,7 +182,7 @@ def test_long_lists_are_capped_and_point_to_their_files(report, measured, square
     assert "first 30 of 100; zones.csv has all" in page.text["zones"]
     assert page.rows["zones"][0][-1] == "no forest"
     assert "Outside the imagery: 39" in page.text["plots"]
-    assert f"Excluded: {summary['plots']['excluded']}." in page.text["plots"]
+    assert f"Excluded from it: {summary['plots']['excluded']}." in page.text["plots"]
 
 
 def test_a_saved_model_brings_the_warning_about_its_mean_trees(english, sample_rasters, tmp_path):

@@ -106,7 +106,7 @@ def test_felled_plots_left_blank_are_refused_and_plots_missed_by_chance_are_not(
     with pytest.raises(forestmass.InputError, match=r"no value at the later date.*P0000.*Enter 0"):
         forestmass.change(CONFIG, plots=plots, out=tmp_path)
     assert forestmass.change(CONFIG, plots=plots, skip_unvisited=True, out=tmp_path)["visits"]["once"] == 8
-    plots = PLOTS.assign(biomass_2020=PLOTS.biomass_2020.mask(PLOTS.index % 5 == 1))
+    plots = PLOTS.assign(biomass_2020=PLOTS.biomass_2020.mask((PLOTS.index % 5 == 1) & ~felled))
     change = forestmass.change(CONFIG, plots=plots, out=tmp_path)["change"]
     assert change["low"] < TRUTH["change_t"] < change["high"]
 

@@ -115,6 +115,7 @@ def test_zones_may_overlap_be_tiny_or_lie_outside_and_split_by_forest_type(fores
         zones=save(tmp_path / "z.gpkg", shapes, name=names),
         mask=landscape.write(tmp_path / "m.tif", classes, ORIGIN),
         mask_values="1,2",
+        beyond_mask="ignore",
     )
     zones = outputs.table(out / "zones.csv")
     np.testing.assert_allclose(zones.map_total, by_exactextract(out, tmp_path / "z.gpkg"), rtol=2e-4)

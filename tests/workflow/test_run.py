@@ -116,8 +116,8 @@ def test_the_paper_recipe_reports_its_check_plots(forest, forest_rasters, tmp_pa
     plots = outputs.table(tmp_path / "plots.csv")
     residual = (plots.observed - plots.predicted).dropna()
     assert (len(residual), summary["accuracy"]["n"], len(summary["model"]["features"])) == (15, 15, 14)
-    assert summary["estimate"]["mean"] == pytest.approx(summary["map_mean"] + residual.mean())
-    assert summary["estimate"]["df"] == pytest.approx(14)
+    assert not summary["diagnostics"]["better_than_mean"]  # 145 weights from 30 plots
+    assert summary["estimate"]["mean"] == pytest.approx(plots.observed.mean())
     assert not (tmp_path / "uncertainty.tif").exists()
 
 

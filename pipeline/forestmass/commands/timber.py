@@ -1,7 +1,6 @@
 """The `timber` commands."""
 
 import logging
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -81,13 +80,14 @@ def timber_table(options: TimberTableOptions) -> None:
     """
     out = options.out
     targets = [out / "table.csv", out / "table.xlsx"] if out.is_dir() or not out.suffix else [out]
-    with ExitStack() as outputs:
-        staged = [outputs.enter_context(output_file(options, target)) for target in targets]
+    with output_file(options, targets[0], [target.name for target in targets[1:]]) as staged:
         model = read_model(options.model, KIND, OutturnModel.from_dict)
         classes = class_stands(
             model, (options.dbh_step, options.height_step), options.density, options.volume
         )
         inputs = dict(zip(VARIABLES, classes.T, strict=True))
-        for path in staged:
-            write_table(path, inputs | outturn_columns(model, classes, inputs["volume"]))
+        for target in targets:
+            write_table(
+                staged.with_name(target.name), inputs | outturn_columns(model, classes, inputs["volume"])
+            )
     log.info("%s: the outturn of %d classes", ", ".join(map(str, targets)), len(classes))

@@ -58,7 +58,7 @@ def estimate_change(
     equation_change_se: float | None = None,
     distance: float = 0.0,
 ) -> ChangeEstimate:
-    """The map's first outputs are `SUMMED`, or just the dates if no plots are marked as `disturbed` or not.
+    """The map's first outputs are `SUMMED`, or just the dates if the plots' `disturbed` parts are not given.
 
     `years` is (plot, date). The tree equation has a relative error, and one of the plots' mean change.
     """
@@ -136,15 +136,24 @@ def _with_disturbed_stratum(
     before, after, area, lost_from, replaced = np.eye(len(SUMMED))
     stock = lost_from + bias * area
     area_ha, stock_t = np.array([area, stock]) @ totals.region.total[: len(SUMMED), 0]
-    change, here = np.diff(sample.observed)[:, 0], members & disturbed
-    pairs = here & np.isfinite(change + sample.predicted[:, 0])
-    found = Disturbance.of(
-        area_ha, stock_t / area_ha, -change[pairs], sample.predicted[pairs, 0] + bias, layout.cluster[pairs]
+    change, here = np.diff(sample.observed)[:, 0], members & (disturbed > 0)
+    pairs, others = (
+        where & np.isfinite(change + sample.predicted[:, 0]) for where in (here, members & ~here)
     )
+    # The rest of a plot that is partly disturbed is taken to have changed as the other plots did.
+    growth, missed = (
+        (1 - disturbed) * (values[others].mean() if others.any() else 0)
+        for values in (change, np.diff(residual)[:, 0])
+    )
+    at_plots = growth - change, sample.predicted[:, 0] + bias, disturbed, layout.cluster
+    found = Disturbance.of(area_ha, stock_t / area_ha, *(values[pairs] for values in at_plots))
     totals = totals.recast(np.array([before, after - replaced + lost_from - found.share * stock, stock]))
 
     def redone(predicted: Array) -> Array:
-        choices: list[Any] = [predicted[:, 0] + change, (1 - found.share) * found.stock - bias]
+        choices: list[Any] = [
+            predicted[:, 0] + change - missed,
+            (1 - found.share * disturbed) * found.stock - bias,
+        ]
         later = np.select([pairs, here & np.isnan(change)], choices, predicted[:, 1])
         return np.column_stack([predicted[:, 0], later])
 

@@ -182,6 +182,22 @@ class Strata:
         """Those totals off the mask that belong in the estimate."""
         return {code: total for code, total in self.beyond(values).items() if code in self._frame.counted}
 
+    def unmet_variance(self) -> float:
+        """That of one more plot with trees off the mask in each counted stratum, for the upper bound of a stock.
+
+        Such plots are rare. A sample that meets fewer than are due has both too low a total and too small a variance.
+        """
+        sample, layout, variance = self.sample, self._layout, 0.0
+        values = sample.observed[layout.in_region, sample.contrast.argmax()]
+        for code in self._frame.counted if sample.contrast.min() >= 0 and (values > 0).any() else ():
+            here, off_ha = sample.measured & (layout.stratum == code), self.area_ha[code] - self.mask_ha[code]
+            if code in self._frame.all_land:
+                plot_ha = self.area_ha[code] / (here & layout.in_region).sum()
+            else:
+                plot_ha = self.mask_ha[code] / max((here & layout.on_mask).sum(), 1)
+            variance += (min(plot_ha, off_ha) * values[values > 0].mean()) ** 2
+        return variance
+
     def figures(self, *parts: Mapping[float, Scored]) -> dict[float, Figure]:
         """The sum of some totals, for each stratum."""
         added: dict[float, Scored] = {}

@@ -20,6 +20,7 @@ from forestmass.notices import assume, warn
 
 MATERIAL_SE = 0.5  # readings whose totals differ by more standard errors than this must be asked about
 TOO_FEW_ALPHA = 0.01  # significance level at which fewer plots lie off the mask than its area would give
+ABOUT_DUE = 1.2  # times their due share on the mask pass untested, as plots across its edge count by their larger part
 TREELESS_ALPHA = 0.05  # and at which those off it are too often treeless to have slipped from it
 _MEANINGS = {
     COUNT: "they were drawn from all land, and the mask misses forest",
@@ -97,7 +98,10 @@ def _off_mask(strata: Strata, code: float) -> _OffMask:
     on, off = here & layout.on_mask, here & layout.off_mask
     treeless, clusters = off & ~sample.wooded, layout.clusters_among(on | off)
     share_off, due = off.sum() / (on | off).sum(), 1 - strata.mask_ha[code] / (strata.area_ha[code] or 1)
-    as_due = share_off >= due or bdtr(round(share_off * clusters), clusters, due) > TOO_FEW_ALPHA
+    as_due = (
+        1 - share_off <= ABOUT_DUE * (1 - due)
+        or bdtr(round(share_off * clusters), clusters, due) > TOO_FEW_ALPHA
+    )
     lists_treeless = bool(treeless.any() and as_due and clusters > 1)
     compared = off | (sample.measured & layout.on_mask)
     p_value = bdtrc(treeless.sum() - 1, (compared & ~sample.wooded).sum(), off.sum() / compared.sum())

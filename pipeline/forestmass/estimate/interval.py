@@ -19,7 +19,7 @@ Number: TypeAlias = Any  # a float, or an array with an entry for each domain
 class Figure:
     """An estimated mean or total, with its variance, degrees of freedom and third central moment.
 
-    `tail` is from `tail_allowance`. `low_only` is a part of the variance that the upper bound does not need.
+    `tail` is from `tail_allowance`. `above` is added to the variance for the upper bound alone, and may be negative.
     """
 
     value: Number
@@ -27,7 +27,7 @@ class Figure:
     df: Number
     third: Number = 0.0
     tail: Number = 0.0
-    low_only: Number = 0.0
+    above: Number = 0.0
 
     @classmethod
     def sum(cls, parts: Sequence["Figure"]) -> "Figure":
@@ -48,8 +48,8 @@ class Figure:
 
     def times(self, factor: Number) -> "Figure":
         """In another unit."""
-        variance, low_only = self.variance * factor**2, self.low_only * factor**2
-        return Figure(self.value * factor, variance, self.df, self.third * factor**3, self.tail, low_only)
+        variance, above = self.variance * factor**2, self.above * factor**2
+        return Figure(self.value * factor, variance, self.df, self.third * factor**3, self.tail, above)
 
     def plus(self, value: Number = 0.0, variance: Number = 0.0) -> "Figure":
         """With a known amount, or an independent error, added."""
@@ -76,7 +76,7 @@ class Figure:
             root = np.cbrt(1 + skew * (t - skew / 6))  # 3(root - 1)/γ, written so that γ may be zero
             return 3 * (t - skew / 6) / (root**2 + root + 1)
 
-        above = -inverse(-quantile) * np.sqrt(np.maximum(self.variance - self.low_only, 0))
+        above = -inverse(-quantile) * np.sqrt(np.maximum(self.variance + self.above, 0))
         unmet = self.value * self.tail * quantile**4
         return self.value - inverse(quantile) * self.se, self.value + np.hypot(above, unmet)
 

@@ -106,7 +106,7 @@ class MapErrors:
     design: str = PURPOSIVE  # of the plots behind the model
     elsewhere: float = 0.0  # from 0, where those plots sample the mapped ground, to 1
     distance: float = 0.0  # of those plots' mean features from the region's, in standard deviations
-    richer_plots: bool = False  # whether those plots are richer than the map, which can then only be too high
+    richer_plots: bool = False  # whether those plots are no poorer than the map, which then errs high
     equation_at_plots: tuple[float, float] = (0.0, 0.0)  # their mean change, and its error from the equation
     loss_variance: float = (
         0.0  # of the share that disturbed ground lost; its stock is the map's second output

@@ -88,7 +88,7 @@ def estimate_total(
         method, of_strata = f"{DESIGN_BASED} ({errors.design})", strata.figures(corrections, counted)
     else:
         method, of_strata, sources = MODEL_BASED, {}, _model_based(totals, errors, sample)
-        within = whole = Figure(mapped, sum(sources.values()), errors.model.df, low_only=errors.low_only)
+        within = whole = Figure(mapped, sum(sources.values()), errors.model.df, above=-errors.low_only)
         if strata and counted:
             extra = strata.total(counted).times(1 / area)
             sources["beyond_mask"], whole = extra.variance, within.plus(extra.value, extra.variance)
@@ -107,6 +107,8 @@ def estimate_total(
     tail = sample.tail(sample.layout.on_mask | sample.layout.counted) if sample else 0.0
     within, whole = (replace(each.plus(variance=sum(added.values())), tail=tail) for each in (within, whole))
     sources |= added
+    if strata and counted:
+        whole = replace(whole, above=whole.above + strata.unmet_variance() / area**2)
     if quantity.root_shoot:
         assume("estimate.above_ground", ratio=quantity.root_shoot)
     if errors.equation_se is not None:

@@ -1,6 +1,7 @@
 """The predictors at the plots."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -25,6 +26,7 @@ from forestmass_tiles.shapes import Shapes, in_pixels
 
 _CELL = 256  # plots within one such square of pixels are read together
 MAX_PLOT_PIXELS = 4_000_000
+Convert = Callable[[Array], Array]  # of (feature, pixel)
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,10 @@ class PlotFeatures:
         return columns | {name: values.astype(np.float32) for name, values in self.features.items()}
 
 
-def sample_plots(site: Site, survey: Survey, names: list[str]) -> PlotFeatures:
+def sample_plots(site: Site, survey: Survey, names: list[str], convert: Convert = np.asarray) -> PlotFeatures:
     """Each plot's pixel or, for a plot with an extent, the area-weighted mean of its pixels.
 
-    A plot is forest, and is seen, if at least half of it is.
+    A plot is forest, and is seen, if at least half of it is. `convert` changes the pixels before the mean.
     """
     plots, grid = survey.plots, site.grid
     names = list(dict.fromkeys([*names, *(CIRCULAR if "aspect" in names else ())]))
@@ -105,7 +107,7 @@ def sample_plots(site: Site, survey: Survey, names: list[str]) -> PlotFeatures:
     ordered = [group for _, group in sorted(groups.items())]
     label = "Plots" if site.stack.is_remote else None
     results = on_threads(
-        partial(_sample_group, site, names, shapes, cols, rows), ordered, site.workers, label
+        partial(_sample_group, site, names, convert, shapes, cols, rows), ordered, site.workers, label
     )
     table = np.full((count, 4 + 2 * len(names)), np.nan)
     table[:, :3] = Reason.NO_SCENE, False, 0
@@ -140,7 +142,13 @@ def _outlines(site: Site, survey: Survey, near: Array, cols: Array, rows: Array)
 
 
 def _sample_group(
-    site: Site, names: list[str], shapes: Shapes | None, cols: Array, rows: Array, group: list[int]
+    site: Site,
+    names: list[str],
+    convert: Convert,
+    shapes: Shapes | None,
+    cols: Array,
+    rows: Array,
+    group: list[int],
 ) -> Array:
     """A row a plot: its reason, if it is in the region, its forest share, its stratum and both sets of features."""
     centres = [Window(int(cols[plot] // 1), int(rows[plot] // 1), 1, 1) for plot in group]
@@ -156,6 +164,7 @@ def _sample_group(
     for place in places + centres:
         wanted[within(place, window)] = MAPPED
     pixels = site.stack.read(window, names, wanted)
+    values = convert(pixels.rows)
     position = np.zeros(wanted.shape, np.intp)
     position[pixels.valid] = np.arange(pixels.selected.count)
     forest = site.ground.reasons(window, anywhere=True)[0] == MAPPED
@@ -178,5 +187,5 @@ def _sample_group(
         row[:4] = reason, inside[middle].item(), share, strata[middle].item()
         for out, part in zip(np.split(row[4:], 2), (reason == MAPPED, on_mask), strict=True):
             if weight[seen := pixels.valid[at] & part].any():
-                out[:] = np.average(pixels.rows[:, position[at][seen]], axis=1, weights=weight[seen])
+                out[:] = np.average(values[:, position[at][seen]], axis=1, weights=weight[seen])
     return result

@@ -6,6 +6,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.estimate.change import DATES
+from forestmass.field.survey import Survey
 from forestmass.mapping.at_plots import PlotFeatures, sample_plots
 from forestmass.mapping.site import Site
 from forestmass.predictors.indices import ndvi
@@ -36,12 +37,15 @@ class DisturbanceTest:
         result: Array = ratios[0] - ratios[1]
         return result
 
-    def at_plots(self, site: Site, sampled: PlotFeatures) -> Array:
-        """Whether each plot's centre lies on such ground, so that plots and area have the same stratum."""
-        survey = sampled.survey
-        centres = replace(survey, size_m=None, plots=replace(survey.plots, polygons=None))
-        rows = np.array(list(sample_plots(site, centres, list(self.features)).features.values()))
-        return np.asarray(np.isfinite(rows).all(axis=0) & (self.fall(np.nan_to_num(rows)) > self.limit))
+    def at_plots(self, site: Site, survey: Survey) -> Array:
+        """The part of each plot that lies on such ground."""
+
+        def marked(rows: Array) -> Array:
+            return np.broadcast_to(self.fall(rows) > self.limit, rows.shape)
+
+        return np.nan_to_num(
+            sample_plots(site, survey, list(self.features), marked).features[self.features[0]]
+        )
 
 
 def disturbance_test(site: Site, sampled: PlotFeatures) -> DisturbanceTest | None:

@@ -52,7 +52,7 @@ class VisitSet:
     x_on_forest: Array  # likewise, for the part of each plot that lies on the mask
     usable: Array
     test: DisturbanceTest | None
-    disturbed: Array | None  # for each plot, by that test
+    disturbed: Array | None  # the part of each plot that the test marks
     equation_change_se: float | None  # what the tree equation's error does to the plots' mean change
 
     @property
@@ -147,7 +147,7 @@ def sample_visits(site: Site, visits: Visits, options: ChangeOptions) -> VisitSe
         np.column_stack([visits.year_before, visits.year_after]),
     )
     test = disturbance_test(site, both)
-    disturbed = test.at_plots(site, both) if test else None
+    disturbed = test.at_plots(site, survey) if test else None
     change_se = visits.censuses.change_se_t_ha if visits.censuses else None
     return VisitSet(
         plots, observed, years, x[..., kept], x_on_forest[..., kept], usable, test, disturbed, change_se
@@ -191,7 +191,9 @@ def check_blank_visits(visits: VisitSet, held_out: Array) -> None:
     """Refuse blanks that go with the change in the imagery. Crews leave felled plots blank, which hides the loss."""
     plots, known = visits.plots.features.survey.plots, np.isfinite(visits.observed)
     # Two independent samples leave every plot blank at one date.
-    disturbed = visits.disturbed if visits.disturbed is not None and known.all(axis=1).any() else np.False_
+    disturbed = (
+        visits.disturbed > 0 if visits.disturbed is not None and known.all(axis=1).any() else np.False_
+    )
     if (felled := disturbed & known[:, 0] & ~known[:, 1]).any():
         raise InputError(
             f"{plots.path.name}: the imagery shows felling or damage at {felled.sum()} of the plots that have no "

@@ -65,7 +65,7 @@ class Calibration:
         return MapErrors(
             *(self.errors, self.observed_sd, self.equation_se, growth, design, elsewhere),
             distance=distance_from_region(area.plots, (region.mean_features[0] - area.centre) * area.scale),
-            richer_plots=bool(plots_mean > region.mean[0, 0] + 1e-9 * self.observed_sd),
+            richer_plots=bool(plots_mean > region.mean[0, 0] - 1e-9 * self.observed_sd),
         )
 
     @classmethod

@@ -11,6 +11,7 @@ from forestmass.options.common import CommandOptions
 from forestmass.options.marks import Mark, options_of
 from forestmass.options.record import inputs_by_option
 from forestmass.tables import read_table
+from forestmass_tiles.addresses import split_band
 from forestmass_tiles.claim import Writer
 from forestmass_tiles.publish import staged_file, staged_folder
 
@@ -57,7 +58,10 @@ def output_folder(
 
 def _writer(options: CommandOptions) -> Writer:
     """A model may be named by its folder, or an equation by the table beside it."""
-    known, inputs = options_of(options), list(inputs_by_option(options))
+    known, inputs = (
+        options_of(options),
+        [(name, split_band(path)[0]) for name, path in inputs_by_option(options)],
+    )
     paths = [path for _, path in inputs]
     folders = [Path(path).parent if Path(path).name == "equations.csv" else Path(path) for path in paths]
     addresses = [path for name, path in inputs if Mark.ADDRESS in known[name].marks]

@@ -33,7 +33,18 @@ __all__ = ["OUTSIDE", "RESERVED", "STANDARD", "Pixels", "Stack", "in_all_seasons
 
 TEXTURED = ("green", "nir", "swir1")  # the bands whose texture `--extra texture` adds
 STANDARD = (*BANDS, "dvi", "rvi", "savi", "ndvi", "arvi", "elevation", "slope", "aspect")
-RESERVED = ("plot_id", "lon", "lat", "cluster", "observed", "predicted", "fold", "in_region", "excluded")
+RESERVED = (
+    "plot_id",
+    "lon",
+    "lat",
+    "cluster",
+    "observed",
+    "predicted",
+    "fold",
+    "in_region",
+    "excluded",
+    "role",
+)
 OUTSIDE = Reason.OUTSIDE_REGION.value
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from forestmass.errors import InputError
 from forestmass.options.marks import Mark, options_of
 from forestmass.options.record import inputs_by_option, public_names
-from forestmass_tiles.addresses import files_under
+from forestmass_tiles.addresses import files_under, split_band
 
 Entry = dict[str, Any]
 MAX_BYTES, MAX_FILES = 2 << 30, 5000  # of one input; past either, its checksum is partial
@@ -35,7 +35,8 @@ def _local_inputs(options: Any) -> Iterator[tuple[str, str, Path]]:
     """The option, public name and path of each local input, and of the files that belong to it."""
     names, known = public_names(options), options_of(options)
     for option, address in inputs_by_option(options):
-        path, name = Path(address), PurePosixPath(names[address])
+        file, band = split_band(address)
+        path, name = Path(file), PurePosixPath(names[address].removesuffix(f":{band}"))
         if Mark.PRIVATE in known[option].marks:
             continue
         if option in ("model", "equation") and os.path.isdir(path):  # noqa: PTH112

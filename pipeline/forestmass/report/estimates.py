@@ -76,7 +76,7 @@ def _details(estimate: Estimate) -> Summary:
             k: hectares[k] for k in ("se", "low", "high")
         }
     if choice := estimate.sources.get("plot_selection"):
-        without = _interval(quantity, replace(estimate.mean.plus(variance=-choice), low_only=0), area)
+        without = _interval(quantity, replace(estimate.mean.plus(variance=-choice), above=0), area)
         summary["choice_allowance"] = {
             "se": summary["se_by_source"]["plot_selection"],
             "without": without,

@@ -10,6 +10,7 @@ from forestmass.errors import InputError, Problems
 from forestmass.field.plots.sizes import Extent
 from forestmass.notices import assume, phrase, warn
 from forestmass.tables import Table, units
+from forestmass.tables.cells import is_blank
 from forestmass.tables.numeric import Floats
 from forestmass.tables.table import quoted
 
@@ -85,11 +86,12 @@ def _has_lone_c(header: str) -> bool:
 def target_columns(table: Table, quantity: str | None = None) -> list[str]:
     """The headers that could hold `quantity` for a plot, or else biomass, carbon or CO2e, in that order.
 
-    Those per area win over those per plot.
+    Those per area win over those per plot, and filled ones over empty ones.
     """
     headers = [h for h in table.headers if not _NOT_THE_TARGET.search(units.split_header(h).name)]
     for wanted in filter(None, (quantity, "biomass", "carbon", "co2e")):
         found = [header for header in headers if named_quantity(header) == wanted]
+        found = [header for header in found if not all(map(is_blank, table.text(header)))] or found
         per_area = [h for h in found if (unit := table.unit(h)) is None or unit.kind == "mass per area"]
         if found:
             return per_area or found
