@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.coverage import change, pipeline, sites, stocks
+from forestmass import InputError
 
 SIZES = (45, 150)
 HOLDS, NINETY, UNBIASED = (92, 98), (90, 100), (-1, 1)
@@ -28,6 +29,7 @@ SHARES = {  # the results that are printed in per cent
         "mask alone",
     ),
     *("as purposive", "no allowance", "plots unlike region", "change reported", "asked", "wrong sign"),
+    "refused",
 }
 
 
@@ -48,10 +50,7 @@ class Case:
         logging.disable(logging.WARNING)
         try:
             with threadpool_limits(1):
-                draws = [
-                    self.draw(forest, self.count, np.random.default_rng([self.count, seed]), recipe, seed)
-                    for seed in map(int, seeds[: self.most_draws])
-                ]
+                draws = [self._once(forest, recipe, int(seed)) for seed in seeds[: self.most_draws]]
         finally:
             logging.disable(logging.NOTSET)
         means = {key: np.mean([d[key] for d in draws if key in d], axis=0) for key in max(draws, key=len)}
@@ -60,10 +59,17 @@ class Case:
             for key, mean in means.items()
         }
 
+    def _once(self, forest, recipe, seed):
+        rng = np.random.default_rng([self.count, seed])
+        try:
+            return self.draw(forest, self.count, rng, recipe, seed) | {"refused": False}
+        except InputError:
+            return {"refused": True}
+
     def misses(self, found):
         return [
             f"{self.name}: {key} {found[key]:.3g} is not from {low} to {high}"
-            for key, (low, high) in self.bars.items()
+            for key, (low, high) in (self.bars | {"refused": (0, 1)}).items()
             if not low <= round(found[key], 9) <= high
         ]
 

@@ -144,7 +144,8 @@ def _with_empty_ground(totals: MapTotals, errors: MapErrors, sample: Sample) -> 
         raise InputError(
             f"{empty:.0%} of the region's forest, in one piece, has no measured plot. Chance would not leave that, so "
             f"the plots are no {sample.layout.design} sample of it. Give the --region that they were drawn from. "
-            "If stands were drawn first, and then plots within them, name the stands' column with --cluster."
+            "If stands were drawn first, and then plots within them, name the stands' column with --cluster. "
+            "Otherwise set --design purposive, whose interval allows for the empty ground."
         )
     return replace(errors, elsewhere=max(errors.elsewhere, empty))
 
