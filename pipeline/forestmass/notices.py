@@ -10,6 +10,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
+from forestmass_tiles.errors import public
+
 log = logging.getLogger(__name__)
 LANGUAGES = ("en", "zh")  # the order of the texts in each entry of wording/
 
@@ -25,7 +27,7 @@ class Phrase:
         """The entry in one language, filled in."""
         file, key = self.code.split(".")
         entry: str = wording(file)[key][LANGUAGES.index(language)]
-        return entry.format(**{name: _shown(value, language) for name, value in self.values.items()})
+        return public(entry.format(**{name: _shown(value, language) for name, value in self.values.items()}))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from forestmass_tiles import tiff_pixels
 from forestmass_tiles.cache import CacheSettings
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.raster import open_raster
-from forestmass_tiles.remote import reading_with
+from forestmass_tiles.session import reading_with
 from forestmass_tiles.tiff_pixels import TiffPixels
 from servers import serving
 

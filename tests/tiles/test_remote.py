@@ -18,12 +18,12 @@ from dask.tokenize import tokenize
 from rasterio.windows import Window
 
 from forestmass_tiles import headers, remote, web
+from forestmass_tiles.access import Access
 from forestmass_tiles.cache import CacheSettings
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.raster import Want, fetch_ahead, open_ahead, open_raster
-from forestmass_tiles.remote import reading_with
 from forestmass_tiles.runner import on_threads, raster_work
-from forestmass_tiles.web import Access
+from forestmass_tiles.session import reading_with
 from servers import serving
 
 VALUES = np.random.default_rng(0).integers(1, 60000, (1, 768, 768), "uint16")

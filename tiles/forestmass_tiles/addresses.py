@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
-from forestmass_tiles.errors import InputError
+from forestmass_tiles.errors import InputError, public
 from forestmass_tiles.written import inputs_among
 
 NETCDF_SUFFIXES = (".nc", ".nc4")
@@ -24,11 +24,13 @@ RASTER_SUFFIXES = (
     ".dt2",
     *NETCDF_SUFFIXES,
 )
-_PASSWORD, _QUERY = re.compile(r"(://)[^/?\s]*@"), re.compile(r"(://[^?\n]*)\?[^\s'\"]*")
-# The parts of a query that sign it for Azure, AWS, CloudFront or Google, and that differ at each signing.
-_SIGNING = re.compile(
-    r"(s[a-z]{1,4}|x-amz-.*|x-goog-.*|expires|policy|.*(signature|token|key-?(pair-)?id|accessid))=", re.I
-)
+# The parts of a query that sign it, by the part that holds the signature. They differ at each signing.
+_SIGNING = {
+    "sig": "sig|sv|ss|srt|sp|se|st|spr|sip|sr|si|sdd|ses|sk(oid|tid|t|e|s|v)|s(ao|uo|c)id",  # Azure
+    "x-amz-signature": "x-amz-(signature|algorithm|credential|date|expires|signedheaders|security-token)",
+    "x-goog-signature": "x-goog-(signature|algorithm|credential|date|expires|signedheaders)",
+    "signature": "signature|expires|policy|key-pair-id|awsaccesskeyid|ossaccesskeyid|googleaccessid",
+}
 
 
 def is_remote(address: str) -> bool:
@@ -42,15 +44,6 @@ def web_url(address: str) -> str | None:
     return url if url.startswith(("http://", "https://")) else None
 
 
-def public(text: str) -> str:
-    """An address, or a text that holds some, without their passwords and queries.
-
-    >>> public("https://me:secret@example.org/b4.tif?sig=secret")
-    'https://example.org/b4.tif'
-    """
-    return _QUERY.sub(r"\1", _PASSWORD.sub(r"\1", text))
-
-
 def identity(address: str) -> str:
     """The public address, with a digest of whatever in its query may choose the file.
 
@@ -58,9 +51,16 @@ def identity(address: str) -> str:
     ('https://example.org/b4.tif', 'https://example.org/get#...')
     """
     parts = address.partition("?")[2].split("&") if "://" in address else []
-    signed = any(re.match(r"(sig|.*signature|.*token)=", part, re.I) for part in parts)
-    choice = "&".join(part for part in parts if not (signed and _SIGNING.match(part)))
+    keys = [part.partition("=")[0].lower() for part in parts]
+    signing = "|".join(_SIGNING[key] for key in keys if key in _SIGNING)
+    choice = "&".join(part for part, key in zip(parts, keys, strict=True) if not re.fullmatch(signing, key))
     return public(address) + (f"#{sha256(choice.encode()).hexdigest()[:12]}" if choice else "")
+
+
+def cache_key(address: str) -> str:
+    """The identity of a remote file for one user: a server may give two of them different files."""
+    user = re.match(r"[^?]*?://([^/?:]*)[^/?]*@", address)
+    return identity(address) + (f" {sha256(user[1].encode()).hexdigest()[:12]}" if user else "")
 
 
 def stamp(address: str) -> str:

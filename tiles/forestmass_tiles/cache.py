@@ -1,26 +1,25 @@
 """Fetched bytes on disk, up to a size.
 
-Each address has a folder, and each answer is one file in it, named for the version and the range that it holds.
-Files appear whole and never change, so processes share a cache without locks. Any of them may vanish at any time.
+Each address has a folder, and each answer is one file in it, named for the version, the range that it holds and its
+CRC-32. Files appear whole and never change, so processes share a cache without locks. Any may vanish at any time.
 """
 
 import os
 import re
-import threading
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
+
+from isal.isal_zlib import crc32
 
 from forestmass_tiles.errors import InputError
 
 DEFAULT_GB = 10.0
 Span = tuple[int, int]  # the first byte, and the one after the last
-_PIECE = re.compile(
-    r"(?:\w*\.)?([0-9a-f]{24})-(\d+)-(\d+)(\.[\w.]*)?"
-)  # copies and partial files have a suffix
+_PIECE = re.compile(r".*([0-9a-f]{24})-(\d+)-(\d+)(?:-([0-9a-f]{8})|.*)")  # partial files end in no checksum
 _HEADROOM = 0.1  # the share of the limit that may be written between two trims
 
 
@@ -43,15 +42,22 @@ class CacheSettings:
     size_gb: float = DEFAULT_GB
 
 
+class Piece(NamedTuple):
+    """A file of the cache, the first byte that it holds, and its checksum."""
+
+    path: str
+    start: int
+    crc: int
+
+
 @dataclass
 class Cache:
-    """One process's use of a cache. It removes nothing but files with its own names in its own folder."""
+    """One command's use of a cache, which one thread writes. It removes nothing but files with its own names."""
 
     settings: CacheSettings
     written: int = 0
     _written_at_trim: int = 0
     _made: set[Path] = field(default_factory=set)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
         self._root = (self.settings.folder or default_folder()) / "ranges"
@@ -65,74 +71,68 @@ class Cache:
         """The start of the paths of a file's pieces."""
         return str(self._root / _digest(name) / _digest(version))
 
-    def spans(self, shelf: str) -> list[Span]:
+    def pieces(self, shelf: str) -> dict[Span, Piece]:
         """The pieces on a shelf."""
-        found = _pieces(Path(shelf).parent)
-        return [
-            (int(piece[2]), int(piece[3])) for piece in found if shelf.endswith(piece[1]) and not piece[4]
-        ]
+        folder = Path(shelf).parent
+        return {
+            (int(found[2]), int(found[3])): Piece(str(folder / found[0]), int(found[2]), int(found[4], 16))
+            for found in _pieces(folder)
+            if found[4] and shelf.endswith(found[1])
+        }
 
-    def copy_path(self, shelf: str, name: str, size: int) -> Path:
-        """Where a whole file is kept. GDAL goes by the start and the end of some names, such as N22E100.hgt."""
-        stem, *_, suffix = re.sub(r"[^\w.]", "", f"{name}.{name}", flags=re.ASCII).split(".")
-        return Path(shelf).with_name(f"{stem[:20]}.{Path(shelf).name}-0-{size}.{suffix[:8] or 'bin'}")
-
-    def put(self, shelf: str, start: int, data: memoryview) -> None:
-        """Keep a piece."""
-        self.write(Path(f"{shelf}-{start}-{start + len(data)}"), [data])
-
-    def write(self, path: Path, chunks: Iterable[memoryview]) -> None:
-        """Make a file of the cache, whole or not at all."""
-        partial = Path(f"{path}.{uuid4().hex}")
+    def put(self, shelf: str, start: int, data: bytes) -> Piece:
+        """Keep a piece, whole or not at all."""
+        crc = crc32(data)
+        piece = Piece(f"{shelf}-{start}-{start + len(data)}-{crc:08x}", start, crc)
+        partial = Path(f"{piece.path}.{uuid4().hex}")
         if self.written - self._written_at_trim > _HEADROOM * self.limit:
             self.trim()
         try:
-            if path.parent not in self._made:
+            if partial.parent not in self._made:
                 self._root.mkdir(0o700, parents=True, exist_ok=True)  # the files may have needed a login
-                path.parent.mkdir(exist_ok=True)
-                self._made.add(path.parent)
-            with partial.open("wb") as file:
-                for chunk in chunks:
-                    file.write(chunk)
-                    with self._lock:
-                        self.written += len(chunk)
+                partial.parent.mkdir(exist_ok=True)
+                self._made.add(partial.parent)
+            self.written += partial.write_bytes(data)
             # Another process may have trimmed the file away or, on Windows, be reading its twin.
             with suppress(FileNotFoundError, PermissionError):
-                partial.replace(path)
+                partial.replace(piece.path)
         except FileNotFoundError:  # someone has emptied the cache
-            self._made.discard(path.parent)
+            self._made.discard(partial.parent)
         except OSError as error:
             raise InputError(
                 f"{self._root.parent}: the cache cannot be written ({error.strerror}). "
                 "Give --cache another folder, or a smaller --cache-gb."
             ) from None
+        return piece
 
-    def get(self, shelf: str, piece: Span, span: Span) -> bytes | None:
+    def is_sound(self, piece: Piece) -> bool:
+        """Whether a piece is as it was written. It is marked as used, so that others leave the cache before it."""
+        try:
+            os.utime(piece.path)
+            return crc32(Path(piece.path).read_bytes()) == piece.crc
+        except OSError:
+            return False
+
+    def get(self, piece: Piece, span: Span) -> bytes | None:
         """A part of a piece, unless the piece is gone or cut short."""
         try:
-            with open(f"{shelf}-{piece[0]}-{piece[1]}", "rb", buffering=0) as file:  # noqa: PTH123
-                file.seek(span[0] - piece[0])
+            with open(piece.path, "rb", buffering=0) as file:  # noqa: PTH123
+                file.seek(span[0] - piece.start)
                 data = file.read(span[1] - span[0])
         except OSError:
             return None
         return data if len(data) == span[1] - span[0] else None
 
-    def touch(self, shelf: str, piece: Span) -> None:
-        """Mark a piece as used, so that others leave the cache before it."""
-        with suppress(OSError):
-            os.utime(f"{shelf}-{piece[0]}-{piece[1]}")
-
-    def drop(self, shelf: str, piece: Span) -> None:
+    def drop(self, piece: Piece) -> None:
         """Remove a piece."""
         with suppress(OSError):
-            Path(f"{shelf}-{piece[0]}-{piece[1]}").unlink()
+            Path(piece.path).unlink()
 
     def trim(self) -> None:
         """Remove the pieces that were used longest ago, if this process has added any and the cache is full."""
-        with self._lock:
-            if self.written == self._written_at_trim:
-                return
-            self._written_at_trim = self.written
+        if self.written == self._written_at_trim:
+            return
+        self._written_at_trim = self.written
         pieces = [
             (folder, piece[0], int(piece[3]) - int(piece[2]))
             for folder in self._root.glob("[0-9a-f]" * 24)

@@ -1,17 +1,19 @@
-"""From a TIFF block's bytes to its values: decompression, and TIFF's predictors."""
+"""From a TIFF block's bytes to its values: decompression, packed samples, and TIFF's predictors."""
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
-from forestmass_tiles.compiled import kernel
+from forestmass_tiles.compiled import Number, formula, kernel
 from forestmass_tiles.grid import Array
 
 NONE, DEFLATE = 1, (8, 32946)
 # By TIFF's code. libdeflate checks the stream's checksum, which GDAL skips when a stream is too long.
 DECODERS = {NONE: "none", 5: "lzw", 8: "deflate", 32946: "deflate", 32773: "packbits", 50000: "zstd"}
+MAX_PACKED_BITS = 23  # libtiff gives samples of 24 bits a byte order
 PREDICTED = (5, *DEFLATE, 50000)  # the others ignore a predictor
 
 
@@ -21,12 +23,39 @@ def _copy(data: bytes, out: Array) -> Array:
     return out[:size]
 
 
+def inflate_start(data: bytes, out: Array) -> Array:
+    """As a decoder, for the start of a DEFLATE stream. That has no checksum."""
+    return _copy(isal_zlib.decompressobj().decompress(data, len(out)), out)
+
+
 @cache
 def decoder(compression: int) -> Callable[..., Any]:
     """A function of bytes and `out` that returns the part of `out` that it has filled."""
     import imagecodecs
 
     return _copy if compression == NONE else getattr(imagecodecs, f"{DECODERS[compression]}_decode")
+
+
+@formula
+def _bits_from(packed: Array, bit: Number) -> Number:
+    word, first = np.uint64(0), bit >> np.uint64(3)
+    for step in range(8):  # it compiles to one load
+        word = word << np.uint64(8) | np.uint64(packed[first + np.uint64(step)])
+    return word << (bit & np.uint64(7))
+
+
+@kernel
+def unpack(packed: Array, bits: int, row_bytes: int, out: Array) -> None:
+    """Samples of so many bits, the highest first, in rows that start on a byte. `packed` has eight spare bytes."""
+    width, rest = np.uint64(bits), np.uint64(64 - bits)
+    for row in range(out.shape[0]):
+        target, bit = out[row], np.uint64(8 * row * row_bytes)
+        for pair in range(len(target) // 2):
+            word = _bits_from(packed, bit)
+            target[2 * pair], target[2 * pair + 1] = word >> rest, word << width >> rest
+            bit += width + width
+        if len(target) % 2:
+            target[-1] = _bits_from(packed, bit) >> rest
 
 
 @kernel

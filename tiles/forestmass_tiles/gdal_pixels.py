@@ -5,6 +5,7 @@ share those blocks, and another handle is opened only when two threads want one 
 """
 
 import logging
+import os
 import re
 import threading
 import warnings
@@ -12,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any, TypeVar
 
 import rasterio
@@ -19,16 +21,16 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from forestmass_tiles import web
-from forestmass_tiles.addresses import public
-from forestmass_tiles.crew import in_background, results
-from forestmass_tiles.errors import Damaged
+from forestmass_tiles.access import Access, Unreachable, is_served
+from forestmass_tiles.errors import Damaged, public
 from forestmass_tiles.grid import Array
 from forestmass_tiles.netcdf import open_dataset
 from forestmass_tiles.remote import RemoteFile
-from forestmass_tiles.web import Access
+from forestmass_tiles.session import session
+from forestmass_tiles.waiting import interruptibly, results
 
 Result = TypeVar("Result")
+SILENCE_S = 15
 MAX_IDLE = 128  # macOS allows a process 256 open files
 _guard = threading.Lock()
 _idle: list[tuple[str, DatasetReader]] = []
@@ -58,7 +60,9 @@ class GdalPixels:
     key: str  # differs between files, and between versions of one
     address: str = field(repr=False)
     access: Access | None = None
-    fetched_whole: RemoteFile | None = None  # some drivers take a failed request for blank pixels
+    copied: tuple[
+        RemoteFile, ...
+    ] = ()  # it and its sidecars: some drivers take a failed request for blank pixels
     is_striped: bool = False  # threads queue for such a file, as each strip serves a whole row of tiles
 
     @property
@@ -89,60 +93,49 @@ class GdalPixels:
         try:
             return self.use(function)
         except RasterioError as error:
-            if self.fetched_whole or not self.is_remote:
+            if self.copied or not self.is_remote:
                 raise Damaged(self.name) from error
             cause = said_by_gdal(error.__cause__ or error)
-        raise web.Unreachable(self.name, f"the network failed, or the file is damaged ({cause}). Try again.")
+        raise Unreachable(self.name, f"the network failed, or the file is damaged ({cause}). Try again.")
 
     def use(self, function: Callable[[DatasetReader], Result]) -> Result:
         """What a function makes of the open file."""
-        if file := self.fetched_whole:
-            return self._use(function, results([in_background(file.copy)])[0])
+        if self.copied:
+            return self._use(function, self._copy())
         if self.is_remote:
-            return results([in_background(lambda: self._use_remote(function))])[0]
+            return interruptibly(lambda: self._use_remote(function))
         if self.address.lower().endswith(".vrt"):  # or GDAL remembers an older version of a remote source
             with rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi"):
                 return self._use(function, self.address)
         return self._use(function, self.address)
 
+    def _copy(self) -> str:
+        """The path of the session's copy. GDAL goes by the names of some files, such as N22E100.hgt."""
+        folder = session().copies / sha256(repr(self.copied).encode()).hexdigest()[:24]
+        main = public(self.address)
+        name = re.sub(r"[^\w.]", "_", main.rpartition("/")[2][-100:], flags=re.ASCII).strip(".") or "raster"
+        with _turns[str(folder)]:
+            if not (done := folder.with_suffix(".done")).exists():
+                folder.mkdir(exist_ok=True)
+                for file in self.copied:
+                    file.copy_to(folder / (name + public(file.address).removeprefix(main)))
+                done.touch()
+        return str(folder / name)
+
     def _use_remote(self, function: Callable[[DatasetReader], Result]) -> Result:
-        with rasterio.Env(**self._settings()):
-            for _ in range(3):
-                try:
-                    return self._use(function, self._signed())
-                except RasterioError as error:
-                    failure = RasterioError(said_by_gdal(error.__cause__ or error))
-                if not web.is_served(self.address, self.access):
-                    break
-                web.request(self.address, self.access, (0, 1))  # names the cause, or renews the token
-                _close(self.key)
+        client, served = session().client, is_served(self.address, self.access)
+        for _ in range(3 if served else 1):
+            url = results([client.start(client.signed(self.address, self.access))])[0]
+            address = f"/vsicurl/{url}" if served else url
+            try:
+                with rasterio.Env(**_settings(address, has_sidecars=not (self.access or "?" in url))):
+                    return self._use(function, address)
+            except RasterioError as error:
+                failure = RasterioError(said_by_gdal(error.__cause__ or error))
+            if served:  # this names the cause, or renews the token
+                results([client.start(client.part(self.address, self.access, (0, 1)))])
+            _close(self.key)
         raise failure
-
-    def _signed(self) -> str:
-        url = web.signed(self.address, self.access)
-        if url.startswith("s3://") and web.is_served(url, self.access):
-            return f"/vsis3/{url[5:]}"  # so that rasterio looks for no credentials
-        return f"/vsicurl/{url}" if web.is_served(url, None) else url
-
-    def _settings(self) -> dict[str, Any]:
-        settings = {
-            "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-            "GDAL_HTTP_MAX_RETRY": 2,
-            "GDAL_HTTP_RETRY_DELAY": 2 * web.FIRST_BACKOFF_S,
-            "GDAL_HTTP_CONNECTTIMEOUT": max(round(web.TIMEOUT_S), 1),
-            "GDAL_HTTP_LOW_SPEED_TIME": max(round(web.TIMEOUT_S), 1),
-            "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
-            "GDAL_HTTP_MULTIRANGE": "SERIAL",  # of several at once, one that fails gives blank pixels and no error
-            "GDAL_NUM_THREADS": 1,  # GDAL's own threads would not have these settings
-            "CPL_VSIL_CURL_NON_CACHED": public(
-                self._signed()
-            ),  # or GDAL remembers a failure, and an older version
-        }
-        if access := self.access:
-            settings |= {"AWS_REGION": access.region} if access.region else {}
-            settings |= {"AWS_NO_SIGN_REQUEST": "YES"} if access.s3 == "anonymous" else {}
-            settings |= {"AWS_REQUEST_PAYER": "requester"} if access.s3 == "requester-pays" else {}
-        return settings
 
     def _use(self, function: Callable[[DatasetReader], Result], address: str) -> Result:
         with _turns[self.key] if self.is_striped else nullcontext():
@@ -160,6 +153,22 @@ class GdalPixels:
                 if len(_idle) > MAX_IDLE:
                     _idle.pop(0)[1].close()
         return result
+
+
+def _settings(address: str, *, has_sidecars: bool) -> dict[str, Any]:
+    issuers = os.environ.get("SSL_CERT_FILE")
+    return {
+        "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE" if has_sidecars else "EMPTY_DIR",
+        "GDAL_HTTP_MAX_RETRY": 2,
+        "GDAL_HTTP_RETRY_DELAY": 0.2,
+        "GDAL_HTTP_CONNECTTIMEOUT": SILENCE_S,
+        "GDAL_HTTP_LOW_SPEED_TIME": SILENCE_S,
+        "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+        "GDAL_HTTP_MULTIRANGE": "SERIAL",  # of several at once, one that fails gives blank pixels and no error
+        "GDAL_NUM_THREADS": 1,  # GDAL's own threads would not have these settings
+        "CPL_VSIL_CURL_NON_CACHED": public(address),  # or GDAL remembers a failure, and an older version
+        **({"GDAL_CURL_CA_BUNDLE": issuers} if issuers else {}),
+    }
 
 
 def _close(key: str | None) -> None:

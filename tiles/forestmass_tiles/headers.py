@@ -1,32 +1,33 @@
 """From an address to a header. GDAL says what every file means, but the pixels of plain TIFFs are read without it."""
 
 import re
-from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 
-from forestmass_tiles import addresses, remote, web
-from forestmass_tiles.addresses import identity, is_remote
-from forestmass_tiles.crew import in_background, results, standing_by
+from forestmass_tiles import addresses
+from forestmass_tiles.access import Access
+from forestmass_tiles.addresses import cache_key, identity, is_remote
 from forestmass_tiles.decoding import DEFLATE
-from forestmass_tiles.errors import InputError
+from forestmass_tiles.errors import Absent, Damaged, InputError, public
 from forestmass_tiles.gdal_pixels import GdalPixels, said_by_gdal
 from forestmass_tiles.grid import Grid, is_geographic
 from forestmass_tiles.netcdf import CRS_ASSUMED
+from forestmass_tiles.reaching import Reached, reach
 from forestmass_tiles.remote import RemoteFile
 from forestmass_tiles.tiff import Directory, Tags, read_directory, read_remote_directory
 from forestmass_tiles.tiff_pixels import LocalFile, TiffPixels
 from forestmass_tiles.vrt import source_stamps
-from forestmass_tiles.web import Access
 
-MAX_WHOLE_BYTES = 256 << 20
+MAX_JP2_BYTES = 256 << 20  # GDAL reads a larger remote one in part
 
 
 class Meaning(NamedTuple):
@@ -71,110 +72,123 @@ def _meaning(dataset: DatasetReader) -> Meaning | None:
 
 
 @lru_cache(maxsize=1024)
-def _meaning_of_tags(tags: Tags) -> Meaning | None:
-    with MemoryFile(tags.one_pixel()) as file, file.open() as dataset:
-        return _meaning(dataset)
-
-
-def open_ahead(files: Iterable[tuple[str, Access | None]]) -> None:
-    """Start fetching the headers of remote files, all at once. `open_raster` reports what fails."""
-    opening = remote.session().opening
-    for address, access in files:
-        if (address, access) not in opening and web.is_served(address, access):
-            remote.session().open_cache()  # from here on, more tasks are in flight than compute
-            opening[address, access] = in_background(_connect, address, access)
-
-
-def _connect(address: str, access: Access | None) -> tuple[RemoteFile, Directory | None]:
-    file = remote.connect(address, access)
-    if file.has_copy():
-        return file, None
-    if not (directory := read_remote_directory(file)):
-        file.discard((0, 1))  # it may be the cache that is damaged
-        directory = read_remote_directory(file)
-    if not directory and _is_fetched_whole(file):
-        file.copy()
-    return file, directory
-
-
-def _is_fetched_whole(file: RemoteFile) -> bool:
-    """Whether a file that GDAL reads is copied first. A VRT needs its neighbours, and a large COG is read in part."""
-    suffix = Path(file.name).suffix.lower()
-    return suffix != ".vrt" and (file.size <= MAX_WHOLE_BYTES or suffix not in (".tif", ".tiff", ".jp2"))
+def _meaning_of_tags(tags: Tags, aux_xml: bytes = b"") -> Meaning | None:
+    with ExitStack() as files:
+        folder = uuid4().hex
+        if aux_xml:
+            files.enter_context(MemoryFile(aux_xml, dirname=folder, filename="a.tif.aux.xml"))
+        file = files.enter_context(MemoryFile(tags.around(), dirname=folder, filename="a.tif"))
+        return _meaning(files.enter_context(file.open()))
 
 
 class Header(NamedTuple):
-    """What a file says of itself, its stamp, and the ways to its pixels and its mask."""
+    """What a file says of itself, its stamp, and the ways to its pixels, its mask and its overviews."""
 
     meaning: Meaning
     stamp: str
     pixels: TiffPixels | GdalPixels
-    mask: GdalPixels | None
+    mask: TiffPixels | GdalPixels | None
+    overviews: tuple[TiffPixels, ...] = ()
 
 
 def read_header(address: str, stamp: str | None, access: Access | None) -> Header:
     """The header of a local or remote file."""
     if not is_remote(address):
         if not Path(address).exists():
-            raise InputError(f"{address}: no such file. Check the path.")
+            raise Absent(f"{address}: no such file. Check the path.")
         address = str(Path(address).absolute())
-    file, directory = _reach(address, access)
-    version = file.version if isinstance(file, RemoteFile) else stamp or addresses.stamp(address)
-    name = identity(address)
-    key = f"{name} {version}"
-    whole = file if isinstance(file, RemoteFile) and _is_fetched_whole(file) else None
-    by_gdal = GdalPixels(name, key, address, access, whole)
     try:
-        meaning = _meaning_of_tags(directory.tags) if directory and directory.tags else None
-        if not meaning or meaning.has_mask or (not is_remote(address) and addresses.sidecars(address)):
-            meaning = by_gdal.use(_meaning)
+        far = reach(address, access)
+        header = _far_header(far) if far else _near_header(address, stamp, access)
     except RasterioError as error:
-        raise InputError(
-            f"{name}: not a raster that can be read, or truncated ({said_by_gdal(error)}). "
-            "Unzip it if it is an archive, or else check or download the file again."
-        ) from None
-    if not meaning:
-        raise InputError(f"{name}: the raster has no CRS or no position. Assign them in a GIS.")
-    if not is_remote(address) and not stamp:
-        version = " ".join([version, *map(addresses.stamp, meaning.companions)])
-    if meaning.is_vrt:
-        version = " ".join([version, *source_stamps(address, access)])
-    grid, block = meaning.grid, meaning.block
-    by_gdal = replace(by_gdal, key=f"{name} {version}", is_striped=block[1] == grid.width > 1024)
-    pixels: TiffPixels | GdalPixels = by_gdal
-    if file and directory:
-        layout = directory.layout
-        grid, block = replace(grid, width=layout.width, height=layout.height), layout.block
-        pixels = TiffPixels(name, by_gdal.key, file, layout, _blank(meaning))
+        raise Damaged(identity(address), said_by_gdal(error)) from None
+    grid = header.meaning.grid
     if abs(grid.transform.f) > 180 and is_geographic(grid.crs):
         raise InputError(
-            f"{name}: its CRS is in degrees, and its coordinates are not. Assign the right CRS in a GIS."
+            f"{header.pixels.name}: its CRS is in degrees, and its coordinates are not. Assign the right CRS in a GIS."
         )
-    mask = by_gdal if meaning.has_mask else None
-    return Header(meaning._replace(grid=grid, block=block), version, pixels, mask)
+    return header
 
 
-def _reach(address: str, access: Access | None) -> tuple[LocalFile | RemoteFile | None, Directory | None]:
-    """A file's bytes, unless only GDAL can reach them, and its directory if we decode it ourselves."""
-    if web.is_served(address, access):
-        begun = remote.session().opening.pop((address, access), None)
-        try:
-            with standing_by():
-                remote_file, directory = results([begun or in_background(_connect, address, access)])[0]
-            return remote_file, directory
-        except web.Denied:
-            if access and (access.token_url or access.s3):
-                raise
-            return None, None  # GDAL may have a login, from .netrc or its own settings
+def _near_header(address: str, stamp: str | None, access: Access | None) -> Header:
+    """That of a file on disk, or of one that only GDAL can reach."""
+    file, version = None, stamp or addresses.stamp(address)
     if member := re.fullmatch(r"/vsisubfile/(\d+)_(\d+),(.+)", address):
         file = LocalFile(member[3], int(member[1]), int(member[2]))
-    elif is_remote(address):
-        return None, None
-    else:
+    elif not is_remote(address):
         file = LocalFile(address, 0, Path(address).stat().st_size)
-    # On disk, only DEFLATE gains by passing GDAL by: it is quicker, and its checksum is checked.
-    directory = read_directory(*file)
-    return file, directory if directory and directory.layout.compression in DEFLATE else None
+    directory = file and read_directory(*file)
+    is_alone = directory and not directory.mask and (member or not addresses.sidecars(address))
+    by_gdal = GdalPixels(identity(address), f"{cache_key(address)} {version}", address, access)
+    meaning = (directory and is_alone and _meaning_of_tags(directory.tags)) or _asked_of(by_gdal)
+    if not (is_remote(address) or stamp):
+        version = " ".join([version, *map(addresses.stamp, meaning.companions)])
+    header = _through_gdal(by_gdal, meaning, version)
+    if not (file and directory):
+        return header
+    own = _with_blocks(header, file, directory)
+    # On disk, only these gain by passing GDAL by: they are quicker, and DEFLATE's checksum is checked.
+    is_quicker = directory.layout.compression in DEFLATE or directory.layout.is_packed
+    if is_quicker and not directory.layout.codec:
+        return own
+    return own._replace(pixels=replace(by_gdal, key=header.pixels.key, is_striped=_is_striped(own.meaning)))
+
+
+def _far_header(far: Reached) -> Header:
+    """A TIFF is read by its blocks. Other files are copied, but a VRT needs its neighbours."""
+    file, files = far.file, tuple(filter(None, far))
+    version, suffix = " ".join(each.version for each in files), Path(public(file.address)).suffix.lower()
+    by_gdal = GdalPixels(identity(file.address), f"{file.key} {version}", file.address, file.access)
+    if not (directory := read_remote_directory(file)):
+        if suffix != ".vrt" and (suffix != ".jp2" or file.size <= MAX_JP2_BYTES):
+            by_gdal = replace(by_gdal, copied=files)
+        return _through_gdal(by_gdal, _asked_of(by_gdal), version)
+    aux_xml = far.aux_xml.read((0, far.aux_xml.size)) if far.aux_xml else b""
+    if not (meaning := _meaning_of_tags(directory.tags, aux_xml)):
+        raise _unplaced(by_gdal.name)
+    header = _with_blocks(_through_gdal(by_gdal, meaning, version), file, directory)
+    mask_file, mask = file, directory.mask
+    if far.msk and not mask:
+        if not (beside := read_remote_directory(mask_file := far.msk)):
+            raise Damaged(identity(mask_file.address))
+        mask = beside.layout if len(beside.layout.spans) * beside.layout.samples == 1 else None
+    if mask and (mask.height, mask.width) == (directory.layout.height, directory.layout.width):
+        return header._replace(mask=TiffPixels(by_gdal.name, f"{by_gdal.key} mask", mask_file, mask, 0))
+    return header
+
+
+def _asked_of(by_gdal: GdalPixels) -> Meaning:
+    if not (meaning := by_gdal.use(_meaning)):
+        raise _unplaced(by_gdal.name)
+    return meaning
+
+
+def _unplaced(name: str) -> InputError:
+    return InputError(f"{name}: the raster has no CRS or no position. Assign them in a GIS.")
+
+
+def _through_gdal(by_gdal: GdalPixels, meaning: Meaning, version: str) -> Header:
+    if meaning.is_vrt:
+        version = " ".join([version, *source_stamps(by_gdal.address, by_gdal.access)])
+    by_gdal = replace(by_gdal, key=f"{cache_key(by_gdal.address)} {version}", is_striped=_is_striped(meaning))
+    return Header(meaning, version, by_gdal, by_gdal if meaning.has_mask else None)
+
+
+def _is_striped(meaning: Meaning) -> bool:
+    return meaning.block[1] == meaning.grid.width > 1024
+
+
+def _with_blocks(header: Header, file: LocalFile | RemoteFile, directory: Directory) -> Header:
+    """The header with the TIFF's own size, blocks and overviews."""
+    meaning, layout, name, key = header.meaning, directory.layout, header.pixels.name, header.pixels.key
+    pixels, *overviews = (
+        TiffPixels(name, f"{key} {level}", file, each, _blank(meaning))
+        for level, each in enumerate((layout, *directory.overviews))
+    )
+    grid = replace(meaning.grid, width=layout.width, height=layout.height)
+    return header._replace(
+        meaning=meaning._replace(grid=grid, block=layout.block), pixels=pixels, overviews=tuple(overviews)
+    )
 
 
 def _blank(meaning: Meaning) -> float:

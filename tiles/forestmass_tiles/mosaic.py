@@ -1,7 +1,7 @@
 """Raster tiles read as one surface."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,11 +20,13 @@ from forestmass_tiles.grid import (
 )
 from forestmass_tiles.ground import central_pixel
 from forestmass_tiles.raster import Raster
-from forestmass_tiles.resample import nearest, reaches, smooth
+from forestmass_tiles.resample import fineness, nearest, reaches, smooth
 
 Values = Callable[[Raster, Window], Array]  # float32, NaN where there is none
 Masked = tuple[Array, Array]  # values of any type, and where they are valid
 MaskedValues = Callable[[Raster, Window], Masked]
+_PATCH = 16  # pixels of an overview
+_MISFIT = 0.25  # the most squared error of an overview, as a share of that of one pixel from each block
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Mosaic:
     """
 
     rasters: tuple[Raster, ...]
+    overviews: "tuple[Grid, Mosaic] | None" = None  # a grid, and what is read in place of the files for it
 
     def __post_init__(self) -> None:
         if len(self.rasters) > 1:
@@ -107,6 +110,17 @@ class Mosaic:
                 groups.append([(raster, raster.grid.window)])
         return [_join(group) for group in groups]
 
+    def with_overviews(self, grid: Grid) -> "Mosaic":
+        """A mosaic of quantities that `read` takes from the files' overviews, where the grid is coarse enough."""
+        coarse = Mosaic(tuple(_averaged(raster, grid) for raster in self.rasters))
+        if coarse == self or len(coarse._sheets) > len(self._sheets):  # or seams would show
+            return self
+        return replace(self, overviews=(grid, coarse))
+
+    def on(self, grid: Grid) -> "Mosaic":
+        """What `read` reads for a grid."""
+        return self.overviews[1] if self.overviews and self.overviews[0] == grid else self
+
     def _near(self, grid: Grid, window: Window) -> list[_Sheet]:
         sheets = (sheet.centred_on(grid) for sheet in self._sheets)
         return [sheet for sheet in sheets if reaches(sheet.grid, grid, window)]
@@ -114,7 +128,7 @@ class Mosaic:
     def read(self, values: Values, grid: Grid, window: Window) -> Array:
         """What `values` reads from the files, interpolated to (band, row, column) on `grid`; else NaN."""
         result = None
-        for sheet in self._near(grid, window):
+        for sheet in self.on(grid)._near(grid, window):
             found = smooth(partial(sheet.read, values), sheet.grid, grid, window)
             result = found if result is None else np.where(np.isnan(result), found, result)
         if result is None:
@@ -140,6 +154,24 @@ class Mosaic:
     def covers(self, easting: Array, northing: Array, crs: str) -> Array:
         """Whether each place lies within some file."""
         return on_any([raster.grid for raster in self.rasters], easting, northing, crs)
+
+
+def _averaged(raster: Raster, grid: Grid) -> Raster:
+    """The overview for a grid, if a patch shows that it holds means. Otherwise the raster itself.
+
+    Many hold one pixel of each block, or are older than the pixels. Fill that is not declared would be averaged in.
+    """
+    coarse = raster if raster.nodata is None else raster.coarsened(min(fineness(raster.grid, grid)))
+    patches = [] if coarse is raster else coarse.patches(3, _PATCH)
+    for patch in patches[len(patches) // 2 :] + patches[: len(patches) // 2]:
+        mean = smooth(raster.values, raster.grid, coarse.grid, patch)
+        misfit, spread = (
+            (values - mean) ** 2
+            for values in (coarse.values(patch), nearest(raster.grid, coarse.grid, patch)(raster.values))
+        )
+        if (known := np.isfinite(misfit + spread)).any() and (misfit + spread)[known].any():
+            return coarse if misfit[known].sum() < _MISFIT * spread[known].sum() else raster
+    return raster
 
 
 def _nearest_masked(read: Callable[[Window], Masked], source: Grid, grid: Grid, window: Window) -> Masked:

@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from affine import Affine
 from rasterio.windows import Window
 
 from forestmass_tiles import remote
+from forestmass_tiles.access import Access
+from forestmass_tiles.addresses import is_remote
 from forestmass_tiles.gdal_pixels import GdalPixels
 from forestmass_tiles.grid import Array, Grid, overlap, within
-from forestmass_tiles.headers import open_ahead, read_header
+from forestmass_tiles.headers import read_header
+from forestmass_tiles.reaching import open_ahead
 from forestmass_tiles.tiff_pixels import TiffPixels
-from forestmass_tiles.web import Access
 
 __all__ = ["Raster", "Want", "fetch_ahead", "open_ahead", "open_raster"]
 
@@ -38,7 +41,8 @@ class Raster:
     numbers: tuple[int, ...]  # of the bands in the file
     block: tuple[int, int]  # rows and columns that are stored together
     pixels: TiffPixels | GdalPixels = field(repr=False, compare=False)
-    mask: GdalPixels | None = field(repr=False, compare=False)  # one that is neither nodata nor alpha
+    mask: TiffPixels | GdalPixels | None = field(repr=False, compare=False)  # neither nodata nor alpha
+    overviews: tuple[TiffPixels, ...] = field(default=(), repr=False, compare=False)
     alpha: int | None = None  # the alpha band's number in the file
     false_alpha: int | None = None  # a band that is tagged as alpha and holds data
     crs_assumed: bool = False  # it has longitudes and latitudes, and names no datum
@@ -49,7 +53,7 @@ class Raster:
     @property
     def name(self) -> str:
         """The file's name, for messages."""
-        return Path(self.path).name
+        return Path(self.path.partition("#")[0] if is_remote(self.path) else self.path).name
 
     @property
     def is_remote(self) -> bool:
@@ -63,6 +67,32 @@ class Raster:
             key: tuple(getattr(self, key)[band - 1] for band in bands) for key in by_band
         }
         return replace(self, **chosen)
+
+    def coarsened(self, most: float) -> "Raster":
+        """Its coarsest overview whose pixels are at most so many times as large, or else the raster itself."""
+        width, height = self.grid.width, self.grid.height
+        fitting = [each for each in self.overviews if 1.9 < width / each.layout.width < 1.01 * most]
+        if not fitting or self.mask or self.alpha:
+            return self
+        pixels = min(fitting, key=lambda each: each.layout.width)
+        layout = pixels.layout
+        transform = self.grid.transform @ Affine.scale(width / layout.width, height / layout.height)
+        grid = Grid(self.grid.crs, transform, layout.width, layout.height)
+        return replace(self, grid=grid, block=layout.block, pixels=pixels, overviews=())
+
+    def glimpse(self, share: float) -> "Raster":
+        """For a quick look: all but about the top `share` of each block may read as zero."""
+        return (
+            replace(self, pixels=self.pixels.glimpse(share)) if isinstance(self.pixels, TiffPixels) else self
+        )
+
+    def block_bytes(self) -> Array:
+        """What each block takes in the file, as (row, column). Where only GDAL knows, its size unpacked."""
+        if not isinstance(self.pixels, TiffPixels):
+            return np.full((1, 1), math.prod(self.block) * len(self.names) * np.dtype(self.dtype).itemsize)
+        layout = self.pixels.layout
+        sizes = np.diff(layout.spans).sum(axis=(0, 3))
+        return np.asarray(np.add.reduceat(sizes, np.arange(0, len(sizes), layout.joined)))
 
     def nests_in(self, grid: Grid, tile_size: int) -> bool:
         """Whether each stored block lies within one tile of a grid."""
@@ -187,12 +217,14 @@ def fetch_ahead(wants: Iterable[Want]) -> None:
             if part is not None:
                 stored = [*raster._in_file(bands), *filter(None, [raster.alpha])]
                 needs.append((pixels.file, pixels.lacking(part, stored, wanted)))
+                if isinstance(mask := raster.mask, TiffPixels) and isinstance(mask.file, remote.RemoteFile):
+                    needs.append((mask.file, mask.lacking(part, [1], None)))
     remote.fetch(needs)
 
 
 def open_raster(address: str, stamp: str | None = None, access: Access | None = None) -> Raster:
     """Read a raster's header. A member of an archive takes the archive's stamp."""
-    said, version, pixels, mask = read_header(address, stamp, access)
+    said, version, pixels, mask, overviews = read_header(address, stamp, access)
     raster = Raster(
         path=pixels.name,
         stamp=version,
@@ -207,6 +239,7 @@ def open_raster(address: str, stamp: str | None = None, access: Access | None = 
         block=said.block,
         pixels=pixels,
         mask=mask,
+        overviews=overviews,
         crs_assumed=said.crs_assumed,
     )
     return _with_alpha(raster, said.alpha) if said.alpha else raster

@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,14 +21,13 @@ from rasterio.windows import Window
 from threadpoolctl import threadpool_limits
 
 from forestmass_tiles.cache import CacheSettings
-from forestmass_tiles.crew import Crew
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.gdal_pixels import close_files
 from forestmass_tiles.progress import progress
-from forestmass_tiles.remote import Session, session, within_session
+from forestmass_tiles.session import Session, session, within_session
 from forestmass_tiles.store import Tile, TileStore
 from forestmass_tiles.tiff_pixels import forget_blocks
-from forestmass_tiles.web import forget_failures
+from forestmass_tiles.waiting import in_step, stop
 
 log = logging.getLogger(__name__)
 Plan = TypeVar("Plan")
@@ -36,15 +36,16 @@ Result = TypeVar("Result")
 CACHE_BYTES = 128 << 20  # GDAL's decoded blocks: about a row of tiles of one Landsat scene
 SMALL_CACHE_BYTES = 16 << 20  # stays in the processor's own cache, so it is quicker where no block is reused
 WAIT_FOR_WORKERS_S = 30.0
+MAX_BLOCK = 6  # tiles in one task, where they wait for the network
+TASKS_A_CORE = 3  # in flight there: one computes while the others wait
 _M_ARENA_MAX = -8
 _worker_sessions: dict[CacheSettings, Session] = {}
 
 
 def close_all() -> None:
-    """Let go of open files, decoded blocks and what is known of servers."""
+    """Let go of open files and decoded blocks."""
     close_files()
     forget_blocks()
-    forget_failures()
 
 
 def _reuse_memory() -> None:
@@ -68,27 +69,41 @@ def raster_work() -> Iterator[None]:
             close_all()
 
 
+def _blocks(items: Sequence[Item], tasks: int, most: int) -> list[Sequence[Item]]:
+    """Runs of neighbours, small enough to give so many tasks work."""
+    size = min(max(len(items) // tasks, 1), most) if session().is_remote else 1
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 def on_threads(
-    function: Callable[[Item], Result], items: Sequence[Item], workers: int | None, label: str | None = None
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    workers: int | None,
+    label: str | None = None,
+    block: int = MAX_BLOCK,
 ) -> list[Result]:
     """The results for each item, in order. Items also start in order, so neighbours share blocks and requests."""
-    reading = session()
-    crew = Crew(len(items), workers or CPU_COUNT, remote=reading.cache is not None)
+    workers = workers or CPU_COUNT
+    threads = workers * (TASKS_A_CORE if session().is_remote else 1)
+    blocks, cores = _blocks(items, threads, block), threading.Semaphore(workers)
+    context, failed = copy_context(), threading.Event()
+    context.run(stop.set, failed)
+
+    def step(item: Item) -> Result:
+        result = function(item)
+        advance()
+        return result
+
     # dask starts independent tasks in descending order of their keys.
-    keys = [f"tile-{len(items) - index:09d}" for index in range(len(items))]
     graph = {
-        key: (partial(copy_context().run, crew.run, function, item),)
-        for key, item in zip(keys, items, strict=True)
+        f"tiles-{len(blocks) - index:09d}": (partial(context.copy().run, in_step, step, each, cores),)
+        for index, each in enumerate(blocks)
     }
-    with (
-        progress(label, len(items), lambda: reading.fetched) as advance,
-        ThreadPoolExecutor(crew.threads) as pool,
-    ):
-        callbacks = [(None, None, None, lambda *_: advance(), None)]
+    with progress(label, len(items)) as advance, ThreadPoolExecutor(threads) as pool:
         try:
-            return list(dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks))
+            return [result for done in dask.threaded.get(graph, list(graph), pool=pool) for result in done]
         except BaseException:
-            crew.stop()
+            failed.set()
             raise
 
 
@@ -134,17 +149,18 @@ def _on_cluster(job: _Job, windows: list[Window], address: str) -> None:
     with client, progress("Tiles", len(windows)) as advance:
         # As a task's result, the job reaches each worker once, and can be made again if its holder dies.
         shared = client.submit(_received, job, pure=False)
-        futures = [
-            client.submit(_run_on_worker, shared, window, pure=False, priority=-index)
-            for index, window in enumerate(windows)
-        ]
-        waiting, alone_since = set(futures), None
+        blocks = _blocks(windows, TASKS_A_CORE * max(sum(client.nthreads().values()), 1), MAX_BLOCK)
+        waiting = {
+            client.submit(_run_on_worker, shared, block, pure=False, priority=-index): block
+            for index, block in enumerate(blocks)
+        }
+        alone_since = None
         while waiting:
             time.sleep(0.1)
             for future in [future for future in waiting if future.done()]:
                 future.result()
-                waiting.remove(future)
-                advance()
+                for _ in waiting.pop(future):
+                    advance()
             alone_since = None if client.nthreads() else _without_workers(address, alone_since)
         client.run(_finish_on_worker, on_error="ignore")
 
@@ -171,12 +187,12 @@ def _worker_settings() -> ExitStack:
     return settings
 
 
-def _run_on_worker(job: _Job, window: Window) -> None:
+def _run_on_worker(job: _Job, block: Sequence[Window]) -> None:
     _worker_settings()
     if not job.store.root.is_dir():
         raise InputError(f"{job.store.root}: a worker cannot see this folder. Put --out on shared storage.")
     with within_session(_worker_sessions.setdefault(job.cache, Session(job.cache))):
-        job.run(window)
+        in_step(job.run, block, threading.Semaphore())
 
 
 def _finish_on_worker() -> None:

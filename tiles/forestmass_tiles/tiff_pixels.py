@@ -1,18 +1,21 @@
-"""A TIFF's pixels, read block by block without GDAL. A block that a read uses only in part is kept for the next."""
+"""A TIFF's pixels, read block by block. A block that a read uses only in part is kept for the next."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from isal.igzip_lib import IsalError
+from rasterio.errors import RasterioError
+from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from forestmass_tiles import remote
 from forestmass_tiles.cache import Span
-from forestmass_tiles.decoding import add_up_rows, decoder, join_bytes
+from forestmass_tiles.decoding import add_up_rows, DEFLATE, decoder, inflate_start, join_bytes, unpack
 from forestmass_tiles.errors import Damaged, InputError
 from forestmass_tiles.grid import Array
 from forestmass_tiles.remote import RemoteFile
@@ -20,7 +23,7 @@ from forestmass_tiles.tiff import Layout
 
 # Where scenes are not aligned with the tiles, a tile shares about 0.8 MB of each file with its neighbours.
 KEPT_BYTES, KEPT_PER_FILE, MOST_KEPT = 112 << 20, 800 << 10, 384 << 20
-Read = Callable[[Span], bytes | memoryview]
+Read = Callable[[Span], bytes]
 Block = tuple[int, int, int]  # plane, row and column
 Key = tuple[str, Block]
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
@@ -117,6 +120,15 @@ class TiffPixels:
         if self.layout.spans.max() > self.file.size:
             raise Damaged(self.name)
 
+    def glimpse(self, share: float) -> "TiffPixels":
+        """The file with only about the top `share` of each block, and zeros below, if that is cheaper to read."""
+        layout = self.layout
+        if layout.compression not in DEFLATE or layout.codec or layout.joined > 1:
+            return self
+        starts, ends = layout.spans[..., 0], layout.spans[..., 1]
+        spans = np.stack([starts, starts + np.ceil(share * (ends - starts)).astype(np.int64)], -1)
+        return replace(self, key=f"{self.key} {share}", layout=replace(layout, spans=spans, is_glimpse=True))
+
     def _places(self, window: Window, wanted: Array | None) -> list[tuple[_Cut, _Cut, bool]]:
         """Each block under the window, and whether it holds a wanted pixel."""
         layout = self.layout
@@ -181,6 +193,11 @@ class TiffPixels:
                 else:
                     self._copy(read, 0, rows, cols, [band - 1 for band in bands], target)
 
+    def mask(self, window: Window) -> Array:
+        """Where a file that is a mask lets pixels through."""
+        self.read(window, [1], out := np.empty((1, window.height, window.width), self.layout.dtype))
+        return np.asarray(out[0] > 0)
+
     def _copy(
         self, read: Read, plane: int, rows: _Cut, cols: _Cut, samples: Sequence[int], out: Array
     ) -> None:
@@ -198,28 +215,30 @@ class TiffPixels:
             out[at] = values[rows.of_block, cols.of_block, sample]
 
     def _inflate(self, read: Read, block: Block) -> Array:
-        """A block's rows as bytes, with the predictor still in them."""
+        """A block's rows as the bytes of whole samples, with the predictor still in them."""
         layout, spans = self.layout, self._segments(block)
         rows, row_bytes = layout.segment[0], layout.segment[1] * layout.samples * layout.dtype.itemsize
-        stored = np.empty((len(spans), rows * row_bytes), np.uint8)
+        stored = np.empty((len(spans), rows, row_bytes), np.uint8)
         left = layout.height - block[1] * layout.joined * rows
         for at, (start, end) in enumerate(spans):
             if start == end:
-                stored[at].reshape(rows, row_bytes)[:] = self._blank_row()
-            elif not self._inflates(read, (start, end), stored[at], min(rows, left - at * rows) * row_bytes):
+                stored[at] = self._blank_row()
+            elif not (
+                0 < start < end <= self.file.size and self._decodes(read, (start, end), stored[at], left)
+            ):
                 raise Damaged(self.name)
+            left -= rows
         return stored.reshape(-1, row_bytes)
 
-    def _inflates(self, read: Read, span: Span, out: Array, least: int) -> bool:
-        if not 0 < span[0] < span[1] <= self.file.size:
-            return False
+    def _decodes(self, read: Read, span: Span, out: Array, rows: int) -> bool:
+        """Whether a segment fills `out`, or at least so many of its rows."""
         for _ in range(2):  # a remote block is fetched again, as it may be our copy that is damaged
             data = read(span)
-            try:
-                if len(decoder(self.layout.compression)(data, out=out)) >= least:
+            with suppress(RuntimeError, ValueError, RasterioError, IsalError):
+                filled = _decode(self.layout, data, out)
+                if self.layout.is_glimpse or filled >= min(rows, len(out)):
+                    out[filled:] = 0
                     return True
-            except (RuntimeError, ValueError):
-                pass
             if isinstance(self.file, RemoteFile):
                 self.file.discard(span)
         return False
@@ -249,6 +268,24 @@ class TiffPixels:
             if layout.predictor == 2:
                 add_up_rows(words, layout.samples, words)
         return words.view(layout.dtype.newbyteorder("=")).reshape(len(words), -1, layout.samples)
+
+
+def _decode(layout: Layout, data: bytes, out: Array) -> int:
+    """Fill rows of bytes from a segment, and count those that it holds."""
+    if layout.codec:
+        with MemoryFile(layout.codec.around(layout.segment, data)) as file, file.open() as tile:
+            out.view(layout.dtype).reshape(*layout.segment, -1)[:] = tile.read().transpose(1, 2, 0)
+        return len(out)
+    decompress = inflate_start if layout.is_glimpse else decoder(layout.compression)
+    if not layout.is_packed:
+        return int(len(decompress(data, out=out.ravel())) // out.shape[1])
+    row_bytes = -(-layout.segment[1] * layout.samples * layout.bits // 8)
+    packed = np.empty(len(out) * row_bytes + 8, np.uint8)
+    filled = len(decompress(data, out=packed[:-8]))
+    unpack(packed, layout.bits, row_bytes, words := out.view(_UNSIGNED[layout.dtype.itemsize]))
+    if not layout.dtype.isnative:
+        words.byteswap(inplace=True)
+    return filled // row_bytes
 
 
 def _any(wanted: Array) -> bool:

@@ -7,15 +7,12 @@ from html import unescape
 from urllib.parse import urljoin
 from uuid import uuid4
 
-from forestmass_tiles import web
+from forestmass_tiles.access import Access
 from forestmass_tiles.addresses import is_remote, sidecars, stamp, web_url
 from forestmass_tiles.errors import InputError
-from forestmass_tiles.remote import version_of
-from forestmass_tiles.runner import on_threads
-from forestmass_tiles.web import Access
+from forestmass_tiles.remote import get_bytes, versions_of
 
 MAX_REMOTE = 200  # sources: a global mosaic has thousands, and asking after each would take minutes
-_AT_ONCE = 16
 # GDAL's own list of a VRT's files leaves out nested ones, plain URLs and NetCDF variables.
 _SOURCE = re.compile(r"<Source(?:Filename|Dataset)([^>]*)>([^<]+)<", re.IGNORECASE)
 _VARIABLE = re.compile(r'(?:NETCDF|HDF5):"?(.+?)"?:[^:]+', re.IGNORECASE)
@@ -28,14 +25,14 @@ def source_stamps(address: str, access: Access | None) -> list[str]:
         far = [source for source in sources if is_remote(source)]
         near = [file for source in sources if not is_remote(source) for file in (source, *sidecars(source))]
         if len(far) <= MAX_REMOTE:
-            return [*map(stamp, near), *(on_threads(version_of, far, _AT_ONCE) if far else ())]
+            return [*map(stamp, near), *versions_of(far)]
     except (OSError, InputError):  # reading the pixels reports it, if they are needed
         pass
     return [uuid4().hex]
 
 
 def _sources(address: str, access: Access | None, seen: set[str]) -> Iterator[str]:
-    for attributes, text in _SOURCE.findall(web.get_bytes(address, access).decode(errors="replace")):
+    for attributes, text in _SOURCE.findall(get_bytes(address, access).decode(errors="replace")):
         name = unescape(text.strip())
         name = found[1] if (found := _VARIABLE.fullmatch(name)) else name
         if re.search(r"relativeToVRT=.1", attributes, re.IGNORECASE) and not is_remote(name):

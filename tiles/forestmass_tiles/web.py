@@ -1,336 +1,311 @@
-"""Requests to web servers and object stores: signed, retried, and with a plain cause when they fail."""
+"""HTTP requests, many at a time on one thread: signed, retried, and with a plain cause when they fail."""
 
+import asyncio
 import json
+import logging
 import os
-import re
+import random
+import ssl
 import threading
 import time
 from base64 import b64encode
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from concurrent.futures import Future
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import lru_cache
-from io import BufferedReader, RawIOBase
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, TypeVar
-from urllib.parse import unquote, urlsplit
+from email.utils import mktime_tz, parsedate_tz
+from functools import cache
+from itertools import count
+from typing import IO, Any, NamedTuple, TypeVar
+from urllib.parse import quote, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-from forestmass_tiles.addresses import is_remote, public, web_url
-from forestmass_tiles.crew import in_background, results, standing_by
-from forestmass_tiles.errors import InputError
+import aiohttp
+import certifi
+from aiohttp import ClientResponse
+from yarl import URL
 
-if TYPE_CHECKING:
-    from obstore import GetResult
-    from obstore.store import HTTPStore, S3Store
+from forestmass_tiles.access import Access, Denied, Missing, Refused, Unreachable
+from forestmass_tiles.addresses import web_url
 
+log = logging.getLogger(__name__)
 Result = TypeVar("Result")
-TIMEOUT_S = 15.0  # of silence
-RETRIES = 10
-FIRST_BACKOFF_S = 0.1
-MAX_WHOLE_BYTES = 512 << 20
-_TOKEN_MARGIN_S = 120  # longer than one request with its retries
+CONNECTIONS = 96  # to one host
+TIMEOUT_S = 15.0  # of silence; a search may think four times as long
+TRIES, TRIES_UNANSWERED = 10, 3
+FIRST_BACKOFF_S = 0.1  # it doubles up to 64 times this
+MAX_RETRY_AFTER_S = 300
 _DOWN_FOR_S = 5
-_BUSY_BACKOFFS = 150  # obstore's waits are random, and may add up to little
-
-
-@dataclass(frozen=True)
-class Access:
-    """How an address is reached.
-
-    `token_url` gives Planetary Computer's expiring tokens. `s3` says who pays for an s3:// address.
-    """
-
-    token_url: str | None = None
-    s3: Literal["anonymous", "requester-pays"] | None = None
-    region: str | None = None
-
-
-class Unreachable(InputError):
-    """A request that failed for good."""
-
-    def __init__(self, address: str, cause: str) -> None:
-        super().__init__(public(address), cause)
-        self.cause = cause
-
-    def __str__(self) -> str:
-        return "{}: cannot be fetched: {}".format(*self.args)
-
-
-class Missing(Unreachable):
-    """The server has no such file."""
-
-
-class Denied(Unreachable):
-    """The server wants a login or another token."""
-
-
-class _Cut(Unreachable):
-    """The answer broke off."""
-
-
-class _Busy(Unreachable):
-    """The server answers 429 or 5xx."""
-
-
-class _Down(Unreachable):
-    """The server does not answer at all."""
-
-
+_TOKEN_MARGIN_S = 120  # longer than one request with its retries
 _AGAIN = "Give the same command again later: it goes on from what is done."
-_CAUSES: tuple[tuple[str, type[Unreachable], str], ...] = (
-    (r"status code: (404|410)", Missing, "the server has no such file (HTTP {}). Check the address."),
-    (
-        r"status code: (40[13])",
-        Denied,
-        "access is denied (HTTP {}). The address needs a login, or its signature has expired.",
+# By the type of aiohttp's error. The first that fits counts, and any other is an answer that broke off.
+_UNANSWERED: dict[type[Exception], str] = {
+    aiohttp.ClientConnectorCertificateError: (
+        "the server's certificate is not trusted. Set SSL_CERT_FILE to a file with its issuer's."
     ),
-    (
-        r"RangeNotSupported|NotPartial",
-        Unreachable,
-        "the server does not answer range requests. Download the file, and give its path.",
+    aiohttp.ClientProxyConnectionError: "there is no connection to the proxy. Check HTTPS_PROXY.",
+    aiohttp.ClientHttpProxyError: "the proxy turns the request down. Check HTTPS_PROXY, and the login in it.",
+    aiohttp.ClientConnectorDNSError: "the host's name is not found. Check the address and the network.",
+    aiohttp.ClientConnectorError: (
+        "the connection is refused, or fails. Check the address and the network, and that the server is up."
     ),
-    (r"status code: (416)", Unreachable, "the file is empty or truncated (HTTP {})."),
-    (r"status code: (429|5\d\d)", _Busy, "the server keeps answering HTTP {}. " + _AGAIN),
-    (r"status code: (\d+[ \w]*)", Unreachable, "the server answers HTTP {}. Check the address."),
-    (r"ConnectionRefused", _Down, "the connection is refused. Check the address, and that the server is up."),
-    (r"dns error", _Down, "the host's name is not found. Check the address and the network."),
-    (r"TimedOut|kind: Timeout", _Down, "the request timed out, as the server does not answer. " + _AGAIN),
-    (
-        r"InvalidCertificate",
-        _Down,
-        "the server's certificate is not trusted. Set SSL_CERT_FILE to its issuer's.",
-    ),
-    (r"kind: Connect\b", _Down, "there is no connection to the server. Check the network and any proxy."),
-    (
-        r"kind: (Interrupted|Request|Decode)|IncompleteRead|Error (429|5..)",
-        _Cut,
-        "the connection keeps being dropped. " + _AGAIN,
-    ),
-)
-
-
-def _explained(address: str, error: Exception) -> Unreachable:
-    """obstore's errors differ only in their text, which also holds the signed address."""
-    for pattern, kind, cause in _CAUSES:
-        if found := re.search(pattern, str(error)):
-            return kind(address, cause.format(*found.groups()))
-    return Unreachable(address, f"{public(str(error).splitlines()[0])}. Check the address.")
-
-
-def is_served(address: str, access: Access | None) -> bool:
-    """Whether this module reaches the address. GDAL reaches other remote ones, with the user's own settings."""
-    return bool(web_url(address) or (address.startswith("s3://") and access and access.s3))
-
-
-@lru_cache(maxsize=256)
-def _store(root: str, access: Access | None, timeout_s: float) -> "HTTPStore | S3Store":
-    from obstore.store import HTTPStore, S3Store
-
-    silence, first = timedelta(seconds=timeout_s), timedelta(seconds=FIRST_BACKOFF_S)
-    backoff = {"init_backoff": first, "max_backoff": 50 * first, "base": 3}
-    settings: dict[str, Any] = {
-        "client_options": {
-            "allow_http": True,
-            "connect_timeout": silence,
-            "read_timeout": silence,
-            "timeout": "1d",
-        },
-        "retry_config": {"max_retries": RETRIES, "retry_timeout": 2.5 * silence, "backoff": backoff},
-    }
-    if not (access and root.startswith("s3://")):
-        if login := urlsplit(root).netloc.rpartition("@")[0]:
-            basic = b64encode(unquote(login).encode()).decode()
-            settings["client_options"]["default_headers"] = {"Authorization": f"Basic {basic}"}
-        return HTTPStore(root.replace(f"//{login}@", "//"), **settings)
-    if access.s3 == "anonymous":
-        settings["skip_signature"] = True
-    elif "AWS_ACCESS_KEY_ID" in os.environ:
-        settings["request_payer"] = True
-    else:
-        raise Denied(root, "the requester pays for it. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
-    if access.region:
-        settings["region"] = access.region
-    return S3Store.from_url(root, **settings)
-
-
-def _locate(url: str, access: Access | None) -> tuple["HTTPStore | S3Store", str]:
-    parts = urlsplit(url)
-    if parts.scheme == "s3":
-        return _store(f"s3://{parts.netloc}", access, TIMEOUT_S), parts.path[1:]
-    if not re.fullmatch(r"(/[\w-][\w.-]*)+", parts.path):  # obstore would spell this path in another way
-        return _store(url, None, TIMEOUT_S), ""
-    # A store keeps its connections, so files of one server share one.
-    return _store(parts._replace(path="").geturl(), None, TIMEOUT_S), parts.path[1:]
-
-
-class _Token(NamedTuple):
-    query: str
-    renew_at: float
-
-
-_tokens: dict[str, _Token] = {}
-_renewing = threading.RLock()
-_down: dict[str, tuple[float, str]] = {}  # by host: when it was found down, and how
-_answered: dict[str, float] = {}  # by host: when it last served a request
-
-
-def signed(address: str, access: Access | None, refused: str = "") -> str:
-    """The address with a token, if it needs one. `refused` is a signed address whose token no longer serves."""
-    url = web_url(address) or address
-    if not (access and access.token_url):
-        return url
-    with _renewing:
-        token = _tokens.get(access.token_url)
-        if not token or time.time() > token.renew_at or refused.endswith(token.query):
-            token = _tokens[access.token_url] = _new_token(access.token_url)
-    return f"{url}{'&' if '?' in url else '?'}{token.query}"
-
-
-def _new_token(url: str) -> _Token:
-    answer = _request(url, None, None, _whole)
-    try:
-        fields = json.loads(answer)
-        expiry = datetime.fromisoformat(fields["msft:expiry"]).timestamp()
-        return _Token(fields["token"], expiry - min(_TOKEN_MARGIN_S, abs(expiry - time.time()) / 2))
-    except (ValueError, KeyError, TypeError):
-        raise Unreachable(url, "its answer is no token. Check --catalog.") from None
-
-
-def _request(
-    address: str, access: Access | None, span: tuple[int, int] | None, take: Callable[["GetResult"], Result]
-) -> Result:
-    """obstore retries what fails before the answer. Here, a refused token, a busy server and a cut get more tries."""
-    from http.client import HTTPException
-
-    from obstore.exceptions import BaseError
-
-    host, refused = address.partition("://")[2].partition("/")[0], ""
-    begun = time.monotonic()
-    for _ in range(RETRIES):
-        if host in _down and time.monotonic() < _down[host][0] + _DOWN_FOR_S:
-            raise _Down(address, _down[host][1])  # or each of a thousand files would wait in its turn
-        url = signed(address, access, refused)
-        try:
-            result = take(_get(url, access, span))
-            _answered[host] = time.monotonic()
-            return result
-        except InputError:
-            raise
-        except (BaseError, OSError, ValueError, HTTPException) as error:
-            failure = _explained(address, error)
-        if isinstance(failure, Denied) and access and access.token_url:
-            refused = url
-        elif isinstance(failure, _Busy):  # a server that serves our other requests is only rationing them
-            if time.monotonic() > max(begun, _answered.get(host, 0)) + _BUSY_BACKOFFS * FIRST_BACKOFF_S:
-                break
-        elif not isinstance(failure, _Cut):
-            break
-    if isinstance(failure, _Down):
-        _down[host] = time.monotonic(), failure.cause
-    raise failure
-
-
-def _get(url: str, access: Access | None, span: tuple[int, int] | None) -> Any:
-    from obstore.exceptions import GenericError
-
-    store, path = _locate(url, access)
-    try:
-        return store.get(path, options={"range": span} if span else None)
-    except GenericError as error:
-        if span or "Content-Length Header missing" not in str(error):
-            raise
-    return _Unmeasured(url)
-
-
-class _Unmeasured:
-    """An answer that does not state its length, as those of many APIs. obstore refuses them."""
-
-    def __init__(self, url: str) -> None:
-        from urllib.request import urlopen
-
-        self._response = urlopen(url, timeout=TIMEOUT_S)
-        self.meta = {"size": 0}
-
-    def stream(self, size: int) -> Iterator[bytes]:
-        with self._response as response:
-            yield from iter(lambda: response.read(size), b"")
-
-
-def forget_failures() -> None:
-    """Give servers that were down another chance."""
-    _down.clear()
+    aiohttp.InvalidURL: "it is no valid address.",
+    aiohttp.TooManyRedirects: "the server redirects it without end. It may need a login.",
+    TimeoutError: f"the request timed out, as the server does not answer. {_AGAIN}",
+}
 
 
 class Answer(NamedTuple):
     """Bytes of a file, with its whole size. `version` changes with the file, and is empty if the server cannot tell."""
 
-    data: memoryview
+    data: bytes
     size: int
     version: str
 
 
-def _whole(response: "GetResult") -> bytes:
-    data = bytearray()
-    for chunk in response.stream(1 << 20):
-        data += chunk
-        if max(len(data), response.meta["size"]) > MAX_WHOLE_BYTES:
-            raise ValueError(f"it has over {MAX_WHOLE_BYTES >> 20} MB, which is past the limit for metadata")
-    return bytes(data)
+@dataclass
+class _Host:
+    connections: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CONNECTIONS))
+    served: int = 0  # requests
+    resume_at: float = 0  # by its Retry-After
+    down: tuple[float, str] = (0, "")  # until when its requests fail untried, and why
 
 
-def request(address: str, access: Access | None, span: tuple[int, int]) -> Answer:
-    """A file's bytes from a start to before an end. Ctrl-C does not end this call."""
-
-    def take(response: "GetResult") -> Answer:
-        meta = response.meta
-        version = meta["e_tag"] or meta["last_modified"].timestamp()
-        return Answer(
-            memoryview(response.bytes()), meta["size"], f"{meta['size']} {version}" if version else ""
-        )
-
-    return _request(address, access, span, take)
+@dataclass
+class _Token:
+    query: str
+    renew_at: float
+    is_doubtful: bool  # the one before it opened no file
+    has_served: bool = False
 
 
-def _refuse_unserved(address: str, access: Access | None) -> None:
-    """Files that are no rasters cannot be left to GDAL."""
-    if not is_served(address, access):
-        raise InputError(f"{public(address)}: such a file is read from disk or over HTTP. Download this one.")
+class Client:
+    """The connections and tokens of one command. Its coroutines run by `start`."""
 
+    def __init__(self) -> None:
+        self.fetched = 0  # bytes
+        self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
+        self._tokens: dict[str, asyncio.Task[_Token]] = {}
+        self._route, self._presigned = cache(self._find_route), cache(_presigned)
+        self._trust = cache(_trusted_issuers)
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._serve, name="forestmass-web", daemon=True).start()
+        self._http = self.start(self._open()).result()
 
-def get_bytes(address: str, access: Access | None = None) -> bytes:
-    """The whole of a small file, local or remote."""
-    if not is_remote(address):
-        return Path(address).read_bytes()
-    _refuse_unserved(address, access)
-    with standing_by():
-        data: bytes = results([in_background(_request, address, access, None, _whole)])[0]
-    return data
+    def _serve(self) -> None:
+        self._loop.run_forever()
+        self._loop.close()
 
+    async def _open(self) -> aiohttp.ClientSession:
+        connector = aiohttp.TCPConnector(limit=0)
+        return aiohttp.ClientSession(connector=connector, read_bufsize=4 << 20, requote_redirect_url=False)
 
-class _Stream(RawIOBase):
-    def __init__(self, address: str, chunks: Iterator[bytes]) -> None:
-        self._address, self._chunks, self._rest = address, chunks, memoryview(b"")
+    def start(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+        """Run a coroutine, from any thread."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def readable(self) -> bool:
-        return True
+    def close(self) -> None:
+        """Drop the requests that are left, and the connections."""
 
-    def readinto(self, buffer: Any) -> int:
-        from obstore.exceptions import BaseError
+        async def end() -> None:
+            tasks = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self._http.close()
 
+        self.start(end()).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    async def part(self, address: str, access: Access | None, span: tuple[int, int]) -> Answer:
+        """A file's bytes from a start to before an end."""
+
+        async def take(response: ClientResponse) -> Answer:
+            stated, _, size = response.headers.get("Content-Range", "").partition("/")
+            if not (size.isdigit() and stated == f"bytes {span[0]}-{min(span[1], int(size)) - 1}"):
+                raise Refused(
+                    address,
+                    "the server does not answer range requests. Download the file, and give its path.",
+                )
+            data = await response.read()
+            if len(data) != min(span[1], int(size)) - span[0]:
+                raise aiohttp.ClientPayloadError
+            self.fetched += len(data)
+            return Answer(data, int(size), (mark := _validator(response)) and f"{size} {mark}")
+
+        headers = {"Range": f"bytes={span[0]}-{span[1] - 1}", "Accept-Encoding": "identity"}
+        return await self._request(address, access, headers, take)
+
+    async def whole(
+        self, address: str, access: Access | None, out: IO[bytes], limit: int, body: Any = None
+    ) -> None:
+        """Write a file to `out`, going on where an answer breaks off. A `body` is posted as JSON."""
+        headers: dict[str, str] = {}
+
+        async def take(response: ClientResponse) -> None:
+            if response.status != 206:
+                out.truncate(out.seek(0))
+            mark = "" if body or "Content-Encoding" in response.headers else _validator(response)
+            headers.clear()
+            async for chunk in response.content.iter_any():
+                self.fetched += out.write(chunk)
+                if max(out.tell(), response.content_length or 0) > limit:
+                    raise Refused(address, f"it has over {limit >> 20:,} MB, which is past the limit.")
+                if mark:
+                    headers.update({"Range": f"bytes={out.tell()}-", "If-Range": mark})
+
+        await self._request(address, access, headers, take, body)
+
+    async def signed(self, address: str, access: Access | None) -> str:
+        """The URL of a file, with a token or a signature if it needs one."""
+        return self._url(address, access, await self._token(access))
+
+    def _url(self, address: str, access: Access | None, token: _Token | None) -> str:
+        if access and access.s3 and address.startswith("s3://"):
+            return self._presigned(address, access, int(time.time() // 600))
+        url = web_url(address) or address
+        return f"{url}{'&' if '?' in url else '?'}{token.query}" if token else url
+
+    async def _token(self, access: Access | None) -> _Token | None:
+        """All files wait for one request, and share its failure."""
+        if not (access and (url := access.token_url)):
+            return None
+        task = self._tokens.get(url)
+        if not task or (task.done() and time.time() > task.result().renew_at):
+            is_doubtful = bool(task and not task.result().has_served)
+            task = self._tokens[url] = asyncio.create_task(self._new_token(url, is_doubtful))
+        return await asyncio.shield(task)
+
+    async def _new_token(self, url: str, is_doubtful: bool) -> _Token:
         try:
-            self._rest = self._rest or memoryview(results([in_background(next, self._chunks, b"")])[0])
-        except (BaseError, OSError) as error:
-            raise _explained(self._address, error) from None
-        count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
-        return count
+            fields = json.loads(await self._request(url, None, {}, ClientResponse.read, queues=False))
+            expiry = datetime.fromisoformat(fields["msft:expiry"]).timestamp()
+            margin = min(_TOKEN_MARGIN_S, abs(expiry - time.time()) / 2)
+            return _Token(fields["token"], expiry - margin, is_doubtful)
+        except Unreachable as error:
+            cause = error.cause
+        except (ValueError, KeyError, TypeError):
+            cause = "its answer is no token."
+        raise Unreachable(url, f"{cause} No file can be read without this token. Or try another --catalog.")
+
+    def _find_route(self, url: str) -> tuple[URL, dict[str, str], dict[str, Any]]:
+        """The URL without its login, the header that carries that, and the proxy and certificates to use."""
+        parts = urlsplit(quote(url, safe="%/:=&?~#+!$,;'@()*[]"))  # what is quoted already stays as it is
+        login, _, host = parts.netloc.rpartition("@")
+        headers = {"Authorization": f"Basic {b64encode(unquote(login).encode()).decode()}"} if login else {}
+        proxy = None if proxy_bypass(host) else getproxies().get(parts.scheme)
+        settings = {
+            "proxy": proxy if not proxy or "://" in proxy else f"http://{proxy}",
+            "ssl": self._trust() if parts.scheme == "https" else True,
+        }
+        return URL(parts._replace(netloc=host).geturl(), encoded=True), headers, settings
+
+    async def _request(
+        self,
+        address: str,
+        access: Access | None,
+        headers: Mapping[str, str],
+        take: Callable[[ClientResponse], Awaitable[Result]],
+        body: Any = None,
+        *,
+        queues: bool = True,
+    ) -> Result:
+        """What `take` makes of the first sound answer."""
+        host, tries = self._hosts[address.partition("://")[2].partition("/")[0]], 0
+        silence = TIMEOUT_S * (4 if body else 1)
+        timeout = aiohttp.ClientTimeout(connect=TIMEOUT_S, sock_read=silence)
+        for attempt in count():
+            served, most_tries = host.served, TRIES
+            async with host.connections if queues else nullcontext():
+                token = await self._token(access)
+                while (pause := host.resume_at - time.monotonic()) > 0:
+                    await asyncio.sleep(pause)
+                if time.monotonic() < host.down[0]:  # or each of a thousand files would wait in its turn
+                    raise Unreachable(address, host.down[1])
+                url, login, settings = self._route(self._url(address, access, token))
+                settings = settings | {"headers": {**login, **headers}, "json": body, "timeout": timeout}
+                try:
+                    async with self._http.request("POST" if body else "GET", url, **settings) as response:
+                        if response.status < 300:
+                            result = await take(response)
+                            host.served += 1
+                            if token:
+                                token.has_served = True
+                            return result
+                    failure = _by_status(address, response, host)
+                except (aiohttp.ClientError, TimeoutError) as error:
+                    cause = next((text for kind, text in _UNANSWERED.items() if isinstance(error, kind)), "")
+                    failure = Unreachable(address, cause or f"the connection keeps being dropped. {_AGAIN}")
+                    most_tries = TRIES_UNANSWERED if cause else TRIES
+            if isinstance(failure, Denied) and token and (token.has_served or not token.is_doubtful):
+                token.renew_at, served = 0, host.served
+            elif isinstance(failure, Refused):
+                break
+            # A server that serves our other requests is only rationing them.
+            if (tries := tries + (host.served == served)) >= most_tries:
+                if most_tries == TRIES_UNANSWERED:
+                    host.down = time.monotonic() + _DOWN_FOR_S, failure.cause
+                break
+            await asyncio.sleep(FIRST_BACKOFF_S * 2 ** min(attempt, 6) * random.uniform(0.5, 1.5))
+        raise failure
 
 
-@contextmanager
-def stream(address: str, access: Access | None = None) -> Iterator[BinaryIO]:
-    """A large remote file, to be read once from its start."""
-    _refuse_unserved(address, access)
-    chunks = results([in_background(_request, address, access, None, lambda got: got.stream(1 << 20))])[0]
-    with BufferedReader(_Stream(address, chunks)) as file:
-        yield file
+def _by_status(address: str, response: ClientResponse, host: _Host) -> Unreachable:
+    status = response.status
+    if status in (404, 410):
+        return Missing(address, f"the server has no such file (HTTP {status}). Check the address.")
+    if status == 416:
+        return Missing(address, "the file is empty or truncated (HTTP 416).")
+    if status in (401, 403):
+        why = "The address needs a login, or its signature has expired."
+        return Denied(address, f"access is denied (HTTP {status}). {why}")
+    if status not in (408, 429) and status < 500:
+        return Refused(address, f"the server answers HTTP {status}. Check the address.")
+    if (pause := _seconds_until(response.headers.get("Retry-After", ""))) > MAX_RETRY_AFTER_S:
+        host.down = time.monotonic() + pause, f"the server asks to be left for {pause:.0f} s. {_AGAIN}"
+    elif (resume_at := time.monotonic() + pause) > host.resume_at:
+        if pause and resume_at > host.resume_at + 1:
+            log.info("%s is busy, and asks to be left for %.0f s", response.url.host, pause)
+        host.resume_at = resume_at
+    return Unreachable(address, f"the server keeps answering HTTP {status}. {_AGAIN}")
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header gives seconds or a date.
+
+    >>> _seconds_until("23"), _seconds_until("Wed, 21 Oct 2015 07:28:00 GMT"), _seconds_until("")
+    (23.0, 0, 0)
+    """
+    if retry_after.replace(".", "", 1).isdecimal():
+        return float(retry_after)
+    return max(mktime_tz(day) - time.time(), 0) if (day := parsedate_tz(retry_after)) else 0
+
+
+def _validator(response: ClientResponse) -> str:
+    return response.headers.get("ETag") or response.headers.get("Last-Modified", "")
+
+
+def _trusted_issuers() -> ssl.SSLContext:
+    """Those of the system or of SSL_CERT_FILE, and Mozilla's, as some builds of Python see no system's."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
+
+
+def _presigned(address: str, access: Access, _period: int) -> str:
+    """The URL of an s3:// address. A signature lasts an hour, and is made anew in each period."""
+    bucket, _, key = address.removeprefix("s3://").partition("/")
+    if access.s3 == "anonymous":
+        if endpoint := os.environ.get("AWS_ENDPOINT_URL"):
+            return f"{endpoint.rstrip('/')}/{bucket}/{quote(key)}"
+        return f"https://{bucket}.s3.{access.region or 'us-east-1'}.amazonaws.com/{quote(key)}"
+    if not {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} <= os.environ.keys():
+        cause = "the requester pays for it. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        raise Unreachable(f"s3://{bucket}", cause)
+    import obstore
+
+    region: dict[str, Any] = {"region": access.region} if access.region else {}
+    store = obstore.store.S3Store(bucket, request_payer=True, **region)
+    return obstore.sign(store, "GET", key, timedelta(hours=1))

@@ -5,8 +5,7 @@ from typing import Any
 
 from forestmass.errors import Problems
 from forestmass.field.survey import Survey
-from forestmass.imagery.sources.listed import gigabytes
-from forestmass.imagery.sources.stac import Area, Item
+from forestmass.imagery.transfer import gigabytes
 from forestmass.mapping.plot_set import open_inputs, sample_survey
 from forestmass.mapping.site import Site, scratch_folder
 from forestmass.options.commands import CheckOptions
@@ -21,7 +20,7 @@ log = logging.getLogger(__name__)
 def check(options: CheckOptions) -> dict[str, Any]:
     """Check the inputs of `run`, writing nothing. Raises `InputError` with a line for each problem.
 
-    Of remote STAC Items no pixel is fetched, so plots under cloud count as used.
+    Of remote STAC Items no band's pixels are fetched, so plots under cloud count as used.
     """
     with scratch_folder() as scratch:
         opened = open_inputs(options, scratch, thorough=True)
@@ -33,9 +32,9 @@ def check(options: CheckOptions) -> dict[str, Any]:
             site, used = plots.site, len(plots.training.y)
             counts = {"used": used, "excluded": len(plots.features.reason) - used}
             found = {"plots": counts, "features": plots.training.names}
-    if items := {scene.name: Item(dict(scene.item), "") for scene in site.stack.scenes if scene.item}:
-        area = Area.of(site.boundaries.region) if site.boundaries.region else None
-        found |= {"scenes": len(items), "gigabytes": gigabytes(list(items.values()), area)}
+    if listed := {scene.name for scene in site.stack.scenes if scene.item}:
+        size_gb = gigabytes(site.stack.seasons, site.boundaries.region, found["features"])
+        found |= {"scenes": len(listed), "gigabytes": size_gb}
     size = site.grid.width, site.grid.height
     log.info("All inputs are sound: %d plots, and a grid of %d x %d pixels", found["plots"]["used"], *size)
     return found

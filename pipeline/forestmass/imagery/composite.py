@@ -1,22 +1,26 @@
 """Many scenes as one: the median of each pixel's clear views."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from rasterio.windows import Window
 
 from forestmass.imagery.illumination import Gradient, correct
-from forestmass.imagery.median import median, tally
+from forestmass.imagery.median import median, stack_up
+from forestmass.imagery.quality import HAZY
 from forestmass.imagery.scene import Scene
+from forestmass.imagery.tally import Tally
 from forestmass.imagery.view import Request, View, Viewer
-from forestmass.reasons import Reason
 from forestmass_tiles.compiled import F32
 from forestmass_tiles.grid import Array, Grid, within
 from forestmass_tiles.raster import Want, fetch_ahead
 from forestmass_tiles.resample import MAX_SOURCE_PIXELS, halves, reaches
 
 MAX_BYTES = 80 << 20  # of views at a time: beyond it, a window is read in parts
+BATCH = 32  # scenes whose quality bands are fetched together
 MIN_PART = 256 * 256  # pixels: smaller parts would decode a block more than once
 
 
@@ -37,22 +41,25 @@ class Compositor:
 
     viewers: tuple[Viewer, ...]
     as_stored: bool
+    most: int | None  # clear views of a pixel
 
     @classmethod
     def of(cls, scenes: Sequence[Scene], bands: Sequence[str], grid: Grid) -> "Compositor":
-        """Every scene must have these bands."""
-        viewers = tuple(Viewer.of(scene, bands, grid) for scene in scenes)
-        alike = len({(each.dtype, each.scale, each.offset) for each in viewers}) == 1
-        return cls(
-            viewers, alike and not any(each.scene.correction or each.parts != (1, 1) for each in viewers)
+        """Every scene must have these bands. The least cloudy come first."""
+        ranked = sorted(
+            scenes, key=lambda scene: () if scene.cloud is None else (scene.cloud, scene.dates or ())
         )
+        viewers = tuple(Viewer.of(scene, bands, grid) for scene in ranked)
+        alike = len({(each.dtype, each.scale, each.offset) for each in viewers}) == 1
+        is_plain = not any(each.scene.correction or each.parts != (1, 1) for each in viewers)
+        return cls(viewers, alike and is_plain, scenes[0].most_views)
 
     def _reaching(self, window: Window) -> list[Viewer]:
         return [each for each in self.viewers if reaches(each.scene.grid, each.grid, window)]
 
     def wants(self, request: Request) -> Iterator[Want]:
         """What `read` needs first: the quality bands."""
-        for viewer in self._reaching(request.window):
+        for viewer in self._reaching(request.window)[:BATCH]:
             yield from viewer.quality_wants(request)
 
     def read(self, request: Request, gradient: Callable[[], Gradient]) -> Composite:
@@ -60,47 +67,35 @@ class Compositor:
         window, first, viewers = request.window, self.viewers[0], self._reaching(request.window)
         bands, dtype = len(first.scale), first.dtype if self.as_stored else np.dtype(F32)
         scaling = (first.scale, first.offset) if self.as_stored else ((1.0,) * bands, (0.0,) * bands)
+        pieces = Counter(each.scene.overpass or at for at, each in enumerate(viewers))
+        depth = max(min(len(pieces), self.most or len(pieces)), 1)
         pixels, parts = window.width * window.height, [each.parts[0] * each.parts[1] for each in viewers]
         too_many = (
-            pixels > MIN_PART and pixels * (sum(parts) + len(parts) * bands * dtype.itemsize) > MAX_BYTES
+            pixels > MIN_PART and pixels * (sum(parts[:BATCH]) + depth * bands * dtype.itemsize) > MAX_BYTES
         )
         if too_many or (pixels > 1 and pixels * max(parts, default=0) > MAX_SOURCE_PIXELS):
             return Composite(*self._in_halves(request, gradient), *scaling)
 
-        overpasses: dict[object, list[tuple[View, bool]]] = {}
-        for index, viewer in enumerate(viewers):
-            view = viewer.view(request)
-            overpasses.setdefault(viewer.scene.overpass or index, []).append((view, bool(view.useful.any())))
-        ordered = sorted(overpasses.values(), key=lambda pieces: not any(useful for _, useful in pieces))
-        seen = sum(any(useful for _, useful in pieces) for pieces in ordered)
-        if any(viewer.files[0].raster.is_remote for viewer in viewers):
-            fetch_ahead(
-                want for pieces in ordered for view, useful in pieces if useful for want in view.wants()
-            )
+        values = np.empty((bands, window.height, window.width), dtype)
+        if len(viewers) == 1:
+            clear = (found := self._read(viewers[0].view(request), gradient, values)) <= HAZY
+            return Composite(found * ~clear, clear.view(np.uint8), values, *scaling)
+        tally, stack = Tally(request, self.most), np.empty((depth, *values.shape), dtype)
+        shared = [each.scene.overpass if pieces[each.scene.overpass or ""] > 1 else None for each in viewers]
+        for view, overpass in zip(_views(viewers, shared, tally), shared, strict=False):
+            if (places := tally.add(self._read(view, gradient, values), overpass)) is not None:
+                stack_up(values, places, stack)
+        middle = median(stack, tally.views * request.wanted)
+        return Composite(tally.reason(), tally.views, middle, *scaling)
 
-        shape = window.height, window.width
-        values = np.empty((max(seen, 1), bands, *shape), dtype)
-        reasons = np.full((max(len(ordered), 1), *shape), Reason.NO_SCENE.value, np.uint8)
-        for index, pieces in enumerate(ordered):
-            self._join(pieces, gradient, reasons[index], values[min(index, len(values) - 1)])
-        best, reason, views = tally(reasons)
-        middle = median(values, reasons, best, views, request.wanted) if seen > 1 else values[0]
-        return Composite(reason, views, middle, *scaling)
-
-    def _join(
-        self, pieces: list[tuple[View, bool]], gradient: Callable[[], Gradient], reason: Array, out: Array
-    ) -> None:
-        """The pieces of one overpass are one view: each pixel is from the first that sees it best."""
-        target = out
-        for view, useful in pieces:
-            found = view.read(target, as_stored=self.as_stored) if useful else view.reasons()
-            if useful and view.viewer.scene.correction:
-                correct(target, found, view.viewer.scene, view.viewer.grid, gradient())
-            if useful and target is not out:
-                np.copyto(out, target, where=found < reason)
-            np.minimum(reason, found, out=reason)
-            if useful and target is out and len(pieces) > 1:
-                target = np.empty_like(out)
+    def _read(self, view: View, gradient: Callable[[], Gradient], out: Array) -> Array:
+        """The view's reasons. Its values go to `out`, if any is of use."""
+        if not view.useful.any():
+            return view.reasons()
+        found = view.read(out, as_stored=self.as_stored)
+        if view.viewer.scene.correction:
+            correct(out, found, view.viewer.scene, view.viewer.grid, gradient())
+        return found
 
     def _in_halves(self, request: Request, gradient: Callable[[], Gradient]) -> tuple[Array, Array, Array]:
         def read(part: Window) -> Composite:
@@ -115,3 +110,27 @@ class Compositor:
             np.concatenate([first.views, second.views], axis),
             np.concatenate([first.values, second.values], axis),
         )
+
+
+def _views(viewers: Sequence[Viewer], overpasses: Sequence[str | None], tally: Tally) -> Iterator[View]:
+    """Each scene's view of the pixels that are open by then, until none is.
+
+    Remote scenes are fetched many at once, as far as their quality bands say that they will be needed. Pixels that
+    are open after those had fill in some bands and may have it again, so one band is tried before the others.
+    """
+    is_remote, is_second_try = any(each.files[0].raster.is_remote for each in viewers), False
+    ahead: list[View] = []
+    for at, viewer in enumerate(viewers):
+        if not tally.open.any():
+            return
+        if is_remote and not ahead:
+            request, trial, wants = tally.request, tally.trial(), list[Want]()
+            fetch_ahead(want for each in viewers[at : at + BATCH] for want in each.quality_wants(request))
+            for each, overpass in zip(viewers[at : at + BATCH], overpasses[at:], strict=False):
+                if trial.open.any():
+                    ahead.append(view := each.view(request))
+                    wants += islice(view.within(trial.open).wants(), 1 if is_second_try else None)
+                    trial.add(view.reasons(), overpass)
+            fetch_ahead(wants)
+            is_second_try = not trial.open.any()
+        yield ahead.pop(0).within(tally.open) if ahead else viewer.view(tally.request)

@@ -1,28 +1,35 @@
 """The scenes that the options name."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 from forestmass.errors import InputError, Problems
 from forestmass.imagery.footprint import with_footprints
 from forestmass.imagery.periods import Period, in_period, periods_of
+from forestmass.imagery.ranking import most_views, needed, ranked
 from forestmass.imagery.scene import Scene
 from forestmass.imagery.selection import refuse_mixtures, some_of
 from forestmass.imagery.sources.catalogues import lists_items
-from forestmass.imagery.sources.deliveries import Delivery, find_deliveries
-from forestmass.imagery.sources.listed import latest_versions, listed_deliveries, say_what_is_ahead
+from forestmass.imagery.sources.deliveries import LOST, Delivery, find_deliveries
+from forestmass.imagery.sources.listed import latest_versions, listed_deliveries
 from forestmass.imagery.sources.opener import Opener
-from forestmass.imagery.sources.source import Hints
+from forestmass.imagery.sources.source import EXTRA_BANDS, Hints
+from forestmass.imagery.transfer import gigabytes
 from forestmass.notices import warn
 from forestmass.options.marks import split
-from forestmass_tiles.addresses import is_remote, public
+from forestmass_tiles.addresses import is_remote
+from forestmass_tiles.errors import public
 from forestmass_tiles.raster import open_ahead
 from forestmass_tiles.runner import on_threads
 
+log = logging.getLogger(__name__)
 Seasons = dict[str, tuple[Scene, ...]]  # the scenes of each composite by its name, which is "" for a lone one
 Periods = Mapping[str, Period | None]
-_AT_ONCE = 16  # remote scenes that are looked at together
+MAX_LOST = 0.2  # of the listed scenes of a period
+_AT_ONCE = 32  # remote scenes that one task looks at together
 _MOST_PROBLEMS = 8
 
 
@@ -59,7 +66,11 @@ def find_seasons(opener: Opener, scratch: Path, periods: Periods | None = None) 
         is_unread = options.command == "check" and any(scene.is_listed_remotely for scene in own)
         if not (opener.region or is_unread or options.command in ("features", "sample")):
             own = with_footprints(own, must_be_sure=not getattr(options, "map_only", False))
-        seasons[name] = tuple(own)
+        seasons[name] = tuple(ranked(own, most_views(options), opener.region, may_read=not is_unread))
+    if any(scene.item for scene in scenes):
+        size = gigabytes(seasons, opener.region, _hints(opener).extra)
+        verb = "fetch" if any(scene.is_listed_remotely for scene in scenes) else "read"
+        log.info("%d scene%s, with about %.2g GB to %s", len(scenes), "s" * (len(scenes) > 1), size, verb)
     return seasons
 
 
@@ -93,11 +104,11 @@ def _chosen(opener: Opener, periods: Periods) -> list[Delivery]:
     found = find_deliveries([address for address in options.imagery if not lists_items(address)])
     lists = sorted(set(filter(lists_items, options.imagery)))
     listed = latest_versions([d for x in lists for d in listed_deliveries(x, options, opener.area, periods)])
-    if listed:
-        say_what_is_ahead(listed, opener.area)
-    elif options.max_cloud is not None:
+    if not listed and options.max_cloud is not None:
         warn("imagery.max_cloud_unused")
-    found = sorted(found + listed, key=lambda delivery: delivery.name)
+    found = _unskipped(
+        sorted(found + listed, key=lambda delivery: delivery.name), split(",".join(options.skip_scene))
+    )
     for flag, period in periods.items():
         if found and not any(in_period(delivery.dates, period) for delivery in found):
             dates = sorted(delivery.dates[0] for delivery in found if delivery.dates)
@@ -105,32 +116,69 @@ def _chosen(opener: Opener, periods: Periods) -> list[Delivery]:
     return [d for d in found if any(in_period(d.dates, period) for period in periods.values())]
 
 
+def _unskipped(deliveries: list[Delivery], skipped: Sequence[str]) -> list[Delivery]:
+    names = [{each.name, *([each.item.id] if each.item else ())} for each in deliveries]
+    if unknown := sorted(set(skipped).difference(*names)):
+        nearest = get_close_matches(unknown[0], [each.name for each in deliveries], 1, 0)
+        raise InputError(
+            f"--skip-scene {unknown[0]}: there is no such scene. The nearest is {''.join(nearest)}."
+        )
+    return [each for each, own in zip(deliveries, names, strict=True) if own.isdisjoint(skipped)]
+
+
 def _all_scenes(
     deliveries: Sequence[Delivery], opener: Opener, scratch: Path, periods: Periods
 ) -> list[Scene]:
-    """Remote deliveries are opened together."""
-    hints = _hints(opener)
+    """Those that the composites need. A listed scene that is lost is left out, and others may take its place."""
+    hints, views = _hints(opener), most_views(opener.options)
+    found: dict[int, list[Scene] | InputError] = {}
 
-    def opened(delivery: Delivery) -> tuple[list[Scene], list[str]]:
-        problems, scenes = Problems(), []
-        with problems.gather():
-            scenes = delivery.scenes(hints, scratch, opener.touches)
-        return scenes, problems.messages
+    def opened(delivery: Delivery) -> list[Scene] | InputError:
+        try:
+            return delivery.scenes(hints, scratch, opener.touches)
+        except InputError as error:
+            return error
 
-    remote = [
-        (file.address, file.access) for d in deliveries for file in d.rasters if is_remote(file.address)
-    ]
-    open_ahead(remote)
-    results = on_threads(opened, deliveries, _AT_ONCE) if remote else list(map(opened, deliveries))
-    messages = [message for _, messages in results for message in messages]
-    more = (
-        [f"{len(messages) - _MOST_PROBLEMS} more scenes have such problems."]
-        if messages[_MOST_PROBLEMS:]
-        else []
-    )
-    Problems(messages[:_MOST_PROBLEMS] + more).raise_any()
-    scenes = (scene for scenes, _ in results for scene in scenes)
+    lost: dict[int, InputError] = {}
+    while True:
+        alive = [each for each in deliveries if id(each) not in lost]
+        new = [each for each in needed(alive, periods.values(), views, opener) if id(each) not in found]
+        remote = [(file.address, file.access) for d in new for file in d.rasters if is_remote(file.address)]
+        if remote:
+            log.info("Opening %d of %d scenes", len(new), len(deliveries))
+        open_ahead(remote)
+        found |= zip(
+            map(id, new), on_threads(opened, new, None if remote else 1, block=_AT_ONCE), strict=True
+        )
+        gone = {id(d): x for d in new if d.item and isinstance(x := found[id(d)], LOST)}
+        _raise_some(x for d in new if isinstance(x := found[id(d)], InputError) and id(d) not in gone)
+        if not gone:
+            break
+        _refuse_too_many(deliveries, lost := lost | gone, periods)
+    if lost:
+        warn("imagery.scenes_lost", scenes=[each.name for each in deliveries if id(each) in lost])
+    scenes = (scene for d in deliveries if isinstance(own := found.get(id(d)), list) for scene in own)
     return [scene for scene in scenes if any(in_period(scene.dates, period) for period in periods.values())]
+
+
+def _raise_some(errors: Iterable[InputError], *last: str) -> None:
+    messages = list(dict.fromkeys(line for error in errors for line in str(error).splitlines()))
+    if rest := messages[_MOST_PROBLEMS:]:
+        messages[_MOST_PROBLEMS:] = [f"{len(rest)} more scenes have such problems."]
+    Problems([*messages, *last]).raise_any()
+
+
+def _refuse_too_many(
+    deliveries: Sequence[Delivery], lost: Mapping[int, InputError], periods: Periods
+) -> None:
+    for period in periods.values():
+        own = [each for each in deliveries if each.item and in_period(each.dates, period)]
+        if len(names := [each.name for each in own if id(each) in lost]) > MAX_LOST * len(own):
+            advice = (
+                f"{len(names)} of the {len(own)} listed scenes are gone or truncated, which is over a fifth. "
+                f"Try another --catalog, or go on without them: --skip-scene {','.join(names)}"
+            )
+            _raise_some(lost.values(), *[advice] * (len(names) < len(own)))
 
 
 def _hints(opener: Opener) -> Hints:
@@ -145,6 +193,7 @@ def _hints(opener: Opener) -> Hints:
         open=opener.raster,
         region=opener.region,
         resolution=given.resolution,
+        extra=[band for band in EXTRA_BANDS if band in f"{given.extra} {getattr(given, 'features', '')}"],
         may_lack_swir=given.command == "features",
         headers_only=given.command == "check",
     )

@@ -88,7 +88,7 @@ def with_correction(
             requests.append((Request(window, slopes, slopes), lit))
     fetch_ahead(want for request, _ in requests for want in viewer.quality_wants(request))
     views = [viewer.view(request) for request, _ in requests]
-    fetch_ahead(want for view in views if view.useful.any() for want in view.wants())
+    fetch_ahead(want for view in views for want in view.wants())
     for view, (request, lit) in zip(views, requests, strict=True):
         if view.useful.any():
             bands = np.empty((len(names), *lit.shape), F32)

@@ -1,69 +1,41 @@
-"""Which views of a pixel count, and their median. A sorting network orders many pixels' values at once."""
+"""The median of each pixel's views. A sorting network orders many pixels' values at once."""
 
 from functools import cache
 
 import numpy as np
 
-from forestmass.imagery.quality import HAZY
-from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.compiled import F32, Number, kernel
 from forestmass_tiles.grid import Array
 
 _LANES = 512  # pixels sorted side by side
-_WATER = Reason.WATER.value
 
 
-def tally(reasons: Array) -> tuple[Array, Array, Array]:
-    """From (view, row, column): each pixel's best reason, its reason in the composite, and the views that count.
-
-    Hazy views count only where none is clear. A pixel that is water more often than land is water.
-    """
-    if len(reasons) == 1:
-        clear = reasons[0] <= HAZY
-        return reasons[0], reasons[0] * ~clear, clear.view(np.uint8)
-    best = reasons.min(axis=0)
-    reason, views = np.empty_like(best), np.zeros(best.shape, np.uint16)
-    _tally(
-        reasons.reshape(len(reasons), -1),
-        best.ravel(),
-        np.zeros(best.size, np.int16),
-        views.ravel(),
-        reason.ravel(),
-    )
-    return best, reason, views
+def stack_up(values: Array, places: Array, stack: Array) -> None:
+    """Put each pixel of (band, row, column) at its place in (view, band, row, column), unless that is -1."""
+    _stack_up(values.reshape(len(values), -1), places.ravel(), stack.reshape(*stack.shape[:2], -1))
 
 
 @kernel
-def _tally(reasons: Array, best: Array, wetness: Array, views: Array, out: Array) -> None:
-    for view in range(len(reasons)):
-        own = reasons[view]
-        for at in range(len(out)):
-            land = own[at] <= HAZY
-            views[at] += np.uint16(land & (own[at] == best[at]))
-            wetness[at] += np.int16(own[at] == _WATER) - np.int16(land)
-    for at in range(len(out)):
-        dry = np.uint8(MAPPED) if best[at] == HAZY else best[at]
-        out[at] = np.uint8(_WATER) if wetness[at] > 0 else dry
+def _stack_up(values: Array, places: Array, stack: Array) -> None:
+    start = 0
+    while start < len(places):
+        place, end = places[start], start + 1
+        while end < len(places) and places[np.uintp(end)] == place:
+            end += 1
+        for band in range(len(values) if place >= 0 else 0):
+            source, target = values[band, start:end], stack[place, band, start:end]
+            for at in range(len(source)):
+                target[at] = source[at]
+        start = end
 
 
-def median(values: Array, reasons: Array, best: Array, views: Array, wanted: Array) -> Array:
-    """For (view, band, row, column), the mean of the two middle values of the views whose reason is the `best`."""
-    count, bands = values.shape[:2]
-    out = np.empty(values.shape[1:], F32)
-    last = values.dtype.type(np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max)
-    flat = (
-        values.reshape(count, bands, -1),
-        reasons.reshape(len(reasons), -1),
-        best.ravel(),
-        (views * wanted).ravel(),
-    )
-    _median(
-        *flat,
-        last,
-        sorting_network(count),
-        np.empty((count + 2, _LANES), values.dtype),
-        out.reshape(bands, -1),
-    )
+def median(stack: Array, views: Array) -> Array:
+    """For (view, band, row, column), the mean of the two middle values of each pixel's first so many `views`."""
+    count, bands = stack.shape[:2]
+    out = np.empty(stack.shape[1:], F32)
+    last = stack.dtype.type(np.inf if stack.dtype.kind == "f" else np.iinfo(stack.dtype).max)
+    lanes, flat = np.empty((count + 2, _LANES), stack.dtype), stack.reshape(count, bands, -1)
+    _median(flat, views.ravel(), last, sorting_network(count), lanes, out.reshape(bands, -1))
     return out
 
 
@@ -87,36 +59,26 @@ def sorting_network(size: int) -> Array:
 
 
 @kernel
-def _median(
-    values: Array,
-    reasons: Array,
-    best: Array,
-    views: Array,
-    last: Number,
-    pairs: Array,
-    lanes: Array,
-    out: Array,
-) -> None:
-    count = len(values)
-    lower, upper = lanes[count], lanes[count + 1]
-    for start in range(0, len(best), _LANES):
-        counted, level, most = views[start : start + _LANES], best[start:], np.uint16(0)
+def _median(stack: Array, views: Array, last: Number, pairs: Array, lanes: Array, out: Array) -> None:
+    lower, upper = lanes[len(stack)], lanes[len(stack) + 1]
+    for start in range(0, len(views), _LANES):
+        counted, most = views[start : start + _LANES], np.int16(0)
         size = len(counted)
         for at in range(size):
             most = max(most, counted[at])
-        for band in range(values.shape[1] if most else 0):
-            for view in range(count):
-                source, own, lane = values[view, band, start:], reasons[view, start:], lanes[view]
-                for at in range(size):  # what does not count sorts to the end
+        for band in range(stack.shape[1] if most else 0):
+            for view in range(most):
+                source, lane, place = stack[view, band, start:], lanes[view], np.int16(view)
+                for at in range(size):  # empty places sort to the end
                     value = source[at]
-                    lane[at] = value if own[at] == level[at] else last
+                    lane[at] = value if place < counted[at] else last
             for pair in range(len(pairs)):
                 first, second = lanes[pairs[pair, 0]], lanes[pairs[pair, 1]]
-                for at in range(size):
+                for at in range(size if pairs[pair, 1] < most else 0):
                     a, b = first[at], second[at]
                     first[at], second[at] = a if a < b else b, b if a < b else a
-            for rank in range(min(int(most) // 2 + 1, count)):
-                lane, twice = lanes[rank], np.uint16(2 * rank)
+            for rank in range(int(most) // 2 + 1):
+                lane, twice = lanes[rank], np.int16(2 * rank)
                 for at in range(size):
                     value, below, above = lane[at], lower[at], upper[at]
                     lower[at] = value if twice < counted[at] else below

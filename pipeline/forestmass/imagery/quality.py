@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 from rasterio.windows import Window
 
-from forestmass.imagery.scene import Asset, QualityRule, Scene, reason_table
+from forestmass.imagery.scene import Asset, Quality, QualityRule, reason_table
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.compiled import kernel
 from forestmass_tiles.grid import Array, Grid, overlap, padded, within
@@ -19,19 +19,19 @@ HAZY = 2  # stands between clear and every reason for no value, until the views 
 _CLOUD, _SHADOW = Reason.CLOUD.value, Reason.SHADOW.value
 
 
-def quality_wants(scene: Scene, grid: Grid, window: Window, asked: Array) -> Iterator[Want]:
+def quality_wants(quality: Quality, grid: Grid, window: Window, asked: Array) -> Iterator[Want]:
     """What `quality_of` will read."""
-    for asset, rule in scene.quality:
+    for asset, rule in quality:
         source, margin = asset.raster.grid, _margin(rule, asset.raster.grid)
         exact = not margin and aligned(source, grid, window)
         part = padded(source_window(source, grid, window), margin)
         yield Want(asset.raster, [asset.band], part, asked if exact else None)
 
 
-def quality_of(scene: Scene, grid: Grid, window: Window, asked: Array) -> Array:
+def quality_of(quality: Quality, grid: Grid, window: Window, asked: Array) -> Array:
     """The reason of each pixel that is `asked` about, or HAZY."""
     reason = None
-    for asset, rule in scene.quality:
+    for asset, rule in quality:
         source = asset.raster.grid
         if same := aligned(source, grid, window):
             found = _reasons(asset, rule, asked, same)[0]
@@ -48,7 +48,9 @@ def _reasons(asset: Asset, rule: QualityRule, asked: Array | None, window: Windo
     wider = padded(window, margin) if margin else window
     values = asset.raster.read(wider, [asset.band], wanted=None if margin else asked)
     reason = np.empty(values.shape, np.uint8)
-    _look_up(_table(rule), rule.codes(values).ravel(), reason.ravel())
+    _look_up(
+        _table(rule), (values if values.dtype == np.uint8 else rule.codes(values)).ravel(), reason.ravel()
+    )
     if (part := overlap(wider, source.window)) != wider:
         inner, reason = reason, np.full_like(reason, Reason.NO_SCENE)
         if part:
@@ -58,13 +60,13 @@ def _reasons(asset: Asset, rule: QualityRule, asked: Array | None, window: Windo
     reach = np.array([math.isqrt(margin**2 - row**2) for row in range(-margin, margin + 1)])
     result = reason[within(window, wider)].copy()
     for cause in (_CLOUD, _SHADOW):
-        _widen(reason[0], cause, reach, np.empty(reason.shape[1:], np.int16), result[0])
+        _widen(reason[0], cause, reach, np.empty((wider.height, window.width), np.uint8), result[0])
     return result
 
 
 @cache
 def _margin(rule: QualityRule, source: Grid) -> int:
-    return round(rule.margin_m / float(central_pixel(source).height)) if rule.margin_m else 0
+    return min(round(rule.margin_m / float(central_pixel(source).height)), 254) if rule.margin_m else 0
 
 
 @cache
@@ -84,20 +86,18 @@ def _look_up(table: Array, values: Array, out: Array) -> None:
 @kernel
 def _widen(bordered: Array, cause: int, reach: Array, distances: Array, out: Array) -> None:
     """Give `cause` to the clear pixels within a disc of one that has it. `reach` is the disc's half-width by row."""
-    margin, width = len(reach) // 2, bordered.shape[1]
+    margin, code = len(reach) // 2, np.uint8(cause)
     for row in range(len(bordered)):
-        line, along = bordered[row], distances[row]
-        last = -margin - 1
-        for col in range(width):
-            last = col if line[col] == cause else last
-            along[col] = min(col - last, margin + 1)
-        last = width + margin
-        for col in range(width - 1, -1, -1):
-            last = col if line[col] == cause else last
-            along[col] = min(last - col, along[col])
+        along = distances[row]
+        for col in range(len(along)):
+            along[col] = 255
+        for step in range(margin, -1, -1):
+            left, right, far = bordered[row, margin - step :], bordered[row, margin + step :], np.uint8(step)
+            for col in range(len(along)):
+                along[col] = far if (left[col] == code) | (right[col] == code) else along[col]
     for row in range(len(out)):
         line = out[row]
         for down in range(len(reach)):
-            along, limit = distances[row + down, margin:], np.int16(reach[down])
+            along, limit = distances[row + down], np.uint8(reach[down])
             for col in range(len(line)):
-                line[col] = np.uint8(cause) if (along[col] <= limit) & (line[col] <= HAZY) else line[col]
+                line[col] = code if (along[col] <= limit) & (line[col] <= HAZY) else line[col]

@@ -1,6 +1,6 @@
 """One scene: its bands by name, and what its quality bands mean."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
@@ -55,6 +55,9 @@ class QualityRule:
         return reason_table(self).take(self.codes(values), mode="wrap")
 
 
+Quality = Sequence[tuple[Asset, QualityRule]]
+
+
 @cache
 def reason_table(rule: QualityRule) -> Array:
     """The reason for each of the 65,536 values of a quality band."""
@@ -101,6 +104,8 @@ class Scene:
     correction: tuple[float | None, ...] | None = None  # SCS+C's C per band
     shading: tuple[float, ...] = ()  # the sums that C is fitted from
     season: str = ""  # the name of the composite that it goes into
+    most_views: int | None = None  # of a pixel in that composite; None for all
+    cloud: float | None = None  # the share by which it ranks there, if there are more scenes than that
     footprint: Footprint | None = None
     item: Mapping[str, Any] | None = None  # the STAC Item that it came from, unsigned
 

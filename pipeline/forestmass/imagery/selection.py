@@ -68,6 +68,7 @@ def describe(scenes: Sequence[Scene]) -> dict[str, Any]:
         "months": _months(scenes),
         **({"seasons": seasons} if seasons else {}),
         "topographic_correction": any(scene.correction is not None for scene in scenes),
+        "views": scenes[0].most_views or "all",
         "not_masked": [why.name.lower() for why in MASKABLE if any(why not in s.masks for s in scenes)],
         "scenes": [
             {"name": s.name, "c": s.correction and dict(zip(BANDS, s.correction, strict=False))}
@@ -116,6 +117,8 @@ def compare(trained: dict[str, Any], given: dict[str, Any]) -> None:
             "Use imagery of the model's kind and sensor, or train on this imagery."
         )
     _warn_of_differences("model", trained, given)
+    if (learnt := trained.get("views", "all")) != given["views"]:
+        warn("imagery.model_views", first=learnt, second=given["views"])
 
 
 def compare_dates(before: Sequence[Scene], after: Sequence[Scene]) -> None:

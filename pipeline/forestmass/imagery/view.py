@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -14,9 +15,11 @@ from rasterio.windows import Window
 from forestmass.imagery.quality import HAZY, quality_of, quality_wants
 from forestmass.imagery.scene import CLOUD_WHITE, Scene
 from forestmass.reasons import MAPPED, Reason
+from forestmass_tiles.access import Missing
 from forestmass_tiles.compiled import F32, Number, formula, kernel
+from forestmass_tiles.errors import Damaged, InputError
 from forestmass_tiles.grid import Array, Grid, offset_of, shifted
-from forestmass_tiles.raster import Raster, Want
+from forestmass_tiles.raster import Raster, Want, fetch_ahead
 from forestmass_tiles.resample import block_mean, fineness, nearest, scaled, source_window
 
 # Reflectance beyond these is fill: -0.2 is what a Level-2 zero scales to.
@@ -110,14 +113,25 @@ class Viewer:
     def quality_wants(self, request: Request) -> Iterator[Want]:
         """What `view` will read."""
         fine = request.finer(*self.parts)
-        return quality_wants(self.scene, self.fine, fine.window, fine.asked)
+        return quality_wants(self.scene.quality, self.fine, fine.window, fine.asked)
 
     def view(self, request: Request) -> "View":
         """The window, as far as the quality bands tell."""
         fine = request.finer(*self.parts)
         # Without a quality band, only the bands can say where the scene ends.
         needed = fine.wanted if self.tells_fill else fine.asked
-        return View(self, fine.window, needed, quality_of(self.scene, self.fine, fine.window, fine.asked))
+        with _naming(self.scene):
+            reason = quality_of(self.scene.quality, self.fine, fine.window, fine.asked)
+        return View(self, fine.window, needed & (reason <= HAZY), reason)
+
+
+@contextmanager
+def _naming(scene: Scene) -> Iterator[None]:
+    """A file that fails only once it is read cannot be left out unasked, as other tiles have used it."""
+    try:
+        yield
+    except (Damaged, Missing) as error:
+        raise InputError(f"{error} Or leave the scene out: --skip-scene {scene.name}") from None
 
 
 def _holds(dtype: np.dtype[Any], value: float) -> bool:
@@ -145,28 +159,29 @@ class View:
 
     viewer: Viewer
     window: Window
-    needed: Array
+    useful: Array  # the pixels for which the bands have to be read
     reason: Array
 
-    @property
-    def useful(self) -> Array:
-        """The pixels for which the bands have to be read."""
-        result: Array = self.needed & (self.reason <= HAZY)
-        return result
+    def within(self, pixels: Array) -> "View":
+        """The view for just these pixels of the output grid."""
+        across, down = self.viewer.parts
+        fine = pixels.repeat(across, 1).repeat(down, 0) if across * down > 1 else pixels
+        return replace(self, useful=self.useful & fine)
 
     def wants(self) -> Iterator[Want]:
         """What `read` will read."""
-        useful, grid = self.useful, self.viewer.fine
-        for raster, bands, _, offset in self.viewer.files:
-            yield Want(
-                raster, bands, source_window(raster.grid, grid, self.window), useful if offset else None
-            )
+        for raster, bands, _, offset in self.viewer.files if self.useful.any() else ():
+            if offset:
+                yield Want(raster, bands, shifted(self.window, *offset), self.useful)
+            else:
+                yield Want(raster, bands, source_window(raster.grid, self.viewer.fine, self.window))
 
     def read(self, out: Array, *, as_stored: bool) -> Array:
         """Fill `out` with the stored values or with reflectance, and return the reasons, on the output grid."""
         viewer = self.viewer
         counts = out if as_stored else np.empty((len(out), *self.reason.shape), viewer.dtype)
-        self._read_counts(counts)
+        with _naming(viewer.scene):
+            self._read_counts(counts)
         flat, reason = counts.reshape(len(counts), -1), self.reason.ravel()
         beyond = _MISSING_BAND if viewer.tells_fill else _NO_SCENE
         _mark_fill(flat, viewer.limits, beyond, np.empty((2, 4096), flat.dtype), reason)
@@ -186,8 +201,12 @@ class View:
         return self.reasons()
 
     def _read_counts(self, counts: Array) -> None:
-        useful, grid, samplers = self.useful, self.viewer.fine, {}
-        for raster, bands, place, offset in self.viewer.files:
+        viewer, useful, grid, samplers = self.viewer, self.useful, self.viewer.fine, {}
+        for at, (raster, bands, place, offset) in enumerate(viewer.files):
+            if at == 1 and raster.is_remote:
+                if viewer.tells_fill:  # fill in the first band spares the others
+                    useful = useful & (counts[0] > viewer.limits[0]) & (counts[0] < viewer.limits[1])
+                fetch_ahead(replace(self, useful=useful).wants())
             if offset:
                 raster.read(
                     shifted(self.window, *offset) if any(offset) else self.window,

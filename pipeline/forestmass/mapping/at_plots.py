@@ -24,7 +24,7 @@ from forestmass_tiles.ground import pixel_shape
 from forestmass_tiles.runner import on_threads
 from forestmass_tiles.shapes import Shapes, in_pixels
 
-_CELL = 256  # plots within one such square of pixels are read together
+_CELL = 512  # plots within one such square of pixels are read together: it is the usual block of a file
 MAX_PLOT_PIXELS = 4_000_000
 Convert = Callable[[Array], Array]  # of (feature, pixel)
 
@@ -104,7 +104,8 @@ def sample_plots(site: Site, survey: Survey, names: list[str], convert: Convert 
     groups: dict[tuple[float, float], list[int]] = {}
     for plot in near.tolist():
         groups.setdefault((rows[plot] // _CELL, cols[plot] // _CELL), []).append(plot)
-    ordered = [group for _, group in sorted(groups.items())]
+    # From the last to the first, so that the blocks which stay decoded are those of the first tiles.
+    ordered = [group for _, group in sorted(groups.items(), reverse=True)]
     label = "Plots" if site.stack.is_remote else None
     results = on_threads(
         partial(_sample_group, site, names, convert, shapes, cols, rows), ordered, site.workers, label

@@ -17,10 +17,12 @@ Options = TypeVar("Options", bound=BatchOptions)
 
 
 def open_model(options: Options) -> tuple[Model, Options]:
-    """The model, and options that repeat its topographic correction."""
+    """The model, and options that repeat its number of views and its topographic correction."""
     model = load_model(options.model, split(options.features), options.unit)
     if model.calibration:  # a stored model knows these itself
         options = replace(options, features=None, unit=None)
+    if not options.views:
+        options = replace(options, views=str((model.imagery or {}).get("views", "all")))
     if not model.imagery:
         return model, options
     corrected = model.imagery["topographic_correction"]

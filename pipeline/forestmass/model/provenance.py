@@ -1,11 +1,12 @@
 """The column in which a table of plots says what it was sampled from, so that `train` knows what it holds."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError
 
 from forestmass.errors import InputError
 from forestmass.field.plots.reading import Plots
@@ -20,6 +21,7 @@ HEADER = "sampled_from"
 class _Imagery(BaseModel):
     kind: Literal["surface", "toa"] | None = None
     topographic_correction: bool = False
+    views: PositiveInt | Literal["all"] = "all"
     sensors: list[str] = []
     months: list[int] = []
 
@@ -86,7 +88,8 @@ def read_provenance(table: Table) -> Provenance:
 
 
 def _merged(records: Sequence[_Imagery]) -> dict[str, Any]:
-    return records[0].model_dump(include=set(_Imagery.model_fields)) | {
+    fullest = max(records, key=lambda record: math.inf if record.views == "all" else record.views)
+    return fullest.model_dump(include=set(_Imagery.model_fields)) | {
         key: sorted({item for record in records for item in getattr(record, key)})
         for key in ("sensors", "months")
     }

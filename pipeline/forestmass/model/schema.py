@@ -76,6 +76,7 @@ class _Imagery(_Record):
     sensors: list[str]
     months: list[int]
     topographic_correction: bool
+    views: PositiveInt | Literal["all"] = "all"
     seasons: dict[str, dict[Literal["months"], list[int]]] = {}
 
 

@@ -135,6 +135,10 @@ def _validated(option: Option, value: Any, where: str, folder: Path) -> Any:
             ) from error
         raise InputError(f"{where}: {value!r} will not do. {first['msg']}.") from error
     if isinstance(value, Path):
+        if url := re.fullmatch(r"([a-z][a-z0-9+]+):/(.+)", value.as_posix()):  # Path has dropped a slash
+            raise InputError(
+                f"{where}: {url[1]}://{url[2]} is an address, where a path is needed. Download it."
+            )
         return Path(_located(str(value), where, folder))
     if Mark.ADDRESS not in option.marks:
         return value

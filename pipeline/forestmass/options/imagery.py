@@ -7,6 +7,8 @@ from annotated_types import Interval
 
 from forestmass.options.marks import Addresses, JoinedBy, Mark, Needs, Texts
 
+DEFAULT_VIEWS = 7
+
 
 @dataclass(frozen=True, kw_only=True)
 class ImageryOptions:
@@ -39,6 +41,11 @@ class ImageryOptions:
     max_cloud: Annotated[
         float | None, "Leave out STAC Items with more than this percentage of cloud.", Interval(ge=0, le=100)
     ] = None
+    views: Annotated[
+        str | None,
+        f"Clear views a pixel takes, least cloudy scenes first, or all. Default: {DEFAULT_VIEWS}, or the model's.",
+    ] = None
+    skip_scene: Annotated[Texts, "The id of a scene to leave out. Repeats."] = field(default_factory=list)
     requester_pays: Annotated[bool, "Read files whose transfer is charged to your AWS account."] = False
     blend_sensors: Annotated[bool, "Allow Landsat, Sentinel-2 and HLS in one composite."] = False
     sun_elevation: Annotated[

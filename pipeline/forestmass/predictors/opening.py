@@ -43,7 +43,14 @@ class PredictorFiles:
 
     def stack(self, grid: Grid, seasons: Seasons, *, bounded: bool) -> Stack:
         """These and the imagery on a grid. Unless `bounded` by a region, ground beyond the footprint is outside."""
-        return Stack(grid, seasons, self.dem, self.layers, self.extra, bounded)
+        dem = self.dem
+        if dem and not dem.fills:  # an overview has averaged such fill in
+            dem = replace(dem, mosaic=dem.mosaic.with_overviews(grid))
+        layers = tuple(
+            x if x.fills or isinstance(x, ClassLayer) else replace(x, mosaic=x.mosaic.with_overviews(grid))
+            for x in self.layers
+        )
+        return Stack(grid, seasons, dem, layers, self.extra, bounded)
 
 
 def open_predictors(options: PredictorOptions, opener: Opener, problems: Problems) -> PredictorFiles:

@@ -234,6 +234,6 @@ def _gaps(planes: Array, why: Reason, footprint: Array | None) -> Array | None:
 
 
 def _wants(mosaic: Mosaic, grid: Grid, window: Window) -> Iterator[Want]:
-    for raster in mosaic.rasters:
+    for raster in mosaic.on(grid).rasters:
         if raster.is_remote and reaches(raster.grid, grid, window):
             yield Want(raster, range(1, len(raster.names) + 1), source_window(raster.grid, grid, window))

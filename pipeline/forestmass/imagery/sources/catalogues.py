@@ -8,26 +8,27 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import urlencode, urljoin, urlsplit
 
 from forestmass.errors import InputError
 from forestmass.imagery.periods import Period
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.stac import Area, Item, items_in, parse_items
-from forestmass_tiles.addresses import is_remote, public, web_url
-from forestmass_tiles.web import Access, get_bytes
+from forestmass_tiles.access import Access, Unreachable
+from forestmass_tiles.addresses import is_remote, web_url
+from forestmass_tiles.errors import public
+from forestmass_tiles.remote import get_bytes
 
 log = logging.getLogger(__name__)
 PREFIX = "stac:"
 MAX_ITEMS = 5000
-TIMEOUT_S, RETRIES, BACKOFF_S = 60.0, 5, 0.5
 _PAGE = 100  # the most that some servers give
 _CHARGING_BUCKETS = ("s3://usgs-landsat/", "s3://sentinel-s2-l2a/", "s3://sentinel-s2-l1c/")
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """A STAC API. Files whose address matches `signs` need a token from `tokens`/COLLECTION."""
+    """A STAC API. Files whose address matches `signs` need a token from `tokens`/ACCOUNT/CONTAINER."""
 
     url: str
     collections: Mapping[str, tuple[str, ...]]  # by the short names that follow stac:
@@ -113,12 +114,12 @@ class Search:
 
     def items(self, period: Period | None = None, most: int | None = None) -> list[Item]:
         """All pages. Cloud is not asked about: some servers ignore that, and others then find nothing."""
-        from pystac_client import Client
-
         url, days = self.catalogue.url, period and f"{period[0]}/{period[1]}"
 
         def pages(io: Any) -> Any:
-            client = Client.open(url, stac_io=io, timeout=TIMEOUT_S)
+            from pystac_client import Client
+
+            client = Client.open(url, stac_io=io)
             for box in self.area.boxes:
                 search = client.search(
                     collections=list(self.collections),
@@ -147,40 +148,29 @@ class Search:
 
 def _all_pages(url: str, pages: Any) -> list[Item]:
     from pystac import STACError, STACTypeError
-    from pystac_client.exceptions import APIError
     from pystac_client.stac_api_io import StacApiIO
     from pystac_client.warnings import PystacClientWarning
-    from urllib3 import Retry
 
-    retry = Retry(
-        RETRIES,
-        read=1,
-        backoff_factor=BACKOFF_S,
-        status_forcelist=(429, 500, 502, 503, 504),
-        allowed_methods=None,
-    )
-    logging.getLogger("urllib3.connectionpool").setLevel(
-        logging.ERROR
-    )  # it would log each address, keys and all
+    class Requests(StacApiIO):
+        """A search goes out as files do: with the same certificates, proxy and retries."""
+
+        def request(
+            self, href: str, method: str | None = None, headers: Any = None, parameters: Any = None
+        ) -> str:
+            if method == "POST":
+                return get_bytes(href, body=parameters).decode()
+            query = f"{'&' if '?' in href else '?'}{urlencode(parameters)}" if parameters else ""
+            return get_bytes(href + query).decode()
+
     try:
         with warnings.catch_warnings(action="ignore", category=PystacClientWarning):
-            found = pages(StacApiIO(timeout=TIMEOUT_S, max_retries=retry))
-            features = list(islice((x for page in found for x in page["features"]), MAX_ITEMS + 1))
-    except (
-        APIError,
-        STACError,
-        STACTypeError,
-        PystacClientWarning,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-    ) as error:
-        cause = re.sub(r"\?\S+", "", public(" ".join(str(error).split())))
-        cause = re.sub(r".*Caused by |<[^>]*>", "", cause)[:200]
-        status = f"HTTP {code}: " if (code := getattr(error, "status_code", None)) else ""
+            found = (feature for page in pages(Requests()) for feature in page["features"])
+            features = list(islice(found, MAX_ITEMS + 1))
+    except Unreachable as error:
+        raise InputError(f"{public(url)}: the search failed: {error.cause}") from None
+    except (STACError, STACTypeError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{public(url)}: the search failed ({status}{cause}). Check --catalog and the network, and try again."
+            f"{public(url)}: the search failed, as this is no STAC API's answer ({str(error)[:200]}). Check --catalog."
         ) from None
     if len(features) > MAX_ITEMS:
         raise InputError(
@@ -194,7 +184,7 @@ def asset_file(item: Item, key: str, *, requester_pays: bool) -> File:
     asset, address = item.json["properties"] | item.assets[key], item.address(key)
     if requester_pays and (other := asset.get("alternate", {}).get("s3", {})).get("storage:requester_pays"):
         asset, address = asset | other, other["href"]
-    file = replace(File.at(address), label=key)
+    file = replace(File.at(address), label=key, access=Access() if web_url(address) else None)
     if address.startswith("s3://"):
         charged = asset.get("storage:requester_pays")
         if (charged or address.startswith(_CHARGING_BUCKETS)) and not requester_pays:
@@ -211,8 +201,10 @@ def asset_file(item: Item, key: str, *, requester_pays: bool) -> File:
         )
     for catalogue in CATALOGUES.values():
         if catalogue.signs and re.match(catalogue.signs, address) and _is_from(item, catalogue):
+            url = urlsplit(address)
+            account, container = url.netloc.split(".")[0], url.path.split("/")[1]
             return replace(
-                file, address=public(address), access=Access(f"{catalogue.tokens}/{item.collection}")
+                file, address=public(address), access=Access(f"{catalogue.tokens}/{account}/{container}")
             )
     return file
 

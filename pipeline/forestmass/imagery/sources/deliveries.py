@@ -30,13 +30,15 @@ from forestmass.imagery.sources.source import (
 )
 from forestmass.imagery.sources.stac import Item
 from forestmass.notices import warn
-from forestmass_tiles.addresses import NETCDF_SUFFIXES, RASTER_SUFFIXES, files_under, is_remote, public
+from forestmass_tiles.access import Missing
+from forestmass_tiles.addresses import NETCDF_SUFFIXES, RASTER_SUFFIXES, files_under, is_remote
+from forestmass_tiles.errors import Absent, Damaged, public
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.netcdf import open_dataset
 from forestmass_tiles.raster import Raster
-from forestmass_tiles.web import Missing
 
 log = logging.getLogger(__name__)
+LOST = Absent, Missing, Damaged  # the errors of a file that is gone or truncated for good
 _WORDS = ("red[_-]?edge[123]", "nir[_-]?broad", "nir08", "nir1", "swir16", "swir22", *BANDS)  # longest first
 _LABELS = "|".join([r"(?:(?:SR_)?B|(?:sr|toa)_band)\d+", "B8A", *FLAG_LABELS, *_WORDS])
 _BAND_FILE = re.compile(
@@ -100,26 +102,29 @@ class Delivery:
         if opened and not is_wanted(opened[0][1].grid):
             return []
         try:
-            return [self._of_band_files(opened, hints)]
-        except MissingBand:
-            if absent:
-                raise absent[0] from None
-            raise
+            scene = self._of_band_files(opened, hints)
+        except MissingBand as error:
+            listed = f" Its Item has the assets {', '.join(self.item.assets)}." if self.item else ""
+            raise (absent[0] if absent else MissingBand(f"{error}{listed}")) from None
+        if absent and not set(hints.extra) <= scene.bands.keys():
+            raise absent[0]
+        return [scene]
 
     def _opened(
         self, hints: Hints, is_wanted: Callable[[Grid], bool]
     ) -> tuple[list[tuple[File, Raster]], list[InputError]]:
-        """The files' headers, and the errors of listed bands that are not there and may not be needed."""
+        """The files' headers, and the errors of listed bands that are lost and may not be needed."""
         opened: list[tuple[File, Raster]] = []
-        absent = []
+        absent: list[InputError] = []
         for file in self.rasters:
             try:
-                opened.append((file, hints.open(file.address, file.stamp, file.access)))
-            except InputError as error:
-                is_absent = isinstance(error, Missing) or not (
-                    is_remote(file.address) or Path(file.address).exists()
-                )
-                if not (is_absent and (file.optional or (self.item and key_of(file.label) not in FLAG_KEYS))):
+                raster = hints.open(file.address, file.stamp, file.access)
+                if self.item:
+                    raster.verify()
+                opened.append((file, raster))
+            except LOST as error:
+                is_listed_band = self.item and key_of(file.label) not in FLAG_KEYS
+                if not (is_listed_band or (file.optional and isinstance(error, Missing))):
                     raise
                 absent += [] if file.optional else [error]
             if opened and len(opened[0][1].names) == 1 and not is_wanted(opened[0][1].grid):

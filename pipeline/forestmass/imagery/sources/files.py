@@ -11,9 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from forestmass.errors import InputError
-from forestmass_tiles.addresses import is_remote, public, stamp
-from forestmass_tiles.remote import version_of
-from forestmass_tiles.web import Access, get_bytes, stream
+from forestmass_tiles.access import Access
+from forestmass_tiles.addresses import is_remote, stamp
+from forestmass_tiles.errors import public
+from forestmass_tiles.remote import download, get_bytes, versions_of
 
 BUNDLE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz", ".tar.bz2", ".zip")
 MAX_UNPACKED_BYTES = 20 << 30
@@ -63,15 +64,17 @@ def zipped_files(bundle: File) -> list[File]:
 
 def members(bundle: File, scratch: Path, is_needed: Callable[[File], bool]) -> list[File]:
     """A bundle's needed files. Those that it stores plainly on disk are read in place, and the rest unpacked."""
-    version = version_of(bundle.address, None) if is_remote(bundle.address) else stamp(bundle.address)
-    unpacking = _Unpacking(bundle, version, scratch, is_needed)
+    path = bundle.address
+    version = versions_of([path])[0] if is_remote(path) else stamp(path)
+    if is_remote(path):
+        with (copy := _scratch_path(bundle, scratch)).open("wb") as out:
+            download(path, out, MAX_UNPACKED_BYTES)
+        path = str(copy)
+    unpacking = _Unpacking(bundle, path, version, scratch, is_needed)
     try:
         if bundle.name.lower().endswith(".zip"):
             return list(unpacking.zip())
-        if is_remote(bundle.address):
-            with stream(bundle.address) as response, tarfile.open(fileobj=response, mode="r|*") as archive:
-                return list(unpacking.tar(archive, in_place=False))
-        with Path(bundle.address).open("rb") as file, tarfile.open(fileobj=file) as archive:
+        with Path(path).open("rb") as file, tarfile.open(fileobj=file) as archive:
             return list(unpacking.tar(archive, in_place=archive.fileobj is file))
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, OSError, RuntimeError) as error:
         if isinstance(error, OSError) and error.errno:
@@ -88,9 +91,16 @@ def _member(bundle: File, path: str) -> File:
     return File(inside.name, folder, f"{folder}/{inside.name}")
 
 
+def _scratch_path(file: File, scratch: Path) -> Path:
+    """The name on disk is ours, so no member can steer where it is written."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    return scratch.absolute() / sha256(f"{file.folder}/{file.name}".encode()).hexdigest()[:20]
+
+
 @dataclass
 class _Unpacking:
     bundle: File
+    path: str  # on disk
     version: str
     scratch: Path
     is_needed: Callable[[File], bool]
@@ -113,19 +123,12 @@ class _Unpacking:
         return replace(file, address=in_place or self._copied(file, source))
 
     def _copied(self, file: File, source: IO[bytes]) -> str:
-        # The name on disk is ours, so no member can steer where it is written.
-        target = self.scratch / sha256(f"{file.folder}/{file.name}".encode()).hexdigest()[:20]
-        self.scratch.mkdir(parents=True, exist_ok=True)
-        with target.open("wb") as copy:
+        with (target := _scratch_path(file, self.scratch)).open("wb") as copy:
             shutil.copyfileobj(source, copy, 1 << 20)
-        return str(target.absolute())
+        return str(target)
 
     def zip(self) -> Iterator[File]:
-        path = self.bundle.address
-        if is_remote(path):
-            with stream(path) as response:
-                path = self._copied(self.bundle, response)
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(self.path) as archive:
             for member in archive.infolist():
                 plain = member.compress_type == zipfile.ZIP_STORED
                 if (
@@ -133,14 +136,14 @@ class _Unpacking:
                 ) and not member.is_dir():
                     with archive.open(member) as source:
                         yield self._taken(
-                            file, source, f"/vsizip/{{{path}}}/{member.filename}" if plain else None
+                            file, source, f"/vsizip/{{{self.path}}}/{member.filename}" if plain else None
                         )
 
     def tar(self, archive: tarfile.TarFile, *, in_place: bool) -> Iterator[File]:
         for member in archive:
             file = self._needed(member.name, member.size * (not in_place))
             if file and member.isfile() and (source := archive.extractfile(member)):
-                address = f"/vsisubfile/{member.offset_data}_{member.size},{self.bundle.address}"
+                address = f"/vsisubfile/{member.offset_data}_{member.size},{self.path}"
                 yield self._taken(file, source, address if in_place else None)
         # tarfile takes a cut between two members for the end. Reading on also makes gzip compare its checksum.
         assert archive.fileobj

@@ -101,4 +101,5 @@ HLS = Source(
     _uses,
     _dates,
     flags=("Fmask",),
+    screen=FMASK,
 )

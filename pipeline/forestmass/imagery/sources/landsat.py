@@ -9,7 +9,7 @@ import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.imagery.periods import Period, dates_in
-from forestmass.imagery.scene import BANDS, Asset, Scene
+from forestmass.imagery.scene import BANDS, Asset, Quality, Scene
 from forestmass.imagery.sources import landsat_flags
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.mtl import MTL, Mtl
@@ -19,7 +19,6 @@ from forestmass.imagery.sources.values import (
     AS_IS,
     LEVEL2,
     TEN_THOUSANDTHS,
-    Quality,
     fault,
     look_at,
     scaled,
@@ -294,4 +293,5 @@ LANDSAT = Source(
     _uses,
     _dates,
     flags=landsat_flags.LABELS,
+    screen=landsat_flags.QA_PIXEL,
 )

@@ -87,6 +87,9 @@ def _rule(label: str, saturation_bits: int) -> QualityRule:
     return QualityRule(label, tuple((Reason.SATURATED, 1 << n, 1 << n) for n in range(16) if used >> n & 1))
 
 
+QA_PIXEL = _rule("QA_PIXEL", 0)
+
+
 def _is_as_delivered(layers: Layers, asset: Asset) -> bool:
     """USGS's pixels are 30 m, with their edges at 15 m past a multiple of 30."""
     corner = asset.raster.grid.transform

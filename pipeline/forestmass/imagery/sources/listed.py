@@ -1,24 +1,26 @@
 """From the Items of a search or a file to the imagery and the tiles that are wanted."""
 
-import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 from forestmass.errors import InputError
 from forestmass.imagery.periods import Period, in_period
+from forestmass.imagery.scene import BANDS
 from forestmass.imagery.sources.catalogues import PREFIX, Search, asset_file, read_items
 from forestmass.imagery.sources.deliveries import Delivery
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.known import FLAG_KEYS, source_of
 from forestmass.imagery.sources.landsat import product_of
 from forestmass.imagery.sources.source import METADATA, WORDS, key_of
-from forestmass.imagery.sources.stac import Area, Item, square_km
+from forestmass.imagery.sources.stac import Area, Item
 from forestmass.notices import assume, warn
 from forestmass.options.imagery import ImageryOptions
-from forestmass_tiles.addresses import RASTER_SUFFIXES, is_remote, public
+from forestmass_tiles.addresses import RASTER_SUFFIXES
+from forestmass_tiles.errors import public
 
-log = logging.getLogger(__name__)
 _SAME_GROUND = 0.95  # of an older Item: a newer one that covers less is another piece of the overpass
 
 
@@ -33,11 +35,14 @@ def listed_deliveries(
 
     def keep(test: Callable[[Item], object], error: str) -> list[Item]:
         if not (kept := [item for item in items if test(item)]):
-            raise InputError(f"{public(address)}: {error.format(count=len(items))}")
+            raise InputError(f"{public(address)}: {error.replace('{count}', str(len(items)))}")
         return kept
 
+    assets, items = ", ".join(items[0].assets), list(map(_with_known_keys, items))
     items = keep(
-        _band_keys, "none of its {count} Items has optical bands. Is it meant for --dem, --mask or --layer?"
+        _band_keys,
+        f"none of its {{count}} Items has optical bands. The first has the assets {assets}. Is it meant for --dem, "
+        "--mask or --layer? If not, give its assets the common names of STAC's eo:bands.",
     )
     if area:
         items = keep(
@@ -79,14 +84,39 @@ def _searched(search: Search, periods: Mapping[str, Period | None]) -> list[Item
     return items
 
 
+@lru_cache(maxsize=1024)
+def _is_known(label: str) -> bool:
+    return key_of(label) in (*WORDS, *FLAG_KEYS) or bool(re.fullmatch(r"b\d+a?", key_of(label)))
+
+
+def _with_known_keys(item: Item) -> Item:
+    """An Item whose keys do not name its bands, with those that `eo:bands` gives in their place."""
+    if sum(map(_is_known, item.assets)) >= len(BANDS):
+        return item
+    assets: dict[str, Any] = {}
+    rasters = _raster_keys(item)
+    for key, asset in item.assets.items():
+        band, *more = asset.get("eo:bands") or asset.get("bands") or [{}]
+        names = [
+            key,
+            band.get("common_name"),
+            band.get("eo:common_name"),
+            band.get("name"),
+            key.rpartition(".")[0],
+        ]
+        label = next(filter(_is_known, map(str, names)), key) if key in rasters and not more else key
+        if label in assets:
+            raise InputError(
+                f"{item.id}: more than one of its assets ({', '.join(item.assets)}) is the band {label}. "
+                "Save the Items to a file, with one asset for each band."
+            )
+        assets[label] = asset
+    return Item(item.json | {"assets": assets}, item.base)
+
+
 def _band_keys(item: Item) -> list[str]:
     """The assets that hold bands which are read; or its one raster, if that has enough bands for a stack."""
-    keys = [
-        key
-        for key in item.assets
-        if key_of(key) in (*WORDS, *FLAG_KEYS) or re.fullmatch(r"b\d+a?", key_of(key))
-    ]
-    if not keys:
+    if not (keys := list(filter(_is_known, item.assets))):
         counts = {
             key: len(x.get("eo:bands") or x.get("raster:bands") or x.get("bands") or ())
             for key, x in item.assets.items()
@@ -156,23 +186,6 @@ def _covers(newer: Item, older: Item) -> bool:
     if newer.outline is None or older.outline is None:
         return True
     return bool(Area(older.outline).part_in(newer).area >= _SAME_GROUND * older.outline.area)
-
-
-def gigabytes(items: Sequence[Item], area: Area | None) -> float:
-    """About how much is fetched of these Items, were they cloudless."""
-    return sum(
-        square_km(area.part_in(item) if area else item.outline)
-        * source_of(item.description, item.assets).bytes_per_km2
-        / 1e9
-        for item in items
-    )
-
-
-def say_what_is_ahead(deliveries: Sequence[Delivery], area: Area | None) -> None:
-    """Log how many scenes there are, and how large, before any is opened."""
-    size = max(round(gigabytes([each.item for each in deliveries if each.item], area), 3), 0.001)
-    verb = "fetch" if any(is_remote(delivery.files[0].address) for delivery in deliveries) else "read"
-    log.info("%d scene%s, with about %.3g GB to %s", len(deliveries), "s" * (len(deliveries) > 1), size, verb)
 
 
 def listed_tiles(address: str, options: ImageryOptions, area: Area | None, year: int | None) -> list[File]:

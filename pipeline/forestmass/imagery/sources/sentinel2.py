@@ -6,10 +6,11 @@ from pathlib import PurePath
 from xml.etree.ElementTree import ParseError, fromstring
 
 import numpy as np
+from rasterio.windows import Window
 
 from forestmass.errors import InputError
 from forestmass.imagery.periods import dates_in
-from forestmass.imagery.scene import BANDS, Asset, QualityRule, Scene
+from forestmass.imagery.scene import BANDS, Asset, Quality, QualityRule, Scene
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.source import METADATA, UNUSED, Hints, Layers, Place, Source
 from forestmass.imagery.sources.stac import Item, parse_items
@@ -19,7 +20,7 @@ from forestmass.imagery.sources.values import (
     RAISED,
     TEN_THOUSANDTHS,
     Factors,
-    Quality,
+    ask_for,
     clear_values,
     patches,
     scaled,
@@ -29,7 +30,7 @@ from forestmass.imagery.sources.values import (
 )
 from forestmass.notices import assume, warn
 from forestmass.reasons import Reason
-from forestmass_tiles.grid import Array, Grid
+from forestmass_tiles.grid import Array, Grid, offset_of
 
 NUMBERS = {
     "blue": "B02",
@@ -59,6 +60,7 @@ QA60 = QualityRule(
     "QA60", tuple((Reason.CLOUD, 0xF000 | 1 << bit, 1 << bit) for bit in (10, 11)), misses_cloud=True
 )
 _OFFSET_COUNTS = 1000  # added to every count from baseline 04.00 on
+_GLIMPSE_ROWS = 16
 _TELLING = ("nir", "red", "blue", "swir2")  # plants absorb all but the first
 _NAMED = re.compile(
     r"(?<![a-z\d])(S2[A-D]_|sentinel[-_ ]?2(?!\d))|(?<![a-z\d])T\d\d[A-Z]{3}_\d{8}T\d{6}", re.IGNORECASE
@@ -110,6 +112,8 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
     if not has_narrow:
         assume("imagery.broad_nir", scene=name)
     grid = (bands["red"] if size == 10 else bands.get("swir1", bands["nir"])).raster.grid
+    if not layers.is_stack:
+        bands = {name: _at_pixels_of(grid, asset) for name, asset in bands.items()}
     dates = dates_in(product) or (layers.item.dates if layers.item else None)
     kind = "surface" if level2 else hints.kind or ("toa" if "L1C" in product.upper() else None)
     return Scene(
@@ -137,6 +141,12 @@ def _at_resolution(layers: Layers, size: int) -> Layers:
         layers,
         labels=[x * (best[key] == own) for x, key, own in zip(labels, layers.keys, sizes, strict=True)],
     )
+
+
+def _at_pixels_of(grid: Grid, asset: Asset) -> Asset:
+    """A 10 m band's overview at 20 m, if it has one. A coarser one would mix cloud with the ground beside it."""
+    overview = asset.raster.coarsened(asset.raster.grid.width / grid.width)
+    return replace(asset, raster=overview) if offset_of(grid, overview.grid) else asset
 
 
 def _classes(layers: Layers) -> Asset | None:
@@ -219,6 +229,18 @@ def _offset_seen(sample: Array) -> Factors | None:
     return None
 
 
+def _glimpsed(assets: list[Asset], quality: Quality, grid: Grid, near: list[Window]) -> Factors | None:
+    """What the top rows of a block allow. They cost a fraction of a block, which the composite may never need."""
+    height, width = assets[0].raster.block
+    tops = [
+        Window(w.col_off // width * width, w.row_off // height * height, width, _GLIMPSE_ROWS) for w in near
+    ]
+    cheap = [replace(asset, raster=asset.raster.glimpse(min(_GLIMPSE_ROWS / height, 1))) for asset in assets]
+    ask_for((asset for asset, _ in quality), grid, tops)
+    parts = (part[:, part.all(axis=0)] for part in clear_values(cheap, quality, grid, dict.fromkeys(tops)))
+    return next(filter(None, (_offset_seen(part) for part in parts if part.shape[1] >= ENOUGH)), None)
+
+
 def _offset_by_pixels(
     name: str, bands: dict[str, Asset], quality: Quality, grid: Grid, declared: Factors | None, hints: Hints
 ) -> Factors:
@@ -229,6 +251,8 @@ def _offset_by_pixels(
         return declared
     sample, seen = np.empty((len(assets), 0)), None
     windows = patches(grid, hints.region if declared or remote else None, 3 if declared else 6, 128)
+    if declared and _glimpsed(assets, quality, grid, windows) == declared:
+        return declared
     for part in clear_values(assets, quality, grid, windows):
         sample = np.hstack([sample, part])
         if (seen := _offset_seen(sample)) == declared and seen and sample.shape[1] >= ENOUGH:
@@ -255,6 +279,6 @@ SENTINEL2 = Source(
     _place,
     _uses,
     flags=("SCL", "QA60"),
-    bytes_per_km2=56_000,
+    screen=SCL,
     mixed_grids=True,
 )

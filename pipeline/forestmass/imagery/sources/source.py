@@ -3,17 +3,18 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from forestmass.errors import InputError
 from forestmass.field.region import Region
 from forestmass.imagery.periods import Period, dates_in
-from forestmass.imagery.scene import BANDS, Asset, Scene
+from forestmass.imagery.scene import BANDS, Asset, QualityRule, Scene
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.stac import Item
 from forestmass.notices import warn
+from forestmass_tiles.access import Access
 from forestmass_tiles.raster import Raster, open_raster
-from forestmass_tiles.web import Access
 
 EXTRA_BANDS = ("rededge1", "rededge2", "rededge3", "nir_broad")
 WORDS = {name.replace("_", ""): name for name in (*BANDS, *EXTRA_BANDS)}
@@ -27,6 +28,7 @@ _REDUCER = re.compile(r"_(median|mean|min|max|mode|first|last|p\d+)$")  # Earth 
 _NUMBERED = re.compile(r"(?:(?:sr)?b|(?:sr|toa)band)0?(\d+a?)")
 
 
+@lru_cache(maxsize=1024)
 def key_of(label: str) -> str:
     """A band's label without the ways that it is spelled.
 
@@ -49,6 +51,7 @@ class Hints:
     open: Callable[[str, str | None, Access | None], Raster] = open_raster
     region: Region | None = None
     resolution: float | None = None
+    extra: Sequence[str] = ()  # the bands beyond the six that are asked for
     may_lack_swir: bool = False  # no model is fitted or used
     headers_only: bool = False  # no pixel of remote imagery is read
 
@@ -132,5 +135,5 @@ class Source:
     uses: Callable[[str, str], bool] = lambda *_: True  # whether a product, by name, needs the band of a key
     dates: Callable[[str], Period | None] = dates_in
     flags: tuple[str, ...] = ()  # the labels of its quality bands
-    bytes_per_km2: float = 10_000  # six compressed bands at 30 m
+    screen: QualityRule | None = None  # that of the band in its Items which marks cloud, by the rule's name
     mixed_grids: bool = False  # whether its bands differ in their pixel size

@@ -19,11 +19,11 @@ import shapely
 from forestmass.errors import InputError
 from forestmass.field.region import Region
 from forestmass.imagery.periods import Period
-from forestmass_tiles.addresses import is_remote, public
+from forestmass_tiles.addresses import is_remote
+from forestmass_tiles.errors import public
 from forestmass_tiles.grid import LONLAT, Array, Bounds, reproject
 
 Json = dict[str, Any]
-DEGREE_KM = 111.32
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ class Item:
     @property
     def assets(self) -> dict[str, Json]:
         """Its files by their keys."""
-        return dict(self.json["assets"])
+        assets: dict[str, Json] = self.json["assets"]
+        return assets
 
     @property
     def description(self) -> str:
@@ -76,6 +77,12 @@ class Item:
             first, last = (self.get(f"{end}_datetime") or self.get("datetime") for end in ("start", "end"))
             return date.fromisoformat(first[:10]), date.fromisoformat(last[:10])
         return None
+
+    @property
+    def cloud(self) -> float | None:
+        """The share of cloud that it states."""
+        percent = self.number("eo:cloud_cover")
+        return percent / 100 if percent is not None and percent >= 0 else None
 
     @property
     def sun(self) -> tuple[float, float] | None:
@@ -206,10 +213,3 @@ class Area:
         return self.outline & shapely.transform(
             item.outline, lambda points: points + np.array([360 * turns, 0])
         )
-
-
-def square_km(outline: Any) -> float:
-    """The rough area of a geometry in degrees."""
-    if outline is None or outline.is_empty:
-        return 0
-    return float(outline.area * DEGREE_KM**2 * math.cos(math.radians(outline.centroid.y)))

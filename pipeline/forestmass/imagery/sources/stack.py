@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from forestmass.errors import InputError
 from forestmass.imagery.periods import dates_in
-from forestmass.imagery.scene import BANDS, Asset, Scene
+from forestmass.imagery.scene import BANDS, Asset, Quality, Scene
 from forestmass.imagery.sources.source import Hints, Layers, Source, key_of
 from forestmass.imagery.sources.values import (
-    Quality,
     fitting_order,
     is_out_of_order,
     look_at,

@@ -10,7 +10,7 @@ from rasterio.windows import Window
 
 from forestmass.errors import InputError
 from forestmass.field.region import Region
-from forestmass.imagery.scene import BANDS, Asset, QualityRule
+from forestmass.imagery.scene import BANDS, Asset, Quality
 from forestmass.imagery.sources.source import Hints, Layers
 from forestmass.notices import assume
 from forestmass.reasons import MAPPED
@@ -19,7 +19,6 @@ from forestmass_tiles.grid import Array, Grid, around, overlap
 from forestmass_tiles.raster import Want, fetch_ahead
 
 Factors = tuple[float, float]  # reflectance = value x the first + the second
-Quality = Sequence[tuple[Asset, QualityRule]]
 AS_IS, TEN_THOUSANDTHS, LEVEL2, RAISED = (1.0, 0.0), (1e-4, 0.0), (2.75e-5, -0.2), (1e-4, -0.1)
 _LEVEL1 = (2e-5, -0.1)
 _USUAL = {  # in the order that they are suggested

@@ -1,0 +1,94 @@
+"""Which views of a pixel count, as scenes are taken one after another."""
+
+from collections.abc import Hashable
+from copy import copy
+
+import numpy as np
+
+from forestmass.imagery.quality import HAZY
+from forestmass.imagery.view import Request
+from forestmass.reasons import MAPPED, Reason
+from forestmass_tiles.compiled import Number, kernel
+from forestmass_tiles.grid import Array
+
+ALL = 0x7FFF  # views: more than any pixel has
+_WATER, _NO_SCENE = Reason.WATER.value, Reason.NO_SCENE.value
+
+
+class Tally:
+    """A window's pixels, of which those are `open` that another scene could still change.
+
+    Hazy views count only where none is clear. A pixel that is water more often than land is water. A wanted pixel
+    has enough with `most` clear views, or once water leads by so many; any other, once a scene reaches it.
+    """
+
+    def __init__(self, request: Request, most: int | None) -> None:
+        shape = request.asked.shape
+        self._request, self._most = request, np.int16(most or ALL)
+        self.open, self.views = request.asked.copy(), np.zeros(shape, np.int16)
+        self._best, self._wetness = np.full(shape, _NO_SCENE, np.uint8), np.zeros(shape, np.int16)
+        self._overpasses: dict[Hashable, Array] = {}
+
+    def trial(self) -> "Tally":
+        """A copy to go on with."""
+        twin = copy(self)
+        twin.open, twin.views, twin._best, twin._wetness = map(
+            np.copy, (self.open, self.views, self._best, self._wetness)
+        )
+        twin._overpasses = {key: plane.copy() for key, plane in self._overpasses.items()}
+        return twin
+
+    @property
+    def request(self) -> Request:
+        """The pixels that are open."""
+        return Request(self._request.window, self._request.wanted & self.open, self.open.copy())
+
+    def add(self, found: Array, overpass: Hashable | None = None) -> Array | None:
+        """Count a scene's reasons. The pieces of an `overpass` are one view, from the first that sees a pixel best.
+
+        Returns the place of each pixel among its views, or -1 where it is not taken; None if nothing has changed.
+        """
+        before = self._overpasses.get(overpass)
+        before = np.full(found.shape, _NO_SCENE, np.uint8) if before is None else before
+        places = np.empty(found.shape, np.int16)
+        planes = found, self._request.wanted, before, self._best, self.views, self._wetness, self.open, places
+        if not _add(self._most, *(np.ascontiguousarray(plane).ravel() for plane in planes)):
+            return None
+        if overpass is not None:
+            self._overpasses[overpass] = before
+        return places
+
+    def reason(self) -> Array:
+        """Each pixel's reason in the composite."""
+        return np.where(self._wetness > 0, np.uint8(_WATER), self._best * (self._best != HAZY))
+
+
+@kernel
+def _add(
+    most: Number,
+    found: Array,
+    wanted: Array,
+    before: Array,
+    best: Array,
+    views: Array,
+    wetness: Array,
+    is_open: Array,
+    places: Array,
+) -> int:
+    changes = np.uint8(0)
+    for at in range(len(found)):
+        old, seen = before[at], found[at]
+        new = seen if is_open[at] & (seen < old) else old
+        held = np.int16(0) if new < best[at] else views[at]
+        taken = (new < old) & (new <= HAZY) & (new <= best[at]) & (held < most)
+        wetter = (
+            np.int16(new == _WATER) - np.int16(old == _WATER) - np.int16(new <= HAZY) + np.int16(old <= HAZY)
+        )
+        changes = np.uint8(changes | np.uint8(taken | (np.int16(wetter) != 0) | (new < best[at])))
+        places[at] = held if taken & wanted[at] else np.int16(-1)
+        before[at], best[at] = new, min(new, best[at])
+        views[at], wetness[at] = held + np.int16(taken), wetness[at] + wetter
+    for at in range(len(found)):
+        short = ((best[at] != MAPPED) | (views[at] < most)) & (wetness[at] < most)
+        is_open[at] = is_open[at] & ((wanted[at] & short) | (best[at] == _NO_SCENE))
+    return int(changes)

@@ -1,0 +1,71 @@
+"""How much of the imagery will be read, as its headers tell."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
+
+import numpy as np
+import shapely
+
+from forestmass.field.region import Region
+from forestmass.imagery.scene import BANDS, Scene
+from forestmass.imagery.sources.stac import Item
+from forestmass_tiles.grid import LONLAT, Array, Grid, reproject
+from forestmass_tiles.shapes import in_pixels
+
+# Blocks are read until their cloudiest pixel has enough, and by then the mean pixel has about this many times that.
+_SURPLUS = 1.4
+
+
+def gigabytes(
+    seasons: Mapping[str, Sequence[Scene]], region: Region | None, features: Collection[str]
+) -> float:
+    """The size of the blocks that the region touches, less those that cloud or a limit on the views should spare."""
+    touched, total = cache(partial(_touched, region)), 0.0
+    for scenes in seasons.values():
+        for scene, share in zip(scenes, _shares(scenes, region), strict=True):
+            bands = [
+                x for name, x in scene.bands.items() if name in BANDS or any(name in f for f in features)
+            ]
+            for assets, part in ((bands, share), ([asset for asset, _ in scene.quality], 1)):
+                for raster in {asset.raster.path: asset.raster for asset in assets}.values():
+                    total += part * (raster.block_bytes() * touched(raster.grid, raster.block)).sum()
+    return total / 1e9
+
+
+def _touched(region: Region | None, grid: Grid, block: tuple[int, int]) -> Array:
+    """For each block of a file, whether the region reaches into it."""
+    blocks = grid.coarsen(block[1], block[0])
+    rows, cols = np.indices((blocks.height, blocks.width))
+    if not region:
+        return rows >= 0
+    hulls = shapely.convex_hull(shapely.get_parts(region.outline))
+    tree = shapely.STRtree(shapely.box(cols, rows, cols + 1, rows + 1).ravel())
+    met = tree.query(in_pixels(hulls, region.crs, blocks), "intersects")[1]
+    return np.isin(rows * blocks.width + cols, met)
+
+
+def _shares(scenes: Sequence[Scene], region: Region | None) -> Array:
+    """The share of each scene's blocks that should be needed, from a lattice of points over the ground."""
+    if region:
+        west, south, east, north = region.outline.bounds
+        lon, lat = reproject(
+            region.crs, LONLAT, *np.meshgrid(np.linspace(west, east, 24), np.linspace(south, north, 24))
+        )
+    else:
+        lon, lat = np.transpose([x.grid.world(x.grid.width / 2, x.grid.height / 2, LONLAT) for x in scenes])
+    views, shares = np.zeros(lon.shape), np.ones(len(scenes))
+    for at in np.argsort([scene.cloud or 0 for scene in scenes], kind="stable"):
+        scene = scenes[at]
+        item = Item(dict(scene.item), "") if scene.item else None
+        clear, on = (
+            1 - min((item and item.cloud) or scene.cloud or 0, 1),
+            scene.grid.holds(*scene.grid.pixels(lon, lat, LONLAT)),
+        )
+        if item and item.outline and (imaged := on & shapely.intersects_xy(item.outline, lon, lat)).any():
+            on = imaged
+        short = views[on] < _SURPLUS * (scene.most_views or np.inf)
+        shares[at] = (
+            short.mean() if on.any() else 1
+        ) * clear**0.5  # a block is spared only if all of it is cloud
+        views[on] += clear
+    return shares
