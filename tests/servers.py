@@ -1,4 +1,4 @@
-"""A file server on loopback that behaves, and misbehaves, as an object store does."""
+"""A file server on loopback that behaves, and misbehaves, as an object store and its catalogue do."""
 
 import json
 import re
@@ -11,7 +11,10 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from secrets import token_hex
+from ssl import SSLError
 from urllib.parse import parse_qs, unquote, urlsplit
+
+API = "/api/stac/v1"
 
 
 @dataclass
@@ -19,13 +22,16 @@ class Files:
     """The server's settings, which a test may change while it runs, and its counts.
 
     Faults meet only the paths that match `only`. With `token_uses`, files need the query that `/token/ANY` gives, as
-    on Planetary Computer, and get 403 once that token has served so many requests.
+    on Planetary Computer, and get 403 once that token has served so many requests. With `items` it is a STAC API
+    too, and with `tls` a proxy that answers for every host itself.
     """
 
     folder: Path
     url: str = ""
     delay: float = 0  # seconds before each answer
     fail_every: int = 0  # one request in so many gets the next of `statuses`
+    fail_first: int = 0  # and so do the first so many
+    retry_after: object = None
     statuses: tuple = (429, 500, 503)
     stall_every: int = 0  # ... is never answered
     drop_every: int = 0  # ... is cut off halfway
@@ -37,6 +43,10 @@ class Files:
     password: str = ""  # the Authorization header that is needed
     token_uses: int = 0
     token_seconds: float = 3600  # the life that a token declares
+    containers: bool = False  # whether a path starts with one, which its token must be for
+    items: list = field(default_factory=list)
+    page: int = 5
+    tls: object = None
     requests: int = 0
     bytes: int = 0
     most_at_once: int = 0
@@ -71,17 +81,24 @@ class _Handler(BaseHTTPRequestHandler):
             exposed and every and turn % every == 0
             for every in (files.fail_every, files.stall_every, files.drop_every)
         )
-        path = files.folder / unquote(url.path).lstrip("/")
+        *container, name = unquote(url.path).lstrip("/").split("/", files.containers)
+        path, secret = files.folder / name, parse_qs(url.query).get("sig", [""])[0]
         if stall:
             server.closing.wait()
             self.close_connection = True
         elif crowded:
             self.answer(429)
-        elif fail:
-            self.answer(files.statuses[turn // files.fail_every % len(files.statuses)])
-        elif url.path.startswith("/token/"):
-            self.answer(200, self.new_token())
-        elif files.token_uses and not self.spend(parse_qs(url.query).get("sig", [""])[0]):
+        elif fail or (exposed and turn <= files.fail_first):
+            status = files.statuses[turn // (files.fail_every or 1) % len(files.statuses)]
+            self.answer(status, headers=files.retry_after and {"Retry-After": files.retry_after})
+        elif "/token/" in url.path:
+            self.answer(200, self.new_token(url.path.rpartition("/")[2]))
+        elif files.items and url.path.rstrip("/") == API:
+            links = [{"rel": "search", "href": self.own("search"), "type": "application/geo+json"}]
+            classes = [f"https://api.stacspec.org/v1.0.0/{part}" for part in ("core", "item-search")]
+            about = {"type": "Catalog", "id": "mock", "stac_version": "1.0.0", "description": ""}
+            self.answer(200, json.dumps(about | {"conformsTo": classes, "links": links}).encode())
+        elif files.token_uses and not (secret.endswith("".join(container)) and self.spend(secret)):
             self.answer(403)
         elif self.headers.get("Authorization", "") != files.password and files.password:
             self.answer(401, headers={"WWW-Authenticate": 'Basic realm="files"'})
@@ -92,8 +109,36 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
-    def new_token(self):
-        files, secret = self.server.files, f"SECRET{token_hex(8)}"
+    def do_POST(self):
+        """A search, by collection alone. As on Planetary Computer, the next page's link carries a token."""
+        body, files = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.files
+        found = [item for item in files.items if item["collection"] in body["collections"]]
+        end = (start := int(body.get("token", 0))) + min(body["limit"], files.page)
+        more = {
+            "rel": "next",
+            "method": "POST",
+            "href": self.own("search"),
+            "body": body | {"token": str(end)},
+        }
+        page = {
+            "type": "FeatureCollection",
+            "features": found[start:end],
+            "links": [more] * (end < len(found)),
+        }
+        self.answer(200, json.dumps(page).encode())
+
+    def do_CONNECT(self):
+        self.send_response(200)
+        self.end_headers()
+        self.request = self.server.files.tls.wrap_socket(self.request, server_side=True)
+        self.setup()
+        self.close_connection = False
+
+    def own(self, path):
+        return f"{'https' if self.server.files.tls else 'http'}://{self.headers['Host']}{API}/{path}"
+
+    def new_token(self, container):
+        files, secret = self.server.files, f"SECRET{token_hex(8)}{container}"
         files.tokens[secret] = 0
         expiry = f"{datetime.now(UTC) + timedelta(seconds=files.token_seconds):%Y-%m-%dT%H:%M:%SZ}"
         return json.dumps({"msft:expiry": expiry, "token": f"sp=rl&sig={secret}"}).encode()
@@ -146,7 +191,7 @@ class _Server(ThreadingHTTPServer):
         self.waiting = self.exposed = 0
 
     def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):  # clients may hang up
+        if not isinstance(sys.exception(), ConnectionError | SSLError):  # clients may hang up
             super().handle_error(request, client_address)
 
 

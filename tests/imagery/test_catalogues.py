@@ -37,7 +37,7 @@ WORLD = Area(shapely.box(-179, -80, 179, 85))
 @pytest.fixture(autouse=True)
 def _loopback(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(catalogues, "BACKOFF_S", 0)
+    monkeypatch.setattr("forestmass_tiles.web.FIRST_BACKOFF_S", 0.001)
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +169,9 @@ def test_a_killed_search_is_finished_by_the_same_command(season, api, total, tmp
 def test_check_counts_the_scenes_and_fetches_only_their_headers(season, api):
     api[1].reset()
     found = forestmass.check(**searched(season, api, max_cloud=30))
-    assert found["scenes"] == 3 and found["gigabytes"] == pytest.approx(3 * 81 * 1e-5, rel=0.2)
+    assert found["scenes"] == 3
+    stored = sum(path.stat().st_size for path in season[0].glob("scenes/*201501*/*.TIF")) * 1.5 / 1e9
+    assert found["gigabytes"] == pytest.approx(stored, rel=0.25)
     assert not [entry for entry in api[1].log if "scenes" in entry[1] and entry[3]]
 
 
@@ -249,8 +251,18 @@ def test_recorded_pages_are_followed_through_failures_and_filtered_again(real_da
     assert set(bodies[0]) == {"bbox", "collections", "datetime", "limit"}
 
 
+@pytest.mark.parametrize("option", ["plots", "region", "dem", "imagery", "catalog", "layer"])
+def test_no_secret_reaches_a_message(season, tmp_path, caplog, option):
+    caplog.set_level("INFO")
+    with serving(tmp_path) as web, pytest.raises(InputError) as caught:
+        address = web.url.replace("//", "//me:SECRET@") + "/none.csv?sig=SECRET"
+        imagery = "stac:landsat" if option == "catalog" else season[0] / "scenes"
+        forestmass.check(**season[2] | {"imagery": imagery, "all_land": True, option: address})
+    assert "none.csv" in str(caught.value) and "SECRET" not in f"{caught.value} {caplog.text}"
+
+
 def test_a_server_that_keeps_failing_is_named():
-    with answering(*[503] * 9) as (url, _), pytest.raises(InputError, match=r"search failed.*503"):
+    with answering(*[503] * 20) as (url, _), pytest.raises(InputError, match=r"search failed.*503"):
         listed("stac:landsat", WORLD, catalog=url)
 
 

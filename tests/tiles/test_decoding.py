@@ -2,6 +2,7 @@
 
 import pickle
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,6 +106,57 @@ def test_a_remote_file_reads_as_through_gdal(web, tmp_path_factory, tiff, window
         assert_as_gdal(path, f"{web.url}/{cache.name}.tif", window)
 
 
+@pytest.mark.parametrize("layout", [TILED | {"predictor": 1}, {"compress": "lzw", "endianness": "big"}])
+@pytest.mark.parametrize("bits", [1, 3, 7, 9, 12, 15, 17, 23, 24, 31])
+def test_packed_samples_read_as_through_gdal(web, bits, layout):
+    dtype = f"uint{8 if bits < 9 else 16 if bits < 17 else 32}"
+    values = np.random.default_rng(bits).integers(0, 1 << bits, (3, 77, 71)).astype(dtype)
+    path = write(web.folder / f"packed{bits}{layout['compress']}.tif", values, nbits=bits, **layout)
+    for raster in map(open_raster, (path, f"{web.url}/{Path(path).name}")):
+        assert (raster.read(raster.grid.window, [1, 2, 3]) == values).all()
+        assert isinstance(raster.pixels, TiffPixels) or bits > 23
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bands", "codec"),
+    [
+        ("float32", 1, {"compress": "lerc_zstd", "max_z_error": 0.3}),
+        ("float32", 2, {"compress": "lerc", "interleave": "band"}),
+        ("float32", 1, {"compress": "deflate", "nbits": 16}),
+        ("int16", 2, {"compress": "lzma", "endianness": "big"}),
+        ("uint8", 3, {"compress": "jpeg", "photometric": "ycbcr"}),
+        ("uint8", 1, {"compress": "jpeg"}),
+        ("uint8", 3, {"compress": "webp"}),
+    ],
+)
+def test_a_remote_tiled_file_of_any_compression_is_read_by_its_blocks(tmp_path, dtype, bands, codec):
+    values = noise(bands, 700, 650, dtype=dtype)
+    if dtype == "float32":
+        values[:, :9] = np.nan
+    path = write(tmp_path / "a.tif", values, **TILED | {"predictor": 1} | codec)
+    with (
+        serving(tmp_path) as files,
+        reading_with(CacheSettings(tmp_path / "cache")),
+        rasterio.open(path) as file,
+    ):
+        raster = open_raster(f"{files.url}/a.tif")
+        for window in Window(0, 0, 70, 70), Window(600, 650, 50, 50):
+            np.testing.assert_array_equal(raster.read(window, file.indexes), file.read(window=window))
+    assert files.bytes < 0.15 * Path(path).stat().st_size
+
+
+@pytest.mark.parametrize(("name", "profile"), [("a.tif", TILED), ("a.img", {"driver": "HFA"})])
+def test_a_remote_sidecar_counts(tmp_path, name, profile):
+    write(tmp_path / name, values := noise(1, 70, 70), **profile)
+    with serving(tmp_path) as files:
+        before = open_raster(f"{files.url}/{name}?sig=SECRET")
+        (tmp_path / f"{name}.aux.xml").write_text(
+            '<PAMDataset><PAMRasterBand band="1"><Scale>0.5</Scale></PAMRasterBand></PAMDataset>', "utf-8"
+        )
+        after = open_raster(f"{files.url}/{name}?sig=SECRET")
+        assert (after.values(after.grid.window) == values / 2).all() and before.stamp != after.stamp
+
+
 def test_the_tags_mean_what_gdal_says(tmp_path):
     path = write(tmp_path / "a.tif", noise(2, 70, 70), crs="+proj=tmerc +lon_0=99 +ellps=krass", **TILED)
     with rasterio.open(path, "r+") as file:
@@ -142,7 +194,9 @@ def test_a_mask_counts(tmp_path, internal):
         path = write(tmp_path / "a.tif", noise(1, 70, 70), **TILED)
         with rasterio.open(path, "r+") as file:
             file.write_mask(mask)
-    assert (open_raster(path).read_valid(Window(0, 0, 70, 70))[1][0] == mask).all()
+    with serving(tmp_path) as files:
+        for address in (path, f"{files.url}/a.tif"):
+            assert (open_raster(address).read_valid(Window(0, 0, 70, 70))[1][0] == mask).all()
 
 
 def test_a_member_of_a_tar_is_read_in_place(tmp_path):

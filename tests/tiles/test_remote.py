@@ -9,15 +9,17 @@ import socket
 import subprocess
 import sys
 import time
+from email.utils import formatdate
 from functools import partial
 
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from dask.tokenize import tokenize
 from rasterio.windows import Window
 
-from forestmass_tiles import headers, remote, web
+from forestmass_tiles import gdal_pixels, headers, remote, session, web
 from forestmass_tiles.access import Access
 from forestmass_tiles.cache import CacheSettings
 from forestmass_tiles.errors import InputError
@@ -33,21 +35,22 @@ FORMATS = {
     "a.tif": {"driver": "COG", "blocksize": 128, "compress": "deflate", "overviews": "none"},
     "a.img": {"driver": "HFA"},
     "a.jp2": {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100},
-    "a.tiff": {"driver": "COG", "blocksize": 128, "compress": "lerc", "overviews": "none"},  # GDAL fetches it
+    "a.tiff": {"driver": "COG", "blocksize": 128, "compress": "lerc", "overviews": "none"},
 }
 
 
 def write(path, values=VALUES):
+    if path.suffix == ".vrt":  # GDAL fetches it, and the a.tif beside it
+        return rasterio.shutil.copy(path.with_suffix(".tif"), path, driver="VRT")
     place = {"crs": "EPSG:32647", "transform": rasterio.Affine(30, 0, 600000, 0, -30, 2500000)}
     shape = {"count": 1, "height": 768, "width": 768, "dtype": "uint16"}
     with rasterio.open(path, "w", **FORMATS[f"a{path.suffix}"], **shape, **place) as file:
-        file.write(values)
+        return file.write(values)
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr(web, "FIRST_BACKOFF_S", 0.001)
-    monkeypatch.setattr(headers, "MAX_WHOLE_BYTES", 0)
     (tmp_path / "served").mkdir()
     write(tmp_path / "served" / "a.tif")
     with serving(tmp_path / "served") as files:
@@ -77,7 +80,7 @@ def cached(tmp_path):
 
 def test_neighbouring_tiles_share_requests(server, command):
     assert (command(by_tiles, f"{server.url}/a.tif") == VALUES).all()
-    assert server.requests <= 12  # for 36 blocks and the header
+    assert server.requests <= 9  # for 36 blocks, the header and two sidecars
     assert server.bytes < 1.05 * VALUES.nbytes and {method for method, *_ in server.log} == {"GET"}
 
 
@@ -86,7 +89,7 @@ def test_only_wanted_blocks_are_fetched(server, command):
     wanted[300, [130, 260, 700]] = True
     found = command(lambda: open_raster(f"{server.url}/a.tif").read(ALL, wanted=wanted))
     assert (found[:, wanted] == VALUES[:, wanted]).all()
-    assert server.requests == 3 and server.bytes == pytest.approx(remote.HEADER_BYTES + 3 * BLOCK_BYTES, 0.01)
+    assert server.requests == 5 and server.bytes == pytest.approx(remote.HEADER_BYTES + 3 * BLOCK_BYTES, 0.01)
 
 
 def test_many_files_are_opened_and_fetched_at_once(server, command):
@@ -94,8 +97,8 @@ def test_many_files_are_opened_and_fetched_at_once(server, command):
     server.delay = 0.3
 
     def work():
-        open_ahead((address, None) for address in addresses)
-        rasters = [open_raster(address) for address in addresses]
+        open_ahead((address, Access()) for address in addresses)
+        rasters = [open_raster(address, access=Access()) for address in addresses]
         assert server.requests == 20 and server.most_at_once > 10
         server.reset()
         fetch_ahead(Want(raster, [1], window) for raster in rasters)
@@ -109,7 +112,7 @@ def test_a_server_that_rations_requests_is_waited_for(server, monkeypatch):
     monkeypatch.setattr(web, "FIRST_BACKOFF_S", 0.005)
     server.delay, server.at_once = 0.02, 2
     (server.folder / "a.txt").write_bytes(b"a")
-    assert on_threads(web.get_bytes, [f"{server.url}/a.txt"] * 60, 60) == [b"a"] * 60
+    assert on_threads(remote.get_bytes, [f"{server.url}/a.txt"] * 60, 60) == [b"a"] * 60
     assert 429 in [status for _, _, status, *_ in server.log]
 
 
@@ -161,21 +164,81 @@ def test_a_lasting_fault_is_named(server, command, monkeypatch, settings, name, 
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
+@pytest.mark.parametrize("as_date", [True, False])
+def test_retry_after_is_obeyed(server, command, as_date):
+    until = int(time.time()) + 2
+    server.fail_first, server.retry_after = 1, formatdate(until, usegmt=True) if as_date else 2
+    assert (command(by_tiles, f"{server.url}/a.tif", Access()) == VALUES).all() and time.time() >= until
+
+
+def test_a_retry_after_of_an_hour_is_not_waited_for(server, command):
+    server.fail_every, server.retry_after = 1, 3600
+    with pytest.raises(InputError, match="left for 3600 s"):
+        command(open_raster, f"{server.url}/a.tif", None, Access())
+    assert server.requests == 1
+
+
+def test_a_long_wait_shows_its_progress(server, command, monkeypatch, caplog):
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(session, "REPORT_EVERY_S", 0)
+    server.delay = 0.3
+    command(open_raster, f"{server.url}/a.tif")
+    assert "Fetching: 0.0 MB" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("site=a&sig=S", "site=b&sig=S"), ("token=a", "token=b"), ("sp=a", "sp=b")]
+)
+def test_addresses_that_differ_in_more_than_a_signature_share_nothing(server, command, first, second):
+    path = server.folder / "a.tif"
+    command(by_tiles, f"{server.url}/a.tif?{first}")
+    stamp = path.stat().st_mtime_ns
+    write(path, VALUES[:, ::-1])
+    os.utime(path, ns=(stamp, stamp))
+    assert (command(by_tiles, f"{server.url}/a.tif?{second}") == VALUES[:, ::-1]).all()
+
+
+def test_a_cache_that_is_damaged_where_no_decoder_would_notice_is_mended(server, command, tmp_path):
+    write(server.folder / "a.img")
+    command(by_tiles, f"{server.url}/a.img")
+    piece = max(cached(tmp_path), key=lambda path: path.stat().st_size)
+    piece.write_bytes(piece.read_bytes()[:500_000] + bytes(9) + piece.read_bytes()[500_009:])
+    assert (command(by_tiles, f"{server.url}/a.img") == VALUES).all()
+
+
+def test_a_copy_is_fetched_once_however_small_the_cache(server, command):
+    write(path := server.folder / "a.img")
+    assert (command(by_tiles, f"{server.url}/a.img", size_gb=0.0001) == VALUES).all()
+    assert server.bytes < 1.1 * path.stat().st_size
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_forked_child_reads_and_leaves_its_parent_able_to(server):
+    script = f"""
+import os, signal
+from forestmass_tiles.remote import get_bytes
+read = lambda: len(get_bytes("{server.url}/a.tif"))
+size, child = read(), os.fork()
+signal.alarm(60)
+assert read() == size and (not child or (os.wait()[1] == 0 and read() == size))"""
+    assert subprocess.run([sys.executable, "-W", "ignore", "-c", script], capture_output=True).stderr == b""
+
+
 def test_a_refused_connection_is_named(server, command):
     with socket.socket() as closed, pytest.raises(InputError, match="connection is refused"):
         closed.bind(("127.0.0.1", 0))
         command(open_raster, f"http://127.0.0.1:{closed.getsockname()[1]}/a.tif")
 
 
-@pytest.mark.parametrize("name", ["a.tif", "a.tiff"])
+@pytest.mark.parametrize("name", ["a.tif", "a.vrt"])
 def test_a_read_that_fails_for_good_is_never_blank(server, command, monkeypatch, name):
-    monkeypatch.setattr(web, "TIMEOUT_S", 2.0)  # GDAL may wait holding the GIL, which this server needs
+    monkeypatch.setattr(gdal_pixels, "SILENCE_S", 2)  # GDAL may wait holding the GIL, which this server needs
     write(server.folder / name)
 
     def work():
         raster = open_raster(f"{server.url}/{name}")
         server.fail_every, server.statuses = 1, (500,)
-        with pytest.raises(InputError, match="HTTP 500"):
+        with pytest.raises(InputError, match="500"):
             on_threads(raster.read, raster.grid.tiles(256), 2)
         server.fail_every = 0
         return raster.read(ALL)
@@ -184,7 +247,8 @@ def test_a_read_that_fails_for_good_is_never_blank(server, command, monkeypatch,
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.jp2", "a.tiff"])
-def test_tokens_are_renewed_and_kept_secret(server, command, tmp_path, caplog, name):
+def test_tokens_are_renewed_and_kept_secret(server, command, tmp_path, caplog, monkeypatch, name):
+    monkeypatch.setattr(headers, "MAX_JP2_BYTES", 0)  # so that GDAL fetches that one
     caplog.set_level(logging.DEBUG)
     write(server.folder / name)
     server.token_uses, access = 10**6, Access(server.token_url)
@@ -279,14 +343,13 @@ def test_a_cache_that_cannot_be_written_names_the_flag(server, command, tmp_path
 def test_a_small_file_is_fetched_whatever_its_name(server, name, spelling):
     server.ranges = False
     (server.folder / name).write_bytes(b"[]")
-    assert web.get_bytes(f"{server.url}/{spelling}") == b"[]"
+    assert remote.get_bytes(f"{server.url}/{spelling}") == b"[]"
 
 
 def test_an_answer_need_not_state_its_length(server):
     server.lengths, server.fail_every = False, 4
     address, content = f"{server.url}/a.tif", (server.folder / "a.tif").read_bytes()
-    with web.stream(address) as file:
-        assert file.read() == web.get_bytes(address) == content
+    assert [remote.get_bytes(address) for _ in range(4)] == [content] * 4
 
 
 def test_a_password_is_sent_and_kept_secret(server, command):
@@ -299,11 +362,11 @@ def test_a_password_is_sent_and_kept_secret(server, command):
     assert "SECRET" not in str(caught.value)
 
 
-def test_a_stream_is_whole_though_it_breaks(server):
-    server.drop_every = 2
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_download_is_whole_though_it_breaks(server, ranges):
+    server.drop_every, server.ranges = 2, ranges
     for _ in range(2):
-        with web.stream(f"{server.url}/a.tif") as file:
-            assert file.read() == (server.folder / "a.tif").read_bytes()
+        assert remote.get_bytes(f"{server.url}/a.tif") == (server.folder / "a.tif").read_bytes()
 
 
 def test_s3_is_read_unsigned_and_is_paid_for_only_with_keys(server, command, monkeypatch):
@@ -317,15 +380,20 @@ def test_s3_is_read_unsigned_and_is_paid_for_only_with_keys(server, command, mon
     assert (
         command(by_tiles, "s3://bucket/a.tif", Access(s3="anonymous", region="us-west-2")) == VALUES
     ).all()
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "ID")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "KEY")
+    paid = Access(s3="requester-pays", region="us-west-2")
+    assert (command(by_tiles, "s3://bucket/a.tif", paid) == VALUES).all()
+    client = session.session().client
+    url = client.start(client.signed("s3://bucket/a.tif", paid)).result()
+    assert "x-amz-request-payer=requester" in url and "X-Amz-Signature=" in url and "us-west-2" in url
 
 
 STALLED = """
 import sys
-from forestmass_tiles import headers
 from forestmass_tiles.raster import open_raster
 from forestmass_tiles.runner import on_threads
 
-headers.MAX_WHOLE_BYTES = 0
 raster = open_raster(sys.argv[1])
 print(flush=True), input()
 on_threads(raster.read, raster.grid.tiles(128), 2)
@@ -333,7 +401,7 @@ on_threads(raster.read, raster.grid.tiles(128), 2)
 
 
 @pytest.mark.skipif(os.name == "nt" or signal.getsignal(signal.SIGINT) == signal.SIG_IGN, reason="no Ctrl-C")
-@pytest.mark.parametrize("name", ["a.tif", "a.tiff"])
+@pytest.mark.parametrize("name", ["a.tif", "a.vrt"])
 def test_ctrl_c_ends_a_stalled_read(server, tmp_path, name):
     write(server.folder / name)
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

@@ -57,8 +57,11 @@ async def _reach(current: Session, address: str, access: Access | None) -> Reach
 
     if access:
         return Reached(await connect(current, address, access))
-    file, *sidecars = await asyncio.gather(
-        connect(current, address, None), beside(".aux.xml"), beside(".msk")
-    )
-    # Some servers give the file itself for any path that starts like it.
-    return Reached(file, *(each if each and each.size != file.size else None for each in sidecars))
+    looks = asyncio.gather(beside(".aux.xml"), beside(".msk"), return_exceptions=True)
+    file, sidecars = await connect(current, address, None), list[RemoteFile | None]()
+    for found in await looks:
+        if isinstance(found, BaseException):  # a file that may be there cannot be done without
+            raise found
+        # Some servers give the file itself for any path that starts like it.
+        sidecars.append(found if found and found.size != file.size else None)
+    return Reached(file, *sidecars)

@@ -15,7 +15,7 @@ from rasterio.windows import Window
 
 from forestmass_tiles import remote
 from forestmass_tiles.cache import Span
-from forestmass_tiles.decoding import add_up_rows, DEFLATE, decoder, inflate_start, join_bytes, unpack
+from forestmass_tiles.decoding import DEFLATE, add_up_rows, decoder, inflate_start, join_bytes, unpack
 from forestmass_tiles.errors import Damaged, InputError
 from forestmass_tiles.grid import Array
 from forestmass_tiles.remote import RemoteFile

@@ -17,6 +17,7 @@ from forestmass.estimate.sums import MapTotals
 from forestmass_tiles.grid import Array
 
 MIN_PAIRS = 8  # clusters measured twice, under which the correlation of the dates is too unsure to use
+_EDGE_SD = 0.1  # of the share off the mask: open stands teach the model about as much as this spread would
 
 
 @dataclass(frozen=True)
@@ -154,9 +155,21 @@ class Strata:
         return {
             code: self._over_all_land(code, values, weight, self._layout.on_mask)
             if code in self._frame.all_land and not self.has_plots_on_mask(code, MIN_SAMPLE)
-            else self._mean(values, weight, self._on_mask(code)).times(hectares)
+            else self._past_edges(self._mean(values, weight, self._on_mask(code)), code).times(hectares)
             for code, hectares in self.forest_ha.items()
         }
+
+    def _past_edges(self, mean: Scored, code: float) -> Scored:
+        """Plots across the mask's edge hold a share u of other ground, and the map holds none.
+
+        The model bridges that gap, and is unsure of it as a regression on u is at zero: 1 + mean(u)²/var(u) times
+        the variance of a mean. Where the ground off the mask is counted, there is no gap.
+        """
+        layout = self._layout
+        if layout.forest_share is None or code in self._frame.counted:
+            return mean
+        off = (1 - layout.forest_share[mean.plots]) * layout.seen[mean.plots]
+        return replace(mean, scores=mean.scores * np.sqrt(1 + off.mean() ** 2 / (off.var() + _EDGE_SD**2)))
 
     def beyond(self, values: Array) -> dict[float, Scored]:
         """Each stratum's total off the mask, k·Σy.
