@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,17 +20,18 @@ from sklearn.preprocessing import MinMaxScaler
 from threadpoolctl import threadpool_limits
 
 BANDS = ["blue", "green", "red", "nir08", "swir16", "swir22"]
+SENTINEL_BANDS, SENTINEL_CLEAR = ["B02", "B03", "B04", "B8A", "B11", "B12"], [2, 4, 5, 7]
 CLOUDY = 0b1011_1111  # the bits of fill, cloud, shadow, snow and water
 STRIP = 128  # rows that are predicted at a time
 
 
-def clear_median(counts, clear):
+def clear_median(counts, clear, scale, offset):
     """Reflectance, with the dates along the last axis. One sort is several times quicker than np.nanmedian."""
     views = clear.sum(axis=-1, keepdims=True)
     ranked = np.sort(np.where(clear, counts, np.uint16(0xFFFF)), axis=-1)
     middle = np.take_along_axis(ranked, (views - 1).clip(0) // 2, -1).astype("float32")
     middle += np.take_along_axis(ranked, views // 2, -1)
-    return np.where(views > 0, middle * np.float32(1.375e-5) - np.float32(0.2), np.nan)[..., 0]
+    return np.where(views > 0, middle * np.float32(scale / 2) + np.float32(offset), np.nan)[..., 0]
 
 
 def composite(address):
@@ -37,13 +39,23 @@ def composite(address):
     for asset in (asset for item in items for asset in item.assets.values()):
         asset.href = f"{address.rpartition('/')[0]}/{asset.href}"
     odc.stac.configure_rio(cloud_defaults=True)
-    cube = odc.stac.load(
-        items, bands=[*BANDS, "qa_pixel"], groupby="solar_day", chunks={"x": 1024, "y": 1024}
-    )
-    dates = cube[BANDS].chunk(time=-1), (cube.qa_pixel & CLOUDY == 0).chunk(time=-1)
+    load = partial(odc.stac.load, items, groupby="solar_day", chunks={"x": 1024, "y": 1024})
+    if "SCL" in items[0].assets:
+        types = {key: {"data_type": kind, "nodata": 0} for key, kind in (("*", "uint16"), ("SCL", "uint8"))}
+        bands, factors = SENTINEL_BANDS, {"scale": 1e-4, "offset": -0.1}
+        cube = load(
+            bands=[*bands, "SCL"], resolution=20, anchor="floating", stac_cfg={"*": {"assets": types}}
+        )
+        clear = cube.SCL.isin(SENTINEL_CLEAR)
+    else:
+        bands, factors = BANDS, {"scale": 2.75e-5, "offset": -0.2}
+        cube = load(bands=[*bands, "qa_pixel"])
+        clear = cube.qa_pixel & CLOUDY == 0
+    dates = cube[bands].chunk(time=-1), clear.chunk(time=-1)
     lazy = xr.apply_ufunc(
         clear_median,
         *dates,
+        kwargs=factors,
         input_core_dims=[["time"], ["time"]],
         dask="parallelized",
         output_dtypes=["float32"],
@@ -52,7 +64,7 @@ def composite(address):
         done = lazy.compute(num_workers=32 if "://" in address else os.cpu_count())
     box = cube.odc.geobox
     grid = {"crs": str(box.crs), "transform": box.transform, "width": box.width, "height": box.height}
-    return [done[band].to_numpy() for band in BANDS], grid
+    return [done[band].to_numpy() for band in bands], grid
 
 
 def predictors(bands, dem, grid):
@@ -61,7 +73,7 @@ def predictors(bands, dem, grid):
         WarpedVRT(file, resampling=Resampling.bilinear, dtype="float32", nodata=np.nan, **grid) as warped,
     ):
         elevation = warped.read(1)
-    south, east = np.gradient(elevation, 30)
+    south, east = np.gradient(elevation, grid["transform"].a)
     blue, _, red, nir, *_ = bands
     dvi, corrected = nir - red, 2 * red - blue
     indices = (
@@ -103,7 +115,7 @@ def main(folder, address, target):
         target, "w", "GTiff", count=1, dtype="float32", nodata=np.nan, **grid, **layout
     ) as file:
         file.write(biomass, 1)
-    print(0.09 * np.nansum(biomass, dtype=float))
+    print(grid["transform"].a ** 2 / 1e4 * np.nansum(biomass, dtype=float))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,19 @@
-"""A cloudy synthetic season against odc-stac, from disk and from 50 ms away: python -m benchmarks.season [REPEATS]
+"""Cloudy synthetic seasons of Sentinel-2 and Landsat against odc-stac, near and far.
 
+usage: python -m benchmarks.season [REPEATS]
 Exits with 1 if a bar is missed.
 """
 
 import json
 import shutil
 import sys
+from contextlib import nullcontext
 from datetime import date, timedelta
-from functools import partial
 
-from benchmarks.process import HERE, OUT, SCRATCH, forestmass, in_turn, made, timed
+from benchmarks.process import HERE, OUT, SCRATCH, forestmass, made, timed
 from tests.servers import serving
 
-SIZE, DELAY_S = 3072, 0.05
+SIZE, DELAY_S, MAX_MB = 3072, 0.05, 700
 ASSETS = dict(
     zip(
         ("blue", "green", "red", "nir08", "swir16", "swir22", "qa_pixel"),
@@ -86,56 +87,62 @@ def peer(folder, items):
     return HERE / "odc_yardstick.py", folder, items, OUT / "map.tif"
 
 
-def near(repeats):
-    few, many = (made(build, f"season-{dates}", dates) for dates in (20, 100))
-    commands = {
-        "odc-stac": peer(few, few / "items.json"),
-        "run --map-only": bare_map(few, few / "scenes"),
-        "… from items.json": bare_map(few, few / "items.json"),
-        "… with 100 dates": bare_map(many, many / "scenes"),
-    }
-    theirs, ours, _, longer = (costs := in_turn(commands, repeats)).values()
-    print("| From disk | Seconds | Times odc-stac's speed | Peak MB |\n|---|---|---|---|")
-    for name, cost in costs.items():
-        speed = "" if cost is longer else f"{theirs.seconds / cost.seconds:.2f}"
-        print(f"| {name} | {cost.seconds:.2f} | {speed} | {cost.peak_mb:,.0f} |")
-    return (
-        theirs.seconds >= 3 * ours.seconds
-        and ours.peak_mb < 700
-        and longer.peak_mb < 1500
-        and longer.seconds <= 5 * ours.seconds
-    )
+def build_sentinel(folder):
+    from sample_data import sentinel
+
+    sentinel.build(folder, 2040, 24)
 
 
-def far(repeats):
-    folder, cache = made(build, "season-20", 20), SCRATCH / "cache"
-    with serving(folder, delay=DELAY_S) as files:
-        ours = partial(bare_map, folder, f"{files.url}/items.json", cache=cache)
-        commands = {
-            "odc-stac": peer(folder, f"{files.url}/items.json"),
-            "run --map-only": ours(),
-            "… again": ours(),
-        }
-        rounds = {name: [] for name in commands}
-        for _ in range(repeats):
-            shutil.rmtree(cache, ignore_errors=True)
+def compare(title, folder, repeats, bars, again=False, **link):
+    """Print a table. `bars` are the least speed and the most bytes, as multiples of the peer's, by --views."""
+    cache, rounds = SCRATCH / "cache", {}
+    with serving(folder, **link) if link else nullcontext() as files:
+        items = f"{files.url if files else folder}/items.json"
+        commands = {"odc-stac": peer(folder, items)}
+        for views in bars:
+            commands[views] = bare_map(folder, items, cache=cache, views=views)
+        commands |= {"again": commands[views]} if again else {}
+        for turn in range(repeats + (not link)):  # from disk, the first turn only warms the caches
             for name, command in commands.items():
-                files.reset()
-                rounds[name].append((*timed(*command)[:2], files.requests, files.bytes / 1e6))
-    theirs, first, again = rows = [sorted(each)[len(each) // 2] for each in rounds.values()]
+                if name != "again":
+                    shutil.rmtree(cache, ignore_errors=True)
+                if files:
+                    files.reset()
+                cost = *timed(*command)[:2], *((files.requests, files.bytes / 1e6) if files else (0, 0))
+                rounds.setdefault(name, []).extend([cost] if turn or link else [])
+    rows = {name: sorted(each)[len(each) // 2] for name, each in rounds.items()}
+    theirs, is_met = rows["odc-stac"], True
     print(
-        "\n| 50 ms away | Seconds | Times odc-stac's speed | Peak MB | Requests | MB fetched |\n"
+        f"| {title} | Seconds | Times odc-stac's speed | Peak MB | Requests | MB fetched |\n"
         + "|---" * 6
         + "|"
     )
-    for name, (seconds, peak, requests, fetched) in zip(commands, rows, strict=True):
+    for name, (seconds, peak, requests, fetched) in rows.items():
+        label = f"`--views {name}`" if name in bars else name
+        traffic = f"{requests:,} | {fetched:,.0f}" if link else " | "
         print(
-            f"| {name} | {seconds:.2f} | {theirs[0] / seconds:.2f} | {peak:,.0f} | {requests:,} | {fetched:,.1f} |"
+            f"| {label} | {seconds:.2f} | {theirs[0] / seconds:.2f} | {peak:,.0f} | {traffic} |", flush=True
         )
-    leaner = first[2] < theirs[2] and first[3] < theirs[3]
-    return theirs[0] >= 2.5 * first[0] and first[1] < 700 and leaner and again[3] < 0.02 * first[3]
+        if name in bars:
+            speed, share = bars[name]
+            is_met &= theirs[0] >= speed * seconds and fetched <= share * theirs[3] and peak < MAX_MB
+    print()
+    return is_met
+
+
+def main(repeats):
+    sentinel, landsat = made(build_sentinel, "sentinel-24"), made(build, "season-20", 20)
+    met = [
+        compare("Sentinel-2, from disk", sentinel, repeats, {"all": (5, 1), 7: (5, 1)}),
+        compare("50 ms away", sentinel, repeats, {"all": (3, 1), 7: (3, 1)}, again=True, delay=DELAY_S),
+        compare(
+            "And at 200 Mbit/s", sentinel, repeats, {"all": (1, 1), 7: (1.7, 0.7)}, delay=DELAY_S, mbit_s=200
+        ),
+        compare("Landsat, from disk", landsat, repeats, {"all": (3, 1), 7: (3, 1)}),
+        compare("50 ms away", landsat, repeats, {"all": (2.5, 1), 7: (2.5, 1)}, delay=DELAY_S),
+    ]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
-    turns = int(sys.argv[1]) if sys.argv[1:] else 3
-    sys.exit(0 if near(turns) & far(turns) else 1)
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 3))

@@ -29,6 +29,7 @@ class Files:
     folder: Path
     url: str = ""
     delay: float = 0  # seconds before each answer
+    mbit_s: float = 0  # the speed of a link that all answers share
     fail_every: int = 0  # one request in so many gets the next of `statuses`
     fail_first: int = 0  # and so do the first so many
     retry_after: object = None
@@ -175,7 +176,14 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (length | (headers or {})).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(sent)
+        step = 1 << 18 if files.mbit_s else len(sent) + 1
+        for at in range(0, len(sent), step):
+            if files.mbit_s:
+                with self.server.lock:
+                    seconds = min(step, len(sent) - at) / files.mbit_s / 125_000
+                    due = self.server.link_free_at = max(self.server.link_free_at, time.monotonic()) + seconds
+                time.sleep(max(due - time.monotonic(), 0))
+            self.wfile.write(memoryview(sent)[at : at + step])
         self.close_connection |= bool(drop)
 
     def log_message(self, *_):
@@ -188,7 +196,7 @@ class _Server(ThreadingHTTPServer):
     def __init__(self, files):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.files, self.lock, self.closing = files, threading.Lock(), threading.Event()
-        self.waiting = self.exposed = 0
+        self.waiting = self.exposed = self.link_free_at = 0
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), ConnectionError | SSLError):  # clients may hang up

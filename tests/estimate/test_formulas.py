@@ -250,3 +250,13 @@ def test_rich_plots_with_no_position_widen_the_interval(square, errors):
     rich = y > np.quantile(y, 0.75)
     assert sources(rich)["non_response"] == pytest.approx(((y.mean() - y[~rich].mean()) / 2) ** 2)
     assert "non_response" not in sources(np.arange(60) < 15)
+
+
+def test_plots_across_the_masks_edge_widen_the_interval_as_a_regression_at_zero(square, errors):
+    """With half of the plots two fifths off the mask, mean(u) = 0.2 and var(u) = 0.04."""
+    ground = Ground.whole(square)
+    inside, across = (
+        estimate(ground, errors, forest_share=share) for share in (None, np.tile([1, 0.6], len(ROWS) // 2))
+    )
+    assert across.mean.value == inside.mean.value
+    assert across.mean.variance == pytest.approx(inside.mean.variance * (1 + 0.2**2 / (0.04 + 0.1**2)))

@@ -35,7 +35,7 @@ def cloudy_scenes(folder, count):
 @pytest.mark.parametrize("count", [2, 3, 6, 13])
 def test_a_composite_is_the_median_of_the_clear_views(tmp_path, read, count):
     seen = cloudy_scenes(tmp_path, count)
-    made.assert_same(read(tmp_path), np.nanmedian(seen, axis=0))
+    made.assert_same(read(tmp_path, views="all"), np.nanmedian(seen, axis=0))
 
 
 def test_dates_choose_the_scenes_and_views_counts_them(tmp_path, read, predict):

@@ -1,7 +1,7 @@
 """Fetched bytes on disk, up to a size.
 
 Each address has a folder, and each answer is one file in it, named for the version, the range that it holds and its
-CRC-32. Files appear whole and never change, so processes share a cache without locks. Any may vanish at any time.
+CRC-32. A name has only one sound content, so processes share a cache without locks. Any may vanish at any time.
 """
 
 import os
@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
-from uuid import uuid4
 
 from isal.isal_zlib import crc32
 
@@ -19,7 +18,7 @@ from forestmass_tiles.errors import InputError
 
 DEFAULT_GB = 10.0
 Span = tuple[int, int]  # the first byte, and the one after the last
-_PIECE = re.compile(r".*([0-9a-f]{24})-(\d+)-(\d+)(?:-([0-9a-f]{8})|.*)")  # partial files end in no checksum
+_PIECE = re.compile(r".*([0-9a-f]{24})-(\d+)-(\d+)(?:-([0-9a-f]{8})|.*)")
 _HEADROOM = 0.1  # the share of the limit that may be written between two trims
 
 
@@ -81,23 +80,19 @@ class Cache:
         }
 
     def put(self, shelf: str, start: int, data: bytes) -> Piece:
-        """Keep a piece, whole or not at all."""
-        crc = crc32(data)
+        """Keep a piece."""
+        crc, folder = crc32(data), Path(shelf).parent
         piece = Piece(f"{shelf}-{start}-{start + len(data)}-{crc:08x}", start, crc)
-        partial = Path(f"{piece.path}.{uuid4().hex}")
         if self.written - self._written_at_trim > _HEADROOM * self.limit:
             self.trim()
         try:
-            if partial.parent not in self._made:
+            if folder not in self._made:
                 self._root.mkdir(0o700, parents=True, exist_ok=True)  # the files may have needed a login
-                partial.parent.mkdir(exist_ok=True)
-                self._made.add(partial.parent)
-            self.written += partial.write_bytes(data)
-            # Another process may have trimmed the file away or, on Windows, be reading its twin.
-            with suppress(FileNotFoundError, PermissionError):
-                partial.replace(piece.path)
+                folder.mkdir(exist_ok=True)
+                self._made.add(folder)
+            self.written += Path(piece.path).write_bytes(data)
         except FileNotFoundError:  # someone has emptied the cache
-            self._made.discard(partial.parent)
+            self._made.discard(folder)
         except OSError as error:
             raise InputError(
                 f"{self._root.parent}: the cache cannot be written ({error.strerror}). "

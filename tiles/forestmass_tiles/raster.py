@@ -13,13 +13,14 @@ from rasterio.windows import Window
 from forestmass_tiles import remote
 from forestmass_tiles.access import Access
 from forestmass_tiles.addresses import is_remote
+from forestmass_tiles.cache import Span
 from forestmass_tiles.gdal_pixels import GdalPixels
 from forestmass_tiles.grid import Array, Grid, overlap, within
 from forestmass_tiles.headers import read_header
 from forestmass_tiles.reaching import open_ahead
 from forestmass_tiles.tiff_pixels import TiffPixels
 
-__all__ = ["Raster", "Want", "fetch_ahead", "open_ahead", "open_raster"]
+__all__ = ["Raster", "Want", "fetch_ahead", "open_ahead", "open_raster", "would_wait"]
 
 _NODATA_TOLERANCE = 4 * float(np.finfo(np.float32).eps)
 _HUGE = 1e32
@@ -209,6 +210,15 @@ class Want(NamedTuple):
 
 def fetch_ahead(wants: Iterable[Want]) -> None:
     """Fetch what these reads need of remote files, all at once. Another tile computes meanwhile."""
+    remote.fetch(_needs(wants))
+
+
+def would_wait(want: Want) -> bool:
+    """Whether a read needs bytes that have not been fetched."""
+    return not all(file.has(span) for file, spans in _needs([want]) for span in spans)
+
+
+def _needs(wants: Iterable[Want]) -> list[tuple[remote.RemoteFile, list[Span]]]:
     needs = []
     for raster, bands, window, wanted in wants:
         pixels = raster.pixels
@@ -219,7 +229,7 @@ def fetch_ahead(wants: Iterable[Want]) -> None:
                 needs.append((pixels.file, pixels.lacking(part, stored, wanted)))
                 if isinstance(mask := raster.mask, TiffPixels) and isinstance(mask.file, remote.RemoteFile):
                     needs.append((mask.file, mask.lacking(part, [1], None)))
-    remote.fetch(needs)
+    return needs
 
 
 def open_raster(address: str, stamp: str | None = None, access: Access | None = None) -> Raster:

@@ -21,7 +21,8 @@ from forestmass_tiles.session import Session, session
 from forestmass_tiles.waiting import Supplier, receive, results
 
 HEADER_BYTES = 16 << 10  # holds all the directories of a Landsat or Sentinel-2 COG
-MAX_GAP = 16 << 10  # between ranges that are joined: on a real link, bytes count for more than requests
+FREE_GAP = 16 << 10  # between any ranges that are joined
+MAX_GAP = 128 << 10  # and between small blocks: a request costs the processor about as much as so many bytes
 MAX_REQUEST = 2 << 20  # but a block is never split
 MAX_METADATA_BYTES = 512 << 20
 _COPY_AT_ONCE = 16  # requests
@@ -41,6 +42,10 @@ class RemoteFile:
         """Some bytes, from the cache if they are there."""
         held = _holding(self)
         return held.read(span) or results([held.start(span)])[0]
+
+    def has(self, span: Span) -> bool:
+        """Whether these bytes are in the cache."""
+        return _holding(self).has(span)
 
     def discard(self, span: Span) -> None:
         """Take these bytes out of the cache."""
@@ -166,9 +171,10 @@ def joined(spans: Iterable[Span]) -> list[Span]:
     >>> joined([(100, 200), (0, 90), (500_000, 600_000)])
     [(0, 200), (500000, 600000)]
     """
-    result: list[Span] = []
-    for start, end in sorted(set(spans)):
-        if result and start - result[-1][1] <= MAX_GAP and end - result[-1][0] <= MAX_REQUEST:
+    ordered, result = sorted(set(spans)), list[Span]()
+    gap = MAX_GAP if all(end - start <= MAX_GAP for start, end in ordered) else FREE_GAP
+    for start, end in ordered:
+        if result and start - result[-1][1] <= gap and end - result[-1][0] <= MAX_REQUEST:
             result[-1] = result[-1][0], max(end, result[-1][1])
         else:
             result.append((start, end))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from rasterio.windows import Window
@@ -76,13 +76,17 @@ class Compositor:
         if too_many or (pixels > 1 and pixels * max(parts, default=0) > MAX_SOURCE_PIXELS):
             return Composite(*self._in_halves(request, gradient), *scaling)
 
-        values = np.empty((bands, window.height, window.width), dtype)
+        shape = bands, window.height, window.width
         if len(viewers) == 1:
-            clear = (found := self._read(viewers[0].view(request), gradient, values)) <= HAZY
+            clear = (
+                found := self._read(viewers[0].view(request), gradient, values := np.empty(shape, dtype))
+            ) <= HAZY
             return Composite(found * ~clear, clear.view(np.uint8), values, *scaling)
-        tally, stack = Tally(request, self.most), np.empty((depth, *values.shape), dtype)
         shared = [each.scene.overpass if pieces[each.scene.overpass or ""] > 1 else None for each in viewers]
-        for view, overpass in zip(_views(viewers, shared, tally), shared, strict=False):
+        views = _views(viewers, shared, tally := Tally(request, self.most))
+        first_view = list(islice(views, 1))  # many tiles wait here at once, so nothing large is made before
+        values, stack = np.empty(shape, dtype), np.empty((depth, *shape), dtype)
+        for view, overpass in zip(chain(first_view, views), shared, strict=False):
             if (places := tally.add(self._read(view, gradient, values), overpass)) is not None:
                 stack_up(values, places, stack)
         middle = median(stack, tally.views * request.wanted)
@@ -124,13 +128,24 @@ def _views(viewers: Sequence[Viewer], overpasses: Sequence[str | None], tally: T
         if not tally.open.any():
             return
         if is_remote and not ahead:
-            request, trial, wants = tally.request, tally.trial(), list[Want]()
-            fetch_ahead(want for each in viewers[at : at + BATCH] for want in each.quality_wants(request))
-            for each, overpass in zip(viewers[at : at + BATCH], overpasses[at:], strict=False):
-                if trial.open.any():
-                    ahead.append(view := each.view(request))
-                    wants += islice(view.within(trial.open).wants(), 1 if is_second_try else None)
-                    trial.add(view.reasons(), overpass)
-            fetch_ahead(wants)
-            is_second_try = not trial.open.any()
+            request, batch = tally.request, viewers[at : at + BATCH]
+            fetch_ahead(want for each in batch for want in each.quality_wants(request))
+            fetch_ahead(_likely_wants(batch, overpasses[at:], tally, ahead, 1 if is_second_try else None))
+            is_second_try = len(ahead) < len(batch)
         yield ahead.pop(0).within(tally.open) if ahead else viewer.view(tally.request)
+
+
+def _likely_wants(
+    viewers: Sequence[Viewer],
+    overpasses: Sequence[str | None],
+    tally: Tally,
+    views: list[View],
+    files: int | None,
+) -> Iterator[Want]:
+    """What so many files of each scene will be asked for, if its quality bands are right. It fills `views`."""
+    request, trial = tally.request, tally.trial()
+    for viewer, overpass in zip(viewers, overpasses, strict=False):
+        if trial.open.any():
+            views.append(view := viewer.view(request))
+            yield from islice(view.within(trial.open).wants(), files)
+            trial.add(view.reasons(), overpass)

@@ -19,7 +19,7 @@ from forestmass_tiles.access import Missing
 from forestmass_tiles.compiled import F32, Number, formula, kernel
 from forestmass_tiles.errors import Damaged, InputError
 from forestmass_tiles.grid import Array, Grid, offset_of, shifted
-from forestmass_tiles.raster import Raster, Want, fetch_ahead
+from forestmass_tiles.raster import Raster, Want, fetch_ahead, would_wait
 from forestmass_tiles.resample import block_mean, fineness, nearest, scaled, source_window
 
 # Reflectance beyond these is fill: -0.2 is what a Level-2 zero scales to.
@@ -122,7 +122,7 @@ class Viewer:
         needed = fine.wanted if self.tells_fill else fine.asked
         with _naming(self.scene):
             reason = quality_of(self.scene.quality, self.fine, fine.window, fine.asked)
-        return View(self, fine.window, needed & (reason <= HAZY), reason)
+        return View(self, fine.window, needed, reason)
 
 
 @contextmanager
@@ -159,22 +159,30 @@ class View:
 
     viewer: Viewer
     window: Window
-    useful: Array  # the pixels for which the bands have to be read
+    needed: Array
     reason: Array
+
+    @property
+    def useful(self) -> Array:
+        """The pixels for which the bands have to be read."""
+        result: Array = self.needed & (self.reason <= HAZY)
+        return result
 
     def within(self, pixels: Array) -> "View":
         """The view for just these pixels of the output grid."""
         across, down = self.viewer.parts
         fine = pixels.repeat(across, 1).repeat(down, 0) if across * down > 1 else pixels
-        return replace(self, useful=self.useful & fine)
+        return replace(self, needed=self.needed & fine)
 
     def wants(self) -> Iterator[Want]:
         """What `read` will read."""
-        for raster, bands, _, offset in self.viewer.files if self.useful.any() else ():
-            if offset:
-                yield Want(raster, bands, shifted(self.window, *offset), self.useful)
-            else:
-                yield Want(raster, bands, source_window(raster.grid, self.viewer.fine, self.window))
+        useful = self.useful
+        return (self._want(file, useful) for file in (self.viewer.files if useful.any() else ()))
+
+    def _want(self, file: _File, useful: Array) -> Want:
+        if file.offset:
+            return Want(file.raster, file.bands, shifted(self.window, *file.offset), useful)
+        return Want(file.raster, file.bands, source_window(file.raster.grid, self.viewer.fine, self.window))
 
     def read(self, out: Array, *, as_stored: bool) -> Array:
         """Fill `out` with the stored values or with reflectance, and return the reasons, on the output grid."""
@@ -203,10 +211,10 @@ class View:
     def _read_counts(self, counts: Array) -> None:
         viewer, useful, grid, samplers = self.viewer, self.useful, self.viewer.fine, {}
         for at, (raster, bands, place, offset) in enumerate(viewer.files):
-            if at == 1 and raster.is_remote:
+            if at == 1 and raster.is_remote and would_wait(self._want(viewer.files[1], useful)):
                 if viewer.tells_fill:  # fill in the first band spares the others
                     useful = useful & (counts[0] > viewer.limits[0]) & (counts[0] < viewer.limits[1])
-                fetch_ahead(replace(self, useful=useful).wants())
+                fetch_ahead(replace(self, needed=useful).wants())
             if offset:
                 raster.read(
                     shifted(self.window, *offset) if any(offset) else self.window,
