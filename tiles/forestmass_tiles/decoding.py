@@ -1,11 +1,11 @@
 """From a TIFF block's bytes to its values: decompression, packed samples, and TIFF's predictors."""
 
+import zlib
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
-from isal import isal_zlib
 
 from forestmass_tiles.compiled import Number, formula, kernel
 from forestmass_tiles.grid import Array
@@ -25,7 +25,7 @@ def _copy(data: bytes, out: Array) -> Array:
 
 def inflate_start(data: bytes, out: Array) -> Array:
     """As a decoder, for the start of a DEFLATE stream. That has no checksum."""
-    return _copy(isal_zlib.decompressobj().decompress(data, len(out)), out)
+    return _copy(zlib.decompressobj().decompress(data, len(out)), out)
 
 
 @cache

@@ -1,6 +1,7 @@
 """A TIFF's pixels, read block by block. A block that a read uses only in part is kept for the next."""
 
 import threading
+import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from isal.igzip_lib import IsalError
 from rasterio.errors import RasterioError
 from rasterio.io import MemoryFile
 from rasterio.windows import Window
@@ -234,7 +234,7 @@ class TiffPixels:
         """Whether a segment fills `out`, or at least so many of its rows."""
         for _ in range(2):  # a remote block is fetched again, as it may be our copy that is damaged
             data = read(span)
-            with suppress(RuntimeError, ValueError, RasterioError, IsalError):
+            with suppress(RuntimeError, ValueError, RasterioError, zlib.error):
                 filled = _decode(self.layout, data, out)
                 if self.layout.is_glimpse or filled >= min(rows, len(out)):
                     out[filled:] = 0

@@ -37,7 +37,7 @@ TIMEOUT_S = 15.0  # of silence; a search may think four times as long
 TRIES, TRIES_UNANSWERED = 10, 3
 FIRST_BACKOFF_S = 0.1  # it doubles up to 64 times this
 MAX_RETRY_AFTER_S = 300
-_DOWN_FOR_S = 5
+_DOWN_FOR_S, _CONNECT_EVERY_S = 5, 0.001
 _TOKEN_MARGIN_S = 120  # longer than one request with its retries
 _AGAIN = "Give the same command again later: it goes on from what is done."
 # By the type of aiohttp's error. The first that fits counts, and any other is an answer that broke off.
@@ -89,7 +89,7 @@ class Client:
         self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
         self._tokens: dict[str, asyncio.Task[_Token]] = {}
         self._route, self._presigned = cache(self._find_route), cache(_presigned)
-        self._trust = cache(_trusted_issuers)
+        self._trust, self._connecting = cache(_trusted_issuers), asyncio.Lock()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, name="forestmass-web", daemon=True).start()
         self._http = self.start(self._open()).result()
@@ -99,8 +99,18 @@ class Client:
         self._loop.close()
 
     async def _open(self) -> aiohttp.ClientSession:
-        connector = aiohttp.TCPConnector(limit=0)
-        return aiohttp.ClientSession(connector=connector, read_bufsize=4 << 20, requote_redirect_url=False)
+        (hooks := aiohttp.TraceConfig()).on_connection_create_start.append(self._pace)
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            read_bufsize=4 << 20,
+            requote_redirect_url=False,
+            trace_configs=[hooks],
+        )
+
+    async def _pace(self, *_: object) -> None:
+        """A small server drops connections that come all at once, and TCP then waits for seconds."""
+        async with self._connecting:
+            await asyncio.sleep(_CONNECT_EVERY_S)
 
     def start(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
         """Run a coroutine, from any thread."""
