@@ -160,6 +160,13 @@ def test_a_model_repeats_its_views_and_one_without_a_record_takes_all(packed, tm
     assert outputs.band(tmp_path / "c/views.tif").max() > 7
 
 
+def test_a_batch_takes_the_models_views_without_a_warning(packed, tmp_path, caplog):
+    given = {"imagery": packed[0] / "items.json", "all_land": True, "map_only": True}
+    forestmass.run(plots=packed[0] / "plots.csv", out=tmp_path / "a", **given)
+    forestmass.batch(tmp_path / "a/model.json", out=tmp_path / "b", dates="2024-01-02", **given)
+    assert outputs.table(tmp_path / "b/scenes.csv").status.tolist() == ["ok"] and "--views" not in caplog.text
+
+
 def test_sampled_plots_carry_their_views_to_the_model(packed, tmp_path):
     forestmass.sample(
         imagery=packed[0] / "items.json", plots=packed[0] / "plots.csv", views=3, out=tmp_path / "t.csv"

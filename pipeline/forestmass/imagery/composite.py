@@ -78,9 +78,8 @@ class Compositor:
 
         shape = bands, window.height, window.width
         if len(viewers) == 1:
-            clear = (
-                found := self._read(viewers[0].view(request), gradient, values := np.empty(shape, dtype))
-            ) <= HAZY
+            values = np.empty(shape, dtype)
+            clear = (found := self._read(viewers[0].view(request), gradient, values)) <= HAZY
             return Composite(found * ~clear, clear.view(np.uint8), values, *scaling)
         shared = [each.scene.overpass if pieces[each.scene.overpass or ""] > 1 else None for each in viewers]
         views = _views(viewers, shared, tally := Tally(request, self.most))

@@ -9,8 +9,9 @@ from pathlib import Path
 from forestmass.errors import InputError, Problems
 from forestmass.imagery.footprint import with_footprints
 from forestmass.imagery.periods import Period, in_period, periods_of
-from forestmass.imagery.ranking import most_views, needed, ranked
+from forestmass.imagery.ranking import most_views, ranked
 from forestmass.imagery.scene import Scene
+from forestmass.imagery.screening import needed
 from forestmass.imagery.selection import refuse_mixtures, some_of
 from forestmass.imagery.sources.catalogues import lists_items
 from forestmass.imagery.sources.deliveries import LOST, Delivery, find_deliveries
@@ -85,9 +86,9 @@ def chosen_deliveries(opener: Opener) -> list[Delivery]:
 
 def scenes_of(delivery: Delivery, opener: Opener, scratch: Path) -> list[Scene]:
     """A delivery's scenes that reach into the region, to be mapped on their own."""
-    return with_footprints(
-        _all_scenes([delivery], opener, scratch, periods_of(opener.options)), must_be_sure=False
-    )
+    scenes = _all_scenes([delivery], opener, scratch, periods_of(opener.options))
+    scenes = with_footprints(scenes, must_be_sure=False)
+    return ranked(scenes, most_views(opener.options), opener.region, may_read=True)
 
 
 def _flags(opener: Opener, periods: Periods | None) -> Periods:
@@ -131,33 +132,32 @@ def _all_scenes(
 ) -> list[Scene]:
     """Those that the composites need. A listed scene that is lost is left out, and others may take its place."""
     hints, views = _hints(opener), most_views(opener.options)
-    found: dict[int, list[Scene] | InputError] = {}
+    found: dict[Delivery, list[Scene]] = {}
+    lost: dict[Delivery, InputError] = {}
 
-    def opened(delivery: Delivery) -> list[Scene] | InputError:
+    def opened(delivery: Delivery) -> InputError | None:
         try:
-            return delivery.scenes(hints, scratch, opener.touches)
+            found[delivery] = delivery.scenes(hints, scratch, opener.touches)
         except InputError as error:
-            return error
+            if not (delivery.item and isinstance(error, LOST)):
+                return error
+            lost[delivery] = error
+        return None
 
-    lost: dict[int, InputError] = {}
     while True:
-        alive = [each for each in deliveries if id(each) not in lost]
-        new = [each for each in needed(alive, periods.values(), views, opener) if id(each) not in found]
+        alive = [each for each in deliveries if each not in lost]
+        new = [each for each in needed(alive, periods.values(), views, opener) if each not in found]
         remote = [(file.address, file.access) for d in new for file in d.rasters if is_remote(file.address)]
         if remote:
             log.info("Opening %d of %d scenes", len(new), len(deliveries))
         open_ahead(remote)
-        found |= zip(
-            map(id, new), on_threads(opened, new, None if remote else 1, block=_AT_ONCE), strict=True
-        )
-        gone = {id(d): x for d in new if d.item and isinstance(x := found[id(d)], LOST)}
-        _raise_some(x for d in new if isinstance(x := found[id(d)], InputError) and id(d) not in gone)
-        if not gone:
+        _raise_some(filter(None, on_threads(opened, new, None if remote else 1, block=_AT_ONCE)))
+        if lost.keys().isdisjoint(new):
             break
-        _refuse_too_many(deliveries, lost := lost | gone, periods)
+        _refuse_too_many(deliveries, lost, periods)
     if lost:
-        warn("imagery.scenes_lost", scenes=[each.name for each in deliveries if id(each) in lost])
-    scenes = (scene for d in deliveries if isinstance(own := found.get(id(d)), list) for scene in own)
+        warn("imagery.scenes_lost", scenes=[each.name for each in deliveries if each in lost])
+    scenes = (scene for each in deliveries for scene in found.get(each, ()))
     return [scene for scene in scenes if any(in_period(scene.dates, period) for period in periods.values())]
 
 
@@ -169,16 +169,16 @@ def _raise_some(errors: Iterable[InputError], *last: str) -> None:
 
 
 def _refuse_too_many(
-    deliveries: Sequence[Delivery], lost: Mapping[int, InputError], periods: Periods
+    deliveries: Sequence[Delivery], lost: Mapping[Delivery, InputError], periods: Periods
 ) -> None:
     for period in periods.values():
         own = [each for each in deliveries if each.item and in_period(each.dates, period)]
-        if len(names := [each.name for each in own if id(each) in lost]) > MAX_LOST * len(own):
+        if len(names := [each.name for each in own if each in lost]) > MAX_LOST * len(own):
             advice = (
                 f"{len(names)} of the {len(own)} listed scenes are gone or truncated, which is over a fifth. "
                 f"Try another --catalog, or go on without them: --skip-scene {','.join(names)}"
             )
-            _raise_some(lost.values(), *[advice] * (len(names) < len(own)))
+            _raise_some((lost[each] for each in own if each in lost), *[advice] * (len(names) < len(own)))
 
 
 def _hints(opener: Opener) -> Hints:

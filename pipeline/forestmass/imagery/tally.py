@@ -11,7 +11,7 @@ from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.compiled import Number, kernel
 from forestmass_tiles.grid import Array
 
-ALL = 0x7FFF  # views: more than any pixel has
+_ALL = 0x7FFF  # views: more than any pixel has
 _WATER, _NO_SCENE = Reason.WATER.value, Reason.NO_SCENE.value
 
 
@@ -24,7 +24,7 @@ class Tally:
 
     def __init__(self, request: Request, most: int | None) -> None:
         shape = request.asked.shape
-        self._request, self._most = request, np.int16(most or ALL)
+        self._request, self._most = request, np.int16(most or _ALL)
         self.open, self.views = request.asked.copy(), np.zeros(shape, np.int16)
         self._best, self._wetness = np.full(shape, _NO_SCENE, np.uint8), np.zeros(shape, np.int16)
         self._overpasses: dict[Hashable, Array] = {}

@@ -48,7 +48,7 @@ _BAND_FILE = re.compile(
 _PIECE = re.compile(r"-\d{10}-\d{10}$")  # of an export that Earth Engine split
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Delivery:
     """A bundle, a stack, or one product's files, not yet opened."""
 

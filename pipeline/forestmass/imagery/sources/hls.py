@@ -101,5 +101,5 @@ HLS = Source(
     _uses,
     _dates,
     flags=("Fmask",),
-    screen=FMASK,
+    cloud_rule=FMASK,
 )

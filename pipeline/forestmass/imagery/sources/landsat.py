@@ -293,5 +293,5 @@ LANDSAT = Source(
     _uses,
     _dates,
     flags=landsat_flags.LABELS,
-    screen=landsat_flags.QA_PIXEL,
+    cloud_rule=landsat_flags.QA_PIXEL,
 )

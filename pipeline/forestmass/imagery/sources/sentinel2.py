@@ -279,6 +279,6 @@ SENTINEL2 = Source(
     _place,
     _uses,
     flags=("SCL", "QA60"),
-    screen=SCL,
+    cloud_rule=SCL,
     mixed_grids=True,
 )

@@ -135,5 +135,5 @@ class Source:
     uses: Callable[[str, str], bool] = lambda *_: True  # whether a product, by name, needs the band of a key
     dates: Callable[[str], Period | None] = dates_in
     flags: tuple[str, ...] = ()  # the labels of its quality bands
-    screen: QualityRule | None = None  # that of the band in its Items which marks cloud, by the rule's name
+    cloud_rule: QualityRule | None = None  # for the asset of its Items that has the rule's name
     mixed_grids: bool = False  # whether its bands differ in their pixel size

@@ -1,0 +1,116 @@
+"""Which scenes of a long list of Items a composite needs at all, told from their cloud bands alone."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+import shapely
+
+from forestmass.imagery.periods import Period, in_period
+from forestmass.imagery.quality import quality_of, quality_wants
+from forestmass.imagery.scene import Asset, QualityRule
+from forestmass.imagery.sources.deliveries import LOST, Delivery
+from forestmass.imagery.sources.files import File
+from forestmass.imagery.sources.opener import Opener
+from forestmass.imagery.sources.source import key_of
+from forestmass.imagery.tally import Tally
+from forestmass.imagery.view import Request
+from forestmass_tiles.grid import LONLAT, Grid, around
+from forestmass_tiles.raster import fetch_ahead, open_ahead
+from forestmass_tiles.resample import reaches
+from forestmass_tiles.runner import on_threads
+from forestmass_tiles.shapes import Shapes, in_pixels
+
+MANY_SCENES = 40  # fewer are opened sooner than they are screened
+MAX_SCREENED_PIXELS = 16_000_000  # over a larger region, opening a scene costs little beside reading it
+SPARE_VIEWS = 3  # for those that a scene's other bands take away
+_BATCH = 256  # scenes, at most
+
+
+def needed(
+    deliveries: Sequence[Delivery], periods: Iterable[Period | None], views: int | None, opener: Opener
+) -> list[Delivery]:
+    """All but those of many Items that would add nothing to any pixel of the region."""
+    kept: set[Delivery] = set()
+    for period in periods:
+        own = [each for each in deliveries if in_period(each.dates, period)]
+        listed = sorted(filter(_cloud_file, own), key=_rank)
+        unused = _unused(listed, views + SPARE_VIEWS, opener) if views and listed[MANY_SCENES:] else set()
+        kept |= set(own) - unused
+    return [each for each in deliveries if each in kept]
+
+
+def _rank(delivery: Delivery) -> tuple[float, object]:
+    cloud = delivery.item.cloud if delivery.item else None
+    return 1 if cloud is None else cloud, delivery.dates or ()
+
+
+def _cloud_file(delivery: Delivery) -> File | None:
+    rule = delivery.source.cloud_rule if delivery.item else None
+    return next((file for file in delivery.files if rule and key_of(file.label) == key_of(rule.name)), None)
+
+
+def _cloud_band(opener: Opener, delivery: Delivery) -> tuple[Asset, QualityRule] | None:
+    """None for one that is lost, which opening the scene reports."""
+    file, rule = _cloud_file(delivery), delivery.source.cloud_rule
+    assert file and rule
+    try:
+        (raster := opener.raster(file.address, None, file.access)).verify()
+    except LOST:
+        return None
+    return Asset(raster), rule
+
+
+def _unused(deliveries: Sequence[Delivery], views: int, opener: Opener) -> set[Delivery]:
+    """Those that add nothing, as they are taken in this order."""
+    unused, days = set(deliveries), Counter(each.dates for each in deliveries)
+    grid, tallies, done = None, list[Tally](), 0
+
+    def useful(bands: dict[Delivery, tuple[Asset, QualityRule]], tally: Tally) -> set[Delivery]:
+        assert grid
+        window, found = tally.request.window, set()
+        near = {each: band for each, band in bands.items() if reaches(band[0].raster.grid, grid, window)}
+        fetch_ahead(quality_wants(list(near.values()), grid, window, tally.open))
+        for each, band in near.items():
+            if not tally.open.any():
+                break
+            overpass = each.dates if days[each.dates] > 1 else None
+            if tally.add(quality_of([band], grid, window, tally.open), overpass) is not None:
+                found.add(each)
+        return found
+
+    while (tallies or not grid) and (batch := deliveries[done : done + min(max(done, MANY_SCENES), _BATCH)]):
+        done += len(batch)
+        open_ahead((file.address, file.access) for file in map(_cloud_file, batch) if file)
+        opened = on_threads(partial(_cloud_band, opener), batch, 1)
+        bands = {each: band for each, band in zip(batch, opened, strict=True) if band}
+        unused -= set(batch) - set(bands)
+        if bands and not grid:
+            first, _ = next(iter(bands.values()))
+            grid, tallies = _ground(deliveries, first.raster.grid, opener, views)
+            if not tallies:
+                return set()
+        unused = unused.difference(*on_threads(partial(useful, bands), tallies, None))
+        tallies = [tally for tally in tallies if tally.open.any()]
+    return unused
+
+
+def _ground(
+    deliveries: Sequence[Delivery], like: Grid, opener: Opener, views: int
+) -> tuple[Grid, list[Tally]]:
+    """A grid over the region or else the Items, and each tile's tally. There are no tallies if it is too large."""
+    outlines = (
+        [opener.area.outline] if opener.area else [each.item and each.item.outline for each in deliveries]
+    )
+    if not all(outlines):
+        return like, []
+    outline = outlines[0] if opener.area else shapely.geometrycollections(outlines).convex_hull
+    lon, lat = shapely.get_coordinates(outline).T
+    corners = like.pixels(lon, lat, LONLAT)
+    grid = like.crop(around(*np.clip(np.nan_to_num(corners), -1e9, 1e9)))
+    if grid.width * grid.height > MAX_SCREENED_PIXELS:
+        return grid, []
+    shape = Shapes.of(in_pixels(np.array([outline]), LONLAT, grid))
+    inside = ((window, shape.cut(window, np.array([0])).cover() > 0) for window in grid.tiles(512))
+    return grid, [Tally(Request(window, pixels, pixels), views) for window, pixels in inside]
