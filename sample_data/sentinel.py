@@ -29,7 +29,7 @@ def build(
 ) -> list[dict[str, Any]]:
     """Scenes of `size`² pixels of 20 m, from 5% to 90% under cloud, with items.json, a DEM, plots and truth.tif."""
     rng = np.random.default_rng(seed)
-    elevation, closure, truth = landscape.forest(rng, size)
+    elevation, closure, truth = landscape.forest(rng, size, relief_m=min(380, size / 3))
     landscape.write_dem(folder / "dem.tif", elevation, GRID)
     landscape.write(folder / "truth.tif", truth, GRID)
     plots = landscape.random_plots(np.pad(truth[9:-9, 9:-9], 9, constant_values=np.nan), 45, seed, GRID)

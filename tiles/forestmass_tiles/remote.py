@@ -23,6 +23,7 @@ from forestmass_tiles.waiting import Supplier, receive, results
 HEADER_BYTES = 16 << 10  # holds all the directories of a Landsat or Sentinel-2 COG
 FREE_GAP = 16 << 10  # between any ranges that are joined
 MAX_GAP = 128 << 10  # and between small blocks: a request costs the processor about as much as so many bytes
+_WASTE = 0.35  # the most of a request that such a gap may be: one block between two
 MAX_REQUEST = 2 << 20  # but a block is never split
 MAX_METADATA_BYTES = 512 << 20
 _COPY_AT_ONCE = 16  # requests
@@ -172,10 +173,12 @@ def joined(spans: Iterable[Span]) -> list[Span]:
     [(0, 200), (500000, 600000)]
     """
     ordered, result = sorted(set(spans)), list[Span]()
-    gap = MAX_GAP if all(end - start <= MAX_GAP for start, end in ordered) else FREE_GAP
+    widest = MAX_GAP if all(end - start <= MAX_GAP for start, end in ordered) else 0
     for start, end in ordered:
-        if result and start - result[-1][1] <= gap and end - result[-1][0] <= MAX_REQUEST:
-            result[-1] = result[-1][0], max(end, result[-1][1])
+        first, last = result[-1] if result else (start, start)
+        is_near = start - last <= max(FREE_GAP, min(widest, _WASTE * (end - first)))
+        if result and is_near and end - first <= MAX_REQUEST:
+            result[-1] = first, max(end, last)
         else:
             result.append((start, end))
     return result
