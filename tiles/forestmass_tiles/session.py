@@ -32,7 +32,8 @@ class Session:
         self.holdings: dict[tuple[str, str], Holding] = {}
         self.opening: dict[tuple[str, Access | None], Future[Any]] = {}  # headers on their way
         self._lock, self._ending = threading.Lock(), ExitStack()
-        self._opened: tuple[Client, Cache, Path] | None = None
+        self._opened: tuple[Client, Cache] | None = None
+        self._copies: str | None = None
         self._begun = self._reported = time.monotonic()
 
     @property
@@ -40,13 +41,12 @@ class Session:
         """Whether anything has been asked of a server."""
         return self._opened is not None
 
-    def _open(self) -> tuple["Client", Cache, Path]:
+    def _open(self) -> tuple["Client", Cache]:
         with self._lock:  # threads that import one package by two routes can meet it half made
             if not self._opened:
                 from forestmass_tiles.web import Client
 
-                copies = TemporaryDirectory(prefix="forestmass-", ignore_cleanup_errors=True)
-                self._opened = Client(), Cache(self.settings), Path(self._ending.enter_context(copies))
+                self._opened = Client(), Cache(self.settings)
                 self._ending.callback(self._opened[1].trim)
                 self._ending.callback(self._opened[0].close)
                 self._begun = self._reported = time.monotonic()
@@ -65,7 +65,11 @@ class Session:
     @property
     def copies(self) -> Path:
         """A folder for whole files, which goes with the session."""
-        return self._open()[2]
+        with self._lock:
+            self._copies = self._copies or self._ending.enter_context(
+                TemporaryDirectory(prefix="forestmass-", ignore_cleanup_errors=True)
+            )
+            return Path(self._copies)
 
     def report(self) -> None:
         """Say how much has been fetched, if that was last said a while ago."""

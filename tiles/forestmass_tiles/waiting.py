@@ -96,7 +96,8 @@ def _wait(started: Collection[Future[Any]]) -> None:
         done, waiting = futures.wait(started, _POLL_S, futures.FIRST_EXCEPTION)
         if (stopped := stop.get()) and stopped.is_set():
             raise CancelledError
-        session().report()
+        if started:
+            session().report()
         if not waiting or any(future.exception() for future in done):
             return
 

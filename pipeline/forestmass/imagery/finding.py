@@ -157,7 +157,8 @@ def _all_scenes(
         _refuse_too_many(deliveries, lost, periods)
     if lost:
         warn("imagery.scenes_lost", scenes=[each.name for each in deliveries if each in lost])
-    scenes = (scene for each in deliveries for scene in found.get(each, ()))
+    is_screened = len(found) + len(lost) < len(deliveries)
+    scenes = (replace(scene, is_screened=is_screened) for each in deliveries for scene in found.get(each, ()))
     return [scene for scene in scenes if any(in_period(scene.dates, period) for period in periods.values())]
 
 

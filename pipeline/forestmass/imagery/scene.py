@@ -106,6 +106,7 @@ class Scene:
     season: str = ""  # the name of the composite that it goes into
     most_views: int | None = None  # of a pixel in that composite; None for all
     cloud: float | None = None  # the share by which it ranks there, if there are more scenes than that
+    is_screened: bool = False  # it was kept from a long list, as some pixel needs it
     footprint: Footprint | None = None
     item: Mapping[str, Any] | None = None  # the STAC Item that it came from, unsigned
 

@@ -12,9 +12,6 @@ from forestmass.imagery.sources.stac import Item
 from forestmass_tiles.grid import LONLAT, Array, Grid, reproject
 from forestmass_tiles.shapes import in_pixels
 
-# Blocks are read until their cloudiest pixel has enough, and by then the mean pixel has about this many times that.
-_SURPLUS = 1.4
-
 
 def gigabytes(
     seasons: Mapping[str, Sequence[Scene]], region: Region | None, features: Collection[str]
@@ -28,7 +25,9 @@ def gigabytes(
             ]
             for assets, part in ((bands, share), ([asset for asset, _ in scene.quality], 1)):
                 for raster in {asset.raster.path: asset.raster for asset in assets}.values():
-                    total += part * (raster.block_bytes() * touched(raster.grid, raster.block)).sum()
+                    blocks = touched(raster.grid, raster.block)
+                    least = scene.is_screened / max(blocks.sum(), 1)
+                    total += max(part, least) * (raster.block_bytes() * blocks).sum()
     return total / 1e9
 
 
@@ -57,15 +56,12 @@ def _shares(scenes: Sequence[Scene], region: Region | None) -> Array:
     for at in np.argsort([scene.cloud or 0 for scene in scenes], kind="stable"):
         scene = scenes[at]
         item = Item(dict(scene.item), "") if scene.item else None
-        clear, on = (
-            1 - min((item and item.cloud) or scene.cloud or 0, 1),
-            scene.grid.holds(*scene.grid.pixels(lon, lat, LONLAT)),
-        )
+        clear = 1 - min((item and item.cloud) or scene.cloud or 0, 1)
+        on = scene.grid.holds(*scene.grid.pixels(lon, lat, LONLAT))
         if item and item.outline and (imaged := on & shapely.intersects_xy(item.outline, lon, lat)).any():
             on = imaged
-        short = views[on] < _SURPLUS * (scene.most_views or np.inf)
-        shares[at] = (
-            short.mean() if on.any() else 1
-        ) * clear**0.5  # a block is spared only if all of it is cloud
-        views[on] += clear
+        short = views[on] < (scene.most_views or np.inf)
+        # Cloud spares a block only if it hides all of it.
+        shares[at] = (short.mean() if on.any() else 1) * clear**0.5
+        views[on] += clear**2  # a block is read until its cloudiest pixel has enough
     return shares
