@@ -47,15 +47,18 @@ def _bits_from(packed: Array, bit: Number) -> Number:
 @kernel
 def unpack(packed: Array, bits: int, row_bytes: int, out: Array) -> None:
     """Samples of so many bits, the highest first, in rows that start on a byte. `packed` has eight spare bytes."""
-    width, rest = np.uint64(bits), np.uint64(64 - bits)
+    width, rest, quads = np.uint64(bits), np.uint64(64 - bits), out.shape[1] // 4 if bits < 16 else 0
     for row in range(out.shape[0]):
         target, bit = out[row], np.uint64(8 * row * row_bytes)
-        for pair in range(len(target) // 2):
+        for quad in range(quads):  # four such samples start on a half byte, so one word holds them
             word = _bits_from(packed, bit)
-            target[2 * pair], target[2 * pair + 1] = word >> rest, word << width >> rest
-            bit += width + width
-        if len(target) % 2:
-            target[-1] = _bits_from(packed, bit) >> rest
+            for step in range(4):
+                target[np.uintp(4 * quad + step)] = word >> rest
+                word <<= width
+            bit += np.uint64(4) * width
+        for col in range(4 * quads, len(target)):
+            target[np.uintp(col)] = _bits_from(packed, bit) >> rest
+            bit += width
 
 
 @kernel

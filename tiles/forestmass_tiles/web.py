@@ -89,7 +89,7 @@ class Client:
         self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
         self._tokens: dict[str, asyncio.Task[_Token]] = {}
         self._route, self._presigned = cache(self._find_route), cache(_presigned)
-        self._trust, self._connecting = cache(_trusted_issuers), asyncio.Lock()
+        self._trust, self._connect_at = cache(_trusted_issuers), 0.0
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, name="forestmass-web", daemon=True).start()
         self._http = self.start(self._open()).result()
@@ -109,8 +109,8 @@ class Client:
 
     async def _pace(self, *_: object) -> None:
         """A small server drops connections that come all at once, and TCP then waits for seconds."""
-        async with self._connecting:
-            await asyncio.sleep(_CONNECT_EVERY_S)
+        self._connect_at = max(self._connect_at + _CONNECT_EVERY_S, now := time.monotonic())
+        await asyncio.sleep(self._connect_at - now)
 
     def start(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
         """Run a coroutine, from any thread."""
