@@ -7,6 +7,7 @@ Exits with 1 if a bar is missed.
 import json
 import shutil
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from datetime import date, timedelta
 
@@ -14,6 +15,8 @@ from benchmarks.process import HERE, OUT, SCRATCH, forestmass, made, timed
 from tests.servers import serving
 
 SIZE, DELAY_S, MAX_MB = 3072, 0.05, 700
+# A child's peak memory starts at its parent's, so they start from a process that is made before any server grows.
+TIMER = ProcessPoolExecutor(1)
 ASSETS = dict(
     zip(
         ("blue", "green", "red", "nir08", "swir16", "swir22", "qa_pixel"),
@@ -108,7 +111,10 @@ def compare(title, folder, repeats, bars, again=False, **link):
                     shutil.rmtree(cache, ignore_errors=True)
                 if files:
                     files.reset()
-                cost = *timed(*command)[:2], *((files.requests, files.bytes / 1e6) if files else (0, 0))
+                cost = (
+                    *TIMER.submit(timed, *command).result()[:2],
+                    *((files.requests, files.bytes / 1e6) if files else (0, 0)),
+                )
                 rounds.setdefault(name, []).extend([cost] if turn or link else [])
     rows = {name: sorted(each)[len(each) // 2] for name, each in rounds.items()}
     theirs, is_met = rows["odc-stac"], True
@@ -131,6 +137,7 @@ def compare(title, folder, repeats, bars, again=False, **link):
 
 
 def main(repeats):
+    TIMER.submit(int).result()
     sentinel, landsat = made(build_sentinel, "sentinel-24"), made(build, "season-20", 20)
     met = [
         compare("Sentinel-2, from disk", sentinel, repeats, {"all": (5, 1), 7: (5, 1)}),
