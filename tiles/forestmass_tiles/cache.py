@@ -18,6 +18,7 @@ from forestmass_tiles.errors import InputError
 
 DEFAULT_GB = 10.0
 Span = tuple[int, int]  # the first byte, and the one after the last
+# The version, the range and the checksum. A file with no checksum is never read, and only trimmed.
 _PIECE = re.compile(r".*([0-9a-f]{24})-(\d+)-(\d+)(?:-([0-9a-f]{8})|.*)")
 _HEADROOM = 0.1  # the share of the limit that may be written between two trims
 

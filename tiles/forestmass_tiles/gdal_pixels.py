@@ -30,7 +30,7 @@ from forestmass_tiles.session import session
 from forestmass_tiles.waiting import interruptibly, results
 
 Result = TypeVar("Result")
-SILENCE_S = 15
+SILENCE_S = 15  # after which GDAL gives a request up
 MAX_IDLE = 128  # macOS allows a process 256 open files
 _guard = threading.Lock()
 _idle: list[tuple[str, DatasetReader]] = []
@@ -60,9 +60,8 @@ class GdalPixels:
     key: str  # differs between files, and between versions of one
     address: str = field(repr=False)
     access: Access | None = None
-    copied: tuple[
-        RemoteFile, ...
-    ] = ()  # it and its sidecars: some drivers take a failed request for blank pixels
+    # The file and its sidecars, if they are copied first: some drivers take a failed request for blank pixels.
+    copied: tuple[RemoteFile, ...] = ()
     is_striped: bool = False  # threads queue for such a file, as each strip serves a whole row of tiles
 
     @property

@@ -77,7 +77,7 @@ def _meaning_of_tags(tags: Tags, aux_xml: bytes = b"") -> Meaning | None:
         folder = uuid4().hex
         if aux_xml:
             files.enter_context(MemoryFile(aux_xml, dirname=folder, filename="a.tif.aux.xml"))
-        file = files.enter_context(MemoryFile(tags.around(), dirname=folder, filename="a.tif"))
+        file = files.enter_context(MemoryFile(tags.as_tiff(), dirname=folder, filename="a.tif"))
         return _meaning(files.enter_context(file.open()))
 
 

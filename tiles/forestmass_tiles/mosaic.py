@@ -163,7 +163,7 @@ def _averaged(raster: Raster, grid: Grid) -> Raster:
     """
     coarse = raster if raster.nodata is None else raster.coarsened(min(fineness(raster.grid, grid)))
     patches = [] if coarse is raster else coarse.patches(3, _PATCH)
-    for patch in patches[len(patches) // 2 :] + patches[: len(patches) // 2]:
+    for patch in patches[len(patches) // 2 :] + patches[: len(patches) // 2]:  # from the middle on
         mean = smooth(raster.values, raster.grid, coarse.grid, patch)
         misfit, spread = (
             (values - mean) ** 2

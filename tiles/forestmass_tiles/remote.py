@@ -142,6 +142,7 @@ class Holding:
         return answer.data
 
     async def _bring(self, span: Span) -> None:
+        """As `_fetch`, but its future does not keep the bytes in memory."""
         await self._fetch(span)
 
     def send(self, spans: Sequence[Span]) -> None:

@@ -36,7 +36,7 @@ Result = TypeVar("Result")
 CACHE_BYTES = 128 << 20  # GDAL's decoded blocks: about a row of tiles of one Landsat scene
 SMALL_CACHE_BYTES = 16 << 20  # stays in the processor's own cache, so it is quicker where no block is reused
 WAIT_FOR_WORKERS_S = 30.0
-MAX_BLOCK = 6  # tiles in one task, where they wait for the network
+TILES_A_TASK = 6  # at most, where they wait for the network
 TASKS_A_CORE = 3  # in flight there: one computes while the others wait
 _M_ARENA_MAX = -8
 _worker_sessions: dict[CacheSettings, Session] = {}
@@ -80,7 +80,7 @@ def on_threads(
     items: Sequence[Item],
     workers: int | None,
     label: str | None = None,
-    block: int = MAX_BLOCK,
+    block: int = TILES_A_TASK,
 ) -> list[Result]:
     """The results for each item, in order. Items also start in order, so neighbours share blocks and requests."""
     workers = workers or CPU_COUNT
@@ -149,7 +149,7 @@ def _on_cluster(job: _Job, windows: list[Window], address: str) -> None:
     with client, progress("Tiles", len(windows)) as advance:
         # As a task's result, the job reaches each worker once, and can be made again if its holder dies.
         shared = client.submit(_received, job, pure=False)
-        blocks = _blocks(windows, TASKS_A_CORE * max(sum(client.nthreads().values()), 1), MAX_BLOCK)
+        blocks = _blocks(windows, TASKS_A_CORE * max(sum(client.nthreads().values()), 1), TILES_A_TASK)
         waiting = {
             client.submit(_run_on_worker, shared, block, pure=False, priority=-index): block
             for index, block in enumerate(blocks)

@@ -39,7 +39,7 @@ class Tags(NamedTuple):
     order: str
     tags: tuple[Tag, ...]
 
-    def around(self, shape: tuple[int, int] = (16, 16), tile: bytes = b"") -> bytes:
+    def as_tiff(self, shape: tuple[int, int] = (16, 16), tile: bytes = b"") -> bytes:
         """A TIFF of one tile with these tags."""
         return tiny_tiff(self.order, self.tags, shape, tile)
 

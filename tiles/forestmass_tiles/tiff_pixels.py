@@ -273,7 +273,7 @@ class TiffPixels:
 def _decode(layout: Layout, data: bytes, out: Array) -> int:
     """Fill rows of bytes from a segment, and count those that it holds."""
     if layout.codec:
-        with MemoryFile(layout.codec.around(layout.segment, data)) as file, file.open() as tile:
+        with MemoryFile(layout.codec.as_tiff(layout.segment, data)) as file, file.open() as tile:
             out.view(layout.dtype).reshape(*layout.segment, -1)[:] = tile.read().transpose(1, 2, 0)
         return len(out)
     decompress = inflate_start if layout.is_glimpse else decoder(layout.compression)

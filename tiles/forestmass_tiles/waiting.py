@@ -21,9 +21,8 @@ from forestmass_tiles.session import session
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _POLL_S = 0.2  # on Windows, Ctrl-C does not end a wait
-stop: ContextVar[threading.Event | None] = ContextVar(
-    "stop", default=None
-)  # set once another task has failed
+# The event is set once another task has failed, and ends every wait.
+stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 class Supplier(Protocol):

@@ -77,7 +77,7 @@ class _Host:
 class _Token:
     query: str
     renew_at: float
-    is_doubtful: bool  # the one before it opened no file
+    is_doubtful: bool  # the token before it opened no file, so a refusal of this one is final
     has_served: bool = False
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -83,7 +84,7 @@ class Compositor:
             return Composite(found * ~clear, clear.view(np.uint8), values, *scaling)
         shared = [each.scene.overpass if pieces[each.scene.overpass or ""] > 1 else None for each in viewers]
         views = _views(viewers, shared, tally := Tally(request, self.most))
-        first_view = list(islice(views, 1))  # many tiles wait here at once, so nothing large is made before
+        first_view = list(islice(views, 1))  # many tiles wait here for the network, so the stack comes after
         values, stack = np.empty(shape, dtype), np.empty((depth, *shape), dtype)
         for view, overpass in zip(chain(first_view, views), shared, strict=False):
             if (places := tally.add(self._read(view, gradient, values), overpass)) is not None:
@@ -142,7 +143,7 @@ def _likely_wants(
     files: int | None,
 ) -> Iterator[Want]:
     """What so many files of each scene will be asked for, if its quality bands are right. It fills `views`."""
-    request, trial = tally.request, tally.trial()
+    request, trial = tally.request, deepcopy(tally)
     for viewer, overpass in zip(viewers, overpasses, strict=False):
         if trial.open.any():
             views.append(view := viewer.view(request))

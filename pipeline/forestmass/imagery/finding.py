@@ -162,11 +162,12 @@ def _all_scenes(
     return [scene for scene in scenes if any(in_period(scene.dates, period) for period in periods.values())]
 
 
-def _raise_some(errors: Iterable[InputError], *last: str) -> None:
+def _raise_some(errors: Iterable[InputError], advice: Sequence[str] = ()) -> None:
+    """Raise the first few errors together, if there are any."""
     messages = list(dict.fromkeys(line for error in errors for line in str(error).splitlines()))
     if rest := messages[_MOST_PROBLEMS:]:
         messages[_MOST_PROBLEMS:] = [f"{len(rest)} more scenes have such problems."]
-    Problems([*messages, *last]).raise_any()
+    Problems([*messages, *advice]).raise_any()
 
 
 def _refuse_too_many(
@@ -179,7 +180,8 @@ def _refuse_too_many(
                 f"{len(names)} of the {len(own)} listed scenes are gone or truncated, which is over a fifth. "
                 f"Try another --catalog, or go on without them: --skip-scene {','.join(names)}"
             )
-            _raise_some((lost[each] for each in own if each in lost), *[advice] * (len(names) < len(own)))
+            errors = [lost[each] for each in own if each in lost]
+            _raise_some(errors, [advice] if len(names) < len(own) else [])
 
 
 def _hints(opener: Opener) -> Hints:

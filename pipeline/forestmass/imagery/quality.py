@@ -48,9 +48,7 @@ def _reasons(asset: Asset, rule: QualityRule, asked: Array | None, window: Windo
     wider = padded(window, margin) if margin else window
     values = asset.raster.read(wider, [asset.band], wanted=None if margin else asked)
     reason = np.empty(values.shape, np.uint8)
-    _look_up(
-        _table(rule), (values if values.dtype == np.uint8 else rule.codes(values)).ravel(), reason.ravel()
-    )
+    _look_up(_table(rule), rule.codes(values).ravel(), reason.ravel())
     if (part := overlap(wider, source.window)) != wider:
         inner, reason = reason, np.full_like(reason, Reason.NO_SCENE)
         if part:
@@ -66,6 +64,7 @@ def _reasons(asset: Asset, rule: QualityRule, asked: Array | None, window: Windo
 
 @cache
 def _margin(rule: QualityRule, source: Grid) -> int:
+    """In pixels. `_widen` keeps distances in a byte, with 255 for none."""
     return min(round(rule.margin_m / float(central_pixel(source).height)), 254) if rule.margin_m else 0
 
 

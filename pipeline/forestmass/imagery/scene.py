@@ -45,8 +45,8 @@ class QualityRule:
     misses_cloud: bool = False
 
     def codes(self, values: Array) -> Array:
-        """The values as uint16. Exports store quality bands in the type of the other bands."""
-        if values.dtype == np.uint16:
+        """The values as uint8 or uint16. Exports store quality bands in the type of the other bands."""
+        if values.dtype in (np.uint8, np.uint16):
             return values
         return np.where((values >= 0) & (values <= 0xFFFF), values, 0).astype(np.uint16)
 

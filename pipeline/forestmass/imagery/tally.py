@@ -1,7 +1,6 @@
 """Which views of a pixel count, as scenes are taken one after another."""
 
 from collections.abc import Hashable
-from copy import copy
 
 import numpy as np
 
@@ -16,7 +15,7 @@ _WATER, _NO_SCENE = Reason.WATER.value, Reason.NO_SCENE.value
 
 
 class Tally:
-    """A window's pixels, of which those are `open` that another scene could still change.
+    """The views of a window's pixels so far. A pixel is `open` while another scene could still change it.
 
     Hazy views count only where none is clear. A pixel that is water more often than land is water. A wanted pixel
     has enough with `most` clear views, or once water leads by so many; any other, once a scene reaches it.
@@ -28,15 +27,6 @@ class Tally:
         self.open, self.views = request.asked.copy(), np.zeros(shape, np.int16)
         self._best, self._wetness = np.full(shape, _NO_SCENE, np.uint8), np.zeros(shape, np.int16)
         self._overpasses: dict[Hashable, Array] = {}
-
-    def trial(self) -> "Tally":
-        """A copy to go on with."""
-        twin = copy(self)
-        twin.open, twin.views, twin._best, twin._wetness = map(
-            np.copy, (self.open, self.views, self._best, self._wetness)
-        )
-        twin._overpasses = {key: plane.copy() for key, plane in self._overpasses.items()}
-        return twin
 
     @property
     def request(self) -> Request:

@@ -26,7 +26,7 @@ def gigabytes(
             for assets, part in ((bands, share), ([asset for asset, _ in scene.quality], 1)):
                 for raster in {asset.raster.path: asset.raster for asset in assets}.values():
                     blocks = touched(raster.grid, raster.block)
-                    least = scene.is_screened / max(blocks.sum(), 1)
+                    least = 1 / max(blocks.sum(), 1) if scene.is_screened else 0  # one block
                     total += max(part, least) * (raster.block_bytes() * blocks).sum()
     return total / 1e9
 

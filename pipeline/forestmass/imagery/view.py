@@ -41,8 +41,12 @@ class Request:
         """The same on a grid that is so many times finer."""
         if across * down == 1:
             return self
-        wanted, asked = (mask.repeat(across, 1).repeat(down, 0) for mask in (self.wanted, self.asked))
+        wanted, asked = (_finer(mask, across, down) for mask in (self.wanted, self.asked))
         return Request(scaled(self.window, across, down), wanted, asked)
+
+
+def _finer(mask: Array, across: int, down: int) -> Array:
+    return mask.repeat(across, 1).repeat(down, 0) if across * down > 1 else mask
 
 
 class _File(NamedTuple):
@@ -120,13 +124,13 @@ class Viewer:
         fine = request.finer(*self.parts)
         # Without a quality band, only the bands can say where the scene ends.
         needed = fine.wanted if self.tells_fill else fine.asked
-        with _naming(self.scene):
+        with _advising_to_skip(self.scene):
             reason = quality_of(self.scene.quality, self.fine, fine.window, fine.asked)
         return View(self, fine.window, needed, reason)
 
 
 @contextmanager
-def _naming(scene: Scene) -> Iterator[None]:
+def _advising_to_skip(scene: Scene) -> Iterator[None]:
     """A file that fails only once it is read cannot be left out unasked, as other tiles have used it."""
     try:
         yield
@@ -170,9 +174,7 @@ class View:
 
     def within(self, pixels: Array) -> "View":
         """The view for just these pixels of the output grid."""
-        across, down = self.viewer.parts
-        fine = pixels.repeat(across, 1).repeat(down, 0) if across * down > 1 else pixels
-        return replace(self, needed=self.needed & fine)
+        return replace(self, needed=self.needed & _finer(pixels, *self.viewer.parts))
 
     def wants(self) -> Iterator[Want]:
         """What `read` will read."""
@@ -188,7 +190,7 @@ class View:
         """Fill `out` with the stored values or with reflectance, and return the reasons, on the output grid."""
         viewer = self.viewer
         counts = out if as_stored else np.empty((len(out), *self.reason.shape), viewer.dtype)
-        with _naming(viewer.scene):
+        with _advising_to_skip(viewer.scene):
             self._read_counts(counts)
         flat, reason = counts.reshape(len(counts), -1), self.reason.ravel()
         beyond = _MISSING_BAND if viewer.tells_fill else _NO_SCENE
