@@ -8,7 +8,7 @@ import pytest
 from forestmass import InputError, fit_allometry, plot_biomass
 from forestmass.options.commands import FeaturesOptions, PredictOptions, RunOptions, TrainOptions
 from forestmass.options.outputs import output_file, output_folder
-from forestmass_tiles.written import PRIVATE, TIMES
+from forestmass_tiles.write.written import PRIVATE, TIMES
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"
 

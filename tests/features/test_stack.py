@@ -18,8 +18,8 @@ from forestmass.predictors.layers import ExtraLayer
 from forestmass.predictors.stack import Stack
 from forestmass.reasons import Reason
 from forestmass_tiles.grid import within
-from forestmass_tiles.mosaic import Mosaic
-from forestmass_tiles.raster import open_raster
+from forestmass_tiles.read.mosaic import Mosaic
+from forestmass_tiles.read.raster import open_raster
 from sample_data.landscape import ORIGIN, write
 
 FILL, CLOUD, SHADOW, WATER, HAZE = 1, 2, 3, 4, 5

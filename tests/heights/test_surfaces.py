@@ -5,10 +5,10 @@ from affine import Affine
 from scipy.interpolate import RBFInterpolator
 
 from forestmass import InputError
-from forestmass.heights.candidates import choose
-from forestmass.heights.geoid import read_geoid
-from forestmass.heights.levelling import LIMITS, grade
-from forestmass.heights.splines import KERNELS, best_smoothing
+from forestmass.apps.heights.candidates import choose
+from forestmass.apps.heights.geoid import read_geoid
+from forestmass.apps.heights.levelling import LIMITS, grade
+from forestmass.apps.heights.splines import KERNELS, best_smoothing
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

@@ -37,7 +37,7 @@ WORLD = Area(shapely.box(-179, -80, 179, 85))
 @pytest.fixture(autouse=True)
 def _loopback(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("forestmass_tiles.web.FIRST_BACKOFF_S", 0.001)
+    monkeypatch.setattr("forestmass_tiles.web.client.FIRST_BACKOFF_S", 0.001)
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,12 @@ from matplotlib.image import imread
 from typer.testing import CliRunner
 
 import forestmass
+from forestmass.apps.study.search import search
 from forestmass.cli.main import make_app
 from forestmass.model.stored import load_model
 from forestmass.model.table_features import table_inputs
 from forestmass.network.folds import check_split
 from forestmass.network.recipes import fit_paper
-from forestmass.studies.search import search
 from forestmass.tables import read_table
 
 

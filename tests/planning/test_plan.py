@@ -17,10 +17,10 @@ from forestmass.errors import InputError, Problems
 from forestmass.estimate.spreading import local_pivotal, spreading_space
 from forestmass.field.planned import read_planned
 from forestmass.field.survey import read_survey
-from forestmass.mapping.site import open_site
 from forestmass.options.plots import PlotOptions
 from forestmass.planning.candidates import draw_candidates
 from forestmass.planning.options import PlanOptions
+from forestmass.site import open_site
 from sample_data.landscape import CRS, ORIGIN, field, write
 
 RNG = np.random.default_rng(0)

@@ -4,11 +4,11 @@ import rasterio
 from affine import Affine
 from rio_cogeo import cog_validate
 
-from forestmass_tiles import cog
-from forestmass_tiles.blocks import RasterSpec
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.runner import fill_store
-from forestmass_tiles.store import Tile, TileStore
+from forestmass_tiles.run.runner import fill_store
+from forestmass_tiles.write import cog
+from forestmass_tiles.write.blocks import RasterSpec
+from forestmass_tiles.write.store import Tile, TileStore
 
 GRID = Grid("EPSG:32647", Affine(30, 0, 700_005, 0, -30, 2_520_015), 1101, 603)
 PAIR = RasterSpec(("低 <low>", "high"), "t/ha")

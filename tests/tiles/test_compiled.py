@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forestmass_tiles.resample import block_mean
-from forestmass_tiles.runs import Selection, run_edges, running_sums, sum_by_run, weighted_sums
+from forestmass_tiles.grid.resample import block_mean
+from forestmass_tiles.grid.runs import Selection, run_edges, running_sums, sum_by_run, weighted_sums
 
 FORMULA = """
 from forestmass_tiles.compiled import formula

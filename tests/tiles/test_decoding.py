@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 
-from forestmass_tiles import tiff_pixels
-from forestmass_tiles.cache import CacheSettings
 from forestmass_tiles.errors import InputError
-from forestmass_tiles.raster import open_raster
-from forestmass_tiles.session import reading_with
-from forestmass_tiles.tiff_pixels import TiffPixels
+from forestmass_tiles.read import tiff_pixels
+from forestmass_tiles.read.raster import open_raster
+from forestmass_tiles.read.tiff_pixels import TiffPixels
+from forestmass_tiles.web.cache import CacheSettings
+from forestmass_tiles.web.session import reading_with
 from servers import serving
 
 PLACE = {"crs": "EPSG:32647", "transform": rasterio.Affine(30, 0, 600000, 0, -30, 2500000)}

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.windows import Window
 
-from forestmass_tiles.blocks import legal_tile_size
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.ground import area_ha
+from forestmass_tiles.grid.ground import area_ha
+from forestmass_tiles.write.blocks import legal_tile_size
 
 UTM = Grid("EPSG:32647", Affine(30, 0, 499_985, 0, -30, 2_520_015), 300, 300)
 

@@ -6,7 +6,7 @@ from affine import Affine
 from numpy.testing import assert_allclose
 
 from forestmass_tiles.errors import InputError
-from forestmass_tiles.raster import open_raster
+from forestmass_tiles.read.raster import open_raster
 from netcdf_files import write_netcdf
 
 VALUES = np.arange(1200, dtype="float32").reshape(30, 40)

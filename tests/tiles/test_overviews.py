@@ -7,8 +7,8 @@ from affine import Affine
 from rasterio.enums import Resampling
 
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.mosaic import Mosaic
-from forestmass_tiles.raster import Raster, open_raster
+from forestmass_tiles.read.mosaic import Mosaic
+from forestmass_tiles.read.raster import Raster, open_raster
 from sample_data import landscape
 from servers import serving
 

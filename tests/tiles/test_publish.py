@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from forestmass import InputError
-from forestmass_tiles import publish
-from forestmass_tiles.claim import Writer, files_below
-from forestmass_tiles.publish import KEPT, is_intact, staged_file, staged_folder
-from forestmass_tiles.written import RECORD, TIMES, inputs_among
+from forestmass_tiles.write import outputs as publish
+from forestmass_tiles.write.claim import Writer, files_below
+from forestmass_tiles.write.outputs import KEPT, is_intact, staged_file, staged_folder
+from forestmass_tiles.write.written import RECORD, TIMES, inputs_among
 
 MAP = Writer("map", listed=lambda names: "a" in names)
 FORCED = Writer("map", overwrite=True)

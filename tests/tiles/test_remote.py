@@ -19,13 +19,15 @@ import rasterio.shutil
 from dask.tokenize import tokenize
 from rasterio.windows import Window
 
-from forestmass_tiles import gdal_pixels, headers, remote, session, web
-from forestmass_tiles.access import Access
-from forestmass_tiles.cache import CacheSettings
 from forestmass_tiles.errors import InputError
-from forestmass_tiles.raster import Want, fetch_ahead, open_ahead, open_raster
-from forestmass_tiles.runner import on_threads, raster_work
-from forestmass_tiles.session import reading_with
+from forestmass_tiles.read import gdal_pixels, headers
+from forestmass_tiles.read.raster import Want, fetch_ahead, open_ahead, open_raster
+from forestmass_tiles.run.runner import on_threads, raster_work
+from forestmass_tiles.web import client as web
+from forestmass_tiles.web import remote, session
+from forestmass_tiles.web.access import Access
+from forestmass_tiles.web.cache import CacheSettings
+from forestmass_tiles.web.session import reading_with
 from servers import serving
 
 VALUES = np.random.default_rng(0).integers(1, 60000, (1, 768, 768), "uint16")
@@ -216,7 +218,7 @@ def test_a_copy_is_fetched_once_however_small_the_cache(server, command):
 def test_a_forked_child_reads_and_leaves_its_parent_able_to(server):
     script = f"""
 import os, signal
-from forestmass_tiles.remote import get_bytes
+from forestmass_tiles.web.remote import get_bytes
 read = lambda: len(get_bytes("{server.url}/a.tif"))
 size, child = read(), os.fork()
 signal.alarm(60)
@@ -391,8 +393,8 @@ def test_s3_is_read_unsigned_and_is_paid_for_only_with_keys(server, command, mon
 
 STALLED = """
 import sys
-from forestmass_tiles.raster import open_raster
-from forestmass_tiles.runner import on_threads
+from forestmass_tiles.read.raster import open_raster
+from forestmass_tiles.run.runner import on_threads
 
 raster = open_raster(sys.argv[1])
 print(flush=True), input()

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from pyproj import Transformer
 from rasterio.windows import Window
 
-from forestmass_tiles import resample
-from forestmass_tiles.grid import Grid
+from forestmass_tiles.grid import Grid, resample
 
 GRID = Grid("EPSG:32647", Affine(30, 0, 700_005, 0, -30, 2_520_015), 200, 150)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rasterio.features import geometry_mask
 from rasterio.windows import Window
 
-from forestmass_tiles.shapes import Shapes
+from forestmass_tiles.grid.shapes import Shapes
 
 WINDOW = Window(4, 8, 16, 12)
 

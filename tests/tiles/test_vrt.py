@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from forestmass_tiles.cache import CacheSettings
-from forestmass_tiles.raster import open_raster
-from forestmass_tiles.runner import raster_work
-from forestmass_tiles.session import reading_with
+from forestmass_tiles.read.raster import open_raster
+from forestmass_tiles.run.runner import raster_work
+from forestmass_tiles.web.cache import CacheSettings
+from forestmass_tiles.web.session import reading_with
 from netcdf_files import write_netcdf
 from sample_data import landscape
 from servers import serving

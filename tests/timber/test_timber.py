@@ -10,12 +10,12 @@ from typer.testing import CliRunner
 
 from benchmarks import survey
 from forestmass import InputError, fit_timber, predict_timber, timber_table
+from forestmass.apps.timber.model import close
+from forestmass.apps.timber.options import StandOptions
+from forestmass.apps.timber.outturn import read_shares
+from forestmass.apps.timber.stands import read_stands
 from forestmass.cli.main import make_app
 from forestmass.tables import read_table
-from forestmass.timber.model import close
-from forestmass.timber.options import StandOptions
-from forestmass.timber.outturn import read_shares
-from forestmass.timber.stands import read_stands
 from survey_tables import numbers, saved
 
 SAMPLE = Path(__file__).parents[2] / "sample_data" / "timber"

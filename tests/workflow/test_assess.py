@@ -182,7 +182,7 @@ def test_advice_keeps_the_fill_that_is_named_and_none_does_not_cover_65535(tmp_p
 
 
 def test_fill_that_the_samples_miss_is_found_in_the_map(tmp_path, monkeypatch):
-    monkeypatch.setattr("forestmass.mapping.value_checks.LAYER_PATCHES", 4)
+    monkeypatch.setattr("forestmass.site.value_checks.LAYER_PATCHES", 4)
     values = TRUTH.copy()
     values[200, 150] = 65535
     with pytest.raises(forestmass.InputError, match=r"a value of 65535 t/ha.*--map-nodata 65535"):

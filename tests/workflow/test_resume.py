@@ -13,9 +13,10 @@ import rasterio
 
 import forestmass
 import outputs
-from forestmass_tiles import runner, web
 from forestmass_tiles.errors import InputError
-from forestmass_tiles.store import TileStore
+from forestmass_tiles.run import runner
+from forestmass_tiles.web import client as web
+from forestmass_tiles.write.store import TileStore
 from servers import serving
 
 TILES = 361  # of 32 pixels

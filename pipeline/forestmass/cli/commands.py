@@ -6,13 +6,13 @@ from typing import Any
 import typer
 
 import forestmass
+from forestmass.apps.heights.options import HeightConvertOptions, HeightFitOptions
+from forestmass.apps.study.options import StudyOptions
+from forestmass.apps.timber.options import TimberFitOptions, TimberPredictOptions, TimberTableOptions
 from forestmass.cli.flags import with_flags
-from forestmass.heights.options import HeightConvertOptions, HeightFitOptions
 from forestmass.options import commands as mapping
 from forestmass.options.trees import AllometryFitOptions, PlotBiomassOptions
 from forestmass.planning.options import PlanOptions
-from forestmass.studies.options import StudyOptions
-from forestmass.timber.options import TimberFitOptions, TimberPredictOptions, TimberTableOptions
 
 FUNCTIONS: dict[Any, str] = {
     mapping.RunOptions: "run",

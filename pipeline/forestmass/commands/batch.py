@@ -21,8 +21,6 @@ from forestmass.imagery.sources.deliveries import Delivery
 from forestmass.imagery.sources.opener import Opener
 from forestmass.mapping.estimation import estimate_map, model_quantity
 from forestmass.mapping.maps import fingerprint, make_map, model_job, workspace
-from forestmass.mapping.preflight import check_mask_choice, check_site
-from forestmass.mapping.site import SiteFiles, opener_of
 from forestmass.mapping.stored_model import check_fit, open_model
 from forestmass.model.stored import Model
 from forestmass.notices import Notice, collecting, tell, warn
@@ -32,10 +30,12 @@ from forestmass.options.record import shareable
 from forestmass.report.head_start import HeadStart, head_start
 from forestmass.report.publish import MAP_FILES, publish_map
 from forestmass.report.summary import Summary
+from forestmass.site import SiteFiles, opener_of
+from forestmass.site.preflight import check_mask_choice, check_site
 from forestmass.tables import write_table
 from forestmass.tables.results import as_columns
-from forestmass_tiles.publish import is_intact
-from forestmass_tiles.runner import close_all
+from forestmass_tiles.run.runner import close_all
+from forestmass_tiles.write.outputs import is_intact
 
 log = logging.getLogger(__name__)
 Row = dict[str, Any]

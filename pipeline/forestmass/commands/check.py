@@ -7,10 +7,10 @@ from forestmass.errors import Problems
 from forestmass.field.survey import Survey
 from forestmass.imagery.transfer import gigabytes
 from forestmass.mapping.plot_set import open_inputs, sample_survey
-from forestmass.mapping.site import Site, scratch_folder
 from forestmass.options.commands import CheckOptions
 from forestmass.options.entry import command
 from forestmass.options.marks import split
+from forestmass.site import Site, scratch_folder
 from forestmass_tiles.grid import LONLAT, on_any
 
 log = logging.getLogger(__name__)

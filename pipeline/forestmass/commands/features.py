@@ -5,18 +5,18 @@ from pathlib import Path
 from rasterio.windows import Window
 
 from forestmass.errors import Problems
-from forestmass.mapping.ground import Ground
-from forestmass.mapping.site import open_site
 from forestmass.mapping.tile import NODATA
-from forestmass.mapping.value_checks import check_values
 from forestmass.options.commands import FeaturesOptions
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
 from forestmass.predictors.stack import Stack
-from forestmass_tiles.blocks import RasterSpec, legal_tile_size
-from forestmass_tiles.cog import write_cog
-from forestmass_tiles.runner import fill_store, raster_work
-from forestmass_tiles.store import Tile, TileStore
+from forestmass.site import open_site
+from forestmass.site.ground import Ground
+from forestmass.site.value_checks import check_values
+from forestmass_tiles.run.runner import fill_store, raster_work
+from forestmass_tiles.write.blocks import RasterSpec, legal_tile_size
+from forestmass_tiles.write.cog import write_cog
+from forestmass_tiles.write.store import Tile, TileStore
 
 
 @command(FeaturesOptions)

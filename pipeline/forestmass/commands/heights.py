@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from forestmass.apps.heights import levelling
+from forestmass.apps.heights.blunders import find_blunders
+from forestmass.apps.heights.candidates import choose
+from forestmass.apps.heights.conversion import converted_columns
+from forestmass.apps.heights.grid import write_grid
+from forestmass.apps.heights.model import KIND, HeightModel, geoid_heights
+from forestmass.apps.heights.options import HeightConvertOptions, HeightFitOptions
+from forestmass.apps.heights.paper import run_schemes
+from forestmass.apps.heights.reading import geoid_under, read_check, read_control, read_points
+from forestmass.apps.heights.results import announce, in_file_order, residual_columns, summarise
 from forestmass.errors import InputError
-from forestmass.heights import levelling
-from forestmass.heights.blunders import find_blunders
-from forestmass.heights.candidates import choose
-from forestmass.heights.conversion import converted_columns
-from forestmass.heights.grid import write_grid
-from forestmass.heights.model import KIND, HeightModel, geoid_heights
-from forestmass.heights.options import HeightConvertOptions, HeightFitOptions
-from forestmass.heights.paper import run_schemes
-from forestmass.heights.reading import geoid_under, read_check, read_control, read_points
-from forestmass.heights.results import announce, in_file_order, residual_columns, summarise
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file, output_folder
 from forestmass.stored import read_model, write_json, write_model
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 @command(HeightFitOptions)
 def fit_heights(options: HeightFitOptions) -> dict[str, Any]:
     """Fit the height anomaly, write the model into the folder `out`, and return what summary.json holds."""
-    from forestmass.heights.figures import draw_residuals
+    from forestmass.apps.heights.figures import draw_residuals
 
     if options.recipe == "paper" and options.method:
         raise InputError("--recipe paper has its own networks. Leave out --method.")

@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from forestmass.errors import InputError, Problems
-from forestmass.mapping.preflight import check_mask_choice, check_site
-from forestmass.mapping.site import open_site, scratch_folder
 from forestmass.model.training import MIN_PLOTS
 from forestmass.notices import warn
 from forestmass.options.entry import command
@@ -15,6 +13,8 @@ from forestmass.planning.draw import draw_plan
 from forestmass.planning.files import SUFFIXES, draw_map, write_plots
 from forestmass.planning.options import MAX_COUNT, PlanOptions
 from forestmass.planning.precision import Pilot, parse_precision
+from forestmass.site import open_site, scratch_folder
+from forestmass.site.preflight import check_mask_choice, check_site
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,6 @@ import numpy as np
 from forestmass.errors import InputError, Problems
 from forestmass.mapping.estimation import estimate_map, model_quantity
 from forestmass.mapping.maps import make_map, model_job, workspace
-from forestmass.mapping.preflight import check_mask_choice, check_site
-from forestmass.mapping.site import open_site
 from forestmass.mapping.stored_model import check_fit, open_model
 from forestmass.model.stored import Model
 from forestmass.model.table_features import feature_columns
@@ -19,6 +17,8 @@ from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
 from forestmass.report.head_start import head_start
 from forestmass.report.publish import MAP_FILES, publish_map
+from forestmass.site import open_site
+from forestmass.site.preflight import check_mask_choice, check_site
 from forestmass.tables import read_table, write_table
 from forestmass.tables.results import with_results
 

@@ -4,14 +4,14 @@ import logging
 
 from forestmass.errors import Problems
 from forestmass.field.survey import Survey, read_survey
-from forestmass.mapping.at_plots import sample_plots
-from forestmass.mapping.class_layers import with_plot_classes
-from forestmass.mapping.site import open_site, scratch_folder
-from forestmass.mapping.value_checks import check_values
 from forestmass.model.provenance import provenance_column
 from forestmass.options.commands import SampleOptions
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
+from forestmass.site import open_site, scratch_folder
+from forestmass.site.at_plots import sample_plots
+from forestmass.site.class_layers import with_plot_classes
+from forestmass.site.value_checks import check_values
 from forestmass.tables import units, write_table
 from forestmass.tables.writing import Column
 

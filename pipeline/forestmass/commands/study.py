@@ -5,12 +5,9 @@ import logging
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from forestmass.network.folds import NEVER
-from forestmass.options.entry import command
-from forestmass.options.outputs import output_folder
-from forestmass.studies.options import StudyOptions
-from forestmass.studies.plots import read_study_plots, split_in_thirds
-from forestmass.studies.results import (
+from forestmass.apps.study.options import StudyOptions
+from forestmass.apps.study.plots import read_study_plots, split_in_thirds
+from forestmass.apps.study.results import (
     CHOSEN,
     STUDY_FILES,
     UNAIDED,
@@ -21,8 +18,11 @@ from forestmass.studies.results import (
     search_tables,
     write_predictions,
 )
-from forestmass.studies.rivals import rival_predictions
-from forestmass.studies.search import search
+from forestmass.apps.study.rivals import rival_predictions
+from forestmass.apps.study.search import search
+from forestmass.network.folds import NEVER
+from forestmass.options.entry import command
+from forestmass.options.outputs import output_folder
 from forestmass.tables import write_table
 from forestmass.tables.results import as_columns
 

@@ -5,6 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from forestmass.apps.timber.classes import class_stands
+from forestmass.apps.timber.comparisons import COMPARISON_FILES, write_comparisons
+from forestmass.apps.timber.model import KIND, LEAST_STANDS, OutturnModel, accuracy, fit_outturn
+from forestmass.apps.timber.options import TimberFitOptions, TimberPredictOptions, TimberTableOptions
+from forestmass.apps.timber.outturn import read_shares
+from forestmass.apps.timber.results import announce_accuracy, held_out_columns, outturn_columns, range_columns
+from forestmass.apps.timber.stands import VARIABLES, assortment_headers, read_stands
 from forestmass.errors import InputError
 from forestmass.field.plots.order import content_order
 from forestmass.options.entry import command
@@ -12,13 +19,6 @@ from forestmass.options.outputs import output_file, output_folder
 from forestmass.stored import read_model, write_json, write_model
 from forestmass.tables import write_table
 from forestmass.tables.results import as_columns, with_results
-from forestmass.timber.classes import class_stands
-from forestmass.timber.comparisons import COMPARISON_FILES, write_comparisons
-from forestmass.timber.model import KIND, LEAST_STANDS, OutturnModel, accuracy, fit_outturn
-from forestmass.timber.options import TimberFitOptions, TimberPredictOptions, TimberTableOptions
-from forestmass.timber.outturn import read_shares
-from forestmass.timber.results import announce_accuracy, held_out_columns, outturn_columns, range_columns
-from forestmass.timber.stands import VARIABLES, assortment_headers, read_stands
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 @command(TimberFitOptions)
 def fit_timber(options: TimberFitOptions) -> list[dict[str, Any]]:
     """Fit outturn rates, write the model into the folder `out`, and return each assortment's held-out accuracy."""
-    from forestmass.timber.figures import draw_accuracy
+    from forestmass.apps.timber.figures import draw_accuracy
 
     files = ["model.json", "summary.json", "accuracy.csv", "accuracy.png", "held_out.csv"]
     with output_folder(options, files if options.skip_comparisons else [*files, *COMPARISON_FILES]) as stage:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from forestmass.reasons import MAPPED, MASKED_OUT, NO_DATA, Reason
 from forestmass_tiles.grid import Array
-from forestmass_tiles.runs import run_edges, sum_by_run
+from forestmass_tiles.grid.runs import run_edges, sum_by_run
 
 CODES = 256
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from forestmass.tables import Table
 from forestmass_tiles.grid import Array
-from forestmass_tiles.ground import positions_m
+from forestmass_tiles.grid.ground import positions_m
 
 GPS_ERROR_M = 30  # more than a hand-held receiver errs under a canopy
 MAX_DISTURBED = 0.1  # of the plan's plots

@@ -10,7 +10,7 @@ import shapely
 from forestmass.field.vectors import read_polygons
 from forestmass.options.ground import GridOptions
 from forestmass_tiles.grid import Grid, is_geographic
-from forestmass_tiles.shapes import unwrapped
+from forestmass_tiles.grid.shapes import unwrapped
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from forestmass.options.plots import PlotOptions
 from forestmass.tables import read_table
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import LONLAT, Array, reproject
-from forestmass_tiles.ground import positions_m
+from forestmass_tiles.grid.ground import positions_m
 
 MAX_PLOTS = 100_000
 PLACE_DECIMALS = 7  # of a degree, in the tables that we write: a centimetre

@@ -17,8 +17,8 @@ from forestmass.imagery.tally import Tally
 from forestmass.imagery.view import Request, View, Viewer
 from forestmass_tiles.compiled import F32
 from forestmass_tiles.grid import Array, Grid, within
-from forestmass_tiles.raster import Want, fetch_ahead
-from forestmass_tiles.resample import MAX_SOURCE_PIXELS, halves, reaches
+from forestmass_tiles.grid.resample import MAX_SOURCE_PIXELS, halves, reaches
+from forestmass_tiles.read.raster import Want, fetch_ahead
 
 MAX_BYTES = 80 << 20  # of views at a time: beyond it, a window is read in parts
 BATCH = 32  # scenes whose quality bands are fetched together

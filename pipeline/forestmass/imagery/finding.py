@@ -21,10 +21,10 @@ from forestmass.imagery.sources.source import EXTRA_BANDS, Hints
 from forestmass.imagery.transfer import gigabytes
 from forestmass.notices import warn
 from forestmass.options.marks import split
-from forestmass_tiles.addresses import is_remote
 from forestmass_tiles.errors import public
-from forestmass_tiles.raster import open_ahead
-from forestmass_tiles.runner import on_threads
+from forestmass_tiles.read.raster import open_ahead
+from forestmass_tiles.run.runner import on_threads
+from forestmass_tiles.web.addresses import is_remote
 
 log = logging.getLogger(__name__)
 Seasons = dict[str, tuple[Scene, ...]]  # the scenes of each composite by its name, which is "" for a lone one

@@ -13,8 +13,8 @@ from forestmass.imagery.scene import Footprint, Scene
 from forestmass.imagery.selection import some_of
 from forestmass.notices import assume
 from forestmass.reasons import Reason
-from forestmass_tiles.fill import BRIGHT_FILLS, is_sure_fill
 from forestmass_tiles.grid import Array, Grid, around
+from forestmass_tiles.read.fill import BRIGHT_FILLS, is_sure_fill
 
 _CELLS = 600  # across the coarse look
 _HOLED = 0.002  # of the footprint: with more holes than this, something was cut out

@@ -17,8 +17,8 @@ from forestmass.imagery.view import Request, Viewer
 from forestmass.reasons import Reason
 from forestmass_tiles.compiled import F32, Number, formula, kernel
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.ground import central_pixel
-from forestmass_tiles.raster import fetch_ahead
+from forestmass_tiles.grid.ground import central_pixel
+from forestmass_tiles.read.raster import fetch_ahead
 
 Gradient = tuple[Array, Array]  # rise per metre, to the grid's east and north
 MAX_GAIN = 3.0  # beyond it, the correction multiplies mostly noise

@@ -11,9 +11,9 @@ from forestmass.imagery.scene import Asset, Quality, QualityRule, reason_table
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.compiled import kernel
 from forestmass_tiles.grid import Array, Grid, overlap, padded, within
-from forestmass_tiles.ground import central_pixel
-from forestmass_tiles.raster import Want
-from forestmass_tiles.resample import aligned, nearest, source_window
+from forestmass_tiles.grid.ground import central_pixel
+from forestmass_tiles.grid.resample import aligned, nearest, source_window
+from forestmass_tiles.read.raster import Want
 
 HAZY = 2  # stands between clear and every reason for no value, until the views are combined
 _CLOUD, _SHADOW = Reason.CLOUD.value, Reason.SHADOW.value

@@ -15,7 +15,7 @@ from forestmass.imagery.view import Request, Viewer
 from forestmass.options.imagery import DEFAULT_VIEWS, ImageryOptions
 from forestmass.reasons import Reason
 from forestmass_tiles.compiled import F32
-from forestmass_tiles.runner import on_threads
+from forestmass_tiles.run.runner import on_threads
 
 MAX_VIEWS = 10_000
 

@@ -11,7 +11,7 @@ from rasterio.windows import Window
 
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.raster import Raster
+from forestmass_tiles.read.raster import Raster
 
 BANDS = ("blue", "green", "red", "nir", "swir1", "swir2")  # a scene may have more
 # Where no quality band marks cloud, a pixel is cloud if its blue, red and NIR all exceed CLOUD_BRIGHT

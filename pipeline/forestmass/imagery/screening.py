@@ -17,10 +17,10 @@ from forestmass.imagery.sources.source import key_of
 from forestmass.imagery.tally import Tally
 from forestmass.imagery.view import Request
 from forestmass_tiles.grid import LONLAT, Grid, around
-from forestmass_tiles.raster import fetch_ahead, open_ahead
-from forestmass_tiles.resample import reaches
-from forestmass_tiles.runner import on_threads
-from forestmass_tiles.shapes import Shapes, in_pixels
+from forestmass_tiles.grid.resample import reaches
+from forestmass_tiles.grid.shapes import Shapes, in_pixels
+from forestmass_tiles.read.raster import fetch_ahead, open_ahead
+from forestmass_tiles.run.runner import on_threads
 
 MANY_SCENES = 40  # fewer are opened sooner than they are screened
 MAX_SCREENED_PIXELS = 16_000_000  # over a larger region, opening a scene costs little beside reading it

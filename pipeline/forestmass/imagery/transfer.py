@@ -10,7 +10,7 @@ from forestmass.field.region import Region
 from forestmass.imagery.scene import BANDS, Scene
 from forestmass.imagery.sources.stac import Item
 from forestmass_tiles.grid import LONLAT, Array, Grid, reproject
-from forestmass_tiles.shapes import in_pixels
+from forestmass_tiles.grid.shapes import in_pixels
 
 
 def gigabytes(

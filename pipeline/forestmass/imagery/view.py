@@ -15,12 +15,12 @@ from rasterio.windows import Window
 from forestmass.imagery.quality import HAZY, quality_of, quality_wants
 from forestmass.imagery.scene import CLOUD_WHITE, Scene
 from forestmass.reasons import MAPPED, Reason
-from forestmass_tiles.access import Missing
 from forestmass_tiles.compiled import F32, Number, formula, kernel
 from forestmass_tiles.errors import Damaged, InputError
 from forestmass_tiles.grid import Array, Grid, offset_of, shifted
-from forestmass_tiles.raster import Raster, Want, fetch_ahead, would_wait
-from forestmass_tiles.resample import block_mean, fineness, nearest, scaled, source_window
+from forestmass_tiles.grid.resample import block_mean, fineness, nearest, scaled, source_window
+from forestmass_tiles.read.raster import Raster, Want, fetch_ahead, would_wait
+from forestmass_tiles.web.access import Missing
 
 # Reflectance beyond these is fill: -0.2 is what a Level-2 zero scales to.
 DARKEST, BRIGHTEST = -0.19999, 1.99999

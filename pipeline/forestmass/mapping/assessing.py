@@ -11,20 +11,20 @@ from forestmass.field.region import read_region
 from forestmass.field.survey import Survey, read_survey
 from forestmass.imagery.periods import dates_in
 from forestmass.imagery.sources.opener import Opener
-from forestmass.mapping.at_plots import PlotFeatures, sample_plots
-from forestmass.mapping.boundaries import open_boundaries
-from forestmass.mapping.design import Design, check_design_choice
-from forestmass.mapping.grid import choose_grid, pixel_m
-from forestmass.mapping.ground import Ground
 from forestmass.mapping.map_unit import map_factor
-from forestmass.mapping.preflight import check_mask_choice, check_site
 from forestmass.mapping.ready_map import MAP, ReadyMap, ReadySurface, open_map, refined
-from forestmass.mapping.site import Site
 from forestmass.mapping.tile import MapJob
 from forestmass.notices import assume
 from forestmass.options.commands import AssessOptions, SiteOptions
 from forestmass.predictors.opening import PredictorFiles
 from forestmass.reasons import Reason
+from forestmass.site import Site
+from forestmass.site.at_plots import PlotFeatures, sample_plots
+from forestmass.site.boundaries import open_boundaries
+from forestmass.site.design import Design, check_design_choice
+from forestmass.site.grid import choose_grid, pixel_m
+from forestmass.site.ground import Ground
+from forestmass.site.preflight import check_mask_choice, check_site
 from forestmass.tables.table import read_table
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array

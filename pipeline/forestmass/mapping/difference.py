@@ -11,9 +11,9 @@ from forestmass.mapping.surface import ModelSurface, Values
 from forestmass.mapping.tile import MapJob
 from forestmass.mapping.two_dates import FittedDates, VisitSet, at_date, dated_features
 from forestmass.model.pixels import PixelInterval, half_width
-from forestmass_tiles.blocks import RasterSpec
 from forestmass_tiles.compiled import kernel
 from forestmass_tiles.grid import Array
+from forestmass_tiles.write.blocks import RasterSpec
 
 WITHIN_ERROR, GAIN, LOSS, NO_VALUE = 0, 1, 2, 255  # in significant.tif
 MIN_PAIRS = 20  # fewer cannot show what 95% of the errors stay within

@@ -7,13 +7,13 @@ from rasterio.windows import Window
 
 from forestmass.estimate.change import DATES
 from forestmass.field.survey import Survey
-from forestmass.mapping.at_plots import PlotFeatures, sample_plots
-from forestmass.mapping.site import Site
 from forestmass.predictors.indices import ndvi
 from forestmass.predictors.stack import in_season
+from forestmass.site import Site
+from forestmass.site.at_plots import PlotFeatures, sample_plots
 from forestmass_tiles.compiled import F32, elementwise
 from forestmass_tiles.grid import Array, overlap, padded, scattered
-from forestmass_tiles.runner import on_threads
+from forestmass_tiles.run.runner import on_threads
 
 DEVIATIONS = 5  # robust standard deviations: Gaussian noise never falls so far
 MIN_FALL = 0.1  # less counts as unburnt on the usual scale of burn severity, however quiet the imagery

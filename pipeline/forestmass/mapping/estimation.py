@@ -10,12 +10,12 @@ from forestmass.estimate.region import Estimate, estimate_total
 from forestmass.estimate.region_box import lies_elsewhere
 from forestmass.estimate.sample import Sample
 from forestmass.field.plots.target import quantity_of
-from forestmass.mapping.design import Evidence
 from forestmass.mapping.maps import Mapped
-from forestmass.mapping.site import Site
 from forestmass.model.stored import Model
 from forestmass.notices import assume, warn
 from forestmass.options.estimate import EstimateOptions, check_estimate_options
+from forestmass.site import Site
+from forestmass.site.design import Evidence
 
 
 def reported_quantity(unit: str, kind: str | None, floor: float | None, options: EstimateOptions) -> Quantity:

@@ -8,8 +8,6 @@ import numpy as np
 from forestmass.estimate.interval import LEVEL
 from forestmass.estimate.model_based import share_elsewhere
 from forestmass.estimate.region_box import region_box
-from forestmass.mapping.design import Evidence
-from forestmass.mapping.grid import pixel_m
 from forestmass.mapping.plot_set import PlotSet
 from forestmass.model.diagnostics import announce_accuracy, diagnose
 from forestmass.model.provenance import provenance_column
@@ -18,6 +16,8 @@ from forestmass.network.folds import NEVER
 from forestmass.network.recipes import Fit
 from forestmass.options.estimate import EstimateOptions
 from forestmass.options.fit import FitOptions
+from forestmass.site.design import Evidence
+from forestmass.site.grid import pixel_m
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array
 

@@ -14,7 +14,7 @@ from forestmass.notices import assume, warn
 from forestmass.options.commands import AssessOptions
 from forestmass.tables import units
 from forestmass_tiles.grid import Array
-from forestmass_tiles.raster import Raster
+from forestmass_tiles.read.raster import Raster
 
 # The map's mean at the plots over theirs. Carbon (0.47) and CO2e (1.72) lie beyond the first range, and a map in
 # kg/m² (0.1), t/mu (0.07), kg/ha or tenths of t C/ha (4.7) beyond the second.

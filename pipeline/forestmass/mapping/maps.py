@@ -12,7 +12,6 @@ from forestmass import __version__
 from forestmass.errors import InputError
 from forestmass.estimate.sums import MapTotals
 from forestmass.field.vectors import Polygons
-from forestmass.mapping.site import Site
 from forestmass.mapping.surface import ModelSurface
 from forestmass.mapping.tile import MapJob, map_tile
 from forestmass.mapping.totals import Records, add_up
@@ -20,10 +19,11 @@ from forestmass.model.stored import Model
 from forestmass.options.common import CommandOptions
 from forestmass.options.engine import EngineOptions
 from forestmass.options.outputs import output_folder
-from forestmass_tiles.blocks import legal_tile_size
-from forestmass_tiles.publish import PRIVATE
-from forestmass_tiles.runner import fill_store, raster_work
-from forestmass_tiles.store import TileStore
+from forestmass.site import Site
+from forestmass_tiles.run.runner import fill_store, raster_work
+from forestmass_tiles.write.blocks import legal_tile_size
+from forestmass_tiles.write.outputs import PRIVATE
+from forestmass_tiles.write.store import TileStore
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ import numpy as np
 from forestmass.errors import Problems
 from forestmass.field.survey import Survey, read_survey
 from forestmass.imagery.selection import describe
-from forestmass.mapping.at_plots import PlotFeatures, sample_plots
-from forestmass.mapping.class_layers import warn_of_thin_classes, with_plot_classes
-from forestmass.mapping.design import Design, check_design_choice
-from forestmass.mapping.preflight import check_mask_choice, check_site
-from forestmass.mapping.site import Site, open_site
 from forestmass.model.training import TrainingSet, in_fixed_order, model_features
 from forestmass.options.commands import RunOptions
 from forestmass.options.marks import split
-from forestmass_tiles.ground import positions_m
+from forestmass.site import Site, open_site
+from forestmass.site.at_plots import PlotFeatures, sample_plots
+from forestmass.site.class_layers import warn_of_thin_classes, with_plot_classes
+from forestmass.site.design import Design, check_design_choice
+from forestmass.site.preflight import check_mask_choice, check_site
+from forestmass_tiles.grid.ground import positions_m
 
 log = logging.getLogger(__name__)
 

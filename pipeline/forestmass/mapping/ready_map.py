@@ -10,17 +10,17 @@ from rasterio.windows import Window
 from forestmass.errors import InputError
 from forestmass.field.plots import Plots
 from forestmass.imagery.sources.opener import Opener
-from forestmass.mapping.grid import pixel_m
 from forestmass.mapping.surface import Values
 from forestmass.options.commands import AssessOptions
 from forestmass.predictors.layers import ExtraLayer
 from forestmass.predictors.opening import parse_fills
+from forestmass.site.grid import pixel_m
 from forestmass.tables.units import lookup
-from forestmass_tiles.blocks import RasterSpec
-from forestmass_tiles.fill import USUAL_FILLS, as_typed
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.mosaic import Masked
-from forestmass_tiles.raster import Raster
+from forestmass_tiles.read.fill import USUAL_FILLS, as_typed
+from forestmass_tiles.read.mosaic import Masked
+from forestmass_tiles.read.raster import Raster
+from forestmass_tiles.write.blocks import RasterSpec
 
 MAP = "map"
 PLOT_SIZED_M = 30

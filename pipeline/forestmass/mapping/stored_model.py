@@ -5,13 +5,13 @@ from typing import TypeVar
 
 from forestmass.errors import InputError
 from forestmass.imagery.selection import compare, describe
-from forestmass.mapping.class_layers import with_model_classes
-from forestmass.mapping.grid import pixel_m
-from forestmass.mapping.site import Site
 from forestmass.model.stored import Model, load_model
 from forestmass.notices import warn
 from forestmass.options.commands import BatchOptions
 from forestmass.options.marks import split
+from forestmass.site import Site
+from forestmass.site.class_layers import with_model_classes
+from forestmass.site.grid import pixel_m
 
 Options = TypeVar("Options", bound=BatchOptions)
 

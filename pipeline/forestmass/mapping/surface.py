@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from forestmass.model.stored import Model
-from forestmass_tiles.blocks import RasterSpec
 from forestmass_tiles.compiled import F32, Number, kernel
 from forestmass_tiles.grid import Array
+from forestmass_tiles.write.blocks import RasterSpec
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.estimate.ledger import area_by_reason, is_unseen
-from forestmass.mapping.ground import Ground
 from forestmass.mapping.surface import Surface, Values
 from forestmass.predictors.stack import OUTSIDE, Pixels, Stack
 from forestmass.reasons import Reason
-from forestmass_tiles.blocks import RasterSpec
-from forestmass_tiles.classes import ClassWindow
+from forestmass.site.ground import Ground
 from forestmass_tiles.grid import Array
-from forestmass_tiles.ground import area_ha
-from forestmass_tiles.runs import Selection, run_edges, sum_by_run, weighted_sums
-from forestmass_tiles.shapes import Shapes
-from forestmass_tiles.store import Tile
+from forestmass_tiles.grid.ground import area_ha
+from forestmass_tiles.grid.runs import Selection, run_edges, sum_by_run, weighted_sums
+from forestmass_tiles.grid.shapes import Shapes
+from forestmass_tiles.read.classes import ClassWindow
+from forestmass_tiles.write.blocks import RasterSpec
+from forestmass_tiles.write.store import Tile
 
 NODATA = -9999
 AREA_FIELDS = 4  # mapped, unseen, all and unlike ground; they follow the outputs in a domain's sums

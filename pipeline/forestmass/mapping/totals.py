@@ -5,14 +5,14 @@ from rasterio.windows import Window
 
 from forestmass.estimate.ledger import CODES, Ledger
 from forestmass.estimate.sums import Domains, MapSums, MapTotals, ratio
-from forestmass.mapping.grid import pixel_m
 from forestmass.mapping.tile import AREA_FIELDS, MapJob
 from forestmass.reasons import Reason
+from forestmass.site.grid import pixel_m
 from forestmass.tables.writing import Column
-from forestmass_tiles.classes import Classes
 from forestmass_tiles.grid import LONLAT, Array, Grid
-from forestmass_tiles.ground import positions_m
-from forestmass_tiles.shapes import Shapes
+from forestmass_tiles.grid.ground import positions_m
+from forestmass_tiles.grid.shapes import Shapes
+from forestmass_tiles.read.classes import Classes
 
 Records = list[dict[str, Array]]
 _NOISE_HA = 1e-7  # what rounding leaves of an area that is really zero

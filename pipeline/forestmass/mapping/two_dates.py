@@ -15,14 +15,9 @@ from forestmass.estimate.sums import MapTotals
 from forestmass.field.visits import Visits, read_visits
 from forestmass.imagery.periods import parse_period
 from forestmass.imagery.selection import compare_dates, describe
-from forestmass.mapping.at_plots import PlotFeatures, sample_plots
-from forestmass.mapping.class_layers import with_plot_classes
-from forestmass.mapping.design import Design, check_design_choice
 from forestmass.mapping.disturbed import DisturbanceTest, disturbance_test
 from forestmass.mapping.fitting import predict_apart, stored_model
 from forestmass.mapping.plot_set import PlotSet, as_spelled
-from forestmass.mapping.preflight import check_mask_choice, check_site
-from forestmass.mapping.site import Site, open_site
 from forestmass.model.diagnostics import announce_accuracy
 from forestmass.model.stored import Model
 from forestmass.model.training import TrainingSet, in_fixed_order, model_features
@@ -32,10 +27,15 @@ from forestmass.options.fit import FitOptions
 from forestmass.options.marks import split
 from forestmass.predictors.stack import Stack, in_all_seasons, in_season
 from forestmass.reasons import MAPPED
+from forestmass.site import Site, open_site
+from forestmass.site.at_plots import PlotFeatures, sample_plots
+from forestmass.site.class_layers import with_plot_classes
+from forestmass.site.design import Design, check_design_choice
+from forestmass.site.preflight import check_mask_choice, check_site
 from forestmass.tables.table import quoted
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array
-from forestmass_tiles.ground import positions_m
+from forestmass_tiles.grid.ground import positions_m
 
 log = logging.getLogger(__name__)
 BLANKS_ALPHA = 0.002  # significance level of the rank test, at each date

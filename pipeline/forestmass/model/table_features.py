@@ -23,7 +23,7 @@ from forestmass.predictors.terrain import CIRCULAR, circular
 from forestmass.tables import Table, units
 from forestmass.tables.cells import is_blank, tidy
 from forestmass_tiles.grid import Array
-from forestmass_tiles.ground import positions_m
+from forestmass_tiles.grid.ground import positions_m
 
 log = logging.getLogger(__name__)
 MAX_CLASSES = 50

@@ -17,7 +17,7 @@ from forestmass.options.commands import CONFIG_COMMANDS
 from forestmass.options.common import CONFIG
 from forestmass.options.marks import JoinedBy, Mark, Needs, Option, flag, options_of
 from forestmass.tables.sources import read_text
-from forestmass_tiles.addresses import is_remote
+from forestmass_tiles.web.addresses import is_remote
 
 log = logging.getLogger(__name__)
 Options = TypeVar("Options")

@@ -7,7 +7,7 @@ from typing import Annotated
 from annotated_types import Interval
 
 from forestmass.options.marks import File, Mark
-from forestmass_tiles.cache import DEFAULT_GB, CacheSettings
+from forestmass_tiles.web.cache import DEFAULT_GB, CacheSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,6 @@ def reading_for(options: object) -> AbstractContextManager[None]:
     """Within this, a command's remote reads go through the cache that its options name."""
     if not isinstance(options, EngineOptions):
         return nullcontext()
-    from forestmass_tiles.session import reading_with
+    from forestmass_tiles.web.session import reading_with
 
     return reading_with(CacheSettings(options.cache and options.cache.absolute(), options.cache_gb))

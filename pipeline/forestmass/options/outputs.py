@@ -11,9 +11,9 @@ from forestmass.options.common import CommandOptions
 from forestmass.options.marks import Mark, options_of
 from forestmass.options.record import inputs_by_option
 from forestmass.tables import read_table
-from forestmass_tiles.addresses import split_band
-from forestmass_tiles.claim import Writer
-from forestmass_tiles.publish import staged_file, staged_folder
+from forestmass_tiles.web.addresses import split_band
+from forestmass_tiles.write.claim import Writer
+from forestmass_tiles.write.outputs import staged_file, staged_folder
 
 # The first release recorded no command. The first of these files that a folder lists tells which it was.
 _TELLING_FILE = {

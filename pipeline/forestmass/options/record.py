@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from forestmass.options.config import split_name
 from forestmass.options.marks import Mark, Option, flag, options_of
-from forestmass_tiles.addresses import is_remote
+from forestmass_tiles.web.addresses import is_remote
 
 REPEAT_FOLDER = "repeat"
 

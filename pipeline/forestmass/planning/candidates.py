@@ -7,12 +7,12 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.estimate.ledger import is_unseen
-from forestmass.mapping.site import Site
 from forestmass.predictors.stack import OUTSIDE
 from forestmass.reasons import MAPPED
+from forestmass.site import Site
 from forestmass_tiles.grid import LONLAT, Array, scattered
-from forestmass_tiles.ground import area_ha, pixel_shape
-from forestmass_tiles.runner import on_threads
+from forestmass_tiles.grid.ground import area_ha, pixel_shape
+from forestmass_tiles.run.runner import on_threads
 
 BLOCK = 512  # each block has a random stream of its own, so --tile-size and --workers change nothing
 PICTURE = 630  # cells along the longer side of `Candidates.reasons`

@@ -7,13 +7,13 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.estimate.spreading import local_pivotal, spreading_space
 from forestmass.field.planned import plan_note
-from forestmass.mapping.class_layers import with_common_classes
-from forestmass.mapping.site import Site
 from forestmass.model.training import in_fixed_order, model_features
 from forestmass.planning.candidates import Candidates, draw_candidates
+from forestmass.site import Site
+from forestmass.site.class_layers import with_common_classes
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array
-from forestmass_tiles.ground import positions_m
+from forestmass_tiles.grid.ground import positions_m
 
 MIN_CANDIDATES, CANDIDATES_A_PLOT = 20_000, 10
 

@@ -11,7 +11,7 @@ from forestmass.notices import warn
 from forestmass.predictors.dem import Dem
 from forestmass.predictors.stack import Stack
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.runner import on_threads
+from forestmass_tiles.run.runner import on_threads
 
 _PATCH, _PATCHES = 128, 64  # of a scene, for fitting its correction
 

@@ -7,11 +7,11 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.predictors.terrain import Terrain
-from forestmass_tiles.fill import as_typed, grown, is_value
 from forestmass_tiles.grid import Array, Grid, padded, within
-from forestmass_tiles.ground import central_pixel
-from forestmass_tiles.mosaic import Mosaic
-from forestmass_tiles.raster import Raster
+from forestmass_tiles.grid.ground import central_pixel
+from forestmass_tiles.read.fill import as_typed, grown, is_value
+from forestmass_tiles.read.mosaic import Mosaic
+from forestmass_tiles.read.raster import Raster
 
 LOWEST_M, HIGHEST_M = -500, 9000
 METRES = {"m": 1, "ft": 0.3048, "dm": 0.1, "cm": 0.01, "mm": 0.001}

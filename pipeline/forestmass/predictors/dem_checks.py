@@ -6,10 +6,10 @@ from pyproj import CRS
 from forestmass.errors import InputError
 from forestmass.notices import assume, warn
 from forestmass.predictors.dem import FEATHER, HIGHEST_M, LOWEST_M, METRES, MIN_WALL_M, Dem, trim_feather
-from forestmass_tiles.fill import USUAL_FILLS, grown, is_sure_fill
 from forestmass_tiles.grid import Array, is_geographic
-from forestmass_tiles.ground import central_pixel
-from forestmass_tiles.raster import Raster
+from forestmass_tiles.grid.ground import central_pixel
+from forestmass_tiles.read.fill import USUAL_FILLS, grown, is_sure_fill
+from forestmass_tiles.read.raster import Raster
 
 CLIFF_M = 150  # a shore is not this high along most of its length, but the edge of a clipped DEM is
 # Degrees. The steepest ranges have a median slope of about 40°, and a tenth of their ground over 55°.

@@ -9,8 +9,8 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.notices import warn
 from forestmass.predictors.layers import ClassLayer, ExtraLayer
-from forestmass_tiles.fill import USUAL_FILLS, as_typed, grown
 from forestmass_tiles.grid import Array
+from forestmass_tiles.read.fill import USUAL_FILLS, as_typed, grown
 
 MIN_SHARE = 0.002  # of the ground: a smaller patch of one possible value is no sign of fill
 SPIKE = 5  # times the count of the values beside it: rounding to fives does as much, and chance far less

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from rasterio.windows import Window
 
-from forestmass_tiles.classes import ClassWindow, RasterClasses
-from forestmass_tiles.fill import as_typed, is_sure_fill, is_value
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.mosaic import Masked, Mosaic
-from forestmass_tiles.raster import Raster
+from forestmass_tiles.read.classes import ClassWindow, RasterClasses
+from forestmass_tiles.read.fill import as_typed, is_sure_fill, is_value
+from forestmass_tiles.read.mosaic import Masked, Mosaic
+from forestmass_tiles.read.raster import Raster
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from forestmass.predictors.layers import ClassLayer, ExtraLayer, band_names
 from forestmass.predictors.stack import RESERVED, Stack
 from forestmass.predictors.terrain import CURVATURES, TERRAIN
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.ground import central_pixel
+from forestmass_tiles.grid.ground import central_pixel
 
 USUAL_PIXEL_M = 30
 

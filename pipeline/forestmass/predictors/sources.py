@@ -20,10 +20,10 @@ from forestmass.predictors.texture import MARGIN, fill_texture, texture_names, w
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.compiled import F32
 from forestmass_tiles.grid import Array, Grid, padded
-from forestmass_tiles.mosaic import Mosaic
-from forestmass_tiles.raster import Want
-from forestmass_tiles.resample import reaches, source_window
-from forestmass_tiles.runs import Selection
+from forestmass_tiles.grid.resample import reaches, source_window
+from forestmass_tiles.grid.runs import Selection
+from forestmass_tiles.read.mosaic import Mosaic
+from forestmass_tiles.read.raster import Want
 
 Rows = Mapping[str, Array]
 _INNER = np.s_[..., MARGIN:-MARGIN, MARGIN:-MARGIN]

@@ -26,8 +26,8 @@ from forestmass.predictors.terrain import TERRAIN
 from forestmass.predictors.texture import texture_names
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.raster import Raster, fetch_ahead
-from forestmass_tiles.runs import Selection
+from forestmass_tiles.grid.runs import Selection
+from forestmass_tiles.read.raster import Raster, fetch_ahead
 
 __all__ = ["OUTSIDE", "RESERVED", "STANDARD", "Pixels", "Stack", "in_all_seasons", "in_season"]
 

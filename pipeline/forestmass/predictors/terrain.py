@@ -9,8 +9,8 @@ from rasterio.windows import Window
 from forestmass.errors import InputError
 from forestmass_tiles.compiled import F32, Number, elementwise, formula, kernel
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.ground import central_pixel, spacing_m
-from forestmass_tiles.runs import Selection
+from forestmass_tiles.grid.ground import central_pixel, spacing_m
+from forestmass_tiles.grid.runs import Selection
 
 FLAT = -1  # the aspect of level ground
 CIRCULAR = ("aspect_sin", "aspect_cos")

@@ -6,7 +6,7 @@ import numpy as np
 
 from forestmass_tiles.compiled import F32, kernel
 from forestmass_tiles.grid import Array
-from forestmass_tiles.runs import Selection
+from forestmass_tiles.grid.runs import Selection
 
 SIZES = (3, 7)
 MARGIN = max(SIZES) // 2

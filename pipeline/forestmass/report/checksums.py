@@ -12,7 +12,7 @@ from typing import Any
 from forestmass.errors import InputError
 from forestmass.options.marks import Mark, options_of
 from forestmass.options.record import inputs_by_option, public_names
-from forestmass_tiles.addresses import files_under, split_band
+from forestmass_tiles.web.addresses import files_under, split_band
 
 Entry = dict[str, Any]
 MAX_BYTES, MAX_FILES = 2 << 30, 5000  # of one input; past either, its checksum is partial

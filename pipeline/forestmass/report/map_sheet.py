@@ -23,7 +23,7 @@ from matplotlib.transforms import IdentityTransform
 from forestmass.report.canvas import DOTS_PER_INCH, GREY, Destination, blank_figure
 from forestmass.report.words import Words
 from forestmass_tiles.grid import LONLAT, Array, Grid
-from forestmass_tiles.ground import central_pixel
+from forestmass_tiles.grid.ground import central_pixel
 
 WIDTH, PAD, FOOT, LINE, SWATCH, RAMP_HEIGHT = 910, 6, 52, 25, 18, 150
 MIN_HEIGHT = 400  # the longest legend

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.estimate.region import Estimate
-from forestmass.mapping.at_plots import PlotFeatures
 from forestmass.notices import phrase
+from forestmass.site.at_plots import PlotFeatures
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array
 

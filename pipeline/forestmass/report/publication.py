@@ -11,7 +11,6 @@ from forestmass.estimate.interval import Quantity
 from forestmass.field.survey import Survey
 from forestmass.imagery.selection import ITEMS_FILE, items_used
 from forestmass.mapping.maps import Mapped
-from forestmass.mapping.site import Site
 from forestmass.mapping.totals import tile_table
 from forestmass.notices import Phrase
 from forestmass.options.record import public_names, shareable
@@ -23,11 +22,12 @@ from forestmass.report.styles import BLUES, SMALL, MapFigure, NamedClasses, Ramp
 from forestmass.report.summary import Summary, notice_summary, site_summary, sums_summary, versions
 from forestmass.report.words import Words, quantity_name
 from forestmass.report.zone_tables import DOMAIN_FILES
+from forestmass.site import Site
 from forestmass.stored import FORMAT, write_json
 from forestmass.tables import write_table
 from forestmass.tables.writing import Column
-from forestmass_tiles.cog import write_cog
-from forestmass_tiles.runner import on_threads
+from forestmass_tiles.run.runner import on_threads
+from forestmass_tiles.write.cog import write_cog
 
 
 def output_names(rasters: Iterable[str], figures: Iterable[str]) -> tuple[str, ...]:

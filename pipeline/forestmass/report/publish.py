@@ -7,7 +7,6 @@ from forestmass.estimate.region import Estimate
 from forestmass.mapping.estimation import model_quantity
 from forestmass.mapping.fitting import Fitted
 from forestmass.mapping.maps import Mapped
-from forestmass.mapping.site import Site
 from forestmass.model.stored import Model
 from forestmass.notices import phrase, warn
 from forestmass.options.commands import BatchOptions, RunOptions
@@ -19,6 +18,7 @@ from forestmass.report.publication import Publication, output_names
 from forestmass.report.styles import REDS, SMALL, MapFigure, Ramp
 from forestmass.report.summary import Summary, model_summary
 from forestmass.report.zone_tables import write_domain_tables
+from forestmass.site import Site
 
 MAP_FILES = output_names(
     ("biomass", "uncertainty"), ("map", "uncertainty", "accuracy", "error_by_class", "importance")

@@ -13,10 +13,10 @@ from pyproj import CRS
 from forestmass import __version__
 from forestmass.estimate.sums import MapTotals
 from forestmass.imagery.selection import describe
-from forestmass.mapping.grid import pixel_m
-from forestmass.mapping.site import Site
 from forestmass.model.stored import Model
 from forestmass.notices import Phrase, collected, warn
+from forestmass.site import Site
+from forestmass.site.grid import pixel_m
 
 Summary = dict[str, Any]
 MAX_GAP_YEARS = 2

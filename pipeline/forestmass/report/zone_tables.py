@@ -10,7 +10,7 @@ from forestmass.estimate.interval import Quantity
 from forestmass.estimate.region import Estimate
 from forestmass.estimate.sums import MapSums, MapTotals
 from forestmass.field.vectors import Polygons, write_polygons
-from forestmass.mapping.site import Site
+from forestmass.site import Site
 from forestmass.tables import write_table
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array

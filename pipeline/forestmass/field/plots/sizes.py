@@ -14,7 +14,7 @@ from forestmass.field.vectors import Shapes
 from forestmass.tables import Table
 from forestmass.tables.numeric import Floats
 from forestmass_tiles.grid import LONLAT, reproject
-from forestmass_tiles.ground import ELLIPSOID
+from forestmass_tiles.grid.ground import ELLIPSOID
 
 MAX_PLOT_M = 2000
 

@@ -19,7 +19,7 @@ from forestmass.field.visits.rows import NO_ROW, dated, one_row_each, pair_rows
 from forestmass.options.plots import VisitOptions
 from forestmass.tables.numeric import Floats
 from forestmass_tiles.grid import LONLAT, reproject
-from forestmass_tiles.ground import positions_m
+from forestmass_tiles.grid.ground import positions_m
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from forestmass.errors import InputError
 from forestmass.imagery.periods import Period
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.stac import Area, Item, items_in, parse_items
-from forestmass_tiles.access import Access, Unreachable
-from forestmass_tiles.addresses import is_remote, web_url
 from forestmass_tiles.errors import public
-from forestmass_tiles.remote import get_bytes
+from forestmass_tiles.web.access import Access, Unreachable
+from forestmass_tiles.web.addresses import is_remote, web_url
+from forestmass_tiles.web.remote import get_bytes
 
 log = logging.getLogger(__name__)
 PREFIX = "stac:"

@@ -30,12 +30,12 @@ from forestmass.imagery.sources.source import (
 )
 from forestmass.imagery.sources.stac import Item
 from forestmass.notices import warn
-from forestmass_tiles.access import Missing
-from forestmass_tiles.addresses import NETCDF_SUFFIXES, RASTER_SUFFIXES, files_under, is_remote
 from forestmass_tiles.errors import Absent, Damaged, public
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.netcdf import open_dataset
-from forestmass_tiles.raster import Raster
+from forestmass_tiles.read.netcdf import open_dataset
+from forestmass_tiles.read.raster import Raster
+from forestmass_tiles.web.access import Missing
+from forestmass_tiles.web.addresses import NETCDF_SUFFIXES, RASTER_SUFFIXES, files_under, is_remote
 
 log = logging.getLogger(__name__)
 LOST = Absent, Missing, Damaged  # the errors of a file that is gone or truncated for good

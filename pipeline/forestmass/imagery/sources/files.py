@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from forestmass.errors import InputError
-from forestmass_tiles.access import Access
-from forestmass_tiles.addresses import is_remote, stamp
 from forestmass_tiles.errors import public
-from forestmass_tiles.remote import download, get_bytes, versions_of
+from forestmass_tiles.web.access import Access
+from forestmass_tiles.web.addresses import is_remote, stamp
+from forestmass_tiles.web.remote import download, get_bytes, versions_of
 
 BUNDLE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz", ".tar.bz2", ".zip")
 MAX_UNPACKED_BYTES = 20 << 30

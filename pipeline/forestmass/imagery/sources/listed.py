@@ -18,8 +18,8 @@ from forestmass.imagery.sources.source import METADATA, WORDS, key_of
 from forestmass.imagery.sources.stac import Area, Item
 from forestmass.notices import assume, warn
 from forestmass.options.imagery import ImageryOptions
-from forestmass_tiles.addresses import RASTER_SUFFIXES
 from forestmass_tiles.errors import public
+from forestmass_tiles.web.addresses import RASTER_SUFFIXES
 
 _SAME_GROUND = 0.95  # of an older Item: a newer one that covers less is another piece of the overpass
 

@@ -15,12 +15,12 @@ from forestmass.imagery.sources.listed import listed_tiles
 from forestmass.imagery.sources.stac import Area
 from forestmass.notices import assume
 from forestmass.options.commands import SiteOptions
-from forestmass_tiles.access import Access
-from forestmass_tiles.addresses import RASTER_SUFFIXES, files_under, split_band
 from forestmass_tiles.errors import public
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.mosaic import Mosaic
-from forestmass_tiles.raster import Raster, open_ahead, open_raster
+from forestmass_tiles.read.mosaic import Mosaic
+from forestmass_tiles.read.raster import Raster, open_ahead, open_raster
+from forestmass_tiles.web.access import Access
+from forestmass_tiles.web.addresses import RASTER_SUFFIXES, files_under, split_band
 
 # ASTER, ALOS and Copernicus deliver these beside each elevation tile.
 _DEM_COMPANION = re.compile(

@@ -13,8 +13,8 @@ from forestmass.imagery.scene import BANDS, Asset, QualityRule, Scene
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.stac import Item
 from forestmass.notices import warn
-from forestmass_tiles.access import Access
-from forestmass_tiles.raster import Raster, open_raster
+from forestmass_tiles.read.raster import Raster, open_raster
+from forestmass_tiles.web.access import Access
 
 EXTRA_BANDS = ("rededge1", "rededge2", "rededge3", "nir_broad")
 WORDS = {name.replace("_", ""): name for name in (*BANDS, *EXTRA_BANDS)}

@@ -19,9 +19,9 @@ import shapely
 from forestmass.errors import InputError
 from forestmass.field.region import Region
 from forestmass.imagery.periods import Period
-from forestmass_tiles.addresses import is_remote
 from forestmass_tiles.errors import public
 from forestmass_tiles.grid import LONLAT, Array, Bounds, reproject
+from forestmass_tiles.web.addresses import is_remote
 
 Json = dict[str, Any]
 

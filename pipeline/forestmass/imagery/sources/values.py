@@ -14,9 +14,9 @@ from forestmass.imagery.scene import BANDS, Asset, Quality
 from forestmass.imagery.sources.source import Hints, Layers
 from forestmass.notices import assume
 from forestmass.reasons import MAPPED
-from forestmass_tiles.fill import BRIGHT_FILLS, is_sure_fill
 from forestmass_tiles.grid import Array, Grid, around, overlap
-from forestmass_tiles.raster import Want, fetch_ahead
+from forestmass_tiles.read.fill import BRIGHT_FILLS, is_sure_fill
+from forestmass_tiles.read.raster import Want, fetch_ahead
 
 Factors = tuple[float, float]  # reflectance = value x the first + the second
 AS_IS, TEN_THOUSANDTHS, LEVEL2, RAISED = (1.0, 0.0), (1e-4, 0.0), (2.75e-5, -0.2), (1e-4, -0.1)

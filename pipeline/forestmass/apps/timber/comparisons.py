@@ -1,0 +1,70 @@
+"""The timber study's four comparisons. Each varies one setting of a single network, with no weight decay."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forestmass.apps.timber.model import close, features
+from forestmass.network.accuracy import score
+from forestmass.network.folds import random_folds
+from forestmass.network.trainers import train_network
+from forestmass.tables import write_table
+from forestmass.tables.numeric import Floats
+
+MOST_STANDS = 1000
+FOLDS = 5
+BASE: dict[str, Any] = {"hidden_units": 6, "epochs": 100, "activation": "tansig"}
+VALUES: dict[str, tuple[Any, ...]] = {
+    "hidden_units": (1, 2, 4, 6, 10, 16),
+    "epochs": (5, 20, 50, 100, 200, 500),
+    "activation": ("tansig", "logsig", "linear"),
+}
+SAMPLE_SHARES = (0.15, 0.3, 0.5, 0.75, 1.0)
+COMPARISON_FILES = ("comparisons.png", *(f"compare_{setting}.csv" for setting in (*VALUES, "samples")))
+
+
+def write_comparisons(folder: Path, inputs: Floats, shares: Floats, seed: int) -> None:
+    """Write `COMPARISON_FILES`."""
+    from forestmass.apps.timber.figures import draw_comparisons
+
+    tables = compare(inputs, shares, seed)
+    for setting, table in tables.items():
+        write_table(folder / f"compare_{setting}.csv", table)
+    draw_comparisons(folder / "comparisons.png", tables)
+
+
+def compare(inputs: Floats, shares: Floats, seed: int) -> dict[str, dict[str, list[Any]]]:
+    """A table for each setting: its values, and the RMSE over all assortments on fitted and held-out stands."""
+    order = np.random.default_rng(seed).permutation(len(inputs))[:MOST_STANDS]
+    x, y = features(inputs[order]), shares[order]
+    fold = random_folds(len(x), FOLDS, seed=seed)
+    most = int(len(x) - np.bincount(fold).max())
+    samples = sorted({max(4, round(share * most)) for share in SAMPLE_SHARES})
+
+    @cache  # the base trial is in every table
+    def errors_of(**trial: Any) -> list[list[float]]:
+        return [_errors(x, y, fold == k, trial, seed + k) for k in range(FOLDS)]
+
+    tables = {}
+    for setting, values in (VALUES | {"samples": tuple(samples)}).items():
+        trials = [BASE | {"samples": most, setting: value} for value in values]
+        errors = [errors_of(**trial) for trial in trials]
+        fitted, held_out = np.sqrt(np.mean(np.square(errors), axis=1)).T.round(5).tolist()
+        tables[setting] = {setting: list(values), "fitted_rmse": fitted, "held_out_rmse": held_out}
+    return tables
+
+
+def _errors(x: Floats, y: Floats, held: NDArray[np.bool_], trial: dict[str, Any], seed: int) -> list[float]:
+    fitted = np.flatnonzero(~held)[: trial["samples"]]
+    network = train_network(
+        x[fitted],
+        y[fitted],
+        hidden=trial["hidden_units"],
+        hidden_activation=trial["activation"],
+        epochs=trial["epochs"],
+        seed=seed,
+    ).network
+    return [score(y[rows, :-1], close(network.predict(x[rows]))[:, :-1])["rmse"] for rows in (fitted, held)]

@@ -1,0 +1,262 @@
+"""The plots as a sample of the region."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+from rasterio.windows import Window
+
+from forestmass.errors import InputError
+from forestmass.estimate.ledger import Ledger
+from forestmass.estimate.sample import (
+    BALANCED,
+    COUNT,
+    IGNORE,
+    MIN_SAMPLE,
+    PURPOSIVE,
+    SLIPPED,
+    Layout,
+    is_measured,
+)
+from forestmass.estimate.spreading import spreading_space
+from forestmass.field.planned import GPS_ERROR_M, MAX_DISTURBED, Planned, read_planned
+from forestmass.field.vectors import Polygons
+from forestmass.network.folds import group_labels
+from forestmass.notices import assume, warn
+from forestmass.options.estimate import DesignOptions, EstimateOptions, check_estimate_options
+from forestmass.reasons import Reason
+from forestmass.site import Site
+from forestmass.site.at_plots import PlotFeatures
+from forestmass.site.slips import lie_near_mask, rounding_m
+from forestmass_tiles.grid import LONLAT, Array, reproject
+from forestmass_tiles.grid.ground import positions_m
+from forestmass_tiles.read.classes import ClassWindow, RasterClasses
+
+MAX_OFF_MASK = 0.2  # of the biomass of the plots in the region
+OFF_MASK_Z = 1.645  # standard errors by which that share must be passed: a one-sided test at 5%
+MAX_ROUNDED = 0.1  # of the plots; a few precise positions end in zeros by chance
+GROUND_TOLERANCE = 0.02  # of a plan's area: another grid, and the plan's own estimate of it, move it by less
+_CELL = 256  # plots within one such square of pixels are read together
+
+
+def check_design_choice(options: DesignOptions) -> None:
+    """Strata and a stratified design go together."""
+    if options.design == "stratified" and not options.strata:
+        raise InputError("--design stratified needs --strata, a raster or polygons of the strata.")
+    if options.strata and options.design != "stratified":
+        raise InputError("--strata is for a stratified design. Set --design stratified, or leave it out.")
+
+
+@dataclass(frozen=True)
+class Design:
+    """Plots that can support their design, and where they lie."""
+
+    sampled: PlotFeatures
+    layout: Layout
+    planned: Planned | None = None
+
+    @property
+    def name(self) -> str:
+        """As --design gives it."""
+        return self.layout.design
+
+    @classmethod
+    def of(
+        cls, site: Site, sampled: PlotFeatures, options: DesignOptions, observed: Array | None = None
+    ) -> "Design":
+        """Check the plots against the design and the mask. `observed` is (plot, date) if there are two dates."""
+        survey, plots, planned = sampled.survey, sampled.survey.plots, None
+        values = (plots.observed if observed is None else observed).reshape(len(plots.ids), -1)
+        if isinstance(options, EstimateOptions):
+            check_estimate_options(options, plots.unit, survey.trees.description if survey.trees else None)
+        measured = is_measured(values)
+        if options.design != PURPOSIVE:
+            planned = read_planned(plots.table, survey.lon, survey.lat, measured)
+        if planned and not options.design:
+            assume("estimate.from_plan", file=plots.path.name)
+        name = options.design or (BALANCED if planned else PURPOSIVE)
+        rounding = rounding_m(plots, on_a_grid=name == "systematic")
+        layout = Layout(
+            name,
+            sampled.reason,
+            sampled.in_region,
+            group_labels(len(plots.ids), plots.clusters),
+            sampled.stratum if site.ground.strata else np.zeros(len(plots.ids)),
+            positions_m(survey.lon, survey.lat),
+            np.column_stack([sampled.cols, sampled.rows]),
+            is_declared=bool(options.design or planned),
+            beyond_mask=_reading(options.beyond_mask, plots.unit, planned),
+            rounded_positions=bool(np.mean(rounding > GPS_ERROR_M) > MAX_ROUNDED),
+            forest_share=sampled.forest_share if (sampled.forest_share % 1).any() else None,
+        )
+        if planned:
+            layout = _as_planned(layout, sampled, planned, measured)
+        elif name == BALANCED:
+            warn("estimate.no_plan", file=plots.path.name)
+        if not layout.beyond_mask:
+            layout = replace(
+                layout, near_mask=_strata_near_mask(site, sampled, layout, measured, planned, rounding)
+            )
+        design = cls(sampled, layout, planned)
+        design._check_mask(np.nansum(values.clip(0), axis=1), measured)
+        if layout.by_chance or layout.beyond_mask == COUNT:
+            design._check_sample(measured)
+            design._check_strata(site, measured, options)
+            design._tell_non_response(measured, planned)
+        return design
+
+    def _check_mask(self, amount: Array, measured: Array) -> None:
+        """Stop before any mapping if surely much of the biomass lies off the mask, and nothing says why."""
+        layout, sampled = self.layout, self.sampled
+        beyond = layout.off_mask & (sampled.forest_share == 0) & ~np.isin(layout.stratum, layout.near_mask)
+        if layout.beyond_mask or (layout.in_region & measured).sum() < MIN_SAMPLE:
+            return
+        amounts = np.bincount(layout.cluster, amount * layout.in_region)
+        se = (MAX_OFF_MASK * (1 - MAX_OFF_MASK) * amounts @ amounts) ** 0.5
+        if amount[beyond].sum() > MAX_OFF_MASK * amounts.sum() + OFF_MASK_Z * se:
+            raise InputError(
+                f"{sampled.survey.plots.path}: {(beyond & (amount > 0)).sum()} plots, with "
+                f"{amount[beyond].sum() / amounts.sum():.0%} of the biomass measured in the region, lie off the forest "
+                "mask. If the mask has a gap, mend --mask or --mask-values, or set --beyond-mask count to estimate "
+                "what it misses from the plots. If it is meant to hold one type or part of the forest, set "
+                "--beyond-mask ignore. If the plots were drawn on it and their positions are blurred, set "
+                "--beyond-mask slipped."
+            )
+
+    def _check_sample(self, measured: Array) -> None:
+        layout, plots = self.layout, self.sampled.survey.plots
+        members = layout.on_mask & measured
+        if (count := layout.clusters_among(members)) < MIN_SAMPLE:
+            raise InputError(
+                f"{plots.path}: only {count} plots or clusters lie in the region's forest, too few "
+                + (
+                    f"for a {self.name} sample of it. Set --design purposive to rest on the model."
+                    if layout.by_chance
+                    else "to tell what lies beyond the mask. Set --beyond-mask ignore."
+                )
+            )
+
+    def _tell_non_response(self, measured: Array, planned: Planned | None) -> None:
+        layout, survey = self.layout, self.sampled.survey
+        blank = layout.on_mask & ~(measured | (planned.unused if planned else False))
+        if missing := int(blank.sum()) + (planned.deleted if planned else 0):
+            warn("estimate.not_measured", count=missing)
+        if lost := int(np.isnan(survey.lon + survey.lat).sum()):
+            warn("estimate.no_position", count=lost, share=lost / (lost + int(layout.in_region.sum())))
+
+    def _check_strata(self, site: Site, measured: Array, options: DesignOptions) -> None:
+        layout, plots, members = self.layout, self.sampled.survey.plots, self.layout.on_mask & measured
+        if not (classes := site.ground.strata):
+            return
+        if (outside := members & np.isnan(layout.stratum)).any():
+            raise InputError(
+                f"{options.strata}: plot {plots.ids[outside.argmax()]} lies in no stratum. Extend the strata."
+            )
+        codes, drawn = np.unique(layout.stratum[members]), layout.in_region & measured
+        if thin := [
+            classes.name(c) for c in codes if layout.clusters_among(drawn & (layout.stratum == c)) < 2
+        ]:
+            raise InputError(
+                f"{options.strata}: stratum {', '.join(thin[:10])} has one plot or cluster, "
+                "and a variance needs two. Add a plot there, or merge it with a stratum that was sampled as densely."
+            )
+
+    def _check_plan_ground(self, ledger: Ledger) -> None:
+        """A plan's plots stand for the ground that it was drawn on. Water depends on the imagery, so it is in both."""
+        if not (planned := self.planned) or not len(planned.grounds_ha):
+            return
+        ground_ha = ledger.mapped + ledger.no_data + ledger.hectares[Reason.WATER]
+        kept, layout = planned.measured & ~(planned.moved | planned.added), self.layout
+        astray = int((kept & (~layout.in_region | (layout.reason == Reason.NOT_FOREST.value))).sum())
+        worst = planned.grounds_ha[np.abs(planned.grounds_ha - ground_ha).argmax()]
+        if abs(ground_ha / worst - 1) > GROUND_TOLERANCE or astray > MAX_DISTURBED * planned.count:
+            raise InputError(
+                f"{self.sampled.survey.plots.path}: its plan was drawn on {worst:,.0f} ha, and this is other ground: "
+                f"{ground_ha:,.0f} ha{f', which {astray} of its plots lie off' if astray else ''}. Give the --region, "
+                "and the --mask or --all-land, that `plan` had. For the total of a part, add --zones."
+            )
+
+    def located(self, site: Site, ledger: Ledger) -> Layout:
+        """The layout on a finished map, with the plots of each zone and forest type."""
+        self._check_plan_ground(ledger)
+        ground, zones, survey, domains = site.ground, site.boundaries.zones, self.sampled.survey, {}
+        plots = np.flatnonzero(self.layout.on_mask)
+        if isinstance(zones, Polygons):
+            points = shapely.points(
+                *reproject(LONLAT, zones.crs.to_wkt(), survey.lon[plots], survey.lat[plots])
+            )
+            zone, plot = shapely.STRtree(points).query(zones.geometry, "intersects")
+            domains["zones"] = _grouped(zone, plots[plot])
+        elif isinstance(ground.zones, RasterClasses):
+            domains["zones"] = self._by_class(ground.zones.read, plots)
+        if ground.mask and ground.mask.types:
+            domains["types"] = self._by_class(lambda window: ground.reasons(window, anywhere=True)[1], plots)
+        return replace(self.layout, domains=domains)
+
+    def _by_class(self, read: Callable[[Window], ClassWindow | None], plots: Array) -> dict[float, Array]:
+        pixels, codes = (self.layout.pixels[plots] // 1).astype(int), np.full(len(plots), np.nan)
+        cells = np.unique(pixels // _CELL, axis=0, return_inverse=True)[1].ravel()
+        for group in _grouped(cells, np.arange(len(plots))).values():
+            corner = pixels[group].min(axis=0)
+            if found := read(Window(*corner.tolist(), *(np.ptp(pixels[group], axis=0) + 1).tolist())):
+                cols, rows = (pixels[group] - corner).T
+                codes[group] = np.where(found.known[rows, cols], found.codes[rows, cols], np.nan)
+        return _grouped(codes[np.isfinite(codes)], plots[np.isfinite(codes)])
+
+
+def _reading(stated: str | None, unit: str, planned: Planned | None) -> str | None:
+    """What plots off the mask mean, as far as that is settled without looking at them."""
+    if not unit.endswith("/ha"):  # a mean, such as a height, is that of the mask alone
+        return IGNORE
+    return SLIPPED if planned and len(planned.grounds_ha) and stated != IGNORE else stated
+
+
+def _strata_near_mask(
+    site: Site,
+    sampled: PlotFeatures,
+    layout: Layout,
+    measured: Array,
+    planned: Planned | None,
+    rounding: Array,
+) -> tuple[float, ...]:
+    """A plot that was moved from its planned place has its reason to be off the mask, however far."""
+    off, near = layout.off_mask & measured, []
+    for code in np.unique(layout.stratum[off]).tolist():
+        plots = off & (layout.stratum == code) & ~(planned.moved if planned else np.False_)
+        near += [code] * lie_near_mask(site, sampled, np.flatnonzero(plots), rounding)
+    return tuple(near)
+
+
+def _as_planned(layout: Layout, sampled: PlotFeatures, planned: Planned, measured: Array) -> Layout:
+    """Only the plots that `plan` drew are its sample, and only they may have the variance of a balanced design."""
+    if added := int((planned.added & measured & layout.in_region).sum()):
+        warn("estimate.not_in_plan", count=added)
+        layout = replace(layout, in_region=layout.in_region & ~planned.added)
+    if layout.design != BALANCED:
+        return layout
+    members = layout.on_mask & measured
+    if not planned.is_intact:
+        warn("estimate.plan_disturbed", count=planned.disturbed, of=planned.count)
+    elif layout.clusters_among(members) >= max((1 - MAX_DISTURBED) * members.sum(), MIN_SAMPLE):
+        features = np.column_stack([values for name, values in sampled.features.items() if name != "aspect"])
+        space = spreading_space(features[members], layout.positions_m[members])
+        spread_in = np.full((len(members), space.shape[1]), np.nan)
+        spread_in[members] = space
+        return replace(layout, spread_in=spread_in)
+    return layout
+
+
+def _grouped(keys: Array, values: Array) -> dict[float, Array]:
+    order = np.argsort(keys, kind="stable")
+    distinct, first = np.unique(keys[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(values[order], first[1:]), strict=False))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The plots behind a model that was fitted in this run. Each prediction has an entry for every plot."""
+
+    design: Design
+    held_out: Array
+    on_forest: Array

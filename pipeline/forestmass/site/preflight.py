@@ -1,0 +1,149 @@
+"""Checks on the rasters that take a moment, so that no long job fails or misleads at its end."""
+
+from collections.abc import Callable
+
+import numpy as np
+from rasterio.windows import Window
+
+from forestmass.errors import InputError, Problems
+from forestmass.field.survey import Survey
+from forestmass.field.vectors import Polygons
+from forestmass.imagery.sources.catalogues import PREFIX
+from forestmass.options.ground import MaskOptions
+from forestmass.reasons import MAPPED, Reason
+from forestmass.site import Site
+from forestmass.site.ground import Mask
+from forestmass.site.value_checks import check_values, check_whole, sample_classes
+from forestmass_tiles.grid import Array, on_any
+from forestmass_tiles.grid.resample import reaches
+from forestmass_tiles.grid.shapes import Shapes
+from forestmass_tiles.read.classes import RasterClasses
+from forestmass_tiles.read.mosaic import Mosaic
+
+MAX_MISSED = 0.01  # of the region: less than this beyond a DEM's or a mask's edge is a ragged border
+_POINTS, _LOOKS = 80, 60
+
+
+def check_mask_choice(options: MaskOptions, problems: Problems) -> None:
+    """A model of forest is never spread over farmland unasked."""
+    if bool(options.masks) == options.all_land:
+        problems.messages.append(
+            "Give --mask or --all-land, not both."
+            if options.masks
+            else "Say where the forest is with --mask, or set --all-land if the plots stand for all land here."
+        )
+
+
+def check_site(
+    site: Site,
+    problems: Problems,
+    survey: Survey | None = None,
+    *,
+    thorough: bool = False,
+    may_be_empty: bool = False,
+) -> None:
+    """The rasters' values and their reach. With `thorough`, larger samples of the values are judged."""
+    check_values(site, problems, survey, thorough=thorough)
+    with problems.gather():
+        _check_dem_reach(site)
+    with problems.gather():
+        for mask in site.ground.masks:
+            _check_mask(site, mask)
+        if site.ground.mask and not may_be_empty:
+            _check_some_forest(site, site.ground.mask)
+    problems.messages += [
+        f"{layer.mosaic.rasters[0].path}: this layer lies outside the region. Check the file and its CRS."
+        for layer in site.stack.layers
+        if not any(reaches(raster.grid, site.grid, site.grid.window) for raster in layer.mosaic.rasters)
+    ]
+    for classes, flag in ((site.ground.zones, "--zones"), (site.ground.strata, "--strata")):
+        if isinstance(classes, RasterClasses):
+            with problems.gather():
+                check_whole(site, classes, flag)
+    if not may_be_empty:
+        with problems.gather():
+            _check_some_zone(site)
+
+
+def _check_some_zone(site: Site) -> None:
+    zones, file = site.ground.zones, site.boundaries.zones
+    if isinstance(zones, Shapes) and isinstance(file, Polygons) and not len(zones.near(site.grid.window)):
+        raise InputError(f"{file.path}: no zone lies in the region. Check --zones-crs.")
+    if isinstance(zones, RasterClasses) and not any(
+        zones.read(at).known.any() for at in site.grid.tiles(512)
+    ):
+        raise InputError(
+            f"{zones.mosaic.rasters[0].path}: no zone lies in the region. Check the file and its CRS."
+        )
+
+
+def _missed_share(site: Site, mosaic: Mosaic, matters: Callable[[Window], bool]) -> float:
+    """The share of the region that lies beyond a mosaic's files and `matters`, from a lattice of pixels."""
+    grid, steps = site.grid, (np.arange(_POINTS) + 0.5) / _POINTS
+    cols, rows = (
+        np.floor(axis).astype(int).ravel() for axis in np.meshgrid(steps * grid.width, steps * grid.height)
+    )
+    places = (*grid.world(cols + 0.5, rows + 0.5), grid.crs)
+    inside = on_any(site.sources, *places) | site.stack.bounded
+    beyond = ~mosaic.covers(*places)
+    if site.ground.region and beyond.any():
+        inside &= _in_region(site, cols, rows)
+    suspects = np.flatnonzero(inside & beyond)
+    if not len(suspects):
+        return 0
+    looked = np.random.default_rng(0).permutation(suspects)[:_LOOKS]
+    confirmed = np.mean([matters(Window(int(cols[at]), int(rows[at]), 1, 1)) for at in looked])
+    return float(confirmed * len(suspects) / inside.sum())
+
+
+def _in_region(site: Site, cols: Array, rows: Array) -> Array:
+    assert site.ground.region
+    inside = np.zeros(len(cols), bool)
+    for row in np.unique(rows).tolist():
+        inside[rows == row] = site.ground.region.inside(Window(0, row, site.grid.width, 1))[
+            0, cols[rows == row]
+        ]
+    return inside
+
+
+def _check_dem_reach(site: Site) -> None:
+    if not (dem := site.stack.dem):
+        return
+
+    alone = not (site.stack.scenes or site.stack.layers)
+
+    def lacks_dem(pixel: Window) -> bool:
+        # Water and what the mask leaves out need no elevation.
+        reason = site.stack.read(pixel, (), site.ground.reasons(pixel)[0]).reason[0, 0]
+        return bool(reason == (Reason.NO_SCENE if alone else Reason.NO_DEM))
+
+    if (share := _missed_share(site, dem.mosaic, lacks_dem)) > MAX_MISSED:
+        raise InputError(
+            f"{dem.mosaic.rasters[0].path}: the DEM misses about {share:.0%} of the region, not counting "
+            "what is masked. Add the missing tiles with --dem, or give a --region that it covers."
+        )
+
+
+def _check_mask(site: Site, mask: Mask) -> None:
+    if isinstance(mask.classes, RasterClasses):
+
+        def is_region(pixel: Window) -> bool:
+            reason = site.stack.read(pixel, (), np.zeros((1, 1), np.uint8)).reason[0, 0]
+            # A catalogue has no tiles for the open sea, so there only land that is seen counts.
+            return bool(reason == MAPPED if mask.name.startswith(PREFIX) else reason != Reason.OUTSIDE_REGION)
+
+        if (share := _missed_share(site, mask.classes.mosaic, is_region)) > MAX_MISSED:
+            raise InputError(
+                f"{mask.name}: the mask does not reach over about {share:.0%} of the region. "
+                "Use a larger mask, or give a --region that it covers."
+            )
+        if not (mask.codes or mask.ranges):
+            codes, _ = sample_classes(site, mask.classes.read)
+            mask.refuse_several(codes[codes != 0])
+
+
+def _check_some_forest(site: Site, mask: Mask) -> None:
+    if all(site.ground.reasons(window)[0].all() for window in site.grid.tiles(512)):
+        raise InputError(
+            f"{mask.name}: the mask leaves nothing of the region. Check --mask-values, and the mask's CRS."
+        )

@@ -1,0 +1,74 @@
+"""The true size of pixels on the ellipsoid."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pyproj import Geod
+from rasterio.windows import Window
+
+from forestmass_tiles.grid import LONLAT, Array, Grid
+from forestmass_tiles.grid.lattice import nodes, spread
+
+ELLIPSOID = Geod(ellps="WGS84")
+
+
+class PixelShape(NamedTuple):
+    """A pixel as a parallelogram on the ground, in metres."""
+
+    width: Array  # square to the columns
+    height: Array  # along the columns
+    shear: Array  # how far up the columns one step along a row goes
+    north: Array  # azimuth of the columns, degrees clockwise from true north
+
+
+def pixel_shape(grid: Grid, cols: ArrayLike, rows: ArrayLike) -> PixelShape:
+    """The shape of the pixels centred at these positions."""
+    cols, rows = np.asarray(cols, float), np.asarray(rows, float)
+    lon, lat = grid.world([cols - 0.5, cols, cols + 0.5, cols], [rows, rows + 0.5, rows, rows - 0.5], LONLAT)
+    (along, up), _, (length, height) = ELLIPSOID.inv(lon[:2], lat[:2], lon[2:], lat[2:])
+    angle = np.radians(along - up)
+    return PixelShape(length * np.abs(np.sin(angle)), height, length * np.cos(angle), up)
+
+
+@lru_cache(maxsize=64)
+def central_pixel(grid: Grid) -> PixelShape:
+    """The shape of the pixel in the middle of a grid."""
+    return pixel_shape(grid, grid.width / 2, grid.height / 2)
+
+
+def area_ha(grid: Grid, window: Window) -> Array:
+    """The ground area of each pixel of a window."""
+    shape = pixel_shape(grid, *nodes(window))
+    return spread(shape.width * shape.height / 1e4, window)
+
+
+def spacing_m(grid: Grid, window: Window) -> tuple[Array | float, Array | float, Array | None]:
+    """Width, height and shear of each pixel of a window, for slopes.
+
+    Where the grid's metres are true to 0.25%, as in UTM, they are taken as they stand, as GIS programs do.
+    """
+    if _is_true_to_scale(grid):
+        return grid.transform.a, -grid.transform.e, None
+    width, height, shear, _ = pixel_shape(grid, *nodes(window))
+    return spread(width, window), spread(height, window), spread(shear, window)
+
+
+@lru_cache(maxsize=64)
+def _is_true_to_scale(grid: Grid) -> bool:
+    shape = pixel_shape(grid, *np.meshgrid([0, grid.width / 2, grid.width], [0, grid.height]))
+    errors = [
+        shape.width / grid.transform.a - 1,
+        shape.height / -grid.transform.e - 1,
+        shape.shear / shape.width,
+    ]
+    return bool(np.abs(errors).max() < 0.0025)
+
+
+def positions_m(lon: Array, lat: Array) -> Array:
+    """Earth-centred coordinates, one row a place: their distances are ground distances within a region."""
+    lon, lat = np.radians(lon), np.radians(lat)
+    radius = 6_371_000
+    level = radius * np.cos(lat)
+    return np.column_stack([level * np.cos(lon), level * np.sin(lon), radius * np.sin(lat)])

@@ -1,0 +1,1 @@
+"""Rasters as values, and their pixels, near or far."""

@@ -1,0 +1,193 @@
+"""Raster tiles read as one surface."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from rasterio.windows import Window, union
+
+from forestmass_tiles.grid import (
+    LONLAT,
+    Array,
+    Grid,
+    is_geographic,
+    offset_of,
+    on_any,
+    overlap,
+    shifted,
+    within,
+)
+from forestmass_tiles.grid.ground import central_pixel
+from forestmass_tiles.grid.resample import fineness, nearest, reaches, smooth
+from forestmass_tiles.read.raster import Raster
+
+Values = Callable[[Raster, Window], Array]  # float32, NaN where there is none
+Masked = tuple[Array, Array]  # values of any type, and where they are valid
+MaskedValues = Callable[[Raster, Window], Masked]
+_PATCH = 16  # pixels of an overview
+_MISFIT = 0.25  # the most squared error of an overview, as a share of that of one pixel from each block
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    """Files on one lattice of pixels, each with its place."""
+
+    grid: Grid
+    parts: tuple[tuple[Raster, Window], ...]
+
+    def _pieces(self, window: Window) -> list[tuple[Raster, Window, Window]]:
+        """Each file that a window meets, the pixels that they share, and those in the file's own terms."""
+        return [
+            (raster, shared, shifted(shared, -place.col_off, -place.row_off))
+            for raster, place in self.parts
+            if (shared := overlap(place, window))
+        ]
+
+    def read(self, values: Values, window: Window) -> Array:
+        if len(self.parts) == 1:
+            return values(self.parts[0][0], window)
+        result = np.full((len(self.parts[0][0].names), window.height, window.width), np.nan, np.float32)
+        for raster, shared, own in self._pieces(window):
+            target = result[within(shared, window)]
+            np.copyto(target, values(raster, own), where=np.isnan(target))
+        return result
+
+    def read_masked(self, values: MaskedValues, dtype: np.dtype, window: Window) -> Masked:
+        if len(self.parts) == 1:
+            return values(self.parts[0][0], window)
+        result = _blank(self.parts[0][0], dtype, window)
+        for raster, shared, own in self._pieces(window):
+            at = within(shared, window)
+            _fill_gaps((result[0][at], result[1][at]), values(raster, own))
+        return result
+
+    def centred_on(self, grid: Grid) -> "_Sheet":
+        """A sheet that goes round the world, cut opposite a grid: its own edge may run through that grid."""
+        step = self.grid.transform.a
+        if not is_geographic(self.grid.crs) or self.grid.width * abs(step) < 350:
+            return self
+        turn = round(360 / abs(step))
+        middle = self.grid.pixels(*grid.world(grid.width / 2, grid.height / 2), grid.crs)[0]
+        left = int(np.nan_to_num(middle)) - turn // 2
+        parts = [(r, shifted(at, lap - left, 0)) for r, at in self.parts for lap in (0, -turn, turn)]
+        return _Sheet(self.grid.crop(Window(left, 0, turn, self.grid.height)), tuple(parts))
+
+
+def _blank(raster: Raster, dtype: np.dtype, window: Window) -> Masked:
+    shape = len(raster.names), window.height, window.width
+    return np.zeros(shape, dtype), np.zeros(shape, bool)
+
+
+def _fill_gaps(target: Masked, found: Masked) -> None:
+    np.copyto(target[0], found[0], where=~target[1])
+    np.logical_or(target[1], found[1], out=target[1])
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    """Files on one lattice are joined before resampling, so no seam shows.
+
+    Where files overlap the finer wins, and of equals the one further north, then west: never their order.
+    """
+
+    rasters: tuple[Raster, ...]
+    overviews: "tuple[Grid, Mosaic] | None" = None  # a grid, and what is read in place of the files for it
+
+    def __post_init__(self) -> None:
+        if len(self.rasters) > 1:
+            object.__setattr__(self, "rasters", tuple(sorted(self.rasters, key=_precedence)))
+
+    @cached_property
+    def _sheets(self) -> list[_Sheet]:
+        groups: list[list[tuple[Raster, Window]]] = []
+        for raster in self.rasters:
+            for group in groups:
+                if (offset := raster.grid.offset_in(group[0][0].grid)) is not None:
+                    group.append((raster, shifted(raster.grid.window, *offset)))
+                    break
+            else:
+                groups.append([(raster, raster.grid.window)])
+        return [_join(group) for group in groups]
+
+    def with_overviews(self, grid: Grid) -> "Mosaic":
+        """A mosaic of quantities that `read` takes from the files' overviews, where the grid is coarse enough."""
+        coarse = Mosaic(tuple(_averaged(raster, grid) for raster in self.rasters))
+        if coarse == self or len(coarse._sheets) > len(self._sheets):  # or seams would show
+            return self
+        return replace(self, overviews=(grid, coarse))
+
+    def on(self, grid: Grid) -> "Mosaic":
+        """What `read` reads for a grid."""
+        return self.overviews[1] if self.overviews and self.overviews[0] == grid else self
+
+    def _near(self, grid: Grid, window: Window) -> list[_Sheet]:
+        sheets = (sheet.centred_on(grid) for sheet in self._sheets)
+        return [sheet for sheet in sheets if reaches(sheet.grid, grid, window)]
+
+    def read(self, values: Values, grid: Grid, window: Window) -> Array:
+        """What `values` reads from the files, interpolated to (band, row, column) on `grid`; else NaN."""
+        result = None
+        for sheet in self.on(grid)._near(grid, window):
+            found = smooth(partial(sheet.read, values), sheet.grid, grid, window)
+            result = found if result is None else np.where(np.isnan(result), found, result)
+        if result is None:
+            return np.full((len(self.rasters[0].names), window.height, window.width), np.nan, np.float32)
+        return result
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """The type that holds the stored values of every file."""
+        return np.result_type(*{raster.dtype for raster in self.rasters})
+
+    def pick(self, values: MaskedValues, dtype: np.dtype, grid: Grid, window: Window) -> Masked:
+        """What `values` reads at the centre of each pixel, as (band, row, column) of `dtype`, and where valid."""
+        result = None
+        for sheet in self._near(grid, window):
+            found = _nearest_masked(partial(sheet.read_masked, values, dtype), sheet.grid, grid, window)
+            if result is None:
+                result = found[0].astype(dtype, copy=False), found[1]
+            else:
+                _fill_gaps(result, found)
+        return result or _blank(self.rasters[0], dtype, window)
+
+    def covers(self, easting: Array, northing: Array, crs: str) -> Array:
+        """Whether each place lies within some file."""
+        return on_any([raster.grid for raster in self.rasters], easting, northing, crs)
+
+
+def _averaged(raster: Raster, grid: Grid) -> Raster:
+    """The overview for a grid, if a patch shows that it holds means. Otherwise the raster itself.
+
+    Many hold one pixel of each block, or are older than the pixels. Fill that is not declared would be averaged in.
+    """
+    coarse = raster if raster.nodata is None else raster.coarsened(min(fineness(raster.grid, grid)))
+    patches = [] if coarse is raster else coarse.patches(3, _PATCH)
+    for patch in patches[len(patches) // 2 :] + patches[: len(patches) // 2]:  # from the middle on
+        mean = smooth(raster.values, raster.grid, coarse.grid, patch)
+        misfit, spread = (
+            (values - mean) ** 2
+            for values in (coarse.values(patch), nearest(raster.grid, coarse.grid, patch)(raster.values))
+        )
+        if (known := np.isfinite(misfit + spread)).any() and (misfit + spread)[known].any():
+            return coarse if misfit[known].sum() < _MISFIT * spread[known].sum() else raster
+    return raster
+
+
+def _nearest_masked(read: Callable[[Window], Masked], source: Grid, grid: Grid, window: Window) -> Masked:
+    if (offset := offset_of(grid, source)) is not None:
+        return read(shifted(window, *offset))
+    values, valid = np.split(nearest(source, grid, window)(lambda part: np.concatenate(read(part))), 2)
+    return values, valid != 0
+
+
+def _precedence(raster: Raster) -> tuple[float, float, float, str, str]:
+    lon, lat = raster.grid.world(raster.grid.width / 2, raster.grid.height / 2, LONLAT)
+    height_m = float(f"{central_pixel(raster.grid).height:.2g}")  # tiles of one product tie at any latitude
+    return height_m, -float(lat), float(lon), raster.name, raster.path
+
+
+def _join(group: list[tuple[Raster, Window]]) -> _Sheet:
+    whole = Window(*map(int, union(*(place for _, place in group)).flatten()))
+    parts = tuple((raster, shifted(place, -whole.col_off, -whole.row_off)) for raster, place in group)
+    return _Sheet(group[0][0].grid.crop(whole), parts)

@@ -1,0 +1,1 @@
+"""One function over many tiles, on threads or on a cluster."""

@@ -1,0 +1,1 @@
+"""Remote files: addresses, requests, the cache, and waiting for bytes."""

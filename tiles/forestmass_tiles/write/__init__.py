@@ -1,0 +1,1 @@
+"""Stored tiles, cloud-optimised GeoTIFFs, and outputs that appear whole or not at all."""
