@@ -9,7 +9,7 @@ from forestmass.estimate.interval import Quantity
 from forestmass.estimate.ledger import Ledger, area_by_reason, is_unseen
 from forestmass.estimate.sample import Layout
 from forestmass.estimate.spreading import spreading_space
-from forestmass.estimate.sums import Domains, MapSums, MapTotals
+from forestmass.estimate.sums import Domains, MapTotals, Sums
 from forestmass.network.folds import random_folds
 from forestmass.network.recipes import Fit
 from forestmass.reasons import MAPPED, Reason
@@ -49,7 +49,7 @@ class Ground:
             def add(*columns):
                 return np.array([np.bincount(code, column) for column in columns])
 
-            return MapSums(
+            return Sums(
                 add(*(mapped * output for output in outputs)),
                 *add(mapped, area * is_unseen(self.reason), area, mapped * unlike),
                 add(mapped, *(mapped * self.forest.x.T)),

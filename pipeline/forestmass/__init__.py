@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # for editors
     from forestmass.commands.allometry import fit_allometry as fit_allometry
     from forestmass.commands.allometry import plot_biomass as plot_biomass
-    from forestmass.commands.assess import assess as assess
     from forestmass.commands.batch import batch as batch
-    from forestmass.commands.change import change as change
     from forestmass.commands.check import check as check
     from forestmass.commands.features import write_features as write_features
     from forestmass.commands.heights import convert_heights as convert_heights
@@ -19,6 +17,8 @@ if TYPE_CHECKING:  # for editors
     from forestmass.commands.init import init as init
     from forestmass.commands.plan import plan as plan
     from forestmass.commands.predict import predict as predict
+    from forestmass.commands.run import assess as assess
+    from forestmass.commands.run import change as change
     from forestmass.commands.run import run as run
     from forestmass.commands.sample import sample as sample
     from forestmass.commands.study import study as study
@@ -34,8 +34,8 @@ __version__ = "0.3.0"
 _PUBLIC = {
     "InputError": "errors",
     "plan": "commands.plan",
-    "assess": "commands.assess",
-    "change": "commands.change",
+    "assess": "commands.run",
+    "change": "commands.run",
     "init": "commands.init",
     "check": "commands.check",
     "run": "commands.run",

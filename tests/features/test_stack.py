@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from forestmass import InputError
 from forestmass.imagery import composite
 from forestmass.imagery.median import sorting_network
+from forestmass.imagery.periods import When
 from forestmass.imagery.scene import BANDS, Asset, QualityRule, Scene
 from forestmass.predictors.layers import ExtraLayer
 from forestmass.predictors.stack import Stack
@@ -56,7 +57,14 @@ def counts(seed, shape=SHAPE):
 
 def stack_of(*scenes, grid=None, **seasons):
     seasons = seasons or {"": scenes}
-    return Stack(grid or next(iter(seasons.values()))[0].grid, seasons, None, (), (), bounded=True)
+    return Stack(
+        grid or next(iter(seasons.values()))[0].grid,
+        {When(season=name): scenes for name, scenes in seasons.items()},
+        None,
+        (),
+        (),
+        bounded=True,
+    )
 
 
 def read(stack, names, tile=512, start=None):

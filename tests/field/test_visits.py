@@ -1,7 +1,5 @@
 """Plots at two dates, in each of the forms that they are kept in."""
 
-from datetime import date
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,14 +15,14 @@ BEFORE, AFTER = [100, 120, 90, NAN], [110, 0, NAN, 150]
 
 
 def year(number):
-    return date(number, 1, 1), date(number, 12, 31)
+    return number, number + 365 / 366
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(table, **options):
         table.iloc[::-1].to_csv(tmp_path / "p.csv", index=False)
-        return read_visits(VisitOptions(plots=tmp_path / "p.csv", **options), None, year(2010), year(2020))
+        return read_visits(VisitOptions(plots=tmp_path / "p.csv", **options), None, [year(2010), year(2020)])
 
     return read
 
@@ -35,14 +33,12 @@ def rows(**later):
 
 
 def assert_read(visits, years=None):
-    assert_allclose([visits.before, visits.after], [BEFORE, AFTER])
-    assert_allclose(visits.survey.plots.observed, [110, 0, 90, 150])
-    assert_allclose(visits.survey.lon, PLACES.lon, atol=1e-3)
-    assert visits.survey.plots.clusters is None
+    assert_allclose(visits.observed.T, [BEFORE, AFTER])
+    assert_allclose(visits.plots.observed, [110, 0, 90, 150])
+    assert_allclose(visits.lon, PLACES.lon, atol=1e-3)
+    assert visits.plots.clusters is None
     first, second = years or (NAN, NAN)
-    assert_allclose(
-        [visits.year_before, visits.year_after], [[first] * 3 + [NAN], [second, second, NAN, second]]
-    )
+    assert_allclose(visits.years.T, [[first] * 3 + [NAN], [second, second, NAN, second]])
 
 
 @pytest.mark.parametrize(
@@ -91,10 +87,8 @@ def test_rows_that_name_their_visit(read):
 @pytest.mark.parametrize("ids", ["ABCD", "WXYZ"])
 def test_two_independent_samples(read, ids):
     visits = read(rows(plot=list(ids), lon=PLACES.lon + 1))
-    assert_allclose(
-        [visits.before, visits.after], [[100, 120, 90, NAN, NAN, NAN], [NAN, NAN, NAN, 110, 0, 150]]
-    )
-    assert len(set(visits.survey.plots.ids)) == 6
+    assert_allclose(visits.observed.T, [[100, 120, 90, NAN, NAN, NAN], [NAN, NAN, NAN, 110, 0, 150]])
+    assert len(set(visits.plots.ids)) == 6
 
 
 @pytest.mark.parametrize(
@@ -107,7 +101,7 @@ def test_two_independent_samples(read, ids):
 )
 def test_one_date_only(read, columns, options):
     visits = read(PLACES.assign(**columns), **options)
-    assert_allclose([visits.before, visits.after], [[NAN] * 4, AFTER])
+    assert_allclose(visits.observed.T, [[NAN] * 4, AFTER])
 
 
 @pytest.mark.parametrize(
@@ -156,17 +150,17 @@ def test_a_tree_list_with_two_censuses(read, tmp_path, listed):
 
 def test_rhode_island(real_data):
     options = VisitOptions(plots=real_data / "change-fia-ri" / "derived_pairs.csv")
-    visits = read_visits(options, None, year(2010), year(2016))
-    change = visits.after - visits.before
+    visits = read_visits(options, None, [year(2010), year(2016)])
+    change = np.diff(visits.observed)
     assert (change.mean(), change.std(ddof=1) / 219**0.5) == pytest.approx((3.779, 1.365), abs=1e-3)
-    assert visits.survey.plots.clusters is None and (visits.year_after > visits.year_before).all()
+    assert visits.plots.clusters is None and (np.diff(visits.years) > 0).all()
 
 
 def test_scbi(real_data, tmp_path):
     table = pd.read_csv(real_data / "change-scbi" / "derived_quadrats.csv")
     table.assign(x=table.gx + 747385.5, y=table.gy + 4308506.4).to_csv(tmp_path / "q.csv", index=False)
     visits = read_visits(
-        VisitOptions(plots=tmp_path / "q.csv", plots_crs="26917"), None, year(2008), year(2018)
+        VisitOptions(plots=tmp_path / "q.csv", plots_crs="26917"), None, [year(2008), year(2018)]
     )
-    assert np.mean(visits.after - visits.before) == pytest.approx(24.874, abs=1e-3)
-    assert visits.survey.plots.clusters is None
+    assert np.mean(np.diff(visits.observed)) == pytest.approx(24.874, abs=1e-3)
+    assert visits.plots.clusters is None

@@ -13,14 +13,14 @@ from rasterio.transform import from_origin
 from scipy import stats
 
 import forestmass
-from forestmass.errors import InputError, Problems
+from forestmass.errors import InputError
 from forestmass.estimate.spreading import local_pivotal, spreading_space
 from forestmass.field.planned import read_planned
 from forestmass.field.survey import read_survey
 from forestmass.options.plots import PlotOptions
 from forestmass.planning.candidates import draw_candidates
 from forestmass.planning.options import PlanOptions
-from forestmass.site import open_site
+from forestmass.workflow.open import open_inputs
 from sample_data.landscape import CRS, ORIGIN, field, write
 
 RNG = np.random.default_rng(0)
@@ -81,14 +81,14 @@ def test_candidates_go_by_true_area(tmp_path):
     """From the equator to 80° north, the ground below 30° is sin 30° / sin 80° of all."""
     layer = write(tmp_path / "a.tif", HEIGHT, from_origin(0, 80, 0.01, 80 / 600), "EPSG:4326")
     drawn = draw_candidates(
-        open_site(PlanOptions(layer=[str(layer)]), tmp_path, Problems()), ["a"], 20_000, 0
+        open_inputs(PlanOptions(layer=[str(layer)], all_land=True), tmp_path).site, ["a"], 20_000, 0
     )
     assert (drawn.lat < 30).mean() == pytest.approx(0.5 / np.sin(np.radians(80)), abs=0.015)
 
 
 def test_a_sparse_forest_gives_enough_candidates(site, tmp_path):
     mask = write(tmp_path / "m.tif", (np.quantile(HEIGHT, 0.998) < HEIGHT).astype("uint8"), ORIGIN)
-    opened = open_site(PlanOptions(layer=[str(site["layer"][0])], mask=str(mask)), tmp_path, Problems())
+    opened = open_inputs(PlanOptions(layer=[str(site["layer"][0])], mask=str(mask)), tmp_path).site
     assert 250 <= len(draw_candidates(opened, ["a"], 500, 0).lon) <= 720
 
 

@@ -13,7 +13,8 @@ import pytest
 import outputs
 from forestmass.options.commands import PredictOptions, RunOptions
 from forestmass.options.record import repeat_command, shareable
-from forestmass.report import checksums, head_start
+from forestmass.report import checksums
+from forestmass.workflow import head_start
 from report_page import Page
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"
@@ -144,7 +145,7 @@ def test_an_interrupt_ends_the_head_start_and_its_threads(monkeypatch):
     monkeypatch.setattr(head_start, "checksums", lambda options, stop: stop.wait())
     threads, interval = threading.active_count(), sys.getswitchinterval()
     with pytest.raises(KeyboardInterrupt), head_start.head_start(RunOptions()) as ahead:
-        ahead.begin_report()
+        ahead.begin_report({}, "t/ha")
         raise KeyboardInterrupt
     assert threading.active_count() <= threads
     assert sys.getswitchinterval() == pytest.approx(interval, rel=0.01)
@@ -153,5 +154,5 @@ def test_an_interrupt_ends_the_head_start_and_its_threads(monkeypatch):
 def test_an_error_in_the_head_start_reaches_whoever_waits(monkeypatch):
     monkeypatch.setattr("forestmass.report.page.compile_shared_templates", lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError), head_start.head_start(RunOptions()) as ahead:
-        ahead.begin_report()
+        ahead.begin_report({}, "t/ha")
         ahead.figures()

@@ -4,10 +4,11 @@ import numpy as np
 import rasterio
 
 import outputs
-from forestmass.report.publish import RUN_FILES
+from forestmass.options.commands import RunOptions
 from forestmass.report.qgis import write_style
 from forestmass.report.styles import DIVERGING, NamedClasses, Ramp
 from forestmass.report.words import Words
+from forestmass.workflow.publish import output_names
 from report_page import HOSTILE
 
 
@@ -45,4 +46,4 @@ def test_a_diverging_ramp_has_zero_in_the_middle_and_names_stay_text(tmp_path):
 
 def test_every_file_of_a_run_is_declared(english):
     written = {path.relative_to(english).as_posix() for path in english.rglob("*") if path.is_file()}
-    assert {name for name in written if not name.startswith(".")} <= set(RUN_FILES)
+    assert {name for name in written if not name.startswith(".")} <= set(output_names(RunOptions()))

@@ -15,30 +15,41 @@ from typing import Any
 
 from forestmass.errors import InputError, Problems
 from forestmass.imagery.finding import chosen_deliveries, scenes_of
+from forestmass.imagery.periods import When, date_periods, last_year
 from forestmass.imagery.scene import Scene
 from forestmass.imagery.selection import year_of
 from forestmass.imagery.sources.deliveries import Delivery
 from forestmass.imagery.sources.opener import Opener
-from forestmass.mapping.estimation import estimate_map, model_quantity
-from forestmass.mapping.maps import fingerprint, make_map, model_job, workspace
-from forestmass.mapping.stored_model import check_fit, open_model
 from forestmass.model.stored import Model
 from forestmass.notices import Notice, collecting, tell, warn
 from forestmass.options.commands import BatchOptions
 from forestmass.options.entry import command
 from forestmass.options.record import shareable
-from forestmass.report.head_start import HeadStart, head_start
-from forestmass.report.publish import MAP_FILES, publish_map
 from forestmass.report.summary import Summary
-from forestmass.site import SiteFiles, opener_of
-from forestmass.site.preflight import check_mask_choice, check_site
+from forestmass.site.preflight import check_site
 from forestmass.tables import write_table
 from forestmass.tables.results import as_columns
+from forestmass.workflow.fit import model_quantity, stored_surface
+from forestmass.workflow.head_start import HeadStart, head_start
+from forestmass.workflow.map import fingerprint, workspace
+from forestmass.workflow.open import (
+    SiteFiles,
+    check_mask_choice,
+    opener_of,
+)
+from forestmass.workflow.publish import output_names
+from forestmass.workflow.stages import from_surface
+from forestmass.workflow.stored_model import check_fit, open_model
 from forestmass_tiles.run.runner import close_all
 from forestmass_tiles.write.outputs import is_intact
 
 log = logging.getLogger(__name__)
 Row = dict[str, Any]
+_NO_EFFECT = (
+    "workers",
+    "tile_size",
+    "imagery",
+)  # settings that may differ between runs that give a scene one result
 _FIGURES = (
     "unit",
     "map_total",
@@ -66,17 +77,19 @@ def batch(options: BatchOptions) -> list[Row]:
     model, options = open_model(options)
     model_quantity(model, options)
     problems = Problems()
-    check_mask_choice(options, problems)
+    with problems.gather():
+        check_mask_choice(options)
     opener = opener_of(options, problems)
-    deliveries = []
+    deliveries, period = [], date_periods(options)[""]
     with problems.gather():
         deliveries = chosen_deliveries(opener)
 
     @cache
     def files_in(year: int | None) -> tuple[SiteFiles, list[Notice], list[str]]:
+        """The DEM, layers and masks for a year's scenes, with the notices and problems of opening them."""
         with collecting() as notices:
             found = Problems()
-            files = SiteFiles.open(options, replace(opener, years=(year,) if year else ()), found)
+            files = SiteFiles.open(replace(opener, years={"": year or last_year(period)}), found)
         return files, notices, found.messages
 
     problems.messages += files_in(next((each.dates[0].year for each in deliveries if each.dates), None))[2]
@@ -85,7 +98,6 @@ def batch(options: BatchOptions) -> list[Row]:
         raise InputError("--imagery is needed.")
     rows: list[Row] = []
     with workspace(options, ["scenes.csv"]) as work, head_start(options) as ahead:
-        ahead.begin_report(model)
         job = _Batch(opener, files_in, model, options, ahead, work.scratch, Counter())
         for delivery in deliveries:
             rows += job.map_delivery(delivery)
@@ -137,27 +149,23 @@ class _Batch:
         log.info("Scene %s", pieces[0].name)
         options, model, note = self.options, self.model, ""
         out = options.out / folder
-        with suppress(_AlreadyMapped), collecting(), workspace(options, MAP_FILES, out) as work:
+        with suppress(_AlreadyMapped), collecting(), workspace(options, output_names(options), out) as work:
             files, notices, messages = self.files_in(year_of(pieces))
             problems = Problems(messages)
             problems.raise_any()
             for notice in notices:
                 tell(notice)
-            site = files.corrected(files.site({"": tuple(pieces)}, footprint_only=True))
-            site = check_fit(site, model)
-            job = model_job(site, model, map_only=options.map_only)
-            reported = {
-                k: v for k, v in shareable(options).items() if k not in ("workers", "tile_size", "imagery")
-            }
-            mark = fingerprint(job, model.training, reported, getattr(site.boundaries.zones, "labels", None))
+            site = files.corrected(files.site({When(): tuple(pieces)}, footprint_only=True))
+            fitted = stored_surface(check_fit(site, model), model, options)
+            settings = {name: value for name, value in shareable(options).items() if name not in _NO_EFFECT}
+            zone_names = getattr(site.boundaries.zones, "labels", None)
+            mark = fingerprint(fitted.job, model.training, settings, zone_names)
             if is_intact(out) and _summary(out).get("fingerprint") == mark:
                 note = "kept from an earlier run"
                 raise _AlreadyMapped
-            check_site(site, problems, may_be_empty=True)
+            check_site(fitted.site, problems, may_be_empty=True)
             problems.raise_any()
-            mapped = make_map(work, site, job, options, may_be_empty=True)
-            estimate = estimate_map(site, mapped, model, None, options)
-            publish_map(work.stage, site, model, mapped, estimate, options, self.ahead, fingerprint=mark)
+            from_surface(fitted, options, work, self.ahead, fingerprint=mark)
         summary = _summary(out)
         areas = {f"{name}_ha": hectares for name, hectares in summary["area_ha"].items()}
         figures = summary | areas | summary.get("estimate", {})

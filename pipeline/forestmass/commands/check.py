@@ -4,13 +4,15 @@ import logging
 from typing import Any
 
 from forestmass.errors import Problems
-from forestmass.field.survey import Survey
 from forestmass.imagery.transfer import gigabytes
-from forestmass.mapping.plot_set import open_inputs, sample_survey
 from forestmass.options.commands import CheckOptions
 from forestmass.options.entry import command
-from forestmass.options.marks import split
-from forestmass.site import Site, scratch_folder
+from forestmass.workflow.open import (
+    Inputs,
+    open_inputs,
+    scratch_folder,
+)
+from forestmass.workflow.sample import feature_names, sample_survey
 from forestmass_tiles.grid import LONLAT, on_any
 
 log = logging.getLogger(__name__)
@@ -22,35 +24,43 @@ def check(options: CheckOptions) -> dict[str, Any]:
 
     Of remote STAC Items no band's pixels are fetched, so plots under cloud count as used.
     """
+    problems = Problems()
     with scratch_folder() as scratch:
-        opened = open_inputs(options, scratch, thorough=True)
-        site = opened.site
-        if site and opened.survey and any(scene.is_listed_remotely for scene in site.stack.scenes):
-            found = _from_headers(site, opened.survey, options, Problems(opened.problems))
+        inputs = open_inputs(options, scratch, deferred=problems, thorough=True)
+        stack = inputs.site.stack
+        if any(scene.is_listed_remotely for scene in stack.scenes):
+            used, names = _from_headers(inputs, options, problems)
         else:
-            plots = sample_survey(opened, options)
-            site, used = plots.site, len(plots.training.y)
-            counts = {"used": used, "excluded": len(plots.features.reason) - used}
-            found = {"plots": counts, "features": plots.training.names}
-    if listed := {scene.name for scene in site.stack.scenes if scene.item}:
-        size_gb = gigabytes(site.stack.seasons, site.boundaries.region, found["features"])
+            sampled = sample_survey(inputs, options, problems)
+            used, names = int(sampled.visits.usable.sum()), sampled.training.names if sampled.training else []
+    assert inputs.survey
+    found: dict[str, Any] = {
+        "plots": {"used": used, "excluded": len(inputs.survey.lon) - used},
+        "features": names,
+    }
+    if listed := {scene.name for scene in stack.scenes if scene.item}:
+        size_gb = gigabytes(stack.seasons, inputs.site.boundaries.region, names)
         found |= {"scenes": len(listed), "gigabytes": size_gb}
-    size = site.grid.width, site.grid.height
-    log.info("All inputs are sound: %d plots, and a grid of %d x %d pixels", found["plots"]["used"], *size)
+    log.info(
+        "All inputs are sound: %d plots, and a grid of %d x %d pixels",
+        used,
+        stack.grid.width,
+        stack.grid.height,
+    )
     return found
 
 
-def _from_headers(site: Site, survey: Survey, options: CheckOptions, problems: Problems) -> dict[str, Any]:
-    used = int(on_any(site.sources, survey.lon, survey.lat, LONLAT).sum())
+def _from_headers(inputs: Inputs, options: CheckOptions, problems: Problems) -> tuple[int, list[str]]:
+    """How many plots lie within the scenes' bounds, and the model's features."""
+    survey = inputs.survey
+    assert survey
+    used = int(on_any(inputs.site.sources, survey.lon, survey.lat, LONLAT).sum())
     if not used:
         problems.messages.append(
             f"{survey.plots.path}: no plot lies on the imagery. Check --plots-crs, and which column is which."
         )
     with problems.gather():
-        names = split(options.features) or site.stack.usual()
-        site.stack.require(
-            [name if name in site.stack.available else name.lower() for name in names], "--features"
-        )
+        names = feature_names(inputs.site.stack, options)
     problems.raise_any()
     log.info("No pixel of the imagery was fetched, so it is not yet known which plots are under cloud")
-    return {"plots": {"used": used, "excluded": len(survey.lon) - used}, "features": names}
+    return used, names

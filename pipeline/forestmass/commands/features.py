@@ -4,16 +4,17 @@ from pathlib import Path
 
 from rasterio.windows import Window
 
-from forestmass.errors import Problems
 from forestmass.mapping.tile import NODATA
 from forestmass.options.commands import FeaturesOptions
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
 from forestmass.predictors.stack import Stack
-from forestmass.site import open_site
 from forestmass.site.ground import Ground
-from forestmass.site.value_checks import check_values
-from forestmass_tiles.run.runner import fill_store, raster_work
+from forestmass.workflow.open import (
+    open_inputs,
+    scratch_folder,
+)
+from forestmass_tiles.run.runner import fill_store
 from forestmass_tiles.write.blocks import RasterSpec, legal_tile_size
 from forestmass_tiles.write.cog import write_cog
 from forestmass_tiles.write.store import Tile, TileStore
@@ -22,13 +23,8 @@ from forestmass_tiles.write.store import Tile, TileStore
 @command(FeaturesOptions)
 def write_features(options: FeaturesOptions) -> Path:
     """Write the predictors as the named bands of a GeoTIFF, and return its path."""
-    problems = Problems()
-    with output_file(options) as path, raster_work():
-        site = open_site(options, path.parent / "unpacked", problems)
-        if site:
-            check_values(site, problems)
-        problems.raise_any()
-        assert site
+    with output_file(options) as path, scratch_folder() as scratch:
+        site = open_inputs(options, scratch).site
         names = site.stack.usual()
         layers = {"features": RasterSpec(tuple(names), nodata=NODATA)}
         store = TileStore(

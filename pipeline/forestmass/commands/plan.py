@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from forestmass.errors import InputError, Problems
+from forestmass.errors import InputError
 from forestmass.model.training import MIN_PLOTS
 from forestmass.notices import warn
 from forestmass.options.entry import command
@@ -13,8 +13,10 @@ from forestmass.planning.draw import draw_plan
 from forestmass.planning.files import SUFFIXES, draw_map, write_plots
 from forestmass.planning.options import MAX_COUNT, PlanOptions
 from forestmass.planning.precision import Pilot, parse_precision
-from forestmass.site import open_site, scratch_folder
-from forestmass.site.preflight import check_mask_choice, check_site
+from forestmass.workflow.open import (
+    open_inputs,
+    scratch_folder,
+)
 
 log = logging.getLogger(__name__)
 
@@ -57,12 +59,7 @@ def _plots_needed(options: PlanOptions, precision: float) -> dict[str, int]:
 def _draw(options: PlanOptions, count: int, reserves: int, out: Path) -> dict[str, Any]:
     spare, picture = out.with_stem(f"{out.stem}_reserves"), out.with_name(f"{out.stem}_map.png")
     with output_file(options, out, [picture.name, spare.name]) as staged, scratch_folder() as scratch:
-        problems = Problems()
-        check_mask_choice(options, problems)
-        if site := open_site(options, scratch, problems):
-            check_site(site, problems)
-        problems.raise_any()
-        assert site
+        site = open_inputs(options, scratch).site
         drawn = draw_plan(site, count, reserves, options.seed)
         write_plots(staged, drawn.columns())
         if reserves:

@@ -5,22 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from forestmass.errors import InputError, Problems
-from forestmass.mapping.estimation import estimate_map, model_quantity
-from forestmass.mapping.maps import make_map, model_job, workspace
-from forestmass.mapping.stored_model import check_fit, open_model
+from forestmass.errors import InputError
 from forestmass.model.stored import Model
 from forestmass.model.table_features import feature_columns
 from forestmass.notices import warn
 from forestmass.options.commands import PredictOptions
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
-from forestmass.report.head_start import head_start
-from forestmass.report.publish import MAP_FILES, publish_map
-from forestmass.site import open_site
-from forestmass.site.preflight import check_mask_choice, check_site
 from forestmass.tables import read_table, write_table
 from forestmass.tables.results import with_results
+from forestmass.workflow.fit import model_quantity, stored_surface
+from forestmass.workflow.head_start import head_start
+from forestmass.workflow.map import workspace
+from forestmass.workflow.open import (
+    open_inputs,
+)
+from forestmass.workflow.publish import output_names
+from forestmass.workflow.stages import from_surface
+from forestmass.workflow.stored_model import open_model
 
 log = logging.getLogger(__name__)
 
@@ -38,20 +40,9 @@ def predict(options: PredictOptions) -> dict[str, Any]:
             raise InputError("Give --table or --imagery, not both.")
         return _predict_table(model, options)
     model_quantity(model, options)
-    with workspace(options, MAP_FILES) as work, head_start(options) as ahead:
-        problems = Problems()
-        check_mask_choice(options, problems)
-        if site := open_site(options, work.scratch, problems):
-            if site.is_whole:
-                with problems.gather():
-                    site = check_fit(site, model)
-            check_site(site, problems)
-        problems.raise_any()
-        assert site
-        ahead.begin_report(model)
-        mapped = make_map(work, site, model_job(site, model, map_only=options.map_only), options)
-        estimate = estimate_map(site, mapped, model, None, options)
-        return publish_map(work.stage, site, model, mapped, estimate, options, ahead)
+    with workspace(options, output_names(options)) as work, head_start(options) as ahead:
+        site = open_inputs(options, work.scratch, model=model).site
+        return from_surface(stored_surface(site, model, options), options, work, ahead)
 
 
 def _predict_table(model: Model, options: PredictOptions) -> dict[str, Any]:

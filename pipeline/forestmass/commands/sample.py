@@ -2,18 +2,19 @@
 
 import logging
 
-from forestmass.errors import Problems
-from forestmass.field.survey import Survey, read_survey
+from forestmass.field.survey import Survey
 from forestmass.model.provenance import provenance_column
 from forestmass.options.commands import SampleOptions
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
-from forestmass.site import open_site, scratch_folder
 from forestmass.site.at_plots import sample_plots
 from forestmass.site.class_layers import with_plot_classes
-from forestmass.site.value_checks import check_values
 from forestmass.tables import units, write_table
 from forestmass.tables.writing import Column
+from forestmass.workflow.open import (
+    open_inputs,
+    scratch_folder,
+)
 
 log = logging.getLogger(__name__)
 
@@ -21,15 +22,11 @@ log = logging.getLogger(__name__)
 @command(SampleOptions)
 def sample(options: SampleOptions) -> dict[str, Column]:
     """Write a row for every plot, with its features or why it has none. Returns the columns."""
-    problems, survey = Problems(), None
     with output_file(options) as path, scratch_folder() as scratch:
-        with problems.gather():
-            survey = read_survey(options, options.datum_shift, need_target=False)
-        if site := open_site(options, scratch, problems):
-            check_values(site, problems, survey)
-        problems.raise_any()
-        assert site and survey
-        site = with_plot_classes(site, survey)
+        inputs = open_inputs(options, scratch)
+        survey = inputs.survey
+        assert survey
+        site = with_plot_classes(inputs.site, survey)
         sampled, plots = sample_plots(site, survey, site.stack.usual()), survey.plots
         measured = _measured(survey, options.unit)
         converted = [header for header, values in measured.items() if values is plots.observed]

@@ -12,7 +12,7 @@ from forestmass.estimate.interval import Figure
 from forestmass.estimate.kriging import krige
 from forestmass.estimate.model_based import MapErrors
 from forestmass.estimate.sample import MIN_SAMPLE, Sample
-from forestmass.estimate.sums import Domains, MapSums, MapTotals, ratio
+from forestmass.estimate.sums import Domains, MapTotals, Sums, ratio
 from forestmass_tiles.grid import Array
 
 DESIGN_BASED, MODEL_BASED = "design-based", "model-based"
@@ -97,7 +97,7 @@ class DomainEstimator:
     def _shared(self) -> dict[str, float]:
         return self.errors.shared(self.totals, self.sample)
 
-    def _of_zones(self, sums: MapSums, mapped: Array) -> tuple[Array, Array]:
+    def _of_zones(self, sums: Sums, mapped: Array) -> tuple[Array, Array]:
         """The map's error over each zone, and its variance."""
         model, totals, growth = self.errors.model, self.totals, self.errors.growth
         # Errors are larger in zones with more biomass than the region.
@@ -126,7 +126,7 @@ class DomainEstimator:
             )
         return error, variance + sum(self._shared.values()) - self._shared["correlated_error"]
 
-    def _of_classes(self, sums: MapSums, members: Mapping[int, Array]) -> tuple[Array, Array]:
+    def _of_classes(self, sums: Sums, members: Mapping[int, Array]) -> tuple[Array, Array]:
         """As for zones. A class's mean residual is shrunk towards zero, the more so the fewer its plots."""
         error, clusters, model = (
             np.zeros(len(sums.mapped_ha)),

@@ -10,10 +10,10 @@ from forestmass_tiles.grid import Array
 
 
 @dataclass(frozen=True)
-class MapSums:
+class Sums:
     """Sums over some domains: the region, strata, forest types or zones. The last axis runs over the domains.
 
-    The last two sums are gathered only for a map with intervals, and have no rows otherwise.
+    A tile returns these, and they add up field by field. The last two have no rows for a map without intervals.
     """
 
     total: Array  # (output, domain): area x value, over mapped ground
@@ -24,25 +24,14 @@ class MapSums:
     features: Array  # (1 + feature, domain): area, then area x feature, over a lattice of mapped pixels
     positions: Array  # (3, domain), for zones: mapped area x column, x row and x (column² + row²)
 
-    def __add__(self, other: "MapSums") -> "MapSums":
-        return MapSums(*(ours + theirs for ours, theirs in zip(self._parts, other._parts, strict=True)))
-
-    def take(self, domains: Array) -> "MapSums":
-        """Some of the domains."""
-        return MapSums(*(part[..., domains] for part in self._parts))
-
-    def recast(self, weights: Array, offset: Array | float) -> "MapSums":
+    def recast(self, weights: Array, offset: Array | float) -> "Sums":
         """Of the maps offset + weights·outputs, one for each row of weights."""
         total = np.atleast_2d(weights) @ self.total[: weights.shape[-1]]
         return replace(self, total=total + np.reshape(offset, (-1, 1)) * self.mapped_ha)
 
-    def as_own_feature(self) -> "MapSums":
+    def as_own_feature(self) -> "Sums":
         """With the first map in place of the features."""
         return replace(self, features=np.vstack([self.mapped_ha, self.total[0]]))
-
-    @property
-    def _parts(self) -> list[Array]:
-        return list(vars(self).values())
 
     @property
     def forest_ha(self) -> Array:
@@ -67,7 +56,7 @@ class Domains:
 
     codes: Array
     names: list[str]
-    sums: MapSums
+    sums: Sums
 
 
 @dataclass(frozen=True)
@@ -75,12 +64,12 @@ class MapTotals:
     """All the sums of a finished map."""
 
     ledger: Ledger
-    region: MapSums  # one domain
+    region: Sums  # one domain
     unlike_total: Array  # for each output, the part of the total that lies outside the area of applicability
     strata: Domains | None
     types: Domains | None
     zones: Domains | None
-    zones_by_type: list[MapSums]  # for each of `types`
+    zones_by_type: list[Sums]  # for each of `types`
     pixel_ha: float
     ground_m: Array  # Earth-centred positions of a sample of the forest's pixels, seen or not
     ground_stratum: Array  # their strata; zero without strata
@@ -91,9 +80,9 @@ class MapTotals:
 
     def as_own_feature(self) -> "MapTotals":
         """For a model of the errors that knows the map, and not what it was made from."""
-        return self._each(MapSums.as_own_feature)
+        return self._each(Sums.as_own_feature)
 
-    def _each(self, change: Callable[[MapSums], MapSums]) -> "MapTotals":
+    def _each(self, change: Callable[[Sums], Sums]) -> "MapTotals":
         def domains(each: Domains | None) -> Domains | None:
             return each and replace(each, sums=change(each.sums))
 

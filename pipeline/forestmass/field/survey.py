@@ -1,7 +1,8 @@
 """The field data of a run: plots, their size, and their measured or computed values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,21 +27,31 @@ PLACE_DECIMALS = 7  # of a degree, in the tables that we write: a centimetre
 
 @dataclass(frozen=True)
 class Survey:
-    """Plots in the order of their content. `trees` is set where their values come from a tree list."""
+    """Field plots, in an order that comes from their content, with their values at one date or several.
+
+    `observed` and `years` are (plot, date), with NaN where there is none. `plots.observed` is each plot's latest value.
+    """
 
     plots: Plots
     size_m: tuple[float, float] | None
     lon: Array
     lat: Array
-    trees: PlotBiomass | None
+    observed: Array
+    years: Array
+    trees: PlotBiomass | None  # set where the values come from a tree list: its latest census
+    equation_change_se: float | None = None  # the standard error that the tree equation gives the mean change
+
+    def year_span(self, date: int = 0) -> list[float] | None:
+        """When a date's first and last plots were measured, as decimal years, if that is known."""
+        years = self.years[np.isfinite(self.years + self.observed)[:, date], date]
+        return [float(years.min()), float(years.max())] if len(years) else None
 
     @property
-    def year_span(self) -> list[float] | None:
-        """The first and the last survey date, as decimal years, if any is known."""
-        years = self.plots.years
-        if years is None or np.isnan(years).all():
-            return None
-        return [float(np.nanmin(years)), float(np.nanmax(years))]
+    def record(self) -> dict[str, Any]:
+        """What a model or a summary keeps of the survey: its tree equation and, if it has one date, its years."""
+        years = self.year_span() if self.years.shape[1] == 1 else None
+        known = {"trees": self.trees and self.trees.description, "survey_years": years}
+        return {key: value for key, value in known.items() if value}
 
     def in_file_order(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """Columns with an entry a plot, in the order of the user's rows."""
@@ -60,7 +71,8 @@ def read_survey(options: PlotOptions, datum_shift: str | None, *, need_target: b
             options.trees, options.equation, plots.table, plots.ids, area_ha, options, plots.key
         )
         plots = plots.measuring(Target("biomass", trees.t_ha, "t/ha", "biomass"))
-    return arrange(plots, options, trees)[0]
+    years = np.full(len(plots.ids), np.nan) if plots.years is None else plots.years
+    return arrange(plots, options, plots.observed[:, None], years[:, None], trees)
 
 
 def open_plots(
@@ -100,14 +112,15 @@ def extent_of(options: PlotOptions, plots: Plots | None = None) -> Extent:
 
 
 def arrange(
-    plots: Plots, options: PlotOptions, trees: PlotBiomass | None, more: Sequence[Array] = ()
-) -> tuple[Survey, list[int]]:
-    """The plots by place, then value, then the columns `more`, with their clusters; and the row of each."""
+    plots: Plots, options: PlotOptions, observed: Array, years: Array, trees: PlotBiomass | None
+) -> Survey:
+    """The plots sorted by place, then value, then date, with the clusters that their positions show."""
     lon, lat = reproject(plots.crs.to_wkt(), LONLAT, plots.easting, plots.northing)
     places = lon.round(PLACE_DECIMALS), lat.round(PLACE_DECIMALS)
-    rows = content_order([*places, plots.observed.astype(np.float32), *more], plots.clusters)
+    values = np.column_stack([plots.observed, observed]).astype(np.float32)
+    rows = content_order([*places, *values.T, *years.T], plots.clusters)
     plots, lon, lat = plots.take(rows), lon[rows], lat[rows]
     if options.cluster is None and not plan_notes(plots.table):  # a plan draws each plot on its own
         found = with_tight_groups(plots.clusters, positions_m(lon, lat), plots.path.name)
         plots = replace(plots, clusters=found)
-    return Survey(plots, extent_of(options).size_m, lon, lat, trees), rows
+    return Survey(plots, extent_of(options).size_m, lon, lat, observed[rows], years[rows], trees)

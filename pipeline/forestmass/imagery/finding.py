@@ -4,15 +4,16 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 
 from forestmass.errors import InputError, Problems
 from forestmass.imagery.footprint import with_footprints
-from forestmass.imagery.periods import Period, in_period, periods_of
+from forestmass.imagery.periods import Period, When, in_period, periods_of
 from forestmass.imagery.ranking import most_views, ranked
 from forestmass.imagery.scene import Scene
 from forestmass.imagery.screening import needed
-from forestmass.imagery.selection import refuse_mixtures, some_of
+from forestmass.imagery.selection import compare_dates, refuse_mixtures, some_of
 from forestmass.imagery.sources.catalogues import lists_items
 from forestmass.imagery.sources.deliveries import LOST, Delivery, find_deliveries
 from forestmass.imagery.sources.listed import latest_versions, listed_deliveries
@@ -21,58 +22,64 @@ from forestmass.imagery.sources.source import EXTRA_BANDS, Hints
 from forestmass.imagery.transfer import gigabytes
 from forestmass.notices import warn
 from forestmass.options.marks import split
-from forestmass_tiles.errors import public
 from forestmass_tiles.read.raster import open_ahead
 from forestmass_tiles.run.runner import on_threads
 from forestmass_tiles.web.addresses import is_remote
 
 log = logging.getLogger(__name__)
-Seasons = dict[str, tuple[Scene, ...]]  # the scenes of each composite by its name, which is "" for a lone one
-Periods = Mapping[str, Period | None]
+Seasons = Mapping[When, tuple[Scene, ...]]  # the scenes of each composite
+Periods = Mapping[When, Period | None]
 MAX_LOST = 0.2  # of the listed scenes of a period
 _AT_ONCE = 32  # remote scenes that one task looks at together
 _MOST_PROBLEMS = 8
 
 
-def find_seasons(opener: Opener, scratch: Path, periods: Periods | None = None) -> Seasons:
-    """All scenes that reach into the region. Empty without imagery.
-
-    `periods` stand in for the options' own, and are dates to compare: each is named after its flag.
-    """
-    options, are_compared = opener.options, periods is not None
+def find_seasons(opener: Opener, scratch: Path) -> Seasons:
+    """The scenes of each composite that reach into the region. Empty without imagery."""
+    options = opener.options
     if not options.imagery:
         return {}
-    named = periods or periods_of(options)
-    flags = _flags(opener, periods)
-    scenes = _all_scenes(_chosen(opener, flags), opener, scratch, named)
+    periods = periods_of(options)
+    scenes = _all_scenes(_chosen(opener, periods), opener, scratch, periods)
     if not scenes:
         raise InputError(
             f"{opener.region.path}: no scene reaches into this region. Check --imagery, and --region-crs."
             if opener.region
-            else f"{public(options.imagery[0])}: no imagery of these dates here. Give band files, bundles or a stack."
+            else f"{options.imagery[0]}: no imagery of these dates here. Give band files, bundles or a stack."
         )
-    if "" not in named:
-        _refuse_unclear_dates(scenes, named, are_compared=are_compared)
-    if len(named) > 1 and not are_compared:
-        refuse_mixtures(scenes, next(iter(named.values())), blend_sensors=options.blend_sensors)
+    if When() not in periods:
+        _refuse_unclear_dates(scenes, periods)
     if options.topographic_correction and (
         done := [scene.name for scene in scenes if scene.terrain_corrected]
     ):
         warn("imagery.corrected_already", scenes=some_of(done))
     seasons = {}
-    for (name, period), flag in zip(named.items(), flags, strict=True):
-        if not (own := [replace(scene, season=name) for scene in scenes if in_period(scene.dates, period)]):
-            raise InputError(f"{flag}: no scene of these dates reaches into the region. Widen them.")
+    for when, period in periods.items():
+        own = [replace(scene, season=when.season) for scene in scenes if in_period(scene.dates, period)]
+        if not own:
+            raise InputError(
+                f"{_typed(when, period)}: no scene of these dates reaches into the region. Widen them."
+            )
         refuse_mixtures(own, period, blend_sensors=options.blend_sensors)
         is_unread = options.command == "check" and any(scene.is_listed_remotely for scene in own)
-        if not (opener.region or is_unread or options.command in ("features", "sample")):
+        if options.totals_ground and not (opener.region or is_unread):
             own = with_footprints(own, must_be_sure=not getattr(options, "map_only", False))
-        seasons[name] = tuple(ranked(own, most_views(options), opener.region, may_read=not is_unread))
+        seasons[when] = tuple(ranked(own, most_views(options), opener.region, may_read=not is_unread))
+    for when, period in periods.items():
+        if when.season:  # the seasons of one date must be alike too
+            refuse_mixtures(scenes_at(seasons, when.date), period, blend_sensors=options.blend_sensors)
+    for earlier, later in pairwise(options.periods):
+        compare_dates(scenes_at(seasons, earlier), scenes_at(seasons, later))
     if any(scene.item for scene in scenes):
         size = gigabytes(seasons, opener.region, _hints(opener).extra)
         verb = "fetch" if any(scene.is_listed_remotely for scene in scenes) else "read"
         log.info("%d scene%s, with about %.2g GB to %s", len(scenes), "s" * (len(scenes) > 1), size, verb)
     return seasons
+
+
+def scenes_at(seasons: Seasons, date: str | None = None) -> list[Scene]:
+    """The scenes of all seasons, at one date or at all dates."""
+    return [scene for when, scenes in seasons.items() if date in (None, when.date) for scene in scenes]
 
 
 def chosen_deliveries(opener: Opener) -> list[Delivery]:
@@ -81,7 +88,7 @@ def chosen_deliveries(opener: Opener) -> list[Delivery]:
         raise InputError(
             "--season makes composites, and here each scene is mapped alone. Use `forestmass predict`."
         )
-    return _chosen(opener, _flags(opener, None))
+    return _chosen(opener, periods_of(opener.options))
 
 
 def scenes_of(delivery: Delivery, opener: Opener, scratch: Path) -> list[Scene]:
@@ -91,16 +98,13 @@ def scenes_of(delivery: Delivery, opener: Opener, scratch: Path) -> list[Scene]:
     return ranked(scenes, most_views(opener.options), opener.region, may_read=True)
 
 
-def _flags(opener: Opener, periods: Periods | None) -> Periods:
-    """The periods by the words that gave them."""
-    return {
-        (f"--{name} " if periods else f"--season {name}=" if name else "--dates ")
-        + "/".join(map(str, period or ())): period
-        for name, period in (periods or periods_of(opener.options)).items()
-    }
+def _typed(when: When, period: Period | None) -> str:
+    """The flag that gave a composite's period, for messages."""
+    return when.flag + "/".join(map(str, period or ()))
 
 
-def _chosen(opener: Opener, periods: Periods) -> list[Delivery]:
+def _chosen(opener: Opener, of_composites: Periods) -> list[Delivery]:
+    periods = {_typed(when, period): period for when, period in of_composites.items()}
     options = opener.options
     found = find_deliveries([address for address in options.imagery if not lists_items(address)])
     lists = sorted(set(filter(lists_items, options.imagery)))
@@ -202,16 +206,18 @@ def _hints(opener: Opener) -> Hints:
     )
 
 
-def _refuse_unclear_dates(scenes: Sequence[Scene], periods: Periods, *, are_compared: bool) -> None:
+def _refuse_unclear_dates(scenes: Sequence[Scene], periods: Periods) -> None:
+    """A scene of one day may serve two overlapping seasons, but never two dates."""
+    names = {when: " ".join(filter(None, when)) for when in periods}
     for scene in scenes:
         if not scene.dates:
             raise InputError(
-                f"{scene.name}: its name gives no date, so it could belong to any of {', '.join(periods)}. "
+                f"{scene.name}: its name gives no date, so it could belong to any of {', '.join(names.values())}. "
                 "Put its day in its name, as in scene_2024-03-01.tif."
             )
-        fits = [name for name, period in periods.items() if in_period(scene.dates, period)]
-        if len(fits) > 1 and (are_compared or scene.dates[0] != scene.dates[1]):
+        fits = [when for when, period in periods.items() if in_period(scene.dates, period)]
+        if len(fits) > 1 and (fits[0].date != fits[-1].date or scene.dates[0] != scene.dates[1]):
             raise InputError(
-                f"{scene.name}: by its date it belongs to both {fits[0]} and {fits[1]}. "
+                f"{scene.name}: by its date it belongs to both {names[fits[0]]} and {names[fits[-1]]}. "
                 "Choose periods that do not overlap, or put its day in its name."
             )

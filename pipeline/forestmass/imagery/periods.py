@@ -5,6 +5,8 @@ from calendar import monthrange
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
+from itertools import pairwise
+from typing import NamedTuple
 
 from forestmass.errors import InputError
 from forestmass.options.imagery import ImageryOptions
@@ -14,6 +16,18 @@ DATED_BAND = re.compile(r"(?P<name>.+)_(?P<day>\d{4}-\d\d-\d\d(?:T\d{6})?)", re.
 _WRITTEN = re.compile(r"(\d{4})(?:[-.]?(\d\d?)(?:[-.]?(\d\d?))?)?")
 _DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?!\d)")
 _YEAR = re.compile(r"(?<![a-zA-Z\d])(19[89]\d|20[0-4]\d)(?![a-zA-Z\d])")
+
+
+class When(NamedTuple):
+    """The date and the season of a composite. Either is empty where there is only one."""
+
+    date: str = ""
+    season: str = ""
+
+    @property
+    def flag(self) -> str:
+        """The start of the flag that gives its period."""
+        return f"--season {self.season}=" if self.season else f"--{self.date or 'dates'} "
 
 
 def parse_period(text: str, flag: str = "--dates") -> Period:
@@ -39,16 +53,38 @@ def _span(text: str) -> Period:
     return first, date(first.year, last_month, int(day or monthrange(first.year, last_month)[1]))
 
 
-def periods_of(options: ImageryOptions) -> dict[str, Period | None]:
-    """The period of each composite by its name, which is "" for a lone one."""
-    dates = parse_period(options.dates) if options.dates else None
-    seasons = _seasons(options.season)
+def date_periods(options: ImageryOptions) -> dict[str, Period | None]:
+    """The period of each date, where one is given. They must follow one another."""
+    periods = {
+        date: parse_period(text, f"--{date or 'dates'}") if text else None
+        for date, text in options.periods.items()
+    }
+    for (earlier, first), (later, second) in pairwise(periods.items()):
+        if first and second and first[1] >= second[0]:
+            raise InputError(
+                f"--{earlier} {options.periods[earlier]} must end before --{later} {options.periods[later]} begins."
+            )
+    return periods
+
+
+def periods_of(options: ImageryOptions) -> dict[When, Period | None]:
+    """The period of each composite."""
+    dates, seasons = date_periods(options), _seasons(options.season)
+    if not seasons:
+        return {When(date): period for date, period in dates.items()}
+    if len(dates) > 1:
+        raise InputError("Give no --season: --before and --after choose the scenes.")
     for name, (first, last) in seasons.items():
-        if dates and not dates[0] <= first <= last <= dates[1]:
+        if (period := dates[""]) and not period[0] <= first <= last <= period[1]:
             raise InputError(
                 f"--season {name}: it reaches beyond --dates {options.dates}. Leave out --dates."
             )
-    return {**seasons} or {"": dates}
+    return {When(season=name): period for name, period in seasons.items()}
+
+
+def last_year(period: Period | None) -> int | None:
+    """The year in which a period ends."""
+    return period[1].year if period else None
 
 
 def _seasons(texts: Sequence[str]) -> dict[str, Period]:

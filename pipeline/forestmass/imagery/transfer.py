@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from forestmass.field.region import Region
+from forestmass.imagery.periods import When
 from forestmass.imagery.scene import BANDS, Scene
 from forestmass.imagery.sources.stac import Item
 from forestmass_tiles.grid import LONLAT, Array, Grid, reproject
@@ -14,7 +15,7 @@ from forestmass_tiles.grid.shapes import in_pixels
 
 
 def gigabytes(
-    seasons: Mapping[str, Sequence[Scene]], region: Region | None, features: Collection[str]
+    seasons: Mapping[When, Sequence[Scene]], region: Region | None, features: Collection[str]
 ) -> float:
     """The size of the blocks that the region touches, less those that cloud or a limit on the views should spare."""
     touched, total = cache(partial(_touched, region)), 0.0

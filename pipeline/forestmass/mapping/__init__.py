@@ -1,1 +1,1 @@
-"""The ground, the grid, the predictors at the plots, the tile and its sums."""
+"""The work of one tile: a surface turns features into values, which are stored and summed."""

@@ -8,16 +8,16 @@ from forestmass.estimate.change import DATES, SUMMED
 from forestmass.estimate.interval import Figure
 from forestmass.mapping.disturbed import DisturbanceTest
 from forestmass.mapping.surface import ModelSurface, Values
-from forestmass.mapping.tile import MapJob
-from forestmass.mapping.two_dates import FittedDates, VisitSet, at_date, dated_features
 from forestmass.model.pixels import PixelInterval, half_width
+from forestmass.model.stored import Model
+from forestmass.predictors.stack import Stack
 from forestmass_tiles.compiled import kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.write.blocks import RasterSpec
 
 WITHIN_ERROR, GAIN, LOSS, NO_VALUE = 0, 1, 2, 255  # in significant.tif
 MIN_PAIRS = 20  # fewer cannot show what 95% of the errors stay within
-# Before the maps' difference come all gains; the gains and losses that exceed their error; the areas of those.
+# After the sums that the estimator needs: all gains, the significant gains and losses, their areas, and the net change.
 OUTPUTS = (*SUMMED, "gain", "significant_gain", "significant_loss", "gain_ha", "loss_ha", "change")
 
 
@@ -31,6 +31,18 @@ class DifferenceSurface:
     error: PixelInterval
     test: DisturbanceTest | None
     outputs = OUTPUTS
+
+    @classmethod
+    def of(
+        cls, stack: Stack, model: Model, error: PixelInterval, test: DisturbanceTest | None, *, detailed: bool
+    ) -> "DifferenceSurface":
+        """A model at the stack's two dates. Neither date's map has bounds of its own."""
+        assert model.calibration
+        dated = [stack.at_date(model.features, date) for date in DATES]
+        features = tuple(dict.fromkeys([*dated[0], *dated[1], *(test.features if test else ())]))
+        rows = tuple(tuple(map(features.index, labels)) for labels in dated)
+        without_bounds = replace(model, training={}, calibration=replace(model.calibration, pixels=None))
+        return cls(ModelSurface(without_bounds, detailed), features, rows, error, test)
 
     @property
     def rasters(self) -> dict[str, RasterSpec]:
@@ -89,35 +101,17 @@ def _compare(
         classes[at] = GAIN * gained + LOSS * lost
 
 
-def difference_job(visits: VisitSet, fitted: FittedDates, level: float, *, map_only: bool) -> MapJob:
-    """The job of mapping a model at the site's two dates."""
-    site, model, test = visits.plots.site, fitted.model, visits.test
-    assert model.calibration
-    dated = [at_date(site.stack, date, model.features) for date in DATES]
-    features = tuple(dict.fromkeys([*dated_features(site, model), *(test.features if test else ())]))
-    rows = tuple(tuple(map(features.index, names)) for names in dated)
-    without_bounds = replace(model, training={}, calibration=replace(model.calibration, pixels=None))
-    surface = DifferenceSurface(
-        ModelSurface(without_bounds, not map_only),
-        features,
-        rows,
-        _error(fitted, visits.observed, level),
-        test,
-    )
-    return MapJob(site.stack, site.ground, surface, not map_only)
+def change_interval(model: Model, observed: Array, predicted: Array, level: float) -> PixelInterval:
+    """The error of a pixel's change, from the (plot, date) values of the plots that were measured twice.
 
-
-def _error(fitted: FittedDates, observed: Array, level: float) -> PixelInterval:
-    """From the plots that were measured twice. With few of those, the two dates' errors count as independent."""
-    model, missed = fitted.model, np.diff(observed - fitted.held_out)[:, 0]
+    With few of those, the errors of the two dates count as independent.
+    """
+    missed = np.diff(observed - predicted)[:, 0]
     assert model.calibration
     if (paired := np.isfinite(missed)).sum() >= MIN_PAIRS:
-        return PixelInterval.fit(
-            fitted.held_out[paired].max(axis=1), missed[paired], model.network.floor, level
-        )
+        return PixelInterval.fit(predicted[paired].max(axis=1), missed[paired], model.network.floor, level)
     if pixels := model.calibration.pixels:
         return PixelInterval(2**0.5 * pixels.base, 2**0.5 * pixels.growth, None, pixels.level)
     accuracy = model.training["accuracy"]
-    return PixelInterval(
-        float(Figure(0, 2 * accuracy["rmse"] ** 2, accuracy["n"]).bounds(level)[1]), 0.0, None, level
-    )
+    half = Figure(0, 2 * accuracy["rmse"] ** 2, accuracy["n"]).bounds(level)[1]
+    return PixelInterval(float(half), 0.0, None, level)

@@ -7,8 +7,8 @@ from rasterio.windows import Window
 
 from forestmass.estimate.change import DATES
 from forestmass.field.survey import Survey
+from forestmass.predictors.feature import Feature
 from forestmass.predictors.indices import ndvi
-from forestmass.predictors.stack import in_season
 from forestmass.site import Site
 from forestmass.site.at_plots import PlotFeatures, sample_plots
 from forestmass_tiles.compiled import F32, elementwise
@@ -50,10 +50,15 @@ class DisturbanceTest:
 
 def disturbance_test(site: Site, sampled: PlotFeatures) -> DisturbanceTest | None:
     """Its limit comes from patches spread over the forest. None if the imagery lacks the bands."""
-    choices = [tuple(in_season(date, name) for date in DATES for name in (band, "nir")) for band in CONTRASTS]
-    if not (features := next((names for names in choices if set(names) <= set(site.stack.available)), None)):
+    stack = site.stack
+    choices = [
+        [Feature(name, when.season).label for name in (band, "nir")]
+        for when in stack.seasons
+        for band in CONTRASTS
+    ]
+    if not (bands := next((names for names in choices if set(names) <= set(stack.available)), None)):
         return None
-    test = DisturbanceTest(features)
+    test = DisturbanceTest(tuple(label for date in DATES for label in stack.at_date(bands, date)))
 
     def falls(windows: list[Window]) -> Array:
         def read(window: Window) -> Array:

@@ -1,20 +1,24 @@
 """A map that someone else made, as a layer and as a surface."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from affine import Affine
 from rasterio.windows import Window
 
-from forestmass.errors import InputError
+from forestmass.errors import InputError, Problems
 from forestmass.field.plots import Plots
+from forestmass.field.survey import Survey
+from forestmass.imagery.periods import dates_in
 from forestmass.imagery.sources.opener import Opener
 from forestmass.mapping.surface import Values
 from forestmass.options.commands import AssessOptions
 from forestmass.predictors.layers import ExtraLayer
-from forestmass.predictors.opening import parse_fills
-from forestmass.site.grid import pixel_m
+from forestmass.predictors.opening import PredictorFiles, parse_fills
+from forestmass.predictors.stack import Stack
+from forestmass.site.boundaries import Boundaries
+from forestmass.site.grid import choose_grid, pixel_m
 from forestmass.tables.units import lookup
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.read.fill import USUAL_FILLS, as_typed
@@ -25,10 +29,8 @@ from forestmass_tiles.write.blocks import RasterSpec
 MAP = "map"
 PLOT_SIZED_M = 30
 MAX_REFINED_PIXELS = 100_000_000
-LEAST_CEILING, LEAST_DEPTH = (
-    5000,
-    100,
-)  # no forest has so many t/ha, and no model's error is so far below zero
+# Values beyond these are fill, unless the plots come near them: no forest has 5,000 t/ha, and no map errs to -100.
+FILL_ABOVE, FILL_BELOW = 5000, -100
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,11 @@ class ReadyMap(ExtraLayer):
     coarse: bool = False
 
     def nodata_flag(self, value: str) -> str:
-        """The flag that names its fill. It does not repeat, so it holds what is named already."""
+        """What the user types to name another fill value. This flag does not repeat, so it lists them all."""
         return f"--map-nodata {as_typed(self.fills)}{',' * bool(self.fills)}{value}"
 
     def may_be_real(self, fills: list[float]) -> bool:
-        """A value such as 65535 that stands apart from all others would go straight into the total."""
+        """Not a usual code such as 65535, which would go straight into the total."""
         return not any(fill in USUAL_FILLS and abs(fill) >= 999 for fill in fills)
 
     def read(self, grid: Grid, window: Window) -> Array:
@@ -58,17 +60,38 @@ class ReadyMap(ExtraLayer):
         return np.where(valid, values, np.float32("nan"))
 
 
-def open_map(options: AssessOptions, opener: Opener) -> ReadyMap:
-    """The map's tiles, as rasters of the one band that is assessed."""
-    mosaic = opener.single_band(options.map, options.map_band, "--map-band NAME")
-    if len(stated := {lookup(x.units[0]) or x.units[0]: x for x in mosaic.rasters if x.units[0]}) > 1:
-        which = ", ".join(f"{raster.name} is in {raster.units[0]}" for raster in stated.values())
-        raise InputError(f"The map's tiles differ in their unit: {which}. Give tiles of one product.")
-    fills, all_real = parse_fills(options.map_nodata, "--map-nodata") if options.map_nodata else ((), False)
-    return ReadyMap(mosaic, (MAP,), MAP, fills, all_real, continuous=True)
+def open_map(options: AssessOptions, opener: Opener, problems: Problems) -> PredictorFiles:
+    """The map's tiles, as the one layer of a site. What is wrong with them goes to `problems`."""
+    with problems.gather():
+        mosaic = opener.single_band(options.map, options.map_band, "--map-band NAME")
+        if len(stated := {lookup(x.units[0]) or x.units[0]: x for x in mosaic.rasters if x.units[0]}) > 1:
+            which = ", ".join(f"{raster.name} is in {raster.units[0]}" for raster in stated.values())
+            raise InputError(f"The map's tiles differ in their unit: {which}. Give tiles of one product.")
+        fills, all_real = parse_fills(options.map_nodata, "--map-nodata")
+        return PredictorFiles(layers=(ReadyMap(mosaic, (MAP,), MAP, fills, all_real, continuous=True),))
+    return PredictorFiles(whole=False)
 
 
-def refined(grid: Grid) -> Grid:
+def year_of_map(files: PredictorFiles, survey: Survey | None) -> int | None:
+    """The year in the name of the map's band or file, or else that of the median plot."""
+    rasters = [layer.mosaic.rasters[0] for layer in files.layers]
+    names = (name for raster in rasters for name in (*raster.names, raster.name))
+    if dates := next(filter(None, map(dates_in, names)), None):
+        return dates[1].year
+    return int(np.nanmedian(survey.years)) if survey and np.isfinite(survey.years).any() else None
+
+
+def map_stack(files: PredictorFiles, grid: Grid, boundaries: Boundaries, options: AssessOptions) -> Stack:
+    """The map on its grid, which is refined if any boundary must keep its edges. Gaps are inside the region."""
+    (ready,), region = files.layers, boundaries.region
+    assert isinstance(ready, ReadyMap)
+    if not options.resolution and (region or boundaries.masks or boundaries.zones or boundaries.strata):
+        grid = choose_grid(region, options, [_refined(grid)]) if region else _refined(grid)
+    ready = replace(ready, coarse=pixel_m(files.footprint[0]) > 0.99 * pixel_m(grid))
+    return replace(files, layers=(ready,)).stack(grid, {}, bounded=True)
+
+
+def _refined(grid: Grid) -> Grid:
     """A coarse map's grid with its cells cut to about a plot's size, so that masks and zones keep their edges."""
     parts = min(
         math.ceil(pixel_m(grid) / PLOT_SIZED_M - 0.5),
@@ -94,7 +117,7 @@ class ReadySurface:
     def of(cls, ready: ExtraLayer, plots: Plots, factor: float) -> "ReadySurface":
         """The map as the plots measure it."""
         size = float(np.nanmax(np.abs(plots.observed), initial=0))
-        limits = -max(2 * size, LEAST_DEPTH), max(10 * size, LEAST_CEILING)
+        limits = min(-2 * size, FILL_BELOW), max(10 * size, FILL_ABOVE)
         return cls(plots.quantity or plots.target, plots.unit, factor, ready, limits)
 
     @property

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from forestmass.model.stored import Model
+from forestmass.predictors.feature import Feature
 from forestmass_tiles.compiled import F32, Number, kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.write.blocks import RasterSpec
@@ -88,9 +89,9 @@ class ModelSurface:
     def _class_rows(self) -> list[list[int]]:
         """For each layer of classes, the places of its features NAME=CLASS."""
         layers: dict[str, list[int]] = {}
-        for place, (layer, sign, _) in enumerate(name.partition("=") for name in self.features):
-            if sign:
-                layers.setdefault(layer, []).append(place)
+        for place, feature in enumerate(map(Feature.parse, self.features)):
+            if feature.class_code:
+                layers.setdefault(feature.name, []).append(place)
         return list(layers.values())
 
 

@@ -1,26 +1,30 @@
 """One tile: read, evaluate and sum."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from rasterio.windows import Window
 
 from forestmass.estimate.ledger import area_by_reason, is_unseen
+from forestmass.estimate.sums import Sums
 from forestmass.mapping.surface import Surface, Values
 from forestmass.predictors.stack import OUTSIDE, Pixels, Stack
-from forestmass.reasons import Reason
+from forestmass.reasons import MAPPED, Reason
 from forestmass.site.ground import Ground
 from forestmass_tiles.grid import Array
 from forestmass_tiles.grid.ground import area_ha
 from forestmass_tiles.grid.runs import Selection, run_edges, sum_by_run, weighted_sums
 from forestmass_tiles.grid.shapes import Shapes
-from forestmass_tiles.read.classes import ClassWindow
+from forestmass_tiles.read.classes import ClassWindow, RasterClasses
 from forestmass_tiles.write.blocks import RasterSpec
 from forestmass_tiles.write.store import Tile
 
 NODATA = -9999
-AREA_FIELDS = 4  # mapped, unseen, all and unlike ground; they follow the outputs in a domain's sums
+MAX_THINNED, MAX_PLACES = (
+    500_000,
+    20_000,
+)  # pixels of a grid whose features are averaged, and whose places are kept
 Adder = Callable[[Iterable[Array]], Array]  # from fields on the window to (field, domain)
 
 
@@ -45,15 +49,15 @@ class MapJob:
 
     @property
     def stride(self) -> int:
-        """Mean features come from every so many pixels. Any tile starts on one of these."""
+        """The step between the pixels whose features are averaged. It divides every legal tile size."""
         pixels = self.stack.grid.width * self.stack.grid.height
-        return next((stride for stride in (1, 2, 4) if pixels <= 500_000 * stride**2), 8)
+        return next((stride for stride in (1, 2, 4) if pixels <= MAX_THINNED * stride**2), 8)
 
 
 def map_tile(job: MapJob, window: Window) -> Tile:
     """The tile's rasters, and records that add up over tiles."""
-    start, forest_type = job.ground.reasons(window)
-    pixels = job.stack.read(window, job.surface.features, start)
+    on_ground, forest_type = job.ground.reasons(window)
+    pixels = job.stack.read(window, job.surface.features, on_ground)
     reason, selected, specs = pixels.reason, pixels.selected, job.rasters
     if reason.min() == OUTSIDE:
         return Tile({}, {})
@@ -65,27 +69,29 @@ def map_tile(job: MapJob, window: Window) -> Tile:
         name: selected.spread(bands, specs[name].nodata, specs[name].dtype)
         for name, bands in values.rasters.items()
     }
-    mapped_ha, totals = selected.take(area), np.zeros((2, len(values.outputs)))
-    totals[0] = weighted_sums(mapped_ha, values.outputs)
+    mapped_ha = selected.take(area)
+    records = {"total": weighted_sums(mapped_ha, values.outputs)}
     if (unlike := values.unlike) is not None and len(unlike):
-        totals[1] = weighted_sums(mapped_ha[unlike], values.outputs.take(unlike, axis=1))
+        records["unlike_total"] = weighted_sums(mapped_ha[unlike], values.outputs.take(unlike, axis=1))
         flags = np.zeros(selected.count, np.uint8)
         flags[unlike] = Reason.OUTSIDE_APPLICABILITY
         selected.put(flags, reason)
-    records, thinned = {"total": totals, "area_ha": area_by_reason(reason, area)}, None
+    records["area_ha"], thinned = area_by_reason(reason, area), None
     strata = job.ground.strata.read(window) if job.ground.strata and job.detailed else None
     if job.detailed:
-        rasters["flags"], thinned = reason[None], _thinned(pixels, area, job.stride)
-        records |= {"feature_sums": thinned[1].sum(axis=1), "places": _places(job, window, pixels, strata)}
+        thinned = _thinned(pixels, area, job.stride)
+        records |= {"features": thinned[1].sum(axis=1), "places": _places(job, window, pixels, strata)}
+    if "flags" in specs:
+        rasters["flags"] = reason[None]
     if pixels.views is not None and "views" in specs:
-        hidden = (start != 0) | (reason == OUTSIDE)
-        rasters["views"] = (
-            np.minimum(pixels.views, OUTSIDE - 1).astype(np.uint8) | hidden * np.uint8(OUTSIDE)
-        )[None]
-    return Tile(
-        rasters,
-        records | _domain_sums(job, window, pixels, values.outputs, area, forest_type, strata, thinned),
-    )
+        hidden = (on_ground != MAPPED) | (reason == OUTSIDE)
+        views = np.minimum(pixels.views, OUTSIDE - 1).astype(np.uint8)
+        rasters["views"] = (views | hidden * np.uint8(OUTSIDE))[None]
+    for kind, codes, sums in _domain_sums(
+        job, window, pixels, values.outputs, area, forest_type, strata, thinned
+    ):
+        records |= {f"{kind}.{name}": field for name, field in (vars(sums) | {"codes": codes}).items()}
+    return Tile(rasters, records)
 
 
 def _thinned(pixels: Pixels, area: Array, stride: int) -> tuple[Selection, Array]:
@@ -100,7 +106,7 @@ def _thinned(pixels: Pixels, area: Array, stride: int) -> tuple[Selection, Array
 def _places(job: MapJob, window: Window, pixels: Pixels, strata: ClassWindow | None) -> Array:
     """Row, column and stratum of the forest's pixels, seen or not, on a sparse lattice that is anchored to the grid."""
     grid = job.stack.grid
-    every = max(int((grid.width * grid.height / 20_000) ** 0.5), 1)
+    every = max(int((grid.width * grid.height / MAX_PLACES) ** 0.5), 1)
     top, left = -window.row_off % every, -window.col_off % every
     lattice = np.s_[top::every, left::every]
     forest = pixels.valid[lattice] | is_unseen(pixels.reason[lattice])
@@ -118,50 +124,44 @@ def _domain_sums(
     forest_type: ClassWindow | None,
     strata: ClassWindow | None,
     thinned: tuple[Selection, Array] | None,
-) -> dict[str, Array]:
-    """For each kind of domain, the `codes` that the tile touches and their `sums`, `features` and so on."""
+) -> Iterator[tuple[str, Array, Sums]]:
+    """For each kind of domain, the codes of those that the tile touches, and their sums."""
     ground, reason = job.ground, pixels.reason
-    records: dict[str, Array] = {}
     types = ground.mask.types if ground.mask and forest_type else ()
-    domains: dict[str, ClassWindow | Shapes | None] = {
-        "strata": strata,
-        "types": forest_type if types else None,
-        "zones": ground.zones
-        if ground.zones is None or isinstance(ground.zones, Shapes)
-        else ground.zones.read(window),
-    }
+    zones = ground.zones.read(window) if isinstance(ground.zones, RasterClasses) else ground.zones
 
-    def fields(share: Array) -> Iterator[Array]:
+    def sums(add: Adder, share: Array) -> Sums:
         mapped = share * pixels.valid
-        yield from mapped * pixels.selected.spread(outputs, 0)
-        yield mapped
-        yield share * is_unseen(reason)
-        yield share * (reason != OUTSIDE)
-        yield share * (reason == Reason.OUTSIDE_APPLICABILITY.value)
+        parts = is_unseen(reason), reason != OUTSIDE, reason == Reason.OUTSIDE_APPLICABILITY.value
+        total, areas = (
+            add(mapped * pixels.selected.spread(outputs, 0)),
+            add([mapped, *(share * x for x in parts)]),
+        )
+        mapped_ha, unseen_ha, all_ha, unlike_ha = areas
+        return Sums(total, mapped_ha, unseen_ha, all_ha, unlike_ha, features=total[:0], positions=total[:0])
 
-    for kind, parts in domains.items():
-        if parts is None:
+    for kind, domains in {"strata": strata, "types": forest_type if types else None, "zones": zones}.items():
+        if domains is None:
             continue
-        codes, add, add_sparse = _adders(parts, window, job.stride)
+        codes, add, add_thinned = _adders(domains, window, job.stride)
         if not len(codes):
             continue
         share = area
-        if isinstance(parts, Shapes) and ground.region:
+        if isinstance(domains, Shapes) and ground.region:
             # The map has whole pixels, so the zones share out all of one that the region's edge runs through.
             share = area / np.maximum(ground.region.cut(window).cover(), 1e-6).astype(np.float32)
-        records |= {f"{kind}_codes": codes, f"{kind}_sums": add(fields(share))}
+        found = sums(add, share)
         if thinned:
-            records[f"{kind}_features"] = add_sparse(thinned[0].spread(thinned[1], 0, "float64"))
+            found = replace(found, features=add_thinned(thinned[0].spread(thinned[1], 0, "float64")))
         if kind == "zones" and job.detailed:
             cols = np.arange(window.width) + window.col_off + 0.5
             rows = np.arange(window.height)[:, None] + window.row_off + 0.5
             mapped = (share * pixels.valid).astype(float)
-            records["zones_positions"] = add(mapped * place for place in (cols, rows, cols**2 + rows**2))
-        if kind == "zones" and forest_type and types:
-            records["zones_types"] = np.vstack(
-                [add(fields(share * forest_type.equals(code))) for code in types]
-            )
-    return records
+            found = replace(found, positions=add(mapped * place for place in (cols, rows, cols**2 + rows**2)))
+        yield kind, codes, found
+        if kind == "zones" and forest_type:
+            for code in types:
+                yield f"zones of type {code}", codes, sums(add, share * forest_type.equals(code))
 
 
 def _adders(parts: ClassWindow | Shapes, window: Window, stride: int) -> tuple[Array, Adder, Adder]:

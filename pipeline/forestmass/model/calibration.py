@@ -9,7 +9,7 @@ from forestmass.estimate.correlation import Correlation
 from forestmass.estimate.interval import LEVEL
 from forestmass.estimate.likeness import distance_from_region
 from forestmass.estimate.model_based import ErrorModel, MapErrors
-from forestmass.estimate.sums import MapSums
+from forestmass.estimate.sums import Sums
 from forestmass.model.applicability import Applicability
 from forestmass.model.pixels import PixelInterval
 from forestmass.network.recipes import Fit
@@ -57,9 +57,7 @@ class Calibration:
             equation_se,
         )
 
-    def map_errors(
-        self, region: MapSums, plots_mean: float, design: str, elsewhere: float = 0.0
-    ) -> MapErrors:
+    def map_errors(self, region: Sums, plots_mean: float, design: str, elsewhere: float = 0.0) -> MapErrors:
         """What it says of the errors of a region's map, given the mean of its plots and how they were placed."""
         growth, area = self.pixels.growth / self.pixels.base if self.pixels else 0.0, self.applicability
         return MapErrors(

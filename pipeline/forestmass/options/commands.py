@@ -1,7 +1,7 @@
 """The groups of options that each mapping command takes. Flags are listed from the last group to the first."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Interval
 
@@ -11,28 +11,30 @@ from forestmass.options.estimate import DesignOptions, EstimateOptions
 from forestmass.options.fit import FitOptions
 from forestmass.options.ground import GridOptions, MaskOptions, ZoneOptions
 from forestmass.options.imagery import ImageryOptions
-from forestmass.options.marks import NEEDED, Address, Addresses, File, JoinedBy, Mark, Needs
+from forestmass.options.marks import NEEDED, Address, Addresses, File, JoinedBy, Mark, Needs, options_of
 from forestmass.options.plots import PlotOptions, TargetOptions, VisitOptions
 from forestmass.options.predictors import PredictorOptions
-from forestmass.options.report import ReportOptions
 
 Config = Annotated[File, CONFIG_HELP, Mark.PRIVATE]
 ModelFile = Annotated[File, "A model.json, or its folder.", Mark.MODEL]
-MapOnly = Annotated[bool, "Write no uncertainty, flags, interval or report."]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SiteOptions(EngineOptions, MaskOptions, GridOptions, PredictorOptions, ImageryOptions, CommandOptions):
     """The rasters, and the ground that they are read on."""
 
+    totals_ground: ClassVar[bool] = True  # false for commands that only write out features
+
     config: Config = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class ResultOptions(ReportOptions, EstimateOptions, ZoneOptions):
-    """What is reported of a map."""
+class ResultOptions(EstimateOptions, ZoneOptions):
+    """What is reported of a map, and how."""
 
-    map_only: MapOnly = False
+    language: Annotated[Literal["en", "zh"], "Language of the report."] = "en"
+    hide_plots: Annotated[bool, "Leave the plots off the report's maps, to keep their places secret."] = False
+    map_only: Annotated[bool, "Write no uncertainty, flags, interval or report."] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,11 +54,11 @@ class CheckOptions(RunOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChangeOptions(ResultOptions, DesignOptions, FitOptions, VisitOptions, SiteOptions):
+class ChangeOptions(RunOptions, VisitOptions):
     """Map two dates with one model, and estimate the change between them."""
 
     command = "change"
-    config: Config = field(default=None, kw_only=False)
+    omits = ("dates",)
     before: Annotated[
         Address, "The earlier date's scenes: a year, or FROM/TO.", JoinedBy("/"), Mark.REQUIRED
     ] = NEEDED
@@ -75,26 +77,28 @@ class ChangeOptions(ResultOptions, DesignOptions, FitOptions, VisitOptions, Site
     ] = None
 
     @property
-    def masks(self) -> list[str]:
-        """The addresses of all masks."""
-        return [mask for mask in (self.mask_before, self.mask_after, self.mask) if mask]
+    def periods(self) -> dict[str, str | None]:
+        """The period of each date."""
+        return {"before": self.before, "after": self.after}
+
+    @property
+    def masks(self) -> list[tuple[str, str]]:
+        """Each mask with its date. --mask serves both."""
+        own = [(self.mask_before, "before"), (self.mask_after, "after")]
+        return [(mask, date) for mask, date in [*own, (self.mask, "before"), (self.mask, "after")] if mask]
 
 
 @dataclass(frozen=True, kw_only=True)
-class AssessOptions(
-    EngineOptions,
-    ReportOptions,
-    EstimateOptions,
-    ZoneOptions,
-    DesignOptions,
-    MaskOptions,
-    GridOptions,
-    PlotOptions,
-    CommandOptions,
-):
+class AssessOptions(RunOptions):
     """Check a ready-made map against the plots, and correct its total."""
 
     command = "assess"
+    omits = {
+        *options_of(ImageryOptions),
+        *options_of(PredictorOptions),
+        *options_of(FitOptions),
+        "map_only",
+    } - {"catalog"}
     map: Annotated[Addresses, "The map: a raster, its tiles, or their folder.", Mark.ADDRESS] = field(
         kw_only=False
     )
@@ -121,6 +125,7 @@ class FeaturesOptions(SiteOptions):
     """Write the predictors as the named bands of a GeoTIFF."""
 
     command = "features"
+    totals_ground = False
     out: Annotated[File, "The GeoTIFF to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED
 
 
@@ -129,6 +134,7 @@ class SampleOptions(PlotOptions, SiteOptions):
     """Write the predictors at the plots."""
 
     command = "sample"
+    totals_ground = False
     out: Annotated[File, "The .csv or .xlsx file to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED
 
 
@@ -171,5 +177,6 @@ class InitOptions:
     sample: Annotated[bool, "Add the synthetic sample data."] = False
 
 
+MapOptions = RunOptions | BatchOptions  # of a command that publishes a map
 # A config may hold the keys of any of these. A command passes over those that it does not take.
 CONFIG_COMMANDS: tuple[type, ...] = (ChangeOptions, AssessOptions, RunOptions)

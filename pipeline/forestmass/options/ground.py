@@ -38,9 +38,9 @@ class MaskOptions:
     mask_crs: Annotated[str | None, "CRS of a polygon mask, where its file has none."] = None
 
     @property
-    def masks(self) -> list[str]:
-        """The addresses of all masks."""
-        return [self.mask] if self.mask else []
+    def masks(self) -> list[tuple[str, str]]:
+        """The address of each mask, with its date."""
+        return [(self.mask, "")] if self.mask else []
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,3 +60,8 @@ class ImageryOptions:
         Interval(ge=-180, le=360),
         Needs("sun_elevation"),
     ] = None
+
+    @property
+    def periods(self) -> dict[str, str | None]:
+        """The period of each date, as it was typed. The name of a lone date is empty."""
+        return {"": self.dates}

@@ -58,9 +58,11 @@ class Option:
 
 
 def options_of(group: Any) -> dict[str, Option]:
-    """The options of a group or of a command, by name."""
+    """The options of a group or of a command, by name, without the inherited ones that it `omits`."""
     found = {}
     for field in fields(group):
+        if field.name in getattr(group, "omits", ()):
+            continue
         kind, text, *marks = get_args(field.type)
         default = field.default_factory() if callable(field.default_factory) else field.default
         found[field.name] = Option(field.name, kind, text, tuple(marks), default, not field.kw_only)

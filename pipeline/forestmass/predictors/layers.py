@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from rasterio.windows import Window
 
+from forestmass.predictors.feature import Feature
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.read.classes import ClassWindow, RasterClasses
 from forestmass_tiles.read.fill import as_typed, is_sure_fill, is_value
@@ -24,6 +25,7 @@ class ExtraLayer:
     fills: tuple[float, ...] = ()
     all_real: bool = False  # it has no other fill
     continuous: bool = False  # it holds no class codes
+    date: str = ""  # in a change, if it holds the values of one date
 
     def read(self, grid: Grid, window: Window) -> Array:
         """(band, row, column), NaN where there is no value."""
@@ -76,7 +78,9 @@ class ClassLayer(ExtraLayer):
         """The layer with a feature NAME=CLASS for each of these."""
         codes = tuple(sorted(set(classes)))
         return replace(
-            self, classes=codes, names=tuple(f"{self.name}={code}" for code in codes) or (self.name,)
+            self,
+            classes=codes,
+            names=tuple(Feature(self.name, class_code=str(code)).label for code in codes) or (self.name,),
         )
 
     def codes(self, grid: Grid, window: Window) -> ClassWindow:

@@ -30,10 +30,10 @@ USUAL_PIXEL_M = 30
 class PredictorFiles:
     """The DEM and the layers, opened and not yet on a grid. `whole` is false if any could not be opened."""
 
-    dem: Dem | None
-    layers: tuple[ExtraLayer, ...]
-    extra: tuple[str, ...]
-    whole: bool
+    dem: Dem | None = None
+    layers: tuple[ExtraLayer, ...] = ()
+    extra: tuple[str, ...] = ()
+    whole: bool = True
 
     @property
     def footprint(self) -> list[Grid]:
@@ -53,15 +53,13 @@ class PredictorFiles:
         return Stack(grid, seasons, dem, layers, self.extra, bounded)
 
 
-def open_predictors(options: PredictorOptions, opener: Opener, problems: Problems) -> PredictorFiles:
+def open_predictors(opener: Opener, problems: Problems) -> PredictorFiles:
     """What is wrong goes to `problems`, and that input is left out."""
     layers: list[ExtraLayer] = []
-    dem, before = None, len(problems.messages)
+    options, dem, before = opener.options, None, len(problems.messages)
     if options.dem:
         with problems.gather():
-            fills, all_real = (
-                parse_fills(options.dem_nodata, "--dem-nodata") if options.dem_nodata else ((), False)
-            )
+            fills, all_real = parse_fills(options.dem_nodata, "--dem-nodata")
             dem = Dem(opener.single_band(options.dem), fills, all_real, options.dem_unit)
     given = [(text, False) for text in options.layer] + [(text, True) for text in options.class_layer]
     # In order of their names: which layer keeps a band name that two have must not depend on the flags' order.
@@ -122,12 +120,14 @@ def _as_described(layers: list[ExtraLayer], options: PredictorOptions) -> list[E
     return layers
 
 
-def parse_fills(text: str, flag: str) -> tuple[tuple[float, ...], bool]:
+def parse_fills(text: str | None, flag: str) -> tuple[tuple[float, ...], bool]:
     """The fill values in a list, and whether it says that all other values are real.
 
     >>> parse_fills("255,-999", "--layer-nodata"), parse_fills("none", "--layer-nodata")
     (((255.0, -999.0), False), ((), True))
     """
+    if text is None:
+        return (), False
     words = split(text.lower())
     numbers = [word for word in words if word not in ("none", "nan")]
     if not words or not all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", word) for word in numbers):

@@ -1,6 +1,6 @@
-"""The sources of a stack's features: a season's imagery, the terrain, a layer. A new kind of predictor is a new one."""
+"""The sources of a stack's features: a season's imagery, the terrain, or a layer."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -13,6 +13,7 @@ from forestmass.imagery.illumination import Gradient
 from forestmass.imagery.scene import BANDS, Scene
 from forestmass.imagery.view import Request
 from forestmass.predictors.dem import Dem
+from forestmass.predictors.feature import Feature
 from forestmass.predictors.indices import INDICES, compute_index
 from forestmass.predictors.layers import ClassLayer, ExtraLayer
 from forestmass.predictors.terrain import TERRAIN, Terrain
@@ -25,7 +26,7 @@ from forestmass_tiles.grid.runs import Selection
 from forestmass_tiles.read.mosaic import Mosaic
 from forestmass_tiles.read.raster import Want
 
-Rows = Mapping[str, Array]
+FeatureRows = Mapping[str, Array]  # a row of values, one for each pixel, by the feature's label
 _INNER = np.s_[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
@@ -33,7 +34,7 @@ class Reading(NamedTuple):
     """What a source has on a window."""
 
     reason: Array | None  # None if it has a value everywhere
-    fill: Callable[[Rows, Selection], None]  # writes its features at some pixels
+    fill: Callable[[FeatureRows, Selection], None]  # writes its features at some pixels
     views: Array | None = None
 
 
@@ -47,44 +48,53 @@ class Scope:
     _terrains: dict[int, Terrain] = field(default_factory=dict)
 
     def terrain(self, margin: int = 0) -> Terrain:
-        """On the window with a margin."""
+        """The terrain of the window and a margin around it, computed once."""
         assert self.dem
         if margin not in self._terrains:
             self._terrains[margin] = self.dem.terrain(self.grid, padded(self.request.window, margin))
         return self._terrains[margin]
 
 
-class Source(Protocol):
-    """Named features that are read together."""
+class FeatureSource(Protocol):
+    """Features that are read together."""
 
     @property
-    def names(self) -> Collection[str]:
-        """All that it can give."""
+    def date(self) -> str:
+        """Empty if its values serve every date."""
+
+    @property
+    def is_footprint(self) -> bool:
+        """Whether it says how far the site reaches, where no region is given."""
+
+    @property
+    def features(self) -> Mapping[str, Feature]:
+        """All that it can give, by label."""
 
     def wants(self, scope: Scope, names: Sequence[str]) -> Iterator[Want]:
-        """What `read` will need first of remote files."""
+        """The remote blocks that `read` will need first, so that they can be fetched together."""
 
     def read(self, scope: Scope, names: Sequence[str]) -> Reading:
-        """Where it has values, ready to give these of its features."""
+        """Where it has values, and a function that writes the named features."""
 
 
-def in_season(season: str, name: str) -> str:
-    """A season's name for a band, an index or a texture."""
-    return f"{season}_{name}" if season else name
+def _by_label(features: Iterable[Feature]) -> dict[str, Feature]:
+    return {feature.label: feature for feature in features}
 
 
 @dataclass(frozen=True)
 class SeasonSource:
     """The composite of a season's scenes: the bands that all of them have, their indices, and the textures of both."""
 
+    date: str
     season: str
     scenes: tuple[Scene, ...]
     grid: Grid
     _compositors: dict[tuple[str, ...], Compositor] = field(default_factory=dict)
+    is_footprint = True
 
     @cached_property
     def bands(self) -> list[str]:
-        """The six first."""
+        """Those that every scene has: blue to SWIR2, and then any others."""
         shared = set.intersection(*(set(scene.bands) for scene in self.scenes))
         return [name for name in (*BANDS, *sorted(shared - set(BANDS))) if name in shared]
 
@@ -94,17 +104,17 @@ class SeasonSource:
         return [*self.bands, *(name for name, (_, needs) in INDICES.items() if set(needs) <= set(self.bands))]
 
     @cached_property
-    def names(self) -> dict[str, str]:
-        """Each feature, with its name outside any season."""
-        return {in_season(self.season, name): name for name in (*self.spectral, *self._textures)}
+    def features(self) -> dict[str, Feature]:
+        """The bands, the indices, and then their textures."""
+        return _by_label(Feature(name, self.season, self.date) for name in (*self.spectral, *self._textures))
 
     @cached_property
     def _textures(self) -> dict[str, str]:
         return texture_names(self.spectral)
 
     def _plan(self, scope: Scope, names: Sequence[str]) -> tuple[tuple[str, ...], Request]:
-        """The bands to read, which are the six and any other that is asked for, and their pixels."""
-        plain = [self.names[name] for name in names]
+        """The bands to read, which are blue to SWIR2 and any other that is asked for, and the pixels to read."""
+        plain = [self.features[name].name for name in names]
         bases = {self._textures.get(name, name) for name in plain}
         bands, request = tuple(band for band in self.bands if band in BANDS or band in bases), scope.request
         if bands not in self._compositors:
@@ -136,8 +146,8 @@ class SeasonSource:
             plane: Array = clear.spread(row[None], np.nan)[0]
             return plane
 
-        def fill(rows: Rows, pixels: Selection) -> None:
-            plain = {self.names[name]: row for name, row in rows.items()}
+        def fill(rows: FeatureRows, pixels: Selection) -> None:
+            plain = {self.features[name].name: row for name, row in rows.items()}
             _fill_spectral(plain, bands, found, found.values[inner], pixels)
             if margin:
                 fill_texture(plain, self.spectral, bordered, pixels)
@@ -147,7 +157,7 @@ class SeasonSource:
 
 
 def _fill_spectral(
-    rows: Rows, bands: Sequence[str], found: Composite, values: Array, pixels: Selection
+    rows: FeatureRows, bands: Sequence[str], found: Composite, values: Array, pixels: Selection
 ) -> None:
     taken: dict[str, Array] = {}
 
@@ -166,11 +176,12 @@ def _fill_spectral(
 
 @dataclass(frozen=True)
 class TerrainSource:
-    """Elevation, slope, aspect and curvature. `alone`, the DEM's footprint stands in for the imagery's."""
+    """Elevation, slope, aspect and curvature. With no imagery or layer, the DEM `is_footprint` of the site."""
 
     dem: Dem
-    alone: bool
-    names = TERRAIN
+    is_footprint: bool
+    date = ""
+    features = _by_label(map(Feature, TERRAIN))
 
     def wants(self, scope: Scope, names: Sequence[str]) -> Iterator[Want]:
         """The DEM's blocks."""
@@ -180,47 +191,56 @@ class TerrainSource:
         """A pixel needs a slope as well as an elevation."""
         terrain = scope.terrain()
         return Reading(
-            _gaps(terrain.east[None], Reason.NO_DEM, terrain.elevation[None] if self.alone else None),
+            _gaps(terrain.east[None], Reason.NO_DEM, terrain.elevation[None] if self.is_footprint else None),
             terrain.fill,
         )
 
 
 @dataclass(frozen=True)
 class LayerSource:
-    """A layer's bands and, but for classes, their textures. `alone`, its footprint stands in for the imagery's."""
+    """A layer's bands and, unless it holds classes, their textures. With no imagery, one layer `is_footprint`."""
 
     layer: ExtraLayer
-    alone: bool
+    is_footprint: bool
 
     @cached_property
     def textures(self) -> dict[str, str]:
-        """Each with its band."""
+        """The band that each texture is computed from, by the texture's name."""
         return texture_names(() if isinstance(self.layer, ClassLayer) else self.layer.names)
 
     @cached_property
-    def names(self) -> dict[str, None]:
-        """The bands first."""
-        return dict.fromkeys([*self.layer.names, *self.textures])
+    def features(self) -> dict[str, Feature]:
+        """The bands, and then their textures."""
+        return _by_label(Feature(name, date=self.date) for name in (*self.layer.names, *self.textures))
+
+    @property
+    def date(self) -> str:
+        """The layer's."""
+        return self.layer.date
+
+    def _margin(self, names: Sequence[str]) -> int:
+        """Textures need the pixels around the window."""
+        return MARGIN if any(self.features[name].name in self.textures for name in names) else 0
 
     def wants(self, scope: Scope, names: Sequence[str]) -> Iterator[Want]:
         """The layer's blocks."""
-        margin = MARGIN * any(name in self.textures for name in names)
-        return _wants(self.layer.mosaic, scope.grid, padded(scope.request.window, margin))
+        return _wants(self.layer.mosaic, scope.grid, padded(scope.request.window, self._margin(names)))
 
     def read(self, scope: Scope, names: Sequence[str]) -> Reading:
         """A pixel needs a value in every band."""
-        margin, own = MARGIN * any(name in self.textures for name in names), self.layer.names
+        margin, own = self._margin(names), self.layer.names
         bordered = self.layer.read(scope.grid, padded(scope.request.window, margin)).astype(F32, copy=False)
         values = bordered[_INNER] if margin else bordered
 
-        def fill(rows: Rows, pixels: Selection) -> None:
+        def fill(rows: FeatureRows, pixels: Selection) -> None:
+            rows = {self.features[label].name: row for label, row in rows.items()}
             for name, plane in zip(own, values, strict=True):
                 if name in rows:
                     pixels.take(plane, rows[name])
             if margin:
                 fill_texture(rows, own, lambda name: bordered[own.index(name)], pixels)
 
-        return Reading(_gaps(values, Reason.NO_LAYER, values if self.alone else None), fill)
+        return Reading(_gaps(values, Reason.NO_LAYER, values if self.is_footprint else None), fill)
 
 
 def _gaps(planes: Array, why: Reason, footprint: Array | None) -> Array | None:

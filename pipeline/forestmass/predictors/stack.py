@@ -1,6 +1,6 @@
 """The one function that turns a window into features, for plots and for pixels alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -8,19 +8,21 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
+from forestmass.imagery.finding import Seasons, scenes_at
+from forestmass.imagery.periods import When
 from forestmass.imagery.scene import BANDS, Scene
 from forestmass.imagery.view import Request
 from forestmass.predictors.dem import Dem
+from forestmass.predictors.feature import Feature
 from forestmass.predictors.indices import INDICES
 from forestmass.predictors.layers import ExtraLayer
 from forestmass.predictors.sources import (
+    FeatureSource,
     LayerSource,
     Reading,
     Scope,
     SeasonSource,
-    Source,
     TerrainSource,
-    in_season,
 )
 from forestmass.predictors.terrain import TERRAIN
 from forestmass.predictors.texture import texture_names
@@ -29,10 +31,10 @@ from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.grid.runs import Selection
 from forestmass_tiles.read.raster import Raster, fetch_ahead
 
-__all__ = ["OUTSIDE", "RESERVED", "STANDARD", "Pixels", "Stack", "in_all_seasons", "in_season"]
-
 TEXTURED = ("green", "nir", "swir1")  # the bands whose texture `--extra texture` adds
+# The fourteen predictors of the Pu'er study.
 STANDARD = (*BANDS, "dvi", "rvi", "savi", "ndvi", "arvi", "elevation", "slope", "aspect")
+# The columns of plots.csv, which no layer may be named after.
 RESERVED = (
     "plot_id",
     "lon",
@@ -68,49 +70,62 @@ class Stack:
     """The rasters on the output grid. Unless `bounded` by a region, ground beyond the imagery is outside."""
 
     grid: Grid
-    seasons: Mapping[str, tuple[Scene, ...]]
+    seasons: Seasons
     dem: Dem | None
     layers: tuple[ExtraLayer, ...]
     extra: tuple[str, ...]
     bounded: bool
 
     @property
-    def scenes(self) -> tuple[Scene, ...]:
-        """Those of all seasons."""
-        return tuple(scene for scenes in self.seasons.values() for scene in scenes)
+    def scenes(self) -> list[Scene]:
+        """Those of all dates and seasons."""
+        return scenes_at(self.seasons)
 
     def __getstate__(self) -> dict[str, object]:
-        """What is worked out from the fields is no part of a fingerprint, and need not travel."""
+        """Cached properties are left out of fingerprints, and are not sent to workers."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[FeatureSource]:
         """Where the features come from. Where several lack a value, the first one's reason is given."""
-        sources: list[Source] = [
-            SeasonSource(name, scenes, self.grid) for name, scenes in self.seasons.items() if scenes
-        ]
-        layers = [LayerSource(layer, not (sources or index)) for index, layer in enumerate(self.layers)]
-        terrain = [TerrainSource(self.dem, not (sources or layers))] if self.dem else []
-        return [*sources, *terrain, *layers] if sources else [*layers[:1], *terrain, *layers[1:]]
+        imagery = [SeasonSource(*when, scenes, self.grid) for when, scenes in self.seasons.items() if scenes]
+        layers = [LayerSource(x, not imagery and x.name == self.layers[0].name) for x in self.layers]
+        terrain = [TerrainSource(self.dem, not (imagery or layers))] if self.dem else []
+        sources: list[FeatureSource] = [*imagery, *terrain, *layers]
+        return sorted(sources, key=lambda source: not source.is_footprint)
 
     @cached_property
-    def _givers(self) -> dict[str, Source]:
-        """The source of each feature. A layer keeps its own name, whatever else that could mean."""
-        givers = {name: source for source in self.sources for name in source.names}
+    def _source_of(self) -> dict[str, FeatureSource]:
+        """By each feature's label. A layer keeps its own name, whatever else that could mean."""
         layers = [source for source in self.sources if isinstance(source, LayerSource)]
-        return givers | {name: source for source in layers for name in source.layer.names}
+        bands = {Feature(name, date=x.date).label: x for x in layers for name in x.layer.names}
+        return {label: source for source in self.sources for label in source.features} | bands
+
+    @cached_property
+    def _labels(self) -> dict[str, dict[str, str]]:
+        """For each feature as a model names it, its label at each date."""
+        labels: dict[str, dict[str, str]] = {}
+        for label, source in self._source_of.items():
+            labels.setdefault(source.features[label].undated.label, {})[source.date] = label
+        return labels
 
     @property
     def available(self) -> list[str]:
-        """Every feature that these inputs can give."""
-        return list(self._givers)
+        """Every feature that these inputs can give at all dates, as a model names it."""
+        dates = {source.date for source in self.sources} - {""}
+        return [name for name, labels in self._labels.items() if "" in labels or labels.keys() == dates]
+
+    def at_date(self, names: Sequence[str], date: str) -> list[str]:
+        """The labels of a model's features at one date. Terrain and undated layers are the same at all."""
+        return [self._labels[name].get(date, name) for name in names]
 
     def usual(self) -> list[str]:
-        """The study's fourteen as far as the inputs go, then the extras and the layers."""
+        """The default features: those of `STANDARD` that the inputs give, then the extras and the layers."""
         available, extra = set(self.available), [name for name in self.extra if name != "texture"]
 
         def each_season(name: str) -> list[str]:
-            return [own for season in (*self.seasons, "") if (own := in_season(season, name)) in available]
+            labels = (Feature(name, when.season).label for when in (*self.seasons, When()))
+            return [label for label in labels if label in available]
 
         self.require([name for name in extra if not each_season(name)], "--extra")
         layers = [name for layer in self.layers for name in layer.names]
@@ -150,68 +165,64 @@ class Stack:
         return any(raster.is_remote for rasters in self._rasters for raster in rasters)
 
     def share_blocks(self, tile_size: int) -> bool:
-        """Whether neighbouring tiles need the same blocks of the files, but for a tiled DEM's few."""
+        """Whether neighbouring tiles read the same blocks of the files. A tiled DEM's margins do not count."""
         main, dem = self._rasters
         striped = any(raster.block[1] > tile_size for raster in dem)
         return striped or not all(raster.nests_in(self.grid, tile_size) for raster in main)
 
-    def read(self, window: Window, names: Sequence[str], reason: Array) -> Pixels:
-        """The named features where `reason` is MAPPED and every input has a value, and why not elsewhere.
-
-        Of the seasons, only those are read that a name belongs to; all, if there is none such.
-        """
+    def read(self, window: Window, labels: Sequence[str], reason: Array) -> Pixels:
+        """These features where `reason` is MAPPED and every input has a value, and the reason elsewhere."""
         wanted = reason == MAPPED
         asked = wanted if self.bounded else reason != OUTSIDE
-        if not asked.any():
-            return Pixels(reason, Selection.of(wanted), np.empty((len(names), 0), np.float32))
-        scope = Scope(self.grid, Request(window, wanted, asked), self.dem)
-        shares = [
-            (source, [name for name in names if self._givers[name] is source]) for source in self.sources
-        ]
-        seasons = [share for share in shares if isinstance(share[0], SeasonSource)]
-        rest, seasons = shares[len(seasons) :], [share for share in seasons if share[1]] or seasons
+        if not (asked.any() and self.sources):
+            return Pixels(reason, selected := Selection.of(wanted), _rows(labels, [], selected))
+        scope, needed = Scope(self.grid, Request(window, wanted, asked), self.dem), self._needed(labels)
         if self.is_remote:
-            fetch_ahead(want for source, own in seasons + rest for want in source.wants(scope, own))
-
-        # The seasons, or else the first source, say how far the imagery reaches.
-        readings = [source.read(scope, own) for source, own in seasons or rest[:1]]
-        found, beyond = in_all_seasons([reading.reason for reading in readings if reading.reason is not None])
-        if found is not None:
-            reason = found if wanted.all() else reason | found * wanted
-            if not self.bounded:
-                reason |= beyond * np.uint8(OUTSIDE)
-        else:
-            reason = reason.copy()
-        counts = [reading.views for reading in readings if reading.views is not None]
+            fetch_ahead(want for source, own in needed for want in source.wants(scope, own))
+        readings = [(own, source.read(scope, own)) for source, own in needed if source.is_footprint]
+        reasons = [np.zeros_like(reason) if each.reason is None else each.reason for _, each in readings]
+        found, beyond = in_all_seasons(reasons)
+        reason = found if wanted.all() else reason | found * wanted
+        if not self.bounded:
+            reason |= beyond * np.uint8(OUTSIDE)
+        counts = [reading.views for _, reading in readings if reading.views is not None]
         valid = reason == MAPPED
-        for source, own in (seasons + rest)[len(readings) :] if valid.any() else ():
-            readings.append(source.read(scope, own))
-            if (gaps := readings[-1].reason) is not None:
-                np.copyto(reason, gaps, where=valid)
+        for source, own in needed[len(readings) :] if valid.any() else ():
+            readings.append((own, reading := source.read(scope, own)))
+            if reading.reason is not None:
+                np.copyto(reason, reading.reason, where=valid)
                 valid = reason == MAPPED
         selected = Selection.of(valid)
-        rows = _rows(names, [own for _, own in seasons + rest], readings, selected)
-        return Pixels(reason, selected, rows, reduce(np.minimum, counts) if counts else None)
+        views = reduce(np.minimum, counts) if counts else None
+        return Pixels(reason, selected, _rows(labels, readings, selected), views)
+
+    def _needed(self, labels: Sequence[str]) -> list[tuple[FeatureSource, list[str]]]:
+        """The sources to read, each with its labels. Other dates and seasons than those named are left out."""
+        dates = {self._source_of[label].date for label in labels} - {""}
+        shares = [
+            (source, [label for label in labels if self._source_of[label] is source])
+            for source in self.sources
+            if not (dates and source.date) or source.date in dates
+        ]
+        if any(own and isinstance(source, SeasonSource) for source, own in shares):
+            return [(source, own) for source, own in shares if own or not isinstance(source, SeasonSource)]
+        return shares
 
 
-def _rows(
-    names: Sequence[str], shares: list[list[str]], readings: list[Reading], selected: Selection
-) -> Array:
-    rows = np.empty((len(names), selected.count), np.float32)
+def _rows(labels: Sequence[str], readings: list[tuple[list[str], Reading]], selected: Selection) -> Array:
+    rows = np.empty((len(labels), selected.count), np.float32)
     if rows.size:
-        by_name = dict(zip(names, rows, strict=True))
-        for own, reading in zip(shares, readings, strict=True):
+        by_label = dict(zip(labels, rows, strict=True))
+        for own, reading in readings:
             if own:
-                reading.fill({name: by_name[name] for name in own}, selected)
-        for row, name in zip(rows, names, strict=True) if len(set(names)) < len(names) else ():
-            row[:] = by_name[name]  # a name that is asked for twice
+                reading.fill({label: by_label[label] for label in own}, selected)
+        for row, label in zip(rows, labels, strict=True) if len(by_label) < len(labels) else ():
+            row[:] = by_label[label]  # a feature that is asked for twice
     return rows
 
 
-def in_all_seasons(reasons: list[Array]) -> tuple[Array | None, Array]:
-    """A pixel's reason over the seasons, and whether it lies beyond the imagery of them all."""
-    if not reasons:
-        return None, np.zeros((), bool)
+def in_all_seasons(reasons: list[Array]) -> tuple[Array, Array]:
+    """A pixel's reason over several seasons or dates, and whether it lies beyond the footprint of them all."""
     best, worst = reduce(np.minimum, reasons), reduce(np.maximum, reasons)
     if len(reasons) > 1:
         worst[(best == MAPPED) & (worst == Reason.WATER.value)] = Reason.WATER_AT_TIMES

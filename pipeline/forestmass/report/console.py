@@ -8,10 +8,28 @@ from forestmass.estimate.ledger import Ledger
 from forestmass.notices import warn
 
 log = logging.getLogger(__name__)
-NOTABLE_SHARE = 0.1
+NOTABLE_SHARE = 0.1  # of the forest; less than this that is unseen, or unlike the plots, draws no warning
 
 
-def announce_map(summary: Mapping[str, Any], ledger: Ledger, *, estimated: bool = True) -> None:
+def announce(summary: Mapping[str, Any], ledger: Ledger) -> None:
+    """Log a summary's main figures."""
+    keys = [key for key in ("estimate", "before", "after", "change") if key in summary]
+    if "correction" in summary:
+        accuracy = summary["accuracy"]
+        log.info(
+            "The map at %d plots: bias %+.3g %s, RMSE %.3g, R² %.2f",
+            *(accuracy["n"], accuracy["bias"], summary["unit"], accuracy["rmse"], accuracy["r2"]),
+        )
+    _announce_map(summary, ledger, estimated=bool(keys))
+    for key in filter(summary.get, keys):
+        _announce_estimate(summary, key)
+    if disturbed_ha := summary.get("mapped", {}).get("disturbed_ha"):
+        log.info("Disturbed ground: %s ha", f"{disturbed_ha:,.1f}")
+    if change := summary.get("change"):
+        log.info("The change %s be told from zero", "can" if change["differs_from_zero"] else "cannot")
+
+
+def _announce_map(summary: Mapping[str, Any], ledger: Ledger, *, estimated: bool) -> None:
     """Log the areas and the map's sum. Warn of much ground that is unseen, or unlike the plots."""
     area, unit = summary["area_ha"], summary["unit"]
     log.info("Area (ha): %s", ledger.listed())
@@ -28,7 +46,7 @@ def announce_map(summary: Mapping[str, Any], ledger: Ledger, *, estimated: bool 
         warn("result.unlike_plots", share=unlike)
 
 
-def announce_estimate(summary: Mapping[str, Any], key: str = "estimate", label: str = "Estimate") -> None:
+def _announce_estimate(summary: Mapping[str, Any], key: str) -> None:
     """Log the estimate under `key`, after its part beyond the mask."""
     estimate, unit = summary[key], _total_unit(summary["unit"])
     details = summary if key == "estimate" else estimate
@@ -40,7 +58,7 @@ def announce_estimate(summary: Mapping[str, Any], key: str = "estimate", label: 
             "Beyond the mask: %s %s, which is %s the next line", f"{beyond['total']:,.0f}", unit, counted
         )
     interval = f"{100 * estimate['level']:g}% interval {low} to {high}"
-    log.info("%s: %s %s, %s, %s", label, value, unit, interval, estimate["method"])
+    log.info("%s: %s %s, %s, %s", key.capitalize(), value, unit, interval, estimate["method"])
     if key in ("estimate", "change") and "choice_allowance" in details:
         log.info("That interval allows for plots that people chose. For random plots, see --design")
 

@@ -1,13 +1,11 @@
 """The estimates in summary.json."""
 
 from dataclasses import replace
-from typing import Any
 
 from forestmass.estimate.change import ChangeEstimate
 from forestmass.estimate.interval import CO2_PER_CARBON, Figure, Quantity
 from forestmass.estimate.region import Estimate
-
-Summary = dict[str, Any]
+from forestmass.report.summary import Summary
 
 
 def estimate_summary(estimate: Estimate) -> Summary:

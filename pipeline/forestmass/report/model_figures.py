@@ -17,9 +17,9 @@ _SIZE, _MARGINS = (3.7, 3.4), (0.7, 0.5, 0.15, 0.1)
 
 
 def model_figures(training: Mapping[str, Any], unit: str, words: Words) -> dict[str, bytes]:
-    """The PNG of each figure of a model, from what it records of its training."""
-    figures = accuracy_figures(training["observed"], training["predicted"], unit, words)
-    if importance := training["diagnostics"].get("importance"):
+    """The PNG of each figure of a model or a ready-made map, from what is recorded of it at the plots."""
+    figures = _accuracy_figures(training["observed"], training["predicted"], unit, words)
+    if importance := training.get("diagnostics", {}).get("importance"):
         names = sorted(importance, key=importance.get, reverse=True)[:MAX_BARS]
         size = (7.4, 0.6 + 0.17 * len(names))
         with drawing(png := BytesIO(), size, margins=(2.2, 0.5, 1.0, 0.1)) as (axes,):
@@ -29,7 +29,7 @@ def model_figures(training: Mapping[str, Any], unit: str, words: Words) -> dict[
     return figures
 
 
-def accuracy_figures(observed: ArrayLike, predicted: ArrayLike, unit: str, words: Words) -> dict[str, bytes]:
+def _accuracy_figures(observed: ArrayLike, predicted: ArrayLike, unit: str, words: Words) -> dict[str, bytes]:
     """The PNGs `accuracy` and `error_by_class`."""
     unit, scatter, classes = words.unit(unit), BytesIO(), BytesIO()
     with drawing(scatter, _SIZE, margins=_MARGINS) as (axes,):

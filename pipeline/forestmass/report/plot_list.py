@@ -31,10 +31,9 @@ class PlotList:
     clustered: bool = False
 
     @classmethod
-    def of(cls, sampled: PlotFeatures, estimate: Estimate | None, fitted: Array | None = None) -> "PlotList":
-        """The plots of a survey that has been sampled. Those `fitted` are the usable ones, unless it is given."""
+    def of(cls, sampled: PlotFeatures, estimate: Estimate | None, fitted: Array) -> "PlotList":
+        """The plots of a survey that has been sampled. `fitted` marks those with a visit in the fit."""
         survey, plots = sampled.survey, sampled.survey.plots
-        fitted = sampled.usable if fitted is None else fitted
         exclusions = [("" if used else why) for used, why in zip(fitted, sampled.exclusions(), strict=True)]
         roles = np.where(fitted, "fit_only", UNUSED)
         if estimate and (layout := estimate.layout) and (layout.by_chance or layout.counted.any()):

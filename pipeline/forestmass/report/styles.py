@@ -1,18 +1,23 @@
 """How a raster is coloured, in the report's maps and in QGIS alike."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from forestmass.estimate.ledger import Ledger
+from forestmass.mapping.difference import GAIN, LOSS, WITHIN_ERROR
 from forestmass.notices import Phrase, phrase
-from forestmass.reasons import COLOURS, Reason
+from forestmass.reasons import COLOURS
 from forestmass.report.plot_list import PlotList
+from forestmass.report.words import Words
 from forestmass_tiles.grid import Array
+from forestmass_tiles.write.blocks import RasterSpec
 
 LARGE, SMALL = 630, 390  # dots along the longer side of a map's figure
 GREENS = ("#f7f4d0", "#c2dd8a", "#6fb865", "#23804a", "#0a4030")
 REDS = ("#fdf0dc", "#fbbf86", "#ee7a52", "#b8324f", "#4f1458")
 BLUES = ("#f0f6fb", "#b5d4ea", "#6aa9d2", "#2c6fb0", "#0b2f66")
 DIVERGING = ("#8c3b0a", "#dfa660", "#fbf9f0", "#62b5a8", "#01574e")  # losses are brown, gains green
+NEUTRAL = "#f6ecc0"
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,59 @@ class MapFigure:
     values: Callable[[Array], Array] = lambda bands: bands[0]
 
 
-def flag_style(reasons: Iterable[Reason]) -> NamedClasses:
-    """The style of flags.tif, with these flags only."""
-    return NamedClasses({why.value: (phrase(f"reasons.{why.name.lower()}"), COLOURS[why]) for why in reasons})
+def raster_styles(
+    name: Phrase | str, unit: str, observed: Sequence[float], ledger: Ledger
+) -> dict[str, Style]:
+    """The style of each raster that a command may write. Two dates share the scale of the `observed` values."""
+    stock = Ramp(name, unit)
+    of_dates = replace(stock, span=(min([0, *observed]), max(observed, default=0)))
+    significant = {
+        WITHIN_ERROR: (phrase("change.within_error"), NEUTRAL),
+        GAIN: (phrase("change.gain"), DIVERGING[-1]),
+        LOSS: (phrase("change.loss"), DIVERGING[0]),
+    }
+    disturbed = {0: (phrase("change.undisturbed"), NEUTRAL), 1: (phrase("change.disturbed"), DIVERGING[0])}
+    return {
+        "biomass": stock,
+        "map": stock,
+        "uncertainty": replace(stock, prefix="≥ "),  # QGIS shows its first band, the lower bound
+        "before": of_dates,
+        "after": of_dates,
+        "change": Ramp(phrase("change.legend"), unit, DIVERGING),
+        "significant": NamedClasses(significant),
+        "disturbed": NamedClasses(disturbed),
+        "flags": _flag_style(ledger),
+        "views": Ramp("", colours=BLUES),
+    }
+
+
+def map_figures(styles: Mapping[str, Style], plots: PlotList | None) -> dict[str, MapFigure]:
+    """The report's maps of these rasters, by the figure's name. The first raster is drawn large, with the plots."""
+    figures: dict[str, MapFigure] = {}
+    for raster, style in styles.items():
+        if not figures:
+            figures["map" if raster == "biomass" else raster] = MapFigure(raster, style, plots)
+        elif raster == "uncertainty" and isinstance(style, Ramp):
+            margin = Ramp(phrase("figure.margin"), style.unit, REDS)
+            figures[raster] = MapFigure(
+                raster, margin, None, SMALL, lambda bounds: (bounds[1] - bounds[0]) / 2
+            )
+        elif raster != "views":
+            figures[raster] = MapFigure(raster, style, dots=SMALL)
+    return figures
+
+
+def with_flag_names(spec: RasterSpec, ledger: Ledger) -> RasterSpec:
+    """The specification of flags.tif with a colour table and the flags' names, for other programs than QGIS."""
+    flags = _flag_style(ledger).classes
+    return replace(
+        spec,
+        colours={flag: (*bytes.fromhex(rgb[1:]), 255) for flag, (_, rgb) in flags.items()},
+        tags={f"flag_{flag:02d}": Words("en").text(name) for flag, (name, _) in flags.items()},
+    )
+
+
+def _flag_style(ledger: Ledger) -> NamedClasses:
+    """Only the flags that are in use."""
+    used = (why for why in COLOURS if ledger.hectares[why] > 0)
+    return NamedClasses({why.value: (phrase(f"reasons.{why.name.lower()}"), COLOURS[why]) for why in used})

@@ -11,42 +11,13 @@ import rasterio
 from pyproj import CRS
 
 from forestmass import __version__
-from forestmass.estimate.sums import MapTotals
 from forestmass.imagery.selection import describe
-from forestmass.model.stored import Model
 from forestmass.notices import Phrase, collected, warn
 from forestmass.site import Site
 from forestmass.site.grid import pixel_m
 
 Summary = dict[str, Any]
 MAX_GAP_YEARS = 2
-
-
-def sums_summary(totals: MapTotals, output: int, *, per_hectare: bool, detailed: bool) -> Summary:
-    """The figures of one of the map's outputs, and the account of its area."""
-    ledger, sums = totals.ledger, totals.region
-    total, unlike_total = float(sums.total[output, 0]), float(totals.unlike_total[output])
-    summary: Summary = {
-        "map_total": total if per_hectare else None,
-        "map_mean": total / ledger.mapped if ledger.mapped else None,
-        "area_ha": ledger.areas(),
-        "ledger": ledger.by_reason(),
-    }
-    if detailed and ledger.mapped:
-        summary["outside_applicability"] = {
-            "area_share": float(sums.unlike_ha[0] / ledger.mapped),
-            "total_share": unlike_total / total if total and per_hectare else None,
-        }
-    return summary
-
-
-def model_summary(model: Model) -> Summary:
-    """What a model is, and what it records of its training."""
-    training = model.training
-    return {
-        **{key: training[key] for key in ("accuracy", "diagnostics", "trees") if key in training},
-        "model": {"recipe": training.get("recipe"), "features": list(model.features)},
-    }
 
 
 def site_summary(site: Site, survey_years: list[float] | None) -> Summary:

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from forestmass.estimate.change import DATES, ChangeEstimate
 from forestmass.estimate.interval import Quantity
 from forestmass.estimate.region import Estimate
-from forestmass.estimate.sums import MapSums, MapTotals
+from forestmass.estimate.sums import MapTotals, Sums
 from forestmass.field.vectors import Polygons, write_polygons
 from forestmass.site import Site
 from forestmass.tables import write_table
@@ -21,17 +20,12 @@ _FIRST_COLUMN = {"zones": "zone", "types": "forest_type", "strata": "stratum"}
 
 
 def write_domain_tables(
-    folder: Path, site: Site, totals: MapTotals, quantity: Quantity, found: Estimate | ChangeEstimate | None
+    folder: Path, site: Site, totals: MapTotals, quantity: Quantity, estimates: Mapping[str, Estimate | None]
 ) -> Tables:
     """Write the tables of the map's domains, and return them by name.
 
-    For a change, the plain columns are those of the map's last output, and each date adds its own.
+    The first of the `estimates` and the map's last output give the plain columns. The others are prefixed by their key.
     """
-    estimates: Mapping[str, Estimate | None]
-    if isinstance(found, ChangeEstimate):
-        estimates = {"": found.change} | {f"{date}_": getattr(found, date) for date in DATES}
-    else:
-        estimates = {"": found}
     tables: Tables = {}
     for kind, domains in {"zones": totals.zones, "types": totals.types, "strata": totals.strata}.items():
         if not domains:
@@ -44,10 +38,10 @@ def write_domain_tables(
             "masked_out_ha": (sums.area_ha - sums.forest_ha).round(6).clip(0),
             **_map_columns(sums, quantity),
         }
-        for prefix, estimate in estimates.items():
-            if estimate:
-                table |= {prefix + name: column for name, column in _estimated(estimate, kind, sums).items()}
-        if estimates[""]:
+        for at, (key, estimate) in enumerate(estimates.items()):
+            columns = _estimated(estimate, kind, sums) if estimate else {}
+            table |= {f"{key}_{name}" if at else name: column for name, column in columns.items()}
+        if next(iter(estimates.values()), None):
             table["outside_applicability_ha"] = sums.unlike_ha
         write_table(folder / f"{kind}.csv", table)
         tables[kind] = table
@@ -65,7 +59,7 @@ def write_domain_tables(
     return tables
 
 
-def _map_columns(sums: MapSums, quantity: Quantity) -> dict[str, Array]:
+def _map_columns(sums: Sums, quantity: Quantity) -> dict[str, Array]:
     return {
         "mapped_ha": sums.mapped_ha,
         "no_data_ha": sums.unseen_ha,
@@ -74,7 +68,7 @@ def _map_columns(sums: MapSums, quantity: Quantity) -> dict[str, Array]:
     }
 
 
-def _estimated(estimate: Estimate, kind: str, sums: MapSums) -> dict[str, Column]:
+def _estimated(estimate: Estimate, kind: str, sums: Sums) -> dict[str, Column]:
     """A domain with no forest has no mean, and a total of zero."""
     found, area = estimate.domains[kind], sums.forest_ha
     figures = estimate.quantity.interval(found.mean, area)

@@ -24,7 +24,8 @@ from forestmass.field.planned import GPS_ERROR_M, MAX_DISTURBED, Planned, read_p
 from forestmass.field.vectors import Polygons
 from forestmass.network.folds import group_labels
 from forestmass.notices import assume, warn
-from forestmass.options.estimate import DesignOptions, EstimateOptions, check_estimate_options
+from forestmass.options.commands import RunOptions
+from forestmass.options.estimate import DesignOptions, check_estimate_options
 from forestmass.reasons import Reason
 from forestmass.site import Site
 from forestmass.site.at_plots import PlotFeatures
@@ -56,21 +57,12 @@ class Design:
     layout: Layout
     planned: Planned | None = None
 
-    @property
-    def name(self) -> str:
-        """As --design gives it."""
-        return self.layout.design
-
     @classmethod
-    def of(
-        cls, site: Site, sampled: PlotFeatures, options: DesignOptions, observed: Array | None = None
-    ) -> "Design":
-        """Check the plots against the design and the mask. `observed` is (plot, date) if there are two dates."""
+    def of(cls, site: Site, sampled: PlotFeatures, options: RunOptions) -> "Design":
+        """Check the plots against the design and the mask."""
         survey, plots, planned = sampled.survey, sampled.survey.plots, None
-        values = (plots.observed if observed is None else observed).reshape(len(plots.ids), -1)
-        if isinstance(options, EstimateOptions):
-            check_estimate_options(options, plots.unit, survey.trees.description if survey.trees else None)
-        measured = is_measured(values)
+        check_estimate_options(options, plots.unit, survey.record.get("trees"))
+        measured = is_measured(survey.observed)
         if options.design != PURPOSIVE:
             planned = read_planned(plots.table, survey.lon, survey.lat, measured)
         if planned and not options.design:
@@ -99,7 +91,7 @@ class Design:
                 layout, near_mask=_strata_near_mask(site, sampled, layout, measured, planned, rounding)
             )
         design = cls(sampled, layout, planned)
-        design._check_mask(np.nansum(values.clip(0), axis=1), measured)
+        design._check_mask(np.nansum(survey.observed.clip(0), axis=1), measured)
         if layout.by_chance or layout.beyond_mask == COUNT:
             design._check_sample(measured)
             design._check_strata(site, measured, options)
@@ -131,7 +123,7 @@ class Design:
             raise InputError(
                 f"{plots.path}: only {count} plots or clusters lie in the region's forest, too few "
                 + (
-                    f"for a {self.name} sample of it. Set --design purposive to rest on the model."
+                    f"for a {layout.design} sample of it. Set --design purposive to rest on the model."
                     if layout.by_chance
                     else "to tell what lies beyond the mask. Set --beyond-mask ignore."
                 )
@@ -251,12 +243,3 @@ def _grouped(keys: Array, values: Array) -> dict[float, Array]:
     order = np.argsort(keys, kind="stable")
     distinct, first = np.unique(keys[order], return_index=True)
     return dict(zip(distinct.tolist(), np.split(values[order], first[1:]), strict=False))
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """The plots behind a model that was fitted in this run. Each prediction has an entry for every plot."""
-
-    design: Design
-    held_out: Array
-    on_forest: Array

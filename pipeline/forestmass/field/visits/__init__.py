@@ -1,5 +1,5 @@
 """Field plots at two dates."""
 
-from forestmass.field.visits.reading import Visits, read_visits
+from forestmass.field.visits.reading import read_visits
 
-__all__ = ["Visits", "read_visits"]
+__all__ = ["read_visits"]

@@ -1,6 +1,7 @@
 """Two visits as two columns of one row."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,7 +49,7 @@ def visit_of(text: str) -> float | None:
     return int(number[1]) if number else None
 
 
-def find_columns(table: Table, options: VisitOptions, spans: tuple[Span, Span]) -> Pair | None:
+def find_columns(table: Table, options: VisitOptions, spans: Sequence[Span]) -> Pair | None:
     """The columns of the earlier and the later values. None if the table has one column for both."""
     named = options.target_before, options.target_after
     if any(named):
@@ -70,7 +71,7 @@ def find_columns(table: Table, options: VisitOptions, spans: tuple[Span, Span]) 
     return pair
 
 
-def _earlier_and_later(headers: list[str], spans: tuple[Span, Span]) -> tuple[str, str] | None:
+def _earlier_and_later(headers: list[str], spans: Sequence[Span]) -> tuple[str, str] | None:
     years = {header: year for header in headers if (year := year_in(header))}
     if len(headers) < 2:
         return None
@@ -94,7 +95,7 @@ def year_in(header: str) -> float | None:
 
 
 def read_columns(
-    table: Table, pair: Pair, options: VisitOptions, spans: tuple[Span, Span], extent: Extent
+    table: Table, pair: Pair, options: VisitOptions, spans: Sequence[Span], extent: Extent
 ) -> tuple[Visit, Visit]:
     """Both visits. One that has no column is all NaN."""
     problems, targets, blank = Problems(), {}, np.full(len(table), np.nan)
@@ -121,7 +122,7 @@ def read_columns(
     return visits[0], visits[1]
 
 
-def _date_columns(table: Table, pair: Pair, options: VisitOptions, spans: tuple[Span, Span]) -> Pair:
+def _date_columns(table: Table, pair: Pair, options: VisitOptions, spans: Sequence[Span]) -> Pair:
     named = options.date_before, options.date_after
     if not all(pair) and not any(named):
         single = table.find(DATE, options.survey_date, required=False)

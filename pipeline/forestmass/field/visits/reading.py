@@ -2,52 +2,29 @@
 
 import logging
 from collections import Counter
-from dataclasses import dataclass, replace
-from datetime import date
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.plots.dates import Span, decimal_year
+from forestmass.field.plots.dates import Span
 from forestmass.field.plots.keys import read_key
 from forestmass.field.plots.reading import Plots
 from forestmass.field.plots.target import Target, read_target
 from forestmass.field.survey import Survey, arrange, extent_of, open_plots
-from forestmass.field.trees.change import Censuses, biomass_at_censuses
+from forestmass.field.trees.change import biomass_at_censuses
 from forestmass.field.visits.columns import Visit, find_columns, read_columns
 from forestmass.field.visits.rows import NO_ROW, dated, one_row_each, pair_rows
 from forestmass.options.plots import VisitOptions
-from forestmass.tables.numeric import Floats
 from forestmass_tiles.grid import LONLAT, reproject
 from forestmass_tiles.grid.ground import positions_m
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Visits:
-    """An entry for each plot of `survey`: its two values and their decimal years, NaN where there is none.
-
-    The survey's own `observed` is the later value, or else the earlier. `censuses` is set for a tree list, for its
-    descriptions and errors; its arrays are in the order of the file.
-    """
-
-    survey: Survey
-    before: Floats
-    after: Floats
-    year_before: Floats
-    year_after: Floats
-    censuses: Censuses | None = None
-
-
-def read_visits(
-    options: VisitOptions, datum_shift: str | None, before: tuple[date, date], after: tuple[date, date]
-) -> Visits:
-    """Read two columns, rows with dates, or a tree list with two censuses. Periods are (first, last) days."""
-    spans = (
-        (decimal_year(before[0]), decimal_year(before[1])),
-        (decimal_year(after[0]), decimal_year(after[1])),
-    )
+def read_visits(options: VisitOptions, datum_shift: str | None, spans: Sequence[Span]) -> Survey:
+    """Read two columns, rows with dates, or a tree list with two censuses. `spans` are the dates' periods."""
     named = options.target_before or options.target_after
     if named and (options.target or options.trees):
         raise InputError(
@@ -72,23 +49,21 @@ def read_visits(
     else:
         target = read_target(plots.table, options.target, options.unit, options.quantity, extent)
         plots, first, second = _from_rows(plots.measuring(target), spans)
-    values = first.target.values, second.target.values
-    plots = replace(plots, observed=np.where(np.isnan(values[1]), *values), years=None)
-    survey, rows = arrange(
-        plots,
-        options,
-        censuses.after if censuses else None,
-        [*np.array(values, np.float32), first.years, second.years],
+    observed, years = (
+        np.column_stack([first.target.values, second.target.values]),
+        np.column_stack([first.years, second.years]),
     )
-    counts = Counter(zip(*np.isfinite(values).tolist(), strict=True))
+    plots = replace(plots, observed=np.where(np.isnan(observed[:, 1]), observed[:, 0], observed[:, 1]))
+    survey = arrange(plots, options, observed, years, censuses.after if censuses else None)
+    counts = Counter(map(tuple, np.isfinite(observed).tolist()))
     log.info(
         "%s: %d plots were measured at both dates, %d only before and %d only after",
         *(plots.path.name, counts[True, True], counts[True, False], counts[False, True]),
     )
-    return Visits(survey, values[0][rows], values[1][rows], first.years[rows], second.years[rows], censuses)
+    return replace(survey, equation_change_se=censuses.change_se_t_ha if censuses else None)
 
 
-def _from_rows(plots: Plots, spans: tuple[Span, Span]) -> tuple[Plots, Visit, Visit]:
+def _from_rows(plots: Plots, spans: Sequence[Span]) -> tuple[Plots, Visit, Visit]:
     """One row for each plot: its later one, if that has a position."""
     places = positions_m(*reproject(plots.crs.to_wkt(), LONLAT, plots.easting, plots.northing))
     later, years = dated(plots, spans)

@@ -1,6 +1,7 @@
 """Two visits as two rows of one plot."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import shapely
@@ -14,7 +15,7 @@ from forestmass.notices import assume, warn
 from forestmass.tables import Role
 from forestmass.tables.numeric import Floats
 
-Rows = NDArray[np.intp]
+RowPairs = NDArray[np.intp]
 NO_ROW = -1
 SAME_PLACE_M, MAX_MOVE_M = 15, 200  # two fixes of one plot by GPS: as a rule, and at worst
 _VISIT = Role(
@@ -22,7 +23,7 @@ _VISIT = Role(
 )
 
 
-def dated(plots: Plots, spans: tuple[Span, Span]) -> tuple[NDArray[np.bool_], Floats]:
+def dated(plots: Plots, spans: Sequence[Span]) -> tuple[NDArray[np.bool_], Floats]:
     """Whether each row is of the later period, which is the nearer one; and its decimal year, if known."""
     table, years = plots.table, plots.years
     if years is None and (year := year_in(plots.target)):
@@ -52,8 +53,8 @@ def one_row_each(plots: Plots) -> Plots:
 
 
 def pair_rows(
-    plots: Plots, later: NDArray[np.bool_], years: Floats, spans: tuple[Span, Span], positions_m: Floats
-) -> Rows:
+    plots: Plots, later: NDArray[np.bool_], years: Floats, spans: Sequence[Span], positions_m: Floats
+) -> RowPairs:
     """(plot, 2): each plot's earlier and later row, or NO_ROW. Rows pair by their key, or else by position."""
     by_plot: dict[object, list[int]] = defaultdict(list)
     for row, name in enumerate(plots.ids):
@@ -84,7 +85,7 @@ def _nearest(plots: Plots, rows: list[int], years_off: Floats) -> int:
     return next(iter(measured or rows), NO_ROW)
 
 
-def _without_namesakes(plots: Plots, pairs: Rows, positions_m: Floats) -> Rows:
+def _without_namesakes(plots: Plots, pairs: RowPairs, positions_m: Floats) -> RowPairs:
     """Two independent samples may both be numbered from 1."""
     both = (pairs != NO_ROW).all(axis=1)
     moved_m = np.where(both, np.linalg.norm(positions_m[pairs[:, 0]] - positions_m[pairs[:, 1]], axis=1), 0)
@@ -102,7 +103,7 @@ def _without_namesakes(plots: Plots, pairs: Rows, positions_m: Floats) -> Rows:
     return np.concatenate([pairs[~both], *alone])
 
 
-def _by_position(plots: Plots, pairs: Rows, positions_m: Floats) -> Rows:
+def _by_position(plots: Plots, pairs: RowPairs, positions_m: Floats) -> RowPairs:
     """Join single visits of the two periods that are each other's nearest, and at one place."""
     placed = np.isfinite(positions_m[pairs.max(axis=1)]).all(axis=1)
     early, late = (np.flatnonzero(placed & (pairs[:, other] == NO_ROW)) for other in (1, 0))

@@ -1,14 +1,15 @@
 """Opens the rasters that the options name, all with one datum shift and for one region."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from forestmass.errors import InputError
 from forestmass.field.datum import resolve_crs
 from forestmass.field.region import Region
-from forestmass.imagery.periods import DATED_BAND, periods_of
+from forestmass.imagery.periods import DATED_BAND
 from forestmass.imagery.sources.catalogues import lists_items
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.listed import listed_tiles
@@ -33,14 +34,19 @@ class Opener:
     """What is needed to turn an address into rasters."""
 
     options: SiteOptions
-    datum_shift: str | None
     region: Region | None
-    years: tuple[int, ...] = ()  # of the imagery, or of its two dates. Yearly tiles are those of the first
+    years: Mapping[str, int | None] = field(
+        default_factory=dict
+    )  # of each date, to choose among yearly tiles
 
     @cached_property
     def area(self) -> Area | None:
         """The region as catalogues see it."""
         return Area.of(self.region) if self.region else None
+
+    def at_date(self, date: str) -> "Opener":
+        """An opener that takes the yearly tiles of this date, and not those of the first."""
+        return replace(self, years={date: self.years.get(date)})
 
     def touches(self, grid: Grid) -> bool:
         """Whether a raster reaches into the region."""
@@ -53,7 +59,7 @@ class Opener:
             assume("imagery.false_alpha", file=raster.name, band=raster.false_alpha)
         if raster.crs_assumed:
             assume("rasters.wgs84", file=raster.name)
-        crs = resolve_crs(raster.grid.crs, public(address), self.datum_shift)
+        crs = resolve_crs(raster.grid.crs, address, self.options.datum_shift)
         return replace(raster, grid=replace(raster.grid, crs=crs.to_wkt())) if crs.is_bound else raster
 
     def mosaic(self, addresses: list[str], band: str | None = None) -> Mosaic:
@@ -71,8 +77,7 @@ class Opener:
 
     def _tiles(self, address: str) -> list[File]:
         if lists_items(address):
-            stated = [period[1].year for period in periods_of(self.options).values() if period]
-            return listed_tiles(address, self.options, self.area, next(iter(self.years or stated), None))
+            return listed_tiles(address, self.options, self.area, next(iter(self.years.values()), None))
         found = files_under(address)
         if (folder := Path(address).absolute()).is_dir():
             inside = {Path(file).relative_to(folder).as_posix(): file for file in found}
@@ -90,7 +95,7 @@ class Opener:
         mosaic = self.mosaic(addresses, band)
         if (count := len((first := mosaic.rasters[0]).names)) > 1:
             raise InputError(
-                f"{public(addresses[0])}: it has {count} bands, where one is needed. "
+                f"{addresses[0]}: it has {count} bands, where one is needed. "
                 f"Choose it as {how or public(addresses[0]) + ':NAME'}, from {_listed(first)}."
             )
         return mosaic

@@ -1,9 +1,9 @@
-"""From a site and a surface to the stored tiles of a map, and their sums."""
+"""The fourth stage: from a site and a surface to the stored tiles of a map, and their sums."""
 
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from dask.tokenize import tokenize
@@ -12,12 +12,10 @@ from forestmass import __version__
 from forestmass.errors import InputError
 from forestmass.estimate.sums import MapTotals
 from forestmass.field.vectors import Polygons
-from forestmass.mapping.surface import ModelSurface
 from forestmass.mapping.tile import MapJob, map_tile
 from forestmass.mapping.totals import Records, add_up
-from forestmass.model.stored import Model
+from forestmass.options.commands import SiteOptions
 from forestmass.options.common import CommandOptions
-from forestmass.options.engine import EngineOptions
 from forestmass.options.outputs import output_folder
 from forestmass.site import Site
 from forestmass_tiles.run.runner import fill_store, raster_work
@@ -39,7 +37,6 @@ class Workspace:
 class Mapped:
     """A finished map, not yet published. `reused` counts the tiles that an earlier run left."""
 
-    job: MapJob
     store: TileStore
     records: Records
     totals: MapTotals
@@ -58,31 +55,25 @@ def workspace(options: CommandOptions, names: Iterable[str], out: Path | None = 
             shutil.rmtree(private / "unpacked", ignore_errors=True)
 
 
-def model_job(site: Site, model: Model, *, map_only: bool) -> MapJob:
-    """The job of mapping a model. Without a calibration, as for another library's regressor, there is only a map."""
-    detailed = not map_only and model.calibration is not None
-    return MapJob(site.stack, site.ground, ModelSurface(replace(model, training={}), detailed), detailed)
-
-
 def fingerprint(*parts: object) -> str:
     """A digest of these values, down to the stamps of their files, and of this release."""
     return tokenize(__version__, *parts)
 
 
-def make_map(
-    work: Workspace, site: Site, job: MapJob, engine: EngineOptions, *, may_be_empty: bool = False
-) -> Mapped:
-    """Compute the tiles that are missing, and add them all up."""
-    store = TileStore(work.tiles, fingerprint(job), site.grid, legal_tile_size(engine.tile_size), job.rasters)
+def make_map(work: Workspace, site: Site, job: MapJob, options: SiteOptions) -> Mapped:
+    """Compute the tiles that are missing, and add them all up. Only a scene of a batch may be empty."""
+    store = TileStore(
+        work.tiles, fingerprint(job), site.grid, legal_tile_size(options.tile_size), job.rasters
+    )
     shared = site.stack.share_blocks(store.tile_size)
     reused = fill_store(
-        map_tile, job, store, workers=engine.workers, scheduler=engine.scheduler, shared_blocks=shared
+        map_tile, job, store, workers=options.workers, scheduler=options.scheduler, shared_blocks=shared
     )
     records, zones = store.records(), site.boundaries.zones
     totals = add_up(job, records, zones.labels if isinstance(zones, Polygons) else [])
-    if not (totals.ledger.mapped or may_be_empty):
+    if not (totals.ledger.mapped or options.command == "batch"):
         raise InputError(
             f"No pixel of the region's forest has a clear view and every input (ha: {totals.ledger.listed()}). "
             "Add scenes, or check --mask and --region."
         )
-    return Mapped(job, store, records, totals, reused)
+    return Mapped(store, records, totals, reused)

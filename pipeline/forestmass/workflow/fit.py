@@ -1,0 +1,165 @@
+"""The third stage: the surface that is to be mapped, and its values at the plots."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from forestmass.estimate.interval import Quantity
+from forestmass.estimate.model_based import share_elsewhere
+from forestmass.estimate.region_box import region_box
+from forestmass.field.plots.target import quantity_of
+from forestmass.mapping.difference import DifferenceSurface, change_interval
+from forestmass.mapping.disturbed import disturbance_test
+from forestmass.mapping.map_unit import map_factor
+from forestmass.mapping.ready_map import MAP, ReadySurface
+from forestmass.mapping.surface import ModelSurface, Surface
+from forestmass.mapping.tile import MapJob
+from forestmass.model.diagnostics import announce_accuracy, diagnose
+from forestmass.model.stored import Model
+from forestmass.model.training import TrainingSet
+from forestmass.network.folds import NEVER
+from forestmass.network.recipes import Fit
+from forestmass.options.commands import AssessOptions, ResultOptions, RunOptions
+from forestmass.options.estimate import check_estimate_options
+from forestmass.reasons import MAPPED
+from forestmass.site import Site
+from forestmass.site.design import Design
+from forestmass.site.grid import pixel_m
+from forestmass.workflow.change_checks import check_blank_visits
+from forestmass.workflow.sample import Sampled, Visits
+from forestmass_tiles.grid import Array
+
+
+@dataclass(frozen=True)
+class AtPlots:
+    """A surface at the plots, as (plot, date). A model's values are from the member that never saw the plot."""
+
+    visits: Visits
+    design: Design
+    predicted: Array
+    on_forest: Array  # the same for the part of each plot that lies on the mask
+    fold: Array | None = None  # that member, for each plot
+    disturbed: Array | None = None  # in a change, the share of each plot that lies on disturbed ground
+
+    @property
+    def as_mapped(self) -> Array:
+        """`predicted`, but NaN at all dates where the map has no value."""
+        return np.where((self.visits.plots.reason == MAPPED)[:, None], self.predicted, np.nan)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What is to be mapped. `target` is the user's name for it.
+
+    `record` is what is known of the surface and its plots, with the keys of a model's `training`.
+    """
+
+    site: Site
+    job: MapJob
+    quantity: Quantity
+    target: str
+    record: dict[str, Any]
+    model: Model | None = None
+    at_plots: AtPlots | None = None  # None for the model of an earlier run
+
+
+def fit_surface(sampled: Sampled, options: RunOptions) -> Fitted:
+    """Fit the network to the plots, or bring a ready-made map to their unit."""
+    if isinstance(options, AssessOptions):
+        return _ready_made(sampled, options)
+    assert sampled.training
+    return _network(sampled, sampled.training, options)
+
+
+def stored_surface(site: Site, model: Model, options: ResultOptions) -> Fitted:
+    """A model at one date. Without a calibration, as for another library's regressor, there is only a map."""
+    detailed = not options.map_only and model.calibration is not None
+    job = MapJob(site.stack, site.ground, ModelSurface(replace(model, training={}), detailed), detailed)
+    return Fitted(site, job, model_quantity(model, options), model.target, model.training, model)
+
+
+def model_quantity(model: Model, options: ResultOptions) -> Quantity:
+    """What a model maps. One that does not say so is known by its target's name and its unit."""
+    check_estimate_options(options, model.unit, model.training.get("trees"))
+    kind = model.quantity or quantity_of(model.target, model.unit)
+    return _quantity(model.unit, kind, model.network.floor, options)
+
+
+def _quantity(unit: str, kind: str | None, floor: float | None, options: ResultOptions) -> Quantity:
+    return Quantity(unit, kind, floor, options.confidence, options.carbon_fraction, options.root_shoot)
+
+
+def _network(sampled: Sampled, training: TrainingSet, options: RunOptions) -> Fitted:
+    visits, site = sampled.visits, sampled.visits.site
+    fit = training.fit(options.recipe, options.seed)
+    model = _as_model(sampled, training, fit, options)
+    announce_accuracy(model)
+    fitted, at_plots = stored_surface(site, model, options), _held_out(sampled, fit, training.names)
+    if len(visits.by_date) == 1:
+        return replace(fitted, at_plots=at_plots)
+    test, observed = disturbance_test(site, visits.plots), visits.survey.observed
+    at_plots = replace(at_plots, disturbed=test.at_plots(site, visits.survey) if test else None)
+    if not options.skip_unvisited:
+        check_blank_visits(visits.survey, at_plots.as_mapped, at_plots.disturbed)
+    error = change_interval(model, observed, at_plots.as_mapped, options.confidence)
+    surface = DifferenceSurface.of(site.stack, model, error, test, detailed=fitted.job.detailed)
+    return replace(fitted, job=replace(fitted.job, surface=surface), at_plots=at_plots)
+
+
+def _as_model(sampled: Sampled, training: TrainingSet, fit: Fit, options: RunOptions) -> Model:
+    """The fit as a model that can be stored, with what it records of its plots."""
+    visits, trees = sampled.visits, sampled.visits.survey.trees
+    diagnostics = diagnose(training, fit, options.recipe, options.seed, full=not options.map_only)
+    notes = {"diagnostics": diagnostics} | visits.survey.record
+    if elsewhere := share_elsewhere(sampled.design.layout, visits.plots.usable):
+        notes["plots_elsewhere"] = elsewhere
+    return training.model(
+        fit,
+        options.recipe,
+        options.seed,
+        equation_se=trees.relative_se if trees else None,
+        level=options.confidence,
+        notes=notes,
+        pixel_m=pixel_m(visits.site.grid),
+        design=sampled.design.layout.design,
+        region_box=region_box(visits.site.grid),
+    )
+
+
+def _held_out(sampled: Sampled, fit: Fit, names: list[str]) -> AtPlots:
+    """Every date of a plot is predicted by the member that saw none of its visits."""
+    visits, network, trained = sampled.visits, fit.network, sampled.visits.used
+    fold = np.full(len(trained), NEVER)
+    fold[np.nonzero(visits.usable)[0]] = fit.fold
+
+    def by_member(x: Array) -> Array:
+        return np.column_stack([network.predict_held_out(date, fold) for date in x.swapaxes(0, 1)])
+
+    x_on_forest = visits.x(names, on_forest=True)
+    on_forest = by_member(x_on_forest)
+    # A plot that lies mostly off the mask trained no member, so the whole ensemble predicts it.
+    if (others := ~trained[:, None] & np.isfinite(x_on_forest).all(axis=2)).any():
+        on_forest[others] = network.predict(x_on_forest[others])[:, 0]
+    on_forest[np.isnan(on_forest).any(axis=1)] = np.nan
+    return AtPlots(visits, sampled.design, by_member(visits.x(names)), on_forest, fold)
+
+
+def _ready_made(sampled: Sampled, options: AssessOptions) -> Fitted:
+    visits, (layer,) = sampled.visits, sampled.visits.site.stack.layers
+    plots, use = visits.survey.plots, visits.usable
+    factor = map_factor(layer.mosaic.rasters[0], options, plots, visits.plots.features[MAP])
+    predicted, on_forest = (factor * visits.x([MAP], on_forest=part)[..., 0] for part in (False, True))
+    record = {"observed": visits.survey.observed[use], "predicted": predicted[use]}
+    at_plots = AtPlots(visits, sampled.design, predicted, on_forest)
+    return _without_model(at_plots, ReadySurface.of(layer, plots, factor), record, options)
+
+
+def _without_model(
+    at_plots: AtPlots, surface: Surface, record: dict[str, Any], options: RunOptions
+) -> Fitted:
+    site, survey = at_plots.visits.site, at_plots.visits.survey
+    floor = None if (survey.observed < 0).any() else 0.0
+    quantity = _quantity(survey.plots.unit, survey.plots.quantity, floor, options)
+    job = MapJob(site.stack, site.ground, surface, detailed=True)
+    return Fitted(site, job, quantity, survey.plots.target, record | survey.record, at_plots=at_plots)
