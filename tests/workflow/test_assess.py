@@ -115,7 +115,7 @@ def test_a_map_of_forest_alone_needs_no_mask(low, tmp_path):
 
 
 def test_gaps_that_no_plot_lies_in_are_not_counted_as_forest(tmp_path):
-    with pytest.raises(forestmass.InputError, match=r"gaps may be no forest.*--mask"):
+    with pytest.raises(forestmass.InputError, match=r"gaps may not be forest.*--mask"):
         forestmass.assess(SAMPLE / "truth.tif", **SITE | {"mask": None}, out=tmp_path)
 
 
