@@ -108,6 +108,7 @@ def cases(forests):
 def _through_the_pipeline():
     fragments, felling = partial(pipeline.site, sites.fragments), partial(pipeline.site, sites.felling)
     on_mask, all_land = (partial(partial, draw) for draw in (pipeline.on_the_mask, pipeline.on_all_land))
+    bare = partial(pipeline.site, sites.bare)
     surveys = {
         "three decimals": (fragments(), on_mask(decimals=3), 60),
         "GPS off by 20 m, 90% forest": (fragments(cover=0.9), on_mask(error_m=20), 60),
@@ -120,8 +121,35 @@ def _through_the_pipeline():
         "change, 8% thinned by half": (felling(share=0.08, left=0.5), on_mask(), 40),
         "change, 5% felled, large plots": (felling(share=0.05), on_mask(side=3), 40),
     }
+    for percent in (0, 3, 10):
+        lidar = pipeline.site(sites.lidar, share=percent / 100)
+        surveys[f"lidar change, {percent}% felled"] = lidar, on_mask(), 40
+        surveys[f"plots alone, change, {percent}% felled"] = (
+            bare(maker=sites.felling, share=percent / 100),
+            on_mask(),
+            40,
+        )
+    surveys |= {
+        "lidar change, 20% thinned by a quarter": (
+            pipeline.site(sites.lidar, share=0.2, left=0.75),
+            on_mask(),
+            40,
+        ),
+        "lidar change, noisy, 5% felled": (pipeline.site(sites.lidar, share=0.05, noise_m=4), on_mask(), 40),
+        "plots alone, 5 plots": (bare(maker=sites.fragments), on_mask(), 5),
+        "plots alone, 40 plots": (bare(maker=sites.fragments), on_mask(), 40),
+        "plots alone, all land": (bare(maker=sites.fragments, missed=0.1), all_land(), 80),
+        "plots alone, strata and zones": (bare(maker=sites.open_east), pipeline.by_zone, 60),
+        "plots alone, change by zone": (bare(maker=sites.felling), pipeline.by_zone, 60),
+        "plots alone, poorest third skipped": (
+            bare(maker=sites.fragments),
+            pipeline.poorest_third_skipped,
+            40,
+        ),
+    }
     for name, (site, draw, count) in surveys.items():
-        yield Case(f"pipeline, {name}", site, draw, count, {"total": AT_LEAST}, most_draws=300)
+        bars = {"total": AT_LEAST} | ({"large zones": AT_LEAST} if draw is pipeline.by_zone else {})
+        yield Case(f"pipeline, {name}", site, draw, count, bars, most_draws=300)
 
 
 def _stocks(forests):

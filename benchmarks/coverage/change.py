@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks.coverage.ground import BIOMASS, Ground, holds, map_of, width
 from forestmass.estimate.change import estimate_change
+from forestmass.estimate.disturbance import Felling
 from forestmass.estimate.sample import Sample
 from forestmass.mapping.disturbed import DisturbanceTest, unusual_fall
 
@@ -24,7 +25,7 @@ def estimate(dates, rows, recipe, seed, observed=None, **classes):
     sample = Sample.of(
         ground.layout("random", rows, np.arange(count)), observed, held_out, totals.region.mean[:2, 0]
     )
-    return estimate_change(totals, BIOMASS, sample, disturbed=1.0 * disturbed[rows])
+    return estimate_change(totals, BIOMASS, sample, felling=Felling(1.0 * disturbed[rows]))
 
 
 def _disturbed(dates):

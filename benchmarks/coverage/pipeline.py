@@ -5,6 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.coverage import sites
@@ -16,7 +17,7 @@ def _scratch():
     return TemporaryDirectory(prefix="coverage-")
 
 
-def site(maker, **more):
+def site(maker, /, **more):
     """A function that writes the site."""
     return partial(_made, maker, more)
 
@@ -56,6 +57,34 @@ def on_all_land(site, count, rng, recipe, seed, side=1, treeless=True, **errors)
     if treeless:
         return _verdict(site, plots, {"beyond_mask": "count"}, **size)
     return _verdict(site, plots[plots.agb_t_ha > 0], beyond_mask="count", **size)
+
+
+def by_zone(site, count, rng, recipe, seed):
+    """Plots in two strata, three times as dense in the west. The zones are nine squares."""
+    plots = pd.concat(
+        [
+            site.plots(rng, where & site.mask, n)
+            for where, n in ((sites.WEST, count * 3 // 4), (~sites.WEST, count // 4))
+        ]
+    )
+    rows, cols = np.indices(site.mask.shape) * 3 // sites.SIZE
+    zone = (1 + 3 * rows + cols).astype("uint8")
+    options = {
+        "strata": site.raster("strata.tif", (2 - sites.WEST).astype("uint8")),
+        "zones": site.raster("zones.tif", zone),
+    }
+    verdict, zones = (
+        _verdict(site, plots, design="stratified", **options),
+        pd.read_csv(site.folder / "out/zones.csv"),
+    )
+    values = site.truth[-1] - (site.truth[0] if len(site.truth) > 1 else 0)
+    truth = np.bincount(zone.ravel(), (values * site.mask).ravel())[1:] * site.pixel_m**2 / 1e4
+    return verdict | {"large zones": np.mean((zones.low <= truth) & (truth <= zones.high))}
+
+
+def poorest_third_skipped(site, count, rng, recipe, seed):
+    rich = site.truth[0] > np.quantile(site.truth[0][site.mask], 1 / 3)
+    return _verdict(site, site.plots(rng, site.mask & rich, count), design="purposive")
 
 
 def by_stratum(site, count, rng, recipe, seed):

@@ -1,12 +1,13 @@
 """Synthetic sites as files, for surveys that go through the whole pipeline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import shapely
 from pyproj import Transformer
-from rasterio.transform import from_origin
+from rasterio.transform import array_bounds, from_origin
 from scipy.ndimage import uniform_filter
 
 import forestmass
@@ -20,12 +21,13 @@ WEST = np.indices((SIZE, SIZE))[1] < SIZE // 2
 
 @dataclass(frozen=True)
 class Site:
-    """`truth` is t/ha by (date, row, column), and `options` name its rasters."""
+    """`truth` is t/ha by (date, row, column), and `predictors` are the options that name its rasters."""
 
     folder: Path
     truth: np.ndarray
     mask: np.ndarray
     pixel_m: float = 30
+    predictors: dict | None = None
 
     @property
     def transform(self):
@@ -38,8 +40,7 @@ class Site:
 
     @property
     def options(self):
-        imagery = sorted(self.folder.glob("stack_*.tif"))
-        return {"imagery": imagery, "mask": self.folder / "mask.tif", "out": self.folder / "out", **STACK}
+        return {"mask": self.folder / "mask.tif", "out": self.folder / "out", **self.predictors}
 
     def write(self, *seen, saturation=110, noise=0.05):
         """The mask, and a stack for each date that shows this biomass."""
@@ -49,7 +50,25 @@ class Site:
             bands = closed + (bare - closed) * np.exp(-biomass / saturation)
             bands *= np.random.default_rng(year).normal(1, noise, bands.shape)
             self.raster(f"stack_{year}.tif", (bands * 1e4).astype("int16"))
-        return self
+        dates = {"before": 2015, "after": 2020} if seen[1:] else {}
+        return replace(
+            self, predictors={"imagery": sorted(self.folder.glob("stack_*.tif")), **STACK, **dates}
+        )
+
+    def with_heights(self, noise_m=1.0):
+        """The site as two lidar flights see it, in place of the imagery. Biomass is no exact function of height."""
+        (form,), rng = _fields(1, 11, (2, 8)), np.random.default_rng(12)
+        heights = (self.truth * np.exp(0.15 * form)) ** 0.58 + rng.normal(0, noise_m, self.truth.shape)
+        before, after = (
+            self.raster(f"chm_{year}.tif", each.clip(0).astype("float32"))
+            for year, each in zip((2015, 2020), heights, strict=True)
+        )
+        return replace(self, predictors={"layer_before": before, "layer_after": after})
+
+    def without_predictors(self):
+        """The site as its boundary and its mask."""
+        outline = shapely.box(*array_bounds(SIZE, SIZE, self.transform))
+        return replace(self, predictors={"region": outline, "region_crs": landscape.CRS})
 
     def raster(self, name, values):
         return landscape.write(self.folder / name, values, self.transform)
@@ -67,9 +86,7 @@ class Site:
     def run(self, plots, **options):
         """The summary of `run`, or of `change` for a site with two dates."""
         options = self.options | {"plots": plots, "design": "random"} | options
-        if len(self.truth) == 1:
-            return forestmass.run(**options)
-        return forestmass.change(**options, before=2015, after=2020)
+        return (forestmass.run if len(self.truth) == 1 else forestmass.change)(**options)
 
 
 def _fields(count, seed, wavelengths):
@@ -111,3 +128,13 @@ def felling(folder, share=0.03, left=0.0):
     return Site(folder, np.array([before, after]), everywhere).write(
         seen, seen * factor, saturation=70, noise=0.02
     )
+
+
+def lidar(folder, noise_m=1.0, **cut):
+    """That forest, with a height raster at each date and no imagery."""
+    return felling(folder, **cut).with_heights(noise_m)
+
+
+def bare(folder, maker, **more):
+    """Any of these sites, with no predictors."""
+    return maker(folder, **more).without_predictors()

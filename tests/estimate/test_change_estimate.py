@@ -9,6 +9,7 @@ from benchmarks.coverage import change
 from benchmarks.coverage.ground import BIOMASS, Ground, holds, reasons
 from benchmarks.populations import fia_dates
 from forestmass.estimate.change import estimate_change
+from forestmass.estimate.disturbance import Felling
 from forestmass.estimate.sample import Sample
 from forestmass.network.recipes import fit_robust
 from forestmass.notices import collecting
@@ -36,9 +37,9 @@ def estimate(ground, dates, observed=None, rows=ROWS, design="random", disturbed
     if disturbed is None:
         totals = ground.totals(*mapped.T)
     else:
-        totals, more["disturbed"] = (
+        totals, more["felling"] = (
             ground.totals(*mapped.T, disturbed, *(mapped.T * disturbed)),
-            1.0 * disturbed[rows],
+            Felling(1.0 * disturbed[rows]),
         )
     sample = Sample.of(layout, observed, predicted, totals.region.mean[:2, 0])
     return estimate_change(totals, BIOMASS, sample, **more)

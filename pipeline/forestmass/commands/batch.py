@@ -34,7 +34,7 @@ from forestmass.workflow.head_start import HeadStart, head_start
 from forestmass.workflow.map import fingerprint, workspace
 from forestmass.workflow.open import (
     SiteFiles,
-    check_mask_choice,
+    missing_choices,
     opener_of,
 )
 from forestmass.workflow.publish import output_names
@@ -76,9 +76,7 @@ def batch(options: BatchOptions) -> list[Row]:
     """
     model, options = open_model(options)
     model_quantity(model, options)
-    problems = Problems()
-    with problems.gather():
-        check_mask_choice(options)
+    problems = Problems(missing_choices(options))
     opener = opener_of(options, problems)
     deliveries, period = [], date_periods(options)[""]
     with problems.gather():

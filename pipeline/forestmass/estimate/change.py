@@ -7,14 +7,14 @@ import numpy as np
 
 from forestmass.estimate.correlation import Correlation
 from forestmass.estimate.design_based import plot_mean, supports_a_mean
-from forestmass.estimate.disturbance import Disturbance
+from forestmass.estimate.disturbance import MIN_MAPPED_SHARE, PRIOR_SHARE, Disturbance, Felling, unmet_felling
 from forestmass.estimate.frame import choose_frame, with_frame
 from forestmass.estimate.interval import Figure, Quantity
 from forestmass.estimate.model_based import ErrorModel, MapErrors, share_elsewhere
 from forestmass.estimate.region import Estimate, estimate_total
 from forestmass.estimate.sample import MIN_SAMPLE, Sample
 from forestmass.estimate.skill import beats_the_mean
-from forestmass.estimate.sums import MapTotals
+from forestmass.estimate.sums import MapTotals, Sums, ratio
 from forestmass.notices import assume, phrase, warn
 from forestmass_tiles.grid import Array
 
@@ -52,18 +52,17 @@ def estimate_change(
     quantity: Quantity,
     sample: Sample,
     *,
-    disturbed: Array | None = None,
+    felling: Felling | None = None,
     years: Array | None = None,
     equation_se: float | None = None,
     equation_change_se: float | None = None,
     distance: float = 0.0,
 ) -> ChangeEstimate:
-    """The map's first outputs are `SUMMED`, or just the dates if the plots' `disturbed` parts are not given.
+    """The map's first outputs are `SUMMED`, or just the dates if no predictor shows `felling`.
 
     `years` is (plot, date). The tree equation has a relative error, and one of the plots' mean change.
     """
-    useful = beats_the_mean(sample.observed, sample.predicted, MIN_EXPLAINED)
-    if not useful:
+    if totals.region.total.any() and not beats_the_mean(sample.observed, sample.predicted, MIN_EXPLAINED):
         assume("estimate.without_map")
         totals = totals.recast(
             np.diag([float(name == "disturbed_ha") for name in SUMMED[: len(totals.region.total)]])
@@ -92,8 +91,8 @@ def estimate_change(
     if paired and once:
         assume("estimate.measured_once", count=once)
     disturbance, of_loss = None, {}
-    if disturbed is not None and totals.region.total[SUMMED.index("disturbed_ha"), 0] > 0:
-        disturbance, totals, sample = _with_disturbed_stratum(totals, sample, disturbed)
+    if felling and totals.region.total[SUMMED.index("disturbed_ha"), 0] > 0:
+        disturbance, totals, sample = _with_disturbed_stratum(totals, sample, felling)
         of_loss = {"loss_variance": disturbance.share_variance}
     # All three estimates take the frame of the change, but a choice that matters to the stock is asked about too.
     choose_frame(totals, replace(sample, contrast=np.array([1.0, 0])))
@@ -106,6 +105,9 @@ def estimate_change(
         )
     before, after = estimate(totals, sample, [1, 0]), estimate(totals, sample, [0, 1], **of_loss)
     change = estimate(totals, sample, [-1, 1], **of_change)
+    if not felling or felling.by_layer:
+        plots = layout.clusters_among(members & known[:, 1])
+        change = _with_unmet_felling(change, before, totals, plots, is_all_hidden=not felling)
     result = ChangeEstimate(before, after, change, paired, once, disturbance=disturbance)
     if years is None or not (dated := members[:, None] & known & np.isfinite(years)).any(axis=0).all():
         return result
@@ -120,22 +122,52 @@ def estimate_change(
     levelled[twice, 1] -= change.mean.value * (spans[twice] / span - 1)
     whole = replace(totals, zones=None, types=None)
     rate = estimate(whole, replace(sample, observed=levelled), [-1, 1], **of_change).mean
-    return replace(result, years=span, per_year=replace(rate, value=change.mean.value).times(1 / span))
+    return replace(
+        result,
+        years=span,
+        per_year=replace(rate, value=change.mean.value, below=change.mean.below).times(1 / span),
+    )
+
+
+def _with_unmet_felling(
+    change: Estimate, before: Estimate, totals: MapTotals, plots: int, *, is_all_hidden: bool
+) -> Estimate:
+    """Lower the bounds of the region and its domains. Felling is hidden everywhere, or else on the unseen ground."""
+
+    def hidden_share(sums: Sums) -> Array:
+        return (
+            np.ones(len(sums.area_ha))
+            if is_all_hidden
+            else np.nan_to_num(ratio(sums.unseen_ha, sums.forest_ha))
+        )
+
+    if not (share := float(hidden_share(totals.region)[0])):
+        return change
+    assume("estimate.unmet_felling", share=share)
+    domains = {}
+    for kind, found in change.domains.items():
+        below = unmet_felling(
+            before.domains[kind].mean.value, found.plots, hidden_share(getattr(totals, kind).sums)
+        )
+        domains[kind] = replace(found, mean=replace(found.mean, below=below))
+    below = unmet_felling(before.mean.value, plots, share)
+    mean, within = (replace(each, below=below) for each in (change.mean, change.within_mask))
+    return replace(change, mean=mean, within_mask=within, domains=domains)
 
 
 def _with_disturbed_stratum(
-    totals: MapTotals, sample: Sample, disturbed: Array
+    totals: MapTotals, sample: Sample, felling: Felling
 ) -> tuple[Disturbance, MapTotals, Sample]:
     """On disturbed ground, the later map becomes the earlier one less a share. Its plots fix that share alone.
 
     The new outputs are the two dates, and the earlier stock on disturbed ground.
     """
-    layout, residual = sample.layout, sample.residual
+    layout, residual, disturbed = sample.layout, sample.residual, felling.share
     members = layout.seen & (layout.in_region | (not layout.by_chance))
     bias = float(np.nanmean(residual[members, 0])) if np.isfinite(residual[members, 0]).any() else 0.0
     before, after, area, lost_from, replaced = np.eye(len(SUMMED))
-    stock = lost_from + bias * area
-    area_ha, stock_t = np.array([area, stock]) @ totals.region.total[: len(SUMMED), 0]
+    stock, sums = lost_from + bias * area, totals.region.total[: len(SUMMED), 0]
+    area_ha, stock_t = np.array([area, stock]) @ sums
     change, here = np.diff(sample.observed)[:, 0], members & (disturbed > 0)
     pairs, others = (
         where & np.isfinite(change + sample.predicted[:, 0]) for where in (here, members & ~here)
@@ -146,7 +178,11 @@ def _with_disturbed_stratum(
         for values in (change, np.diff(residual)[:, 0])
     )
     at_plots = growth - change, sample.predicted[:, 0] + bias, disturbed, layout.cluster
-    found = Disturbance.of(area_ha, stock_t / area_ha, *(values[pairs] for values in at_plots))
+    prior, (mapped_before, mapped_after) = PRIOR_SHARE, np.array([lost_from, replaced]) @ sums
+    if felling.by_layer and mapped_before > 0:
+        prior = float(np.clip(1 - mapped_after / mapped_before, MIN_MAPPED_SHARE, 1))
+    loss, stocks, part, cluster = (values[pairs] for values in at_plots)
+    found = Disturbance.of(area_ha, stock_t / area_ha, loss, stocks, part, cluster, prior)
     totals = totals.recast(np.array([before, after - replaced + lost_from - found.share * stock, stock]))
 
     def redone(predicted: Array) -> Array:

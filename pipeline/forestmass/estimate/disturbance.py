@@ -1,14 +1,41 @@
-"""The loss on ground that the imagery shows to be disturbed. It is a stratum of its own, as plots often miss it."""
+"""The loss on ground that a predictor shows to be disturbed. It is a stratum of its own, as plots often miss it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from forestmass.estimate.interval import Number
 from forestmass_tiles.grid import Array
 
 # Felling, fire and windthrow take most of a stand, and some of what the imagery flags is only thinned or hazy.
 PRIOR_SHARE, PRIOR_SE = 0.7, 0.3
 PRIOR_PLOTS = 2  # the plots that the prior counts as
+MIN_MAPPED_SHARE = 0.45  # a prior from the map is no lower, so that its interval still reaches a total loss
+UNMET_PLOTS = (
+    2  # where felling cannot be seen, the lower bound has the variance of so many more clear-felled plots
+)
+
+
+@dataclass(frozen=True)
+class Felling:
+    """What a predictor shows of disturbed ground: the `share` of each plot that lies on it.
+
+    A layer, such as lidar height, shows how much was lost too. But its gaps may be felled ground, unlike cloud.
+    """
+
+    share: Array
+    by_layer: bool = False
+
+
+def unmet_felling(stock: Number, plots: Number, hidden_share: Number) -> Number:
+    """The variance, for the lower bound of a mean change, from felling that no plot met and no predictor shows.
+
+    With 3% felled, 30% of surveys of 40 plots meet none of it. At most the `hidden_share` of the `stock` was lost.
+
+    >>> round(float(unmet_felling(100, 50, 1)), 6), round(float(unmet_felling(100, 50, 0.02)), 6)
+    (8.0, 1.0)
+    """
+    return (stock * np.minimum(UNMET_PLOTS**0.5 / np.maximum(plots, 1), hidden_share / 2)) ** 2
 
 
 @dataclass(frozen=True)
@@ -20,10 +47,18 @@ class Disturbance:
     plots: int
     share: float
     share_variance: float
+    prior: float
 
     @classmethod
     def of(
-        cls, area_ha: float, stock: float, loss: Array, stocks: Array, part: Array, cluster: Array
+        cls,
+        area_ha: float,
+        stock: float,
+        loss: Array,
+        stocks: Array,
+        part: Array,
+        cluster: Array,
+        prior: float = PRIOR_SHARE,
     ) -> "Disturbance":
         """From its remeasured plots, in a normal model with a prior. Each counts by the `part` of it that is disturbed.
 
@@ -35,11 +70,11 @@ class Disturbance:
         """
         cluster = np.unique(cluster, return_inverse=True)[1]
         sizes = np.bincount(cluster, part).clip(1)  # a cluster counts as one plot at most
-        excess = np.bincount(cluster, loss - PRIOR_SHARE * part * stocks) / sizes / (stock or np.inf)
+        excess = np.bincount(cluster, loss - prior * part * stocks) / sizes / (stock or np.inf)
         weight = np.bincount(cluster, part) / sizes
         count = PRIOR_PLOTS + weight.sum()
         shift = excess.sum() / count
         squares = (
             (PRIOR_PLOTS * PRIOR_SE) ** 2 + PRIOR_PLOTS * shift**2 + ((excess - weight * shift) ** 2).sum()
         )
-        return cls(area_ha, stock, len(loss), float(PRIOR_SHARE + shift), float(squares / count**2))
+        return cls(area_ha, stock, len(loss), float(prior + shift), float(squares / count**2), prior)

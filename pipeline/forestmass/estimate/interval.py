@@ -19,7 +19,7 @@ Number: TypeAlias = Any  # a float, or an array with an entry for each domain
 class Figure:
     """An estimated mean or total, with its variance, degrees of freedom and third central moment.
 
-    `tail` is from `tail_allowance`. `above` is added to the variance for the upper bound alone, and may be negative.
+    `tail` is from `tail_allowance`. `above` and `below` are added to the variance for that bound alone.
     """
 
     value: Number
@@ -28,6 +28,7 @@ class Figure:
     third: Number = 0.0
     tail: Number = 0.0
     above: Number = 0.0
+    below: Number = 0.0
 
     @classmethod
     def sum(cls, parts: Sequence["Figure"]) -> "Figure":
@@ -48,8 +49,8 @@ class Figure:
 
     def times(self, factor: Number) -> "Figure":
         """In another unit."""
-        variance, above = self.variance * factor**2, self.above * factor**2
-        return Figure(self.value * factor, variance, self.df, self.third * factor**3, self.tail, above)
+        variance, above, below = (each * factor**2 for each in (self.variance, self.above, self.below))
+        return Figure(self.value * factor, variance, self.df, self.third * factor**3, self.tail, above, below)
 
     def plus(self, value: Number = 0.0, variance: Number = 0.0) -> "Figure":
         """With a known amount, or an independent error, added."""
@@ -78,7 +79,9 @@ class Figure:
 
         above = -inverse(-quantile) * np.sqrt(np.maximum(self.variance + self.above, 0))
         unmet = self.value * self.tail * quantile**4
-        return self.value - inverse(quantile) * self.se, self.value + np.hypot(above, unmet)
+        return self.value - inverse(quantile) * (self.variance + self.below) ** 0.5, self.value + np.hypot(
+            above, unmet
+        )
 
 
 def tail_allowance(amounts: Array) -> float:

@@ -53,8 +53,8 @@ class Ledger:
             for name, reasons in groups.items()
         }
 
-    def listed(self) -> str:
-        """The region's hectares and their parts, for a message."""
+    def listed(self, mapped: str = "mapped") -> str:
+        """The region's hectares and their parts, for a message. `mapped` is its word for ground with a value."""
         reasons = {name: ha for group in self.by_reason().values() for name, ha in group.items() if ha}
-        parts = {"region": self.areas()["region"], "mapped": self.mapped} | reasons
+        parts = {"region": self.areas()["region"], mapped: self.mapped} | reasons
         return ", ".join(f"{name.replace('_', ' ')} {ha:,.1f}" for name, ha in parts.items())

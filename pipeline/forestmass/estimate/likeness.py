@@ -11,6 +11,8 @@ from forestmass_tiles.grid import Array
 SIGNIFICANCE = 0.001  # over all features; small, as a skewed feature passes a t-test's limit too easily
 NOTABLE_SD = 0.2  # thousands of plots show any difference, however slight
 COMPONENTS = 3  # a few dozen plots cannot fix more
+# With no predictor, nothing shows how unlike the region chosen plots are. This covers the poorest third passed over.
+UNKNOWN_DISTANCE = 0.5
 MIN_EMPTY_SHARE = 0.1  # of the forest; less than this without a plot moves a total little
 MIN_GROUND_POINTS = 100  # fewer cannot measure such a share
 

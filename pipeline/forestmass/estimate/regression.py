@@ -7,7 +7,7 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.estimate.design_based import Strata
 from forestmass.estimate.interval import Quantity
-from forestmass.estimate.likeness import distance_from_region
+from forestmass.estimate.likeness import UNKNOWN_DISTANCE, distance_from_region
 from forestmass.estimate.model_based import ErrorModel, MapErrors, share_elsewhere
 from forestmass.estimate.region import Estimate, estimate_total
 from forestmass.estimate.sample import MIN_SAMPLE, Layout, Sample
@@ -33,7 +33,10 @@ def correct_map(
     equation_se: float | None = None,
     on_forest: Array | None = None,
 ) -> Corrected:
-    """T = A·(ȳ + b·(the map's mean - its mean at the plots)), with b from within the strata and not below zero."""
+    """T = A·(ȳ + b·(the map's mean - its mean at the plots)), with b from within the strata and not below zero.
+
+    A map of zeros leaves the classic estimate from plots alone, T = A·ȳ.
+    """
     use, weight = layout.seen & np.isfinite(observed + mapped), np.ones(len(observed))
     if layout.by_chance:
         use &= layout.on_mask
@@ -47,7 +50,7 @@ def correct_map(
     y, m, w, cluster = observed[use], mapped[use], weight[use], layout.cluster[use]
     slope, change = _slope(y, m, w, cluster, layout.stratum[use])
     intercept = float(np.average(y - slope * m, weights=w))
-    distance = distance_from_region(m[:, None], totals.region.mean[0])
+    distance = distance_from_region(m[:, None], totals.region.mean[0]) if m.any() else UNKNOWN_DISTANCE
     fitted, totals = intercept + slope * mapped, totals.recast(np.array([slope]), intercept).as_own_feature()
     held_out = fitted.copy()
     held_out[use] += change
@@ -58,7 +61,7 @@ def correct_map(
     errors = MapErrors(
         model, float(y.std(ddof=1)), equation_se, design=layout.design, elsewhere=elsewhere, distance=distance
     )
-    errors = replace(errors, richer_plots=bool(y.mean() >= totals.region.mean[0, 0]))
+    errors = replace(errors, richer_plots=bool(m.any() and y.mean() >= totals.region.mean[0, 0]))
     if on_forest is not None:
         on_forest = intercept + slope * on_forest + np.nan_to_num(held_out - fitted)
     sample = Sample.of(layout, observed, held_out, totals.region.mean[0, 0], on_forest)

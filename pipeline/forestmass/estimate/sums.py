@@ -92,6 +92,7 @@ class MapTotals:
             strata=domains(self.strata),
             types=domains(self.types),
             zones=domains(self.zones),
+            zones_by_type=list(map(change, self.zones_by_type)),
         )
 
 

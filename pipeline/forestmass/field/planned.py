@@ -1,4 +1,4 @@
-"""The note that `plan` writes beside each plot, by which its table is known when it comes back filled in."""
+"""The note that `plan` writes beside each plot. It lets `run` recognise the table when it comes back filled in."""
 
 import re
 from dataclasses import dataclass
@@ -11,26 +11,31 @@ from forestmass_tiles.grid.ground import positions_m
 
 GPS_ERROR_M = 30  # more than a hand-held receiver errs under a canopy
 MAX_DISTURBED = 0.1  # of the plan's plots
+_BY_POSITION = " by position"
 _NOTE = re.compile(
     r"balanced (plot|reserve) (\d+) (?:of|for) (\d+) at (-?\d+\.\d+) (-?\d+\.\d+)(?: on (\d+\.\d+) ha)?"
 )
 
 
 def plan_note(
-    number: int, count: int, lon: float, lat: float, ground_ha: float, *, reserve: bool = False
+    number: int, count: int, lon: float, lat: float, ground_ha: float, *, reserve: bool, by_position: bool
 ) -> str:
-    """What a plot was in a plan of `count` plots, where, and the area that they were drawn from.
+    """A plot's number in a plan of `count` plots, its place, and the area that they were drawn from.
 
-    >>> plan_note(7, 45, 100.96, 22.78, 6150)
+    A plan `by_position` had no predictors to spread its plots over.
+
+    >>> plan_note(7, 45, 100.96, 22.78, 6150, reserve=False, by_position=False)
     'balanced plot 7 of 45 at 100.960000 22.780000 on 6150.00 ha'
     """
     role = f"reserve {number} for" if reserve else f"plot {number} of"
-    return f"balanced {role} {count} at {lon:.6f} {lat:.6f} on {ground_ha:.2f} ha"
+    return (
+        f"balanced {role} {count} at {lon:.6f} {lat:.6f} on {ground_ha:.2f} ha" + _BY_POSITION * by_position
+    )
 
 
 @dataclass(frozen=True)
 class Planned:
-    """How a survey's rows stand to the plan that they came from. Each array has an entry for each plot."""
+    """A survey's rows, compared with the plan that they came from. Each array has an entry for each plot."""
 
     count: int  # the plots of the plan, without its reserves
     deleted: int  # those of them that have no row any more
@@ -39,6 +44,7 @@ class Planned:
     added: Array  # rows that are in no plan
     moved: Array
     measured: Array
+    by_position: bool
 
     @property
     def unused(self) -> Array:
@@ -79,4 +85,7 @@ def read_planned(table: Table, lon: Array, lat: Array, measured: Array) -> Plann
     moved = np.linalg.norm(positions_m(*drawn) - positions_m(lon, lat), axis=1) > GPS_ERROR_M
     deleted = planned - len(np.unique(number[~added & ~reserve]))
     grounds_ha = np.unique(ground_ha[np.isfinite(ground_ha)])
-    return Planned(planned, deleted, grounds_ha, reserve, added, moved, measured & np.isfinite(lon))
+    by_position = any(_BY_POSITION in note.string for note in notes if note)
+    return Planned(
+        planned, deleted, grounds_ha, reserve, added, moved, measured & np.isfinite(lon), by_position
+    )

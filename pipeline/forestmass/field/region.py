@@ -9,7 +9,7 @@ import shapely
 
 from forestmass.field.vectors import read_polygons
 from forestmass.options.ground import GridOptions
-from forestmass_tiles.grid import Grid, is_geographic
+from forestmass_tiles.grid import LONLAT, Array, Grid, is_geographic, reproject
 from forestmass_tiles.grid.shapes import unwrapped
 
 
@@ -24,16 +24,26 @@ class Region:
     outline: Any
     crs: str
 
+    def holds(self, lon: Array, lat: Array) -> Array:
+        """Whether each place lies inside it, or on its edge."""
+        easting, northing = reproject(LONLAT, self.crs, lon, lat)
+        inside = [shapely.intersects_xy(self.outline, easting + lap, northing) for lap in self._laps]
+        return np.asarray(np.any(inside, axis=0))
+
+    @property
+    def _laps(self) -> list[int]:
+        """In degrees, one place has several longitudes."""
+        return [0, 360, -360] if is_geographic(self.crs) else [0]
+
     def touches(self, grid: Grid) -> bool:
         """Whether a raster reaches into it."""
         edge = np.column_stack(grid.outline(self.crs))
         if not np.isfinite(edge).all():
             return False
-        laps = [0]
-        if is_geographic(self.crs):  # either may have longitudes past 180°
-            edge[:, 0], laps = np.unwrap(edge[:, 0], period=360), [0, 360, -360]
+        if is_geographic(self.crs):
+            edge[:, 0] = np.unwrap(edge[:, 0], period=360)
         return any(
-            self.outline.intersects(shapely.Polygon(np.add(edge, (lap, 0))).convex_hull) for lap in laps
+            self.outline.intersects(shapely.Polygon(np.add(edge, (lap, 0))).convex_hull) for lap in self._laps
         )
 
 

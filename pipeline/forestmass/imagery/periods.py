@@ -68,18 +68,44 @@ def date_periods(options: ImageryOptions) -> dict[str, Period | None]:
 
 
 def periods_of(options: ImageryOptions) -> dict[When, Period | None]:
-    """The period of each composite."""
-    dates, seasons = date_periods(options), _seasons(options.season)
+    """The period of each composite. Every date has every season."""
+    dates = date_periods(options)
+    known, seasons = [period for period in dates.values() if period], _seasons(options.season, len(dates))
+    if len(dates) > 1 and not known:
+        raise InputError("--before and --after are needed, to choose each date's scenes from --imagery.")
     if not seasons:
         return {When(date): period for date, period in dates.items()}
     if len(dates) > 1:
-        raise InputError("Give no --season: --before and --after choose the scenes.")
-    for name, (first, last) in seasons.items():
-        if (period := dates[""]) and not period[0] <= first <= last <= period[1]:
+        return {
+            When(date, name): _season_at(name, given, period, known)
+            for date, period in zip(dates, known, strict=True)
+            for name, given in seasons.items()
+        }
+    for name, [(first, last)] in seasons.items():
+        if known and not known[0][0] <= first <= last <= known[0][1]:
             raise InputError(
                 f"--season {name}: it reaches beyond --dates {options.dates}. Leave out --dates."
             )
-    return {When(season=name): period for name, period in seasons.items()}
+    return {When(season=name): given[0] for name, given in seasons.items()}
+
+
+def _season_at(name: str, given: list[Period], period: Period, of_all_dates: list[Period]) -> Period:
+    """A season within one date's period. If it is given only once, it is moved there by whole years."""
+    if len(given) == 1:
+        start = next((other for other in of_all_dates if in_period(given[0], other)), given[0])
+        years = round(((period[0] - start[0]) + (period[1] - start[1])).days / 2 / 365.25)
+        given = [(_moved(given[0][0], years), _moved(given[0][1], years))]
+    if len(own := [each for each in given if in_period(each, period)]) != 1:
+        raise InputError(
+            f"--season {name}: it must lie once in {period[0]}/{period[1]}. Widen --before and --after, "
+            f"or give --season {name}=FROM/TO once for each."
+        )
+    return own[0]
+
+
+def _moved(day: date, years: int) -> date:
+    year = day.year + years
+    return date(year, day.month, min(day.day, monthrange(year, day.month)[1]))
 
 
 def last_year(period: Period | None) -> int | None:
@@ -87,18 +113,19 @@ def last_year(period: Period | None) -> int | None:
     return period[1].year if period else None
 
 
-def _seasons(texts: Sequence[str]) -> dict[str, Period]:
-    """The periods of `--season NAME=FROM/TO`, in the order of their names."""
-    seasons: dict[str, Period] = {}
+def _seasons(texts: Sequence[str], dates: int) -> dict[str, list[Period]]:
+    """The periods of `--season NAME=FROM/TO`, in the order of their names. A name may come once for each date."""
+    seasons: dict[str, list[Period]] = {}
     for text in texts:
         name, _, period = (part.strip() for part in text.partition("="))
         if not (period and re.fullmatch(r"\w+", name)):
             raise InputError(
                 f"--season {text}: write one word and its days, as in dry=2024-01-01/2024-04-30."
             )
-        if name.lower() in map(str.lower, seasons):
+        own = seasons.setdefault(next((each for each in seasons if each.lower() == name.lower()), name), [])
+        if len(own) == dates:
             raise InputError(f"--season {text}: the name {name} is given twice. Give each season its own.")
-        seasons[name] = parse_period(period, f"--season {name}:")
+        own.append(parse_period(period, f"--season {name}:"))
     return dict(sorted(seasons.items()))
 
 

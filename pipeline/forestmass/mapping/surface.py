@@ -42,6 +42,23 @@ class Surface(Protocol):
 
 
 @dataclass(frozen=True)
+class BlankSurface:
+    """Zero at each date, and no raster. With it, the estimators give the classic estimate from plots alone."""
+
+    outputs: tuple[str, ...]
+    features = ()
+
+    @property
+    def rasters(self) -> dict[str, RasterSpec]:
+        """None."""
+        return {}
+
+    def evaluate(self, rows: Array) -> Values:
+        """Zeros."""
+        return Values(np.zeros((len(self.outputs), rows.shape[1]), np.float32), {})
+
+
+@dataclass(frozen=True)
 class ModelSurface:
     """A model's predictions and, `with_uncertainty`, their bounds and applicability."""
 

@@ -41,7 +41,7 @@ class MapJob:
     def rasters(self) -> dict[str, RasterSpec]:
         """The rasters that it writes, by file name."""
         rasters = dict(self.surface.rasters)
-        if self.detailed:
+        if self.detailed and rasters:
             rasters["flags"] = RasterSpec(("flags",), dtype="uint8", nodata=OUTSIDE)
         if len({scene.overpass or scene.name for scene in self.stack.scenes}) > 1:
             rasters["views"] = RasterSpec(("clear views",), dtype="uint8", nodata=OUTSIDE)

@@ -16,6 +16,7 @@ from forestmass.options.plots import PlotOptions, TargetOptions, VisitOptions
 from forestmass.options.predictors import PredictorOptions
 
 Config = Annotated[File, CONFIG_HELP, Mark.PRIVATE]
+PREDICTOR_KEYS = ("imagery", "dem", "layer", "class_layer", "layer_before", "layer_after", "map")
 ModelFile = Annotated[File, "A model.json, or its folder.", Mark.MODEL]
 
 
@@ -24,8 +25,14 @@ class SiteOptions(EngineOptions, MaskOptions, GridOptions, PredictorOptions, Ima
     """The rasters, and the ground that they are read on."""
 
     totals_ground: ClassVar[bool] = True  # false for commands that only write out features
+    needs_predictors: ClassVar[bool] = True  # false for those that can work from a boundary alone
 
     config: Config = None
+
+    @property
+    def has_predictors(self) -> bool:
+        """Whether any raster is given to make a map from."""
+        return any(getattr(self, key, None) for key in PREDICTOR_KEYS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +46,10 @@ class ResultOptions(EstimateOptions, ZoneOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(ResultOptions, DesignOptions, FitOptions, PlotOptions, SiteOptions):
-    """Train on the plots, map the region and estimate its total."""
+    """Train on the plots, map the region and estimate its total. With no predictors, from the plots alone."""
 
     command = "run"
+    needs_predictors = False
     config: Config = field(default=None, kw_only=False)
 
 
@@ -55,16 +63,27 @@ class CheckOptions(RunOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeOptions(RunOptions, VisitOptions):
-    """Map two dates with one model, and estimate the change between them."""
+    """Estimate the change between two dates, from imagery, layers or the plots alone, and map it."""
 
     command = "change"
     omits = ("dates",)
     before: Annotated[
-        Address, "The earlier date's scenes: a year, or FROM/TO.", JoinedBy("/"), Mark.REQUIRED
-    ] = NEEDED
-    after: Annotated[
-        Address, "The later date's scenes: a year, or FROM/TO.", JoinedBy("/"), Mark.REQUIRED
-    ] = NEEDED
+        Address,
+        "The earlier date, for its scenes and plots: a year, or FROM/TO.",
+        JoinedBy("/"),
+        Needs("after"),
+    ] = None
+    after: Annotated[Address, "The later date, likewise.", JoinedBy("/"), Needs("before")] = None
+    layer_before: Annotated[
+        Addresses,
+        "A layer of the earlier date, such as lidar heights, as PATH or NAME=PATH. Repeats.",
+        Mark.ADDRESS,
+    ] = field(default_factory=list)
+    layer_after: Annotated[
+        Addresses,
+        "The same layer at the later date. They pair by NAME, or else in order. Repeats.",
+        Mark.ADDRESS,
+    ] = field(default_factory=list)
     mask_before: Annotated[
         Address, "The forest at the earlier date.", Mark.ADDRESS, Mark.IN_MEMORY, Needs("mask_after")
     ] = None

@@ -13,7 +13,7 @@ from annotated_types import Interval
 from pydantic import TypeAdapter, ValidationError
 
 from forestmass.errors import InputError, Problems
-from forestmass.options.commands import CONFIG_COMMANDS
+from forestmass.options.commands import CONFIG_COMMANDS, PREDICTOR_KEYS
 from forestmass.options.common import CONFIG
 from forestmass.options.marks import JoinedBy, Mark, Needs, Option, flag, options_of
 from forestmass.tables.sources import read_text
@@ -75,7 +75,7 @@ def _is_unset(value: Any) -> bool:
 def _config(known: Mapping[str, Option], given: Mapping[str, Any]) -> Path | None:
     if "config" in given:
         return Path(given["config"])
-    names_inputs = given.keys() & {"plots", "imagery", "dem", "layer", "class_layer"}
+    names_inputs = given.keys() & {"plots", *PREDICTOR_KEYS}
     if known.keys() >= {"config", "plots", "imagery"} and not names_inputs and Path(CONFIG).is_file():
         log.info("Reading %s in the working folder", CONFIG)
         return Path(CONFIG)

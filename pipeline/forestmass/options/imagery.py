@@ -32,7 +32,8 @@ class ImageryOptions:
         str | None, "Use only scenes of these dates, as 2015-01-01/2015-03-31.", JoinedBy("/")
     ] = None
     season: Annotated[
-        Texts, "NAME=FROM/TO: a composite of its own, with features such as NAME_nir. Repeats."
+        Texts,
+        "NAME=FROM/TO: a composite of its own, with features such as NAME_nir. In a change, at both dates. Repeats.",
     ] = field(default_factory=list)
     catalog: Annotated[
         str | None,

@@ -28,20 +28,17 @@ class Plan:
 
     def columns(self, *, reserves: bool = False) -> dict[str, Column]:
         """The table of the plots, or of the reserves, for the crew to fill in."""
-        drawn, count = self.reserves if reserves else self.plots, len(self.plots)
-        lon, lat, numbers = (
-            self.cells.lon[drawn].round(7),
-            self.cells.lat[drawn].round(7),
-            range(1, len(drawn) + 1),
-        )
+        cells, drawn = self.cells, self.reserves if reserves else self.plots
+        lon, lat, numbers = cells.lon[drawn].round(7), cells.lat[drawn].round(7), range(1, len(drawn) + 1)
+        kind = {"reserve": reserves, "by_position": not cells.features.shape[1]}
         return {
             "plot_id": [f"{'R' if reserves else 'P'}{number:0{len(str(len(drawn)))}d}" for number in numbers],
             "lon": lon,
             "lat": lat,
             "biomass_t_ha": np.full(len(drawn), np.nan),
             "plan": [
-                plan_note(n, count, x, y, self.cells.ground_ha, reserve=reserves)
-                for n, x, y in zip(numbers, lon, lat, strict=True)
+                plan_note(number, len(self.plots), x, y, cells.ground_ha, **kind)
+                for number, x, y in zip(numbers, lon, lat, strict=True)
             ],
         }
 

@@ -16,6 +16,7 @@ class PlanOptions(SiteOptions):
     """Draw the positions of field plots, or say how many a precision takes."""
 
     command = "plan"
+    needs_predictors = False
     config: Config = field(default=None, kw_only=False)
     out: Annotated[File, "The .csv, .xlsx, .gpkg, .gpx or .kml file to write.", Mark.OUTPUT] = None
     count: Annotated[int | None, "How many plots to draw.", Interval(ge=1, le=MAX_COUNT)] = None

@@ -28,18 +28,24 @@ class Pilot:
         path = path / "summary.json" if path.is_dir() else path
         try:
             summary = json.loads(read_text(path))
-            accuracy, area, estimate = summary["accuracy"], summary["area_ha"], summary.get("estimate") or {}
+            area, estimate = summary["area_ha"], summary.get("estimate") or {}
             squared_mean = (estimate.get("mean") or summary["map_mean"]) ** 2
-            about_mean = accuracy["rmse"] ** 2 / (1 - accuracy["r2"])
-            about_map = accuracy["rmse"] ** 2 - accuracy["bias"] ** 2
+            if accuracy := summary.get("accuracy"):
+                unbiased = accuracy["n"] / (accuracy["n"] - 1)
+                about_mean = unbiased * accuracy["rmse"] ** 2 / (1 - accuracy["r2"])
+                about_map = unbiased * (accuracy["rmse"] ** 2 - accuracy["bias"] ** 2)
+            else:
+                about_mean = about_map = summary["plots_sd"] ** 2
             unseen = area["no_data"] / (area["mapped"] + area["no_data"])
-            scale = accuracy["n"] / (accuracy["n"] - 1) / squared_mean
             equation = (summary.get("trees") or {}).get("relative_se") or 0
-            with_map = (1 - unseen) * about_map + unseen * about_mean
-            return cls(scale * with_map, scale * about_mean, equation**2, float(estimate.get("level", 0.95)))
+            with_map, level = (
+                (1 - unseen) * about_map + unseen * about_mean,
+                float(estimate.get("level", 0.95)),
+            )
+            return cls(with_map / squared_mean, about_mean / squared_mean, equation**2, level)
         except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
             raise InputError(
-                f"{path}: it is not the summary of a map that was checked against plots. "
+                f"{path}: it is not the summary of a run with plots. "
                 "Set --summary to the summary.json of `forestmass run`."
             ) from error
 

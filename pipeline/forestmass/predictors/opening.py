@@ -12,9 +12,11 @@ from forestmass.imagery.finding import Seasons
 from forestmass.imagery.scene import BANDS
 from forestmass.imagery.sources.catalogues import PREFIX
 from forestmass.imagery.sources.opener import Opener
+from forestmass.options.commands import ChangeOptions
 from forestmass.options.config import split_name
 from forestmass.options.marks import split
 from forestmass.options.predictors import PredictorOptions
+from forestmass.predictors.dated_layers import paired, shared_stem, with_same_bands
 from forestmass.predictors.dem import Dem
 from forestmass.predictors.indices import INDICES
 from forestmass.predictors.layers import ClassLayer, ExtraLayer, band_names
@@ -22,8 +24,10 @@ from forestmass.predictors.stack import RESERVED, Stack
 from forestmass.predictors.terrain import CURVATURES, TERRAIN
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.grid.ground import central_pixel
+from forestmass_tiles.read.mosaic import Mosaic
 
 USUAL_PIXEL_M = 30
+SAME_COVER = 1.5
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,8 @@ class PredictorFiles:
     @property
     def footprint(self) -> list[Grid]:
         """The grids that stand in for a region where there is no imagery."""
-        first = self.layers[0] if self.layers else self.dem
-        return [raster.grid for raster in first.mosaic.rasters] if first else []
+        main = [layer for layer in self.layers if layer.name == self.layers[0].name]  # at each of its dates
+        return [raster.grid for each in main or filter(None, [self.dem]) for raster in each.mosaic.rasters]
 
     def stack(self, grid: Grid, seasons: Seasons, *, bounded: bool) -> Stack:
         """These and the imagery on a grid. Unless `bounded` by a region, ground beyond the footprint is outside."""
@@ -65,13 +69,18 @@ def open_predictors(opener: Opener, problems: Problems) -> PredictorFiles:
     # In order of their names: which layer keeps a band name that two have must not depend on the flags' order.
     for text, of_classes in sorted(given, key=lambda each: (Path(each[0]).name, each[0])):
         with problems.gather():
-            layers.append(_layer(text, layers, opener, of_classes=of_classes))
+            name, address = split_name(text)
+            mosaic = opener.single_band([address]) if of_classes else opener.mosaic([address])
+            stem = Path(address.removeprefix(PREFIX).partition("?")[0]).stem
+            layers.append(_layer(mosaic, name, stem, layers, "--class-layer" if of_classes else "--layer"))
+    if isinstance(options, ChangeOptions):
+        with problems.gather():
+            for name, first, second in sorted(paired(options.layer_before, options.layer_after), key=str):
+                layers += _at_both_dates(name, {"before": first, "after": second}, layers, opener)
     if len(problems.messages) == before:
         with problems.gather():
             layers = _as_described(layers, options)
     whole = len(problems.messages) == before
-    if not (opener.options.imagery or given or options.dem):
-        problems.messages.append("There are no predictors. Give --imagery, --layer or --dem.")
     if set(split(options.extra)) & set(CURVATURES) and not find_spec("richdem"):
         problems.messages.append("Curvature needs richdem. Install the `terrain` extra.")
     if not opener.options.imagery:
@@ -79,32 +88,38 @@ def open_predictors(opener: Opener, problems: Problems) -> PredictorFiles:
     return PredictorFiles(dem, tuple(layers), tuple(split(options.extra)), whole)
 
 
-def _layer(text: str, earlier: list[ExtraLayer], opener: Opener, *, of_classes: bool) -> ExtraLayer:
-    stem, address = split_name(text)
-    mosaic = opener.single_band([address]) if of_classes else opener.mosaic([address])
+def _layer(mosaic: Mosaic, name: str | None, stem: str, earlier: list[ExtraLayer], flag: str) -> ExtraLayer:
+    """A layer called `name`. Without one, it takes the names of its bands, or else its file's `stem`."""
     ours = (*BANDS, *INDICES, *TERRAIN, *RESERVED)
-    taken = [*ours, *(name for layer in earlier for name in layer.names)]
-    first = mosaic.rasters[0]
-    if stem or of_classes:
+    taken = [*ours, *(band for layer in earlier for band in layer.names)]
+    first, of_classes = mosaic.rasters[0], flag == "--class-layer"
+    if name or of_classes:
         first = replace(first, names=("",) * len(first.names))
-    if not stem:
-        stem = Path(address.removeprefix(PREFIX).partition("?")[0]).stem
-        stem += "_layer" if stem in ours else ""
-    stem = stem.replace("=", "_")  # that sign marks a class
-    names = tuple(name.replace("=", "_") for name in band_names(first, stem, taken))
+    name = (name or (f"{stem}_layer" if stem in ours else stem)).replace("=", "_")  # that sign marks a class
+    names = tuple(band.replace("=", "_") for band in band_names(first, name, taken))
     if clash := set(names) & set(taken):
-        flag = "--class-layer" if of_classes else "--layer"
-        raise InputError(f"{address}: the name {min(clash)} is taken. Choose another: {flag} NAME={address}")
-    return (ClassLayer if of_classes else ExtraLayer)(mosaic, names, stem)
+        raise InputError(f"{first.path}: the name {min(clash)} is taken. Choose another: {flag} NAME=PATH")
+    return (ClassLayer if of_classes else ExtraLayer)(mosaic, names, name)
+
+
+def _at_both_dates(
+    name: str | None, addresses: dict[str, str], earlier: list[ExtraLayer], opener: Opener
+) -> list[ExtraLayer]:
+    """Two layers that give the same features, each at its own date."""
+    mosaics = with_same_bands(
+        *(opener.at_date(date).mosaic([address]) for date, address in addresses.items())
+    )
+    layer = _layer(mosaics[0], name, shared_stem(*addresses.values()), earlier, "--layer-before")
+    return [replace(layer, mosaic=mosaic, date=date) for date, mosaic in zip(addresses, mosaics, strict=True)]
 
 
 def _as_described(layers: list[ExtraLayer], options: PredictorOptions) -> list[ExtraLayer]:
-    """The layers with what --layer-nodata and --continuous say of them."""
+    """The layers with what --layer-nodata and --continuous say of them. A pair of dates has one name."""
 
     def named(name: str | None, flag: str) -> list[int]:
         found = [at for at, layer in enumerate(layers) if name in (None, layer.name, *layer.names)]
         if not found:
-            known = ", ".join(layer.name for layer in layers) or "none"
+            known = ", ".join(dict.fromkeys(layer.name for layer in layers)) or "none"
             raise InputError(f"{flag}: there is no {name or 'such'} layer. The layers are: {known}.")
         return found
 
@@ -136,10 +151,10 @@ def parse_fills(text: str | None, flag: str) -> tuple[tuple[float, ...], bool]:
 
 
 def _main_first(layers: list[ExtraLayer]) -> list[ExtraLayer]:
-    """Without imagery the first layer gives the footprint and the grid.
+    """The layers with the main one first: without imagery, it gives the footprint and the grid.
 
-    It is the one that covers least, as no other ground can be mapped; of those that cover about as
-    little, the one whose pixels are nearest the size of a plot.
+    It is the one that covers least, as no other ground can be mapped. Of those within `SAME_COVER`
+    times that area, it is the one whose pixels are nearest the size of a plot.
     """
     sizes = []
     for layer in layers:
@@ -148,5 +163,7 @@ def _main_first(layers: list[ExtraLayer]) -> list[ExtraLayer]:
         area = sum(grid.width * grid.height * m2 for grid, m2 in zip(grids, pixel_m2, strict=True))
         sizes.append((area, round(abs(np.log(pixel_m2[0] / USUAL_PIXEL_M**2)), 1)))
     least = min((area for area, _ in sizes), default=0)
-    main = sorted((misfit, area, at) for at, (area, misfit) in enumerate(sizes) if area <= 1.5 * least)[:1]
+    main = sorted(
+        (misfit, area, at) for at, (area, misfit) in enumerate(sizes) if area <= SAME_COVER * least
+    )[:1]
     return [layers[at] for at in dict.fromkeys([*(at for *_, at in main), *range(len(layers))])]

@@ -23,7 +23,7 @@ def announce(summary: Mapping[str, Any], ledger: Ledger) -> None:
     _announce_map(summary, ledger, estimated=bool(keys))
     for key in filter(summary.get, keys):
         _announce_estimate(summary, key)
-    if disturbed_ha := summary.get("mapped", {}).get("disturbed_ha"):
+    if disturbed_ha := (summary.get("mapped") or {}).get("disturbed_ha"):
         log.info("Disturbed ground: %s ha", f"{disturbed_ha:,.1f}")
     if change := summary.get("change"):
         log.info("The change %s be told from zero", "can" if change["differs_from_zero"] else "cannot")
@@ -32,8 +32,8 @@ def announce(summary: Mapping[str, Any], ledger: Ledger) -> None:
 def _announce_map(summary: Mapping[str, Any], ledger: Ledger, *, estimated: bool) -> None:
     """Log the areas and the map's sum. Warn of much ground that is unseen, or unlike the plots."""
     area, unit = summary["area_ha"], summary["unit"]
-    log.info("Area (ha): %s", ledger.listed())
-    if not area["mapped"]:
+    log.info("Area (ha): %s", ledger.listed("estimated" if "plots_sd" in summary else "mapped"))
+    if summary["map_mean"] is None:
         return
     total = "" if summary["map_total"] is None else f", sum {summary['map_total']:,.0f} {_total_unit(unit)}"
     log.info("Map: mean %.2f %s%s", summary["map_mean"], unit, total)

@@ -29,6 +29,7 @@ def change_summary(found: ChangeEstimate) -> Summary:
             "area_ha": disturbance.area_ha,
             "mean_before": disturbance.stock,
             "plots": disturbance.plots,
+            "prior_share": disturbance.prior,
             "share_lost": disturbance.share,
             "share_lost_se": disturbance.share_variance**0.5,
         }

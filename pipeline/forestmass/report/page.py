@@ -61,9 +61,12 @@ def render(
         quantity=words.heading(name),
         unit=words.unit(unit),
         total_unit=unit.removesuffix("/ha"),
+        has_map=summary["map_mean"] is not None,
         has_total=unit.endswith("/ha"),
         ha=words("page.hectare"),
-        fine=decimals_for(summary.get("accuracy", {}).get("rmse") or summary["map_mean"]),
+        fine=decimals_for(
+            summary.get("accuracy", {}).get("rmse") or summary.get("plots_sd") or summary["map_mean"]
+        ),
         max_rows=MAX_ROWS,
         max_bars=MAX_BARS,
         estimated=lambda key: _estimated(summary, key),

@@ -31,11 +31,13 @@ class PlotList:
     clustered: bool = False
 
     @classmethod
-    def of(cls, sampled: PlotFeatures, estimate: Estimate | None, fitted: Array) -> "PlotList":
+    def of(
+        cls, sampled: PlotFeatures, estimate: Estimate | None, fitted: Array, *, has_map: bool
+    ) -> "PlotList":
         """The plots of a survey that has been sampled. `fitted` marks those with a visit in the fit."""
         survey, plots = sampled.survey, sampled.survey.plots
         exclusions = [("" if used else why) for used, why in zip(fitted, sampled.exclusions(), strict=True)]
-        roles = np.where(fitted, "fit_only", UNUSED)
+        roles = np.where(fitted, "fit_only" if has_map else "sample", UNUSED)
         if estimate and (layout := estimate.layout) and (layout.by_chance or layout.counted.any()):
             beyond = layout.off_mask & layout.counted
             members = {

@@ -19,9 +19,12 @@ class Words:
     """
 
     language: str
+    plots_alone: bool = False  # whether the texts of wording/alone.toml take the place of those about a map
 
     def __call__(self, code: str, /, **values: object) -> str:
         """The entry with this code, filled in."""
+        if self.plots_alone and (key := code.replace(".", "_")) in wording("alone"):
+            code = f"alone.{key}"
         return Phrase(code, values).text(self.language)
 
     def text(self, name: Phrase | str) -> str:

@@ -231,7 +231,10 @@ def _as_planned(layout: Layout, sampled: PlotFeatures, planned: Planned, measure
     if not planned.is_intact:
         warn("estimate.plan_disturbed", count=planned.disturbed, of=planned.count)
     elif layout.clusters_among(members) >= max((1 - MAX_DISTURBED) * members.sum(), MIN_SAMPLE):
-        features = np.column_stack([values for name, values in sampled.features.items() if name != "aspect"])
+        used = {} if planned.by_position else sampled.features
+        features = np.reshape(
+            [values for name, values in used.items() if name != "aspect"], (-1, len(members))
+        ).T
         space = spreading_space(features[members], layout.positions_m[members])
         spread_in = np.full((len(members), space.shape[1]), np.nan)
         spread_in[members] = space

@@ -1,18 +1,27 @@
 """The one output grid of a run."""
 
+import math
+
 import numpy as np
+import shapely
 from affine import Affine
+from pyproj import CRS
+from rasterio.windows import Window
 
 from forestmass.errors import InputError
 from forestmass.field.datum import resolve_crs
 from forestmass.field.region import Region
 from forestmass.options.ground import GridOptions
-from forestmass_tiles.grid import Grid, around, overlap, same_crs
+from forestmass_tiles.grid import LONLAT, Grid, around, overlap, padded, reproject, same_crs
 from forestmass_tiles.grid.ground import central_pixel
 
 MAX_PIXELS = 2_000_000_000  # 1.8 million km² at 30 m
 MAX_SPREAD = 30  # times the extent of the rasters: past it, a boundary has a stray vertex
 DEGREE_M = 111_320
+AREA_PIXELS, AREA_PIXEL_M = (
+    4_000_000,
+    30,
+)  # with no raster, a grid has so many pixels, or more if they would be larger
 
 
 def choose_grid(
@@ -28,12 +37,7 @@ def choose_grid(
         )
     window = extent = around(cols, rows)
     if region:
-        import shapely
-
-        edge = shapely.segmentize(region.outline.convex_hull, region.outline.convex_hull.length / 200)
-        easting, northing = shapely.get_coordinates(edge).T
-        cols, rows = base.pixels(easting, northing, region.crs)
-        window = around(*np.clip(np.nan_to_num([cols, rows]), -1e9, 1e9))
+        window = _window_of(region, base)
         if within_sources:
             window = overlap(window, extent) or extent
         elif window.width * window.height > MAX_SPREAD * extent.width * extent.height or (
@@ -52,8 +56,27 @@ def choose_grid(
     return base.crop(window)
 
 
+def grid_over(region: Region) -> Grid:
+    """A grid in UTM for counting areas where there is no raster: a small region gets finer pixels."""
+    lon, lat = reproject(region.crs, LONLAT, *region.outline.centroid.coords[0])
+    if not np.isfinite(lon + lat):
+        raise InputError(f"{region.path}: its coordinates lie outside its CRS. Check --region-crs.")
+    crs = CRS.from_epsg((32601 if lat >= 0 else 32701) + int((lon + 180) // 6 % 60)).to_wkt()
+    metres = _window_of(region, Grid(crs, Affine.scale(1, -1), 1, 1))
+    size = min(math.ceil(math.sqrt(metres.width * metres.height / AREA_PIXELS)), AREA_PIXEL_M)
+    base = Grid(crs, Affine.scale(size, -size), 1, 1)
+    return base.crop(padded(_window_of(region, base), 1))
+
+
+def _window_of(region: Region, grid: Grid) -> Window:
+    """The window around the region's convex hull, whose sides may curve in the grid's CRS."""
+    hull = region.outline.convex_hull
+    easting, northing = shapely.get_coordinates(shapely.segmentize(hull, hull.length / 200)).T
+    return around(*np.clip(np.nan_to_num(grid.pixels(easting, northing, region.crs)), -1e9, 1e9))
+
+
 def _tie_break(grid: Grid) -> tuple[float, tuple[float, ...], int, int, str]:
-    """The coarser pixels first, as of Landsat beside Sentinel-2; then anything but the order of the files."""
+    """Among sources that cover as much, the coarser wins, such as Landsat over Sentinel-2. File order never counts."""
     return float(f"{pixel_m(grid):.2g}"), tuple(grid.transform), grid.width, grid.height, grid.crs
 
 
@@ -61,8 +84,6 @@ def _cover(region: Region | None, grid: Grid) -> float:
     if region is None:
         pixel = central_pixel(grid)
         return float(f"{grid.width * grid.height * pixel.width * pixel.height:.2g}")
-    import shapely
-
     west, south, east, north = region.outline.bounds
     points = np.array(np.meshgrid(np.linspace(west, east, 40), np.linspace(south, north, 40))).reshape(2, -1)
     inside = points[:, shapely.contains_xy(region.outline, *points)]

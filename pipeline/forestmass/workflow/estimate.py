@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forestmass.estimate.change import DATES, ChangeEstimate, estimate_change
-from forestmass.estimate.likeness import distance_from_region, feature_excess
+from forestmass.estimate.likeness import UNKNOWN_DISTANCE, distance_from_region, feature_excess
 from forestmass.estimate.region import Estimate, estimate_total
 from forestmass.estimate.region_box import lies_elsewhere
 from forestmass.estimate.regression import Corrected, correct_map
@@ -14,6 +14,7 @@ from forestmass.estimate.sums import MapTotals
 from forestmass.notices import assume, warn
 from forestmass.workflow.fit import AtPlots, Fitted
 from forestmass.workflow.map import Mapped
+from forestmass_tiles.grid import Array
 
 MAX_NAMED_FEATURES = 5  # in the warning that the plots are unlike the region
 
@@ -48,7 +49,9 @@ def estimate_map(fitted: Fitted, mapped: Mapped) -> Result:
         result = Result(fitted, mapped, {"estimate": _of_model(fitted, totals, layout)})
     else:
         corrected = _by_regression(fitted, at_plots, totals, layout)
-        result = Result(fitted, mapped, {"estimate": corrected.estimate}, correction=corrected)
+        result = Result(
+            fitted, mapped, {"estimate": corrected.estimate}, correction=corrected if fitted.has_map else None
+        )
     return _with_unlike_features(result, at_plots, layout)
 
 
@@ -89,18 +92,24 @@ def _by_regression(fitted: Fitted, at_plots: AtPlots, totals: MapTotals, layout:
 
 
 def _of_change(fitted: Fitted, at_plots: AtPlots, totals: MapTotals, layout: Layout) -> ChangeEstimate:
-    survey, features = at_plots.visits.survey, at_plots.visits.plots.features
-    x = np.column_stack([features[label] for label in fitted.job.surface.features])
+    survey, distance = at_plots.visits.survey, UNKNOWN_DISTANCE
+    if fitted.has_map:
+        distance = distance_from_region(_features(fitted, at_plots), totals.region.mean_features[0])
     return estimate_change(
         totals,
         fitted.quantity,
         _sample(at_plots, totals, layout),
-        disturbed=at_plots.disturbed,
+        felling=at_plots.felling,
         years=survey.years,
         equation_se=survey.trees.relative_se if survey.trees else None,
         equation_change_se=survey.equation_change_se,
-        distance=distance_from_region(x, totals.region.mean_features[0]),
+        distance=distance,
     )
+
+
+def _features(fitted: Fitted, at_plots: AtPlots) -> Array:
+    """(plot, feature), in the order of the map's mean features."""
+    return np.column_stack([at_plots.visits.plots.features[label] for label in fitted.job.surface.features])
 
 
 def _sample(at_plots: AtPlots, totals: MapTotals, layout: Layout) -> Sample:
@@ -116,8 +125,7 @@ def _with_unlike_features(result: Result, at_plots: AtPlots, layout: Layout) -> 
     key, headline = next(iter(result.estimates.items()))
     if not (headline and labels):
         return result
-    x = np.column_stack([at_plots.visits.plots.features[label] for label in labels])
-    excess = feature_excess(totals, _sample(at_plots, totals, layout), x)
+    excess = feature_excess(totals, _sample(at_plots, totals, layout), _features(result.fitted, at_plots))
     unlike = {labels[at]: float(excess[at]) for at in np.argsort(-np.abs(excess)) if excess[at]}
     if unlike:
         listed = [f"{label} {value:+.1f}" for label, value in unlike.items()][:MAX_NAMED_FEATURES]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from forestmass.estimate.disturbance import Felling
 from forestmass.estimate.interval import Quantity
 from forestmass.estimate.model_based import share_elsewhere
 from forestmass.estimate.region_box import region_box
@@ -13,7 +14,7 @@ from forestmass.mapping.difference import DifferenceSurface, change_interval
 from forestmass.mapping.disturbed import disturbance_test
 from forestmass.mapping.map_unit import map_factor
 from forestmass.mapping.ready_map import MAP, ReadySurface
-from forestmass.mapping.surface import ModelSurface, Surface
+from forestmass.mapping.surface import BlankSurface, ModelSurface, Surface
 from forestmass.mapping.tile import MapJob
 from forestmass.model.diagnostics import announce_accuracy, diagnose
 from forestmass.model.stored import Model
@@ -40,7 +41,7 @@ class AtPlots:
     predicted: Array
     on_forest: Array  # the same for the part of each plot that lies on the mask
     fold: Array | None = None  # that member, for each plot
-    disturbed: Array | None = None  # in a change, the share of each plot that lies on disturbed ground
+    felling: Felling | None = None  # in a change, where a predictor shows disturbed ground
 
     @property
     def as_mapped(self) -> Array:
@@ -63,13 +64,25 @@ class Fitted:
     model: Model | None = None
     at_plots: AtPlots | None = None  # None for the model of an earlier run
 
+    @property
+    def has_map(self) -> bool:
+        """False for an estimate from plots alone."""
+        return bool(self.job.rasters)
+
 
 def fit_surface(sampled: Sampled, options: RunOptions) -> Fitted:
-    """Fit the network to the plots, or bring a ready-made map to their unit."""
+    """Fit the network to the plots, bring a ready-made map to their unit, or go without a map."""
     if isinstance(options, AssessOptions):
         return _ready_made(sampled, options)
-    assert sampled.training
-    return _network(sampled, sampled.training, options)
+    if sampled.training:
+        return _network(sampled, sampled.training, options)
+    visits, zeros = sampled.visits, np.zeros(sampled.visits.usable.shape)
+    if len(visits.by_date) > 1 and not options.skip_unvisited:
+        check_blank_visits(visits.survey, zeros, None)
+    record = {"plots_sd": float(visits.survey.observed[visits.usable].std(ddof=1))}
+    return _without_model(
+        AtPlots(visits, sampled.design, zeros, zeros), BlankSurface(tuple(visits.by_date)), record, options
+    )
 
 
 def stored_surface(site: Site, model: Model, options: ResultOptions) -> Fitted:
@@ -99,9 +112,9 @@ def _network(sampled: Sampled, training: TrainingSet, options: RunOptions) -> Fi
     if len(visits.by_date) == 1:
         return replace(fitted, at_plots=at_plots)
     test, observed = disturbance_test(site, visits.plots), visits.survey.observed
-    at_plots = replace(at_plots, disturbed=test.at_plots(site, visits.survey) if test else None)
+    at_plots = replace(at_plots, felling=test.at_plots(site, visits.survey) if test else None)
     if not options.skip_unvisited:
-        check_blank_visits(visits.survey, at_plots.as_mapped, at_plots.disturbed)
+        check_blank_visits(visits.survey, at_plots.as_mapped, at_plots.felling)
     error = change_interval(model, observed, at_plots.as_mapped, options.confidence)
     surface = DifferenceSurface.of(site.stack, model, error, test, detailed=fitted.job.detailed)
     return replace(fitted, job=replace(fitted.job, surface=surface), at_plots=at_plots)

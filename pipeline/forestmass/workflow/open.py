@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from forestmass.errors import InputError, Problems
+from forestmass.errors import Problems
 from forestmass.field.plots.dates import decimal_year
 from forestmass.field.region import read_region
 from forestmass.field.survey import Survey, read_survey
@@ -17,7 +17,7 @@ from forestmass.imagery.selection import say_what_is_masked, year_of
 from forestmass.imagery.sources.opener import Opener
 from forestmass.mapping.ready_map import map_stack, open_map, year_of_map
 from forestmass.model.stored import Model
-from forestmass.options.commands import AssessOptions, SiteOptions
+from forestmass.options.commands import AssessOptions, RunOptions, SiteOptions
 from forestmass.options.estimate import DesignOptions
 from forestmass.options.plots import PlotOptions, VisitOptions
 from forestmass.predictors.correction import with_corrections
@@ -25,7 +25,7 @@ from forestmass.predictors.opening import PredictorFiles, open_predictors
 from forestmass.site import Site
 from forestmass.site.boundaries import Boundaries, open_boundaries
 from forestmass.site.design import check_design_choice
-from forestmass.site.grid import choose_grid
+from forestmass.site.grid import choose_grid, grid_over
 from forestmass.site.ground import Ground
 from forestmass.site.preflight import check_site
 from forestmass.site.value_checks import check_values
@@ -55,8 +55,7 @@ def open_inputs(
     instead, to be raised with those of the sampling. With `thorough`, more pixels are checked.
     """
     problems, periods, survey = deferred or Problems(), date_periods(options), None
-    with problems.gather():
-        check_mask_choice(options)
+    problems.messages += missing_choices(options)
     if isinstance(options, DesignOptions):
         with problems.gather():
             check_design_choice(options)
@@ -77,16 +76,28 @@ def open_inputs(
     return Inputs(site, survey)
 
 
-def check_mask_choice(options: SiteOptions) -> None:
-    """A model of forest is never spread over farmland unasked. A ready-made map has its own extent."""
-    if not options.totals_ground:
-        return
-    if options.masks and options.all_land:
-        raise InputError("Give --mask or --all-land, not both.")
-    if not (options.masks or options.all_land or isinstance(options, AssessOptions)):
-        raise InputError(
+def missing_choices(options: SiteOptions) -> list[str]:
+    """What the options must say of the predictors and the forest. A model is never spread over farmland unasked."""
+    missing = []
+    if not options.has_predictors and (options.needs_predictors or not options.region):
+        alone = "" if options.needs_predictors else " To work from plots alone, give --region."
+        missing.append(f"There are no predictors. Give --imagery, --layer or --dem.{alone}")
+    elif (
+        not options.has_predictors
+        and isinstance(options, RunOptions)
+        and (options.map_only or options.features)
+    ):
+        missing.append("--map-only and --features need predictors. Give --imagery, --layer or --dem.")
+    makes_model_map = (
+        options.totals_ground and options.has_predictors and not isinstance(options, AssessOptions)
+    )
+    if options.totals_ground and options.masks and options.all_land:
+        missing.append("Give --mask or --all-land, not both.")
+    elif makes_model_map and not (options.masks or options.all_land):
+        missing.append(
             "Say where the forest is with --mask, or set --all-land if the plots stand for all land here."
         )
+    return missing
 
 
 def _read_survey(
@@ -113,9 +124,12 @@ def _open_site(
     years = {date: year_of(scenes_at(seasons, date)) or last_year(period) for date, period in periods.items()}
     files = SiteFiles.open(replace(opener, years=years), problems, survey)
     is_whole = files.predictors.whole and bool(seasons) == bool(options.imagery)
-    has_footprint = seasons or (is_whole and not options.imagery)
-    has_bounds = files.boundaries.region if options.region else has_footprint
-    if has_bounds and (seasons or files.predictors.footprint):
+    has_rasters = seasons or files.predictors.footprint
+    if options.region:
+        has_ground = opener.region and (has_rasters or not options.has_predictors)
+    else:
+        has_ground = seasons or (has_rasters and is_whole)
+    if has_ground:
         with problems.gather():
             site = files.site(seasons)
             site = files.corrected(site)
@@ -157,6 +171,8 @@ class SiteFiles:
         options, boundaries, scenes = self.options, self.boundaries, scenes_at(seasons)
         say_what_is_masked(scenes)
         sources = [scene.grid for scene in scenes] or self.predictors.footprint
+        if not sources and boundaries.region:
+            sources = [grid_over(boundaries.region)]
         grid = choose_grid(boundaries.region, options, sources, within_sources=footprint_only)
         if isinstance(options, AssessOptions):
             stack = map_stack(self.predictors, grid, boundaries, options)

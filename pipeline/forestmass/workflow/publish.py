@@ -53,14 +53,21 @@ def output_names(options: MapOptions) -> list[str]:
 
 def publish(stage: Path, result: Result, options: MapOptions, ahead: HeadStart, more: Summary) -> Summary:
     """Write every output into `stage`. Returns the summary, with `more` added to it."""
-    fitted, totals, words = result.fitted, result.mapped.totals, Words(options.language)
+    fitted, totals, words = (
+        result.fitted,
+        result.mapped.totals,
+        Words(options.language, plots_alone=not result.fitted.has_map),
+    )
+    if not fitted.has_map:  # the tables' sums of the map are then blank, and not zero
+        totals = totals.recast(np.zeros(1), np.nan)
     name, plots = quantity_name(fitted.quantity, fitted.target), None
     styles = raster_styles(name, fitted.quantity.unit, fitted.record.get("observed", ()), totals.ledger)
-    _write_rasters(stage, result, styles, words)
+    if fitted.has_map:
+        _write_rasters(stage, result, styles, words)
     tables = write_domain_tables(stage, fitted.site, totals, fitted.quantity, result.estimates)
     if at_plots := fitted.at_plots:
         estimate = next(filter(None, result.estimates.values()), None)
-        plots = PlotList.of(at_plots.visits.plots, estimate, at_plots.visits.used)
+        plots = PlotList.of(at_plots.visits.plots, estimate, at_plots.visits.used, has_map=fitted.has_map)
         columns = _plot_columns(fitted, at_plots) | plots.role_column
         write_table(stage / "plots.csv", at_plots.visits.survey.in_file_order(columns))
         if fitted.model:

@@ -8,20 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from forestmass.errors import InputError, Problems
+from forestmass.estimate.sample import MIN_SAMPLE
 from forestmass.field.survey import Survey
 from forestmass.imagery.selection import describe
 from forestmass.model.training import TrainingSet, in_fixed_order, model_features
 from forestmass.network.folds import group_labels
+from forestmass.notices import assume
 from forestmass.options.commands import AssessOptions, RunOptions
 from forestmass.options.marks import split
 from forestmass.predictors.feature import Feature
-from forestmass.predictors.stack import Stack, in_all_seasons
+from forestmass.predictors.stack import OUTSIDE, Stack, in_all_seasons
 from forestmass.reasons import MAPPED
 from forestmass.site import Site
 from forestmass.site.at_plots import PlotFeatures, sample_plots
 from forestmass.site.class_layers import warn_of_thin_classes, with_plot_classes
 from forestmass.site.design import Design
 from forestmass.workflow.assess_checks import refuse_training_plots, with_map_gaps
+from forestmass.workflow.change_checks import check_dated_layers
 from forestmass.workflow.open import Inputs
 from forestmass_tiles.grid import Array
 from forestmass_tiles.grid.ground import positions_m
@@ -85,9 +88,12 @@ def sample_survey(inputs: Inputs, options: RunOptions, problems: Problems) -> Sa
             visits = _visits(site, inputs.survey, site.stack.usual(), options)
             site, plots = with_map_gaps(site, visits.plots, options)
             visits = Visits(site, {"": plots}, plots)
+        elif not options.has_predictors:
+            visits = _without_predictors(site, inputs.survey, options)
         else:
             names = feature_names(site.stack, options)
             visits = _visits(site, inputs.survey, [*in_fixed_order(site.stack.usual()), *names], options)
+            check_dated_layers(site.stack, visits.plots)
             training = _training_set(visits, names)
         design = Design.of(site, visits.plots, options)
     problems.raise_any()
@@ -101,7 +107,8 @@ def feature_names(stack: Stack, options: RunOptions) -> list[str]:
     stack.require(names, "--features")
     if len(options.periods) > 1 and all(stack.at_date(names, date) == names for date in options.periods):
         raise InputError(
-            "--features: none of them comes from the imagery, so no change can show. Add a band."
+            "The features cannot show a change, as none of them comes from the imagery, or from --layer-before and "
+            "--layer-after. Add one that does. With no predictors at all, the change is that of the plots alone."
         )
     return names
 
@@ -124,6 +131,28 @@ def _visits(site: Site, survey: Survey, names: list[str], options: RunOptions) -
         in_region=np.any([sampled.in_region for sampled in each], axis=0),
     )
     return Visits(site, by_date, together)
+
+
+def _without_predictors(site: Site, survey: Survey, options: RunOptions) -> Visits:
+    """Plots outside the boundary have no use, as there is no model to train."""
+    assert site.boundaries.region
+    plots, inside = sample_plots(site, survey, []), site.boundaries.region.holds(survey.lon, survey.lat)
+    plots = replace(plots, in_region=inside, reason=np.where(inside, plots.reason, np.uint8(OUTSIDE)))
+    visits = Visits(site, dict.fromkeys(options.periods, plots), plots)
+    groups = group_labels(len(inside), survey.plots.clusters)
+    for date, usable in zip(options.periods, visits.usable.T, strict=True):
+        if (count := len(np.unique(groups[usable]))) < MIN_SAMPLE:
+            when, excluded = date and f" {date}", plots.tally() and f" (excluded: {plots.tally()})"
+            raise InputError(
+                f"{survey.plots.path}: {count} plots or clusters in the region's forest were measured{when}"
+                f"{excluded}: too few. An estimate needs {MIN_SAMPLE}."
+            )
+    log.info(
+        "There are no predictors, so the estimate is from %d plots alone, with no map", visits.used.sum()
+    )
+    if not (options.masks or options.all_land):
+        assume("estimate.whole_region")
+    return visits
 
 
 def _training_set(visits: Visits, names: list[str]) -> TrainingSet:

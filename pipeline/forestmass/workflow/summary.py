@@ -27,7 +27,7 @@ def summarise(result: Result, plots: PlotList | None, options: MapOptions) -> Su
     if result.change:
         summary |= change_summary(replace(result.change, change=result.estimates["change"]))
     if len(options.periods) > 1:
-        summary |= {"mapped": _change_sums(result), "dates": _dates(fitted)}
+        summary |= {"mapped": _change_sums(result) if fitted.has_map else None, "dates": _dates(fitted)}
     summary |= _surface(result)
     summary |= site_summary(fitted.site, fitted.record.get("survey_years"))
     summary["tiles"] = {"count": len(mapped.store.windows), "reused": mapped.reused}
@@ -46,8 +46,8 @@ def _map_sums(result: Result) -> Summary:
     fitted, totals = result.fitted, result.mapped.totals
     ledger, total, per_hectare = totals.ledger, float(totals.region.total[-1, 0]), fitted.quantity.per_hectare
     summary: Summary = {
-        "map_total": total if per_hectare else None,
-        "map_mean": total / ledger.mapped if ledger.mapped else None,
+        "map_total": total if per_hectare and fitted.has_map else None,
+        "map_mean": total / ledger.mapped if ledger.mapped and fitted.has_map else None,
         "area_ha": ledger.areas(),
         "ledger": ledger.by_reason(),
     }
@@ -86,7 +86,9 @@ def _dates(fitted: Fitted) -> Summary:
 def _surface(result: Result) -> Summary:
     """What made the map, and how accurate it is at the plots."""
     record, model, rasters = result.fitted.record, result.fitted.model, result.fitted.job.rasters
-    summary: Summary = {key: record[key] for key in ("accuracy", "diagnostics", "trees") if key in record}
+    summary: Summary = {
+        key: record[key] for key in ("accuracy", "diagnostics", "trees", "plots_sd") if key in record
+    }
     if model:
         summary["model"] = {"recipe": record.get("recipe"), "features": list(model.features)}
         if "uncertainty" in rasters and model.calibration and model.calibration.pixels:

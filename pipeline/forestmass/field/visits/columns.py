@@ -79,6 +79,8 @@ def _earlier_and_later(headers: list[str], spans: Sequence[Span]) -> tuple[str, 
         dated = sorted(years, key=years.__getitem__)
         if len(dated) == 2:
             return dated[0], dated[1]
+        if not spans:
+            return None
         before, after = (dated[years_outside(np.array([years[h] for h in dated]), s).argmin()] for s in spans)
         return None if before == after else (before, after)
     ranks = {header: rank for header in headers if (rank := visit_of(header)) is not None}

@@ -15,7 +15,7 @@ from forestmass.field.plots.target import Target, read_target
 from forestmass.field.survey import Survey, arrange, extent_of, open_plots
 from forestmass.field.trees.change import biomass_at_censuses
 from forestmass.field.visits.columns import Visit, find_columns, read_columns
-from forestmass.field.visits.rows import NO_ROW, dated, one_row_each, pair_rows
+from forestmass.field.visits.rows import NO_ROW, dated, one_row_each, pair_rows, periods_of_rows
 from forestmass.options.plots import VisitOptions
 from forestmass_tiles.grid import LONLAT, reproject
 from forestmass_tiles.grid.ground import positions_m
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def read_visits(options: VisitOptions, datum_shift: str | None, spans: Sequence[Span]) -> Survey:
-    """Read two columns, rows with dates, or a tree list with two censuses. `spans` are the dates' periods."""
+    """Read two columns, rows with dates, or a tree list with two censuses. `spans` are the dates' periods, if given."""
     named = options.target_before or options.target_after
     if named and (options.target or options.trees):
         raise InputError(
@@ -48,7 +48,8 @@ def read_visits(options: VisitOptions, datum_shift: str | None, spans: Sequence[
         plots = plots.measuring((second if pair[1] else first).target)
     else:
         target = read_target(plots.table, options.target, options.unit, options.quantity, extent)
-        plots, first, second = _from_rows(plots.measuring(target), spans)
+        plots = plots.measuring(target)
+        plots, first, second = _from_rows(plots, spans or periods_of_rows(plots))
     observed, years = (
         np.column_stack([first.target.values, second.target.values]),
         np.column_stack([first.years, second.years]),

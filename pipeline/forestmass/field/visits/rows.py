@@ -23,10 +23,25 @@ _VISIT = Role(
 )
 
 
+def periods_of_rows(plots: Plots) -> list[Span]:
+    """The periods of the two surveys, where the rows' dates fall into two groups with a longer gap between them."""
+    if plots.years is None:
+        return []
+    years = np.unique(plots.years[np.isfinite(plots.years + plots.observed)])
+    if len(years) > 1:
+        earlier, later = np.split(years, [np.diff(years).argmax() + 1])
+        if later[0] - earlier[-1] > max(np.ptp(earlier), np.ptp(later)):
+            assume("plots.two_periods", file=plots.path.name, last=int(earlier[-1]), first=int(later[0]))
+            return [(earlier[0], earlier[-1]), (later[0], later[-1])]
+    raise InputError(
+        f"{plots.path}: its dates do not fall into two surveys. Give their periods as --before and --after."
+    )
+
+
 def dated(plots: Plots, spans: Sequence[Span]) -> tuple[NDArray[np.bool_], Floats]:
-    """Whether each row is of the later period, which is the nearer one; and its decimal year, if known."""
+    """Whether each row is nearer to the later period than to the earlier; and its decimal year, if known."""
     table, years = plots.table, plots.years
-    if years is None and (year := year_in(plots.target)):
+    if spans and years is None and (year := year_in(plots.target)):
         years = np.full(len(table), year)
     if years is not None:
         table.refuse(
@@ -60,7 +75,7 @@ def pair_rows(
     for row, name in enumerate(plots.ids):
         placed = np.isfinite(positions_m[row]).all()
         by_plot[tuple(positions_m[row]) if placed and not plots.key else name].append(row)
-    off = np.where(later, years_outside(years, spans[1]), years_outside(years, spans[0]))
+    off = np.where(later, years_outside(years, spans[1]), years_outside(years, spans[0])) if spans else years
     pairs = np.array(
         [
             [_nearest(plots, [row for row in rows if later[row] == side], off) for side in (False, True)]
