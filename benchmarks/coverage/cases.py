@@ -139,7 +139,7 @@ def _through_the_pipeline():
         "plots alone, 5 plots": (bare(maker=sites.fragments), on_mask(), 5),
         "plots alone, 40 plots": (bare(maker=sites.fragments), on_mask(), 40),
         "plots alone, all land": (bare(maker=sites.fragments, missed=0.1), all_land(), 80),
-        "plots alone, strata and zones": (bare(maker=sites.open_east), pipeline.by_zone, 60),
+        "plots alone, strata and zones": (bare(maker=sites.woodland), pipeline.by_zone, 60),
         "plots alone, change by zone": (bare(maker=sites.felling), pipeline.by_zone, 60),
         "plots alone, poorest third skipped": (
             bare(maker=sites.fragments),

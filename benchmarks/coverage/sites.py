@@ -119,6 +119,12 @@ def open_east(folder, on_mask=0.3):
     return site.write(seen)
 
 
+def woodland(folder):
+    """The same land, all of it on the mask: the east is mostly treeless."""
+    site = open_east(folder)
+    return replace(site, mask=np.ones_like(site.mask)).write()
+
+
 def felling(folder, share=0.03, left=0.0):
     """Heavy forest that saturates the imagery, and grows. On a share of it, only the part `left` stands later."""
     (cuts, growth), everywhere = _fields(2, 7, (3, 6)), np.ones((SIZE, SIZE), bool)
