@@ -3,6 +3,7 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 from rasterio.transform import from_origin
 
 from benchmarks.coverage.ground import fit_ridge
@@ -32,10 +33,10 @@ def stored(square):
     ],
 )
 def test_a_damaged_calibration_is_refused(stored, part, key, value):
-    assert Calibration.from_dict(stored).feature_count == 1
+    assert len(TypeAdapter(Calibration).validate_python(stored).errors.centre) == 1
     stored[part][key] = value
-    with pytest.raises(ValueError, match="calibration"):
-        Calibration.from_dict(stored)
+    with pytest.raises(ValueError, match="Calibration"):
+        TypeAdapter(Calibration).validate_python(stored)
 
 
 @pytest.mark.parametrize(("crs", "east_m"), [("EPSG:32647", 500_000), ("EPSG:32660", 800_000)])

@@ -6,23 +6,25 @@ import pytest
 from forestmass.model.applicability import Applicability
 from forestmass.network.ensemble import Ensemble, Network
 from forestmass.network.evaluation import UNITS, tanh
-from forestmass.network.layers import Layers
+from forestmass.network.layers import Architecture
 from forestmass.network.scaling import Scaling
 from forestmass.predictors.terrain import aspect_of
 
 
 def member(rng, inputs, hidden, unit):
-    weights = rng.normal(size=(inputs + 1) * hidden + (hidden + 1) * 2)
-    scalings = (Scaling(rng.normal(size=size), rng.uniform(1, 2, size)) for size in (inputs, 2))
-    return Network(Layers(inputs, hidden, 2, unit), weights, *scalings, np.tile([[-2.0], [2.5]], inputs))
+    weights = rng.normal(size=(inputs + 1) * hidden + hidden + 1)
+    scalings = (Scaling(rng.normal(size=size), rng.uniform(1, 2, size)) for size in (inputs, 1))
+    return Network(
+        Architecture(inputs, hidden, 1, unit), weights, *scalings, np.tile([[-2.0], [2.5]], inputs)
+    )
 
 
-@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("unit", [*UNITS, "logsig", "linear"])
 @pytest.mark.parametrize(("inputs", "hidden"), [(1, (1,)), (4, (4, 4)), (15, (3, 9, 5)), (41, (17,))])
 def test_any_shape_of_ensemble_maps_as_it_predicts(unit, inputs, hidden):
     rng = np.random.default_rng(inputs)
     members = tuple(member(rng, inputs, size, unit) for size in hidden)
-    ensemble = Ensemble(members, tuple(rng.dirichlet(np.ones(len(members)))), floor=-1.0)
+    ensemble = Ensemble(-1.0, tuple(rng.dirichlet(np.ones(len(members)))), members)
     rows = rng.normal(0, 2, (inputs, 601)).astype("float32")
     found = ensemble.predict_rows(rows)
     np.testing.assert_allclose(found, ensemble.predict(rows.T).T, atol=2e-4)

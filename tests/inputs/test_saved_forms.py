@@ -12,6 +12,7 @@ from pyproj import Transformer
 
 import forestmass
 from forestmass.model.table_features import table_inputs
+from forestmass.options.commands import TrainOptions
 from forestmass.tables import read_table, write_table
 from sample_data.landscape import CRS, ORIGIN
 
@@ -85,7 +86,7 @@ def test_the_case_of_headers_adds_no_feature_to_train(survey, tmp_path, spell, r
     columns = forestmass.sample(out=tmp_path / "clean.csv", **survey)
     write_table(tmp_path / "typed.csv", {spell(name): values for name, values in columns.items()})
     clean, typed = (
-        table_inputs(read_table(tmp_path / name), "biomass", None, recipe)
+        table_inputs(read_table(tmp_path / name), TrainOptions(None, target="biomass", recipe=recipe))
         for name in ("clean.csv", "typed.csv")
     )
     assert [name.lower() for name in typed.names] == clean.names

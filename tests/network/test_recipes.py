@@ -3,9 +3,11 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
@@ -28,6 +30,10 @@ def plots(count, seed=0, noise=5.0):
     return x, np.maximum(y + rng.normal(0, noise, count), 0)
 
 
+def as_json(network):
+    return json.loads(json.dumps(asdict(network), default=np.ndarray.tolist))
+
+
 @pytest.fixture(scope="module")
 def fit():
     return fit_robust(*plots(60))
@@ -48,12 +54,12 @@ def test_a_held_out_plot_has_no_say_in_the_network_that_predicts_it(recipe):
     held = before.fold == 0
     assert (before.fold[::2] == before.fold[1::2]).all()
     after = RECIPES[recipe](np.where(held[:, None], 9 * x, x), np.where(held, 1e4, y), groups=groups)
-    assert after.network.members[0].to_dict() == before.network.members[0].to_dict()
+    assert as_json(after.network.members[0]) == as_json(before.network.members[0])
     assert before.held_out[held] == pytest.approx(np.maximum(before.network.members[0].predict(x[held]), 0))
 
 
 def test_the_seed_fixes_the_model(fit):
-    assert fit_robust(*plots(60)).network.to_dict() == fit.network.to_dict()
+    assert as_json(fit_robust(*plots(60)).network) == as_json(fit.network)
     assert (fit_robust(*plots(60), seed=1).fold != fit.fold).any()
 
 
@@ -116,7 +122,7 @@ def test_the_maps_path_with_several_outputs(activation):
         for hidden in (2, 3)
     )
     expected = 0.25 * members[0].predict(x) + 0.75 * members[1].predict(x)
-    predicted = Ensemble(members, (0.25, 0.75), None).predict_rows(x.T.astype(np.float32))
+    predicted = Ensemble(None, (0.25, 0.75), members).predict_rows(x.T.astype(np.float32))
     assert predicted == pytest.approx(expected.T, abs=0.005)
 
 
@@ -138,7 +144,7 @@ def test_threads_can_share_a_model(fit):
 
 def test_a_model_survives_json_and_pickle(fit):
     x = plots(50, seed=3)[0]
-    stored = Ensemble.from_dict(json.loads(json.dumps(fit.network.to_dict())))
+    stored = TypeAdapter(Ensemble).validate_python(as_json(fit.network))
     assert np.array_equal(pickle.loads(pickle.dumps(stored)).predict(x), fit.network.predict(x))
 
 
@@ -150,20 +156,23 @@ def test_a_model_survives_json_and_pickle(fit):
         lambda body: body["members"][0]["layers"].update(hidden_activation="relu"),
         lambda body: body["members"][0]["x_scaling"].update(centre=[0.0]),
         lambda body: body["members"].pop(),
+        lambda body: body.pop("floor"),
+        lambda body: body["members"][0].pop("limits"),
+        lambda body: body["members"][0]["layers"].update(hiden_activation="logsig"),
     ],
 )
 def test_a_damaged_model_is_refused(fit, damage):
-    body = fit.network.to_dict()
+    body = as_json(fit.network)
     damage(body)
     with pytest.raises((ValueError, LookupError)):
-        Ensemble.from_dict(body)
+        TypeAdapter(Ensemble).validate_python(body)
 
 
 @pytest.mark.parametrize("size", [1, 3, 10])
 def test_errors_with_a_group_left_out_equal_those_of_refits(monkeypatch, size):
     x, y = plots(30)
     z, t, groups = (x - x.mean(axis=0)) / x.std(axis=0), y - y.mean(), np.arange(30) // size
-    monkeypatch.setattr(ridge, "DECAYS", np.array([2.0]))
+    monkeypatch.setattr(ridge, "PENALTIES", np.array([2.0]))
     predicted, left_out = ridge.teach(z, t, groups, z)
     assert predicted == pytest.approx(Ridge(2.0).fit(z, t).predict(z))
     assert left_out == pytest.approx(

@@ -5,12 +5,15 @@ from matplotlib.image import imread
 from typer.testing import CliRunner
 
 import forestmass
-from forestmass.apps.study.search import search
+from forestmass.apps.study.experiment import search
+from forestmass.apps.study.options import StudyOptions
 from forestmass.cli.main import make_app
 from forestmass.model.stored import load_model
 from forestmass.model.table_features import table_inputs
+from forestmass.model.training import TrainingSet
 from forestmass.network.folds import check_split
 from forestmass.network.recipes import fit_paper
+from forestmass.options.commands import TrainOptions
 from forestmass.tables import read_table
 
 
@@ -60,7 +63,9 @@ def test_models_are_scored_on_the_same_plots_and_labelled(out, plots):
 
 
 def test_the_check_plots_are_those_of_the_paper_recipe(out, plots):
-    training = table_inputs(read_table(out.parent / "plots.csv"), "biomass", None, "paper")
+    training = table_inputs(
+        read_table(out.parent / "plots.csv"), TrainOptions(None, target="biomass", recipe="paper")
+    )
     check = training.rows[fit_paper(training.x, training.y).fold == 0]
     predictions = pd.read_csv(out / "predictions.csv")
     assert (predictions["row"] - 2).tolist() == sorted(check)
@@ -83,9 +88,10 @@ def test_rows_are_those_of_the_file_and_a_blank_one_is_named_once(plots, tmp_pat
 def test_a_plot_has_no_say_in_the_choice_that_predicts_it(plots):
     x, y, fold = plots.to_numpy()[:, :-1], plots["biomass"].to_numpy(), check_split(45)
     wild = np.where(np.arange(45) == np.flatnonzero(fold == 0)[0], -1e5, y)
-    first, second = (search(x, values, fold, epochs=15, workers=1) for values in (y, wild))
+    options = StudyOptions(None, epochs=15, workers=1)
+    first, second = (search(TrainingSet([], x, values, "", ""), fold == 0, options) for values in (y, wild))
     assert first.chosen != second.chosen
-    assert first.unaided[0] == second.unaided[0]
+    assert first.leave_one_out[0] == second.leave_one_out[0]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from forestmass.errors import InputError
 from forestmass.network.descent import levenberg_marquardt
-from forestmass.network.layers import ACTIVATIONS, Layers, SquaredError, with_ones
+from forestmass.network.layers import ACTIVATIONS, Architecture, SquaredError, with_ones
 from forestmass.network.trainers import TRAINERS, find_trainer, train_network
 
 X = np.linspace(0, 3, 25)
@@ -16,9 +16,9 @@ BETWEEN = (X[:-1] + X[1:])[:, None] / 2
 
 def problem(hidden_activation="tansig", output_activation="linear", outputs=2, rows=7):
     rng = np.random.default_rng(0)
-    layers = Layers(3, 4, outputs, hidden_activation, output_activation)
+    layers = Architecture(3, 4, outputs, hidden_activation, output_activation)
     objective = SquaredError(layers, with_ones(rng.random((rows, 3))), rng.random((rows, outputs)))
-    return objective, layers.start(rng, (0, 1))
+    return objective, layers.initial_weights(rng, (0, 1))
 
 
 @pytest.mark.parametrize(("hidden", "output", "outputs"), list(product(ACTIVATIONS, ACTIVATIONS, (1, 3))))
@@ -34,8 +34,8 @@ def test_logsig_is_the_logistic_function_and_does_not_overflow():
 
 
 def test_nguyen_widrow_start_has_the_stated_length_and_spread():
-    layers, gain = Layers(2, 9, 1), 0.7 * 9**0.5
-    first, _ = layers.split(layers.start(np.random.default_rng(0), (-1, 1)))
+    layers, gain = Architecture(2, 9, 1), 0.7 * 9**0.5
+    first, _ = layers.split(layers.initial_weights(np.random.default_rng(0), (-1, 1)))
     assert np.linalg.norm(first[:-1], axis=0) == pytest.approx(gain)
     assert np.abs(first[-1]) == pytest.approx(np.abs(np.linspace(-gain, gain, 9)))
 

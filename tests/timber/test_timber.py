@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from benchmarks import survey
 from forestmass import InputError, fit_timber, predict_timber, timber_table
-from forestmass.apps.timber.model import close
+from forestmass.apps.timber.model import as_shares
 from forestmass.apps.timber.options import StandOptions
 from forestmass.apps.timber.outturn import read_shares
 from forestmass.apps.timber.stands import read_stands
@@ -83,7 +83,7 @@ def test_linear_units_cannot_follow_curved_rates(model):
 
 @given(arrays(float, (5, 4), elements=st.floats(-1e6, 1e6)))
 def test_any_outputs_close_to_shares(outputs):
-    shares = close(outputs)
+    shares = as_shares(outputs)
     assert ((shares >= 0) & (shares <= 1)).all()
     np.testing.assert_allclose(shares.sum(axis=1), 1)
 

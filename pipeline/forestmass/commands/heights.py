@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from threadpoolctl import threadpool_limits
 
 from forestmass.apps.heights import levelling
-from forestmass.apps.heights.blunders import find_blunders
-from forestmass.apps.heights.candidates import choose
+from forestmass.apps.heights.candidates import choose, run_schemes
 from forestmass.apps.heights.conversion import converted_columns
 from forestmass.apps.heights.grid import write_grid
 from forestmass.apps.heights.model import KIND, HeightModel, geoid_heights
 from forestmass.apps.heights.options import HeightConvertOptions, HeightFitOptions
-from forestmass.apps.heights.paper import run_schemes
 from forestmass.apps.heights.reading import geoid_under, read_check, read_control, read_points
 from forestmass.apps.heights.results import announce, in_file_order, residual_columns, summarise
+from forestmass.apps.heights.splines import find_blunders
 from forestmass.errors import InputError
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_file, output_folder
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 @command(HeightFitOptions)
 def fit_heights(options: HeightFitOptions) -> dict[str, Any]:
     """Fit the height anomaly, write the model into the folder `out`, and return what summary.json holds."""
-    from forestmass.apps.heights.figures import draw_residuals
+    from forestmass.apps.heights.figures import draw_residual_map
 
     if options.recipe == "paper" and options.method:
         raise InputError("--recipe paper has its own networks. Leave out --method.")
@@ -38,11 +38,9 @@ def fit_heights(options: HeightFitOptions) -> dict[str, Any]:
     with output_folder(options, files) as stage, threadpool_limits(1):
         limits = levelling.limits_for(options.tolerances, options.limit)
         control, frame, headers = read_control(options.points, options)
-        groups = (
-            [control, read_check(options.check, options, control, frame, headers)]
-            if options.check
-            else [control]
-        )
+        groups = [control]
+        if options.check:
+            groups.append(read_check(options.check, options, control, frame, headers))
         positions = np.vstack([group.positions for group in groups])
         geoid = geoid_under(Path(options.geoid), groups, frame) if options.geoid else None
         places = frame.places(positions)
@@ -59,11 +57,11 @@ def fit_heights(options: HeightFitOptions) -> dict[str, Any]:
         summary = summarise(residuals, choice, limits)
         if frame.crs:
             summary["grid_difference_m"] = write_grid(stage / "anomaly.tif", model)
-        write_model(stage / "model.json", KIND, model.to_dict())
+        write_model(stage / "model.json", KIND, vars(model))
         write_json(stage / "summary.json", summary)
         write_table(stage / "candidates.csv", as_columns(choice.trials))
         write_table(stage / "residuals.csv", in_file_order(residuals, groups))
-        draw_residuals(stage / "residuals.png", places * frame.radius_km, residuals["point"], choice)
+        draw_residual_map(stage / "residuals.png", places * frame.radius_km, residuals["point"], choice)
     announce(summary, control, blunders)
     return summary
 
@@ -72,7 +70,7 @@ def fit_heights(options: HeightFitOptions) -> dict[str, Any]:
 def convert_heights(options: HeightConvertOptions) -> None:
     """Write the points with their `normal_height`."""
     with output_file(options) as staged:
-        model = read_model(options.model, KIND, HeightModel.from_dict)
+        model = read_model(options.model, KIND, TypeAdapter(HeightModel).validate_python)
         table = read_points(options.points, options)
         results = converted_columns(model, table, options)
         write_table(staged, with_results(table, results))

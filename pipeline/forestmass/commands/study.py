@@ -2,25 +2,21 @@
 
 import logging
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
+from forestmass.apps.study.experiment import read_study_plots, rival_predictions, search, split_in_thirds
 from forestmass.apps.study.options import StudyOptions
-from forestmass.apps.study.plots import read_study_plots, split_in_thirds
 from forestmass.apps.study.results import (
     CHOSEN,
+    LEAVE_ONE_OUT,
     STUDY_FILES,
-    UNAIDED,
-    Row,
+    StudyRow,
     announce,
     draw_figures,
     model_rows,
     search_tables,
     write_predictions,
 )
-from forestmass.apps.study.rivals import rival_predictions
-from forestmass.apps.study.search import search
-from forestmass.network.folds import NEVER
 from forestmass.options.entry import command
 from forestmass.options.outputs import output_folder
 from forestmass.tables import write_table
@@ -30,38 +26,28 @@ log = logging.getLogger(__name__)
 
 
 @command(StudyOptions)
-def study(options: StudyOptions) -> dict[str, list[Row]]:
+def study(options: StudyOptions) -> dict[str, list[StudyRow]]:
     """Compare trainers, sizes and models on a table's rows. Returns the rows of each CSV file, by name.
 
     `recipe` says what model.json holds.
     """
     with output_folder(options, STUDY_FILES) as stage, threadpool_limits(1):
-        raw, usual, row_numbers = read_study_plots(options.table, options)
-        thirds, epochs = split_in_thirds(raw.groups, options.seed), options.epochs
+        in_degrees, circular, row_numbers = read_study_plots(options)
+        thirds = split_in_thirds(in_degrees.groups, options.seed)
         check = thirds == 0
         log.info("Fitting to %d plots and checking on %d", (~check).sum(), check.sum())
-        fold = np.where(check, 0, NEVER)
-        found = search(
-            raw.x,
-            raw.y,
-            fold,
-            groups=raw.groups,
-            floor=raw.floor,
-            epochs=epochs,
-            seed=options.seed,
-            workers=options.workers,
-        )
-        rivals = rival_predictions(raw, usual, thirds, epochs, options.seed)
-        on_check = {CHOSEN: found.trials[found.chosen].predicted, UNAIDED: found.unaided}
+        found = search(in_degrees, check, options)
+        rivals = rival_predictions(in_degrees, circular, thirds, options.epochs, options.seed)
+        on_check = {CHOSEN: found.trials[found.chosen].predicted, LEAVE_ONE_OUT: found.leave_one_out}
         on_check |= {name: predicted[check] for name, predicted in rivals.items()}
-        tables = search_tables(found, raw.y[check])
-        tables["models"] = model_rows("check third", raw.y[check], on_check)
-        tables["models"] += model_rows("each third in turn", raw.y, rivals)
+        tables = search_tables(found, in_degrees.y[check])
+        tables["models"] = model_rows("check third", in_degrees.y[check], on_check)
+        tables["models"] += model_rows("each third in turn", in_degrees.y, rivals)
         for name, rows in tables.items():
             write_table(stage / f"{name}.csv", as_columns(rows))
-        write_predictions(stage / "predictions.csv", row_numbers[check], raw.y[check], on_check)
-        draw_figures(stage, raw.y[check], raw.unit, found, tables["hidden_units"], on_check)
-        training = raw if options.recipe == "paper" else usual
+        write_predictions(stage / "predictions.csv", row_numbers[check], in_degrees.y[check], on_check)
+        draw_figures(stage, in_degrees.y[check], in_degrees.unit, found, tables["hidden_units"], on_check)
+        training = in_degrees if options.recipe == "paper" else circular
         training.model(training.fit(options.recipe, options.seed), options.recipe, options.seed).save(stage)
-    announce(found.chosen, tables["models"], raw.unit)
+    announce(found.chosen, tables["models"], in_degrees.unit)
     return tables

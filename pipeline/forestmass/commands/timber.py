@@ -4,13 +4,19 @@ import logging
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
-from forestmass.apps.timber.classes import class_stands
-from forestmass.apps.timber.comparisons import COMPARISON_FILES, write_comparisons
+from forestmass.apps.timber.comparisons import COMPARISON_FILES, compare
 from forestmass.apps.timber.model import KIND, LEAST_STANDS, OutturnModel, accuracy, fit_outturn
 from forestmass.apps.timber.options import TimberFitOptions, TimberPredictOptions, TimberTableOptions
 from forestmass.apps.timber.outturn import read_shares
-from forestmass.apps.timber.results import announce_accuracy, held_out_columns, outturn_columns, range_columns
+from forestmass.apps.timber.results import (
+    class_stands,
+    held_out_columns,
+    log_accuracy,
+    outturn_columns,
+    range_columns,
+)
 from forestmass.apps.timber.stands import VARIABLES, assortment_headers, read_stands
 from forestmass.errors import InputError
 from forestmass.field.plots.order import content_order
@@ -26,7 +32,7 @@ log = logging.getLogger(__name__)
 @command(TimberFitOptions)
 def fit_timber(options: TimberFitOptions) -> list[dict[str, Any]]:
     """Fit outturn rates, write the model into the folder `out`, and return each assortment's held-out accuracy."""
-    from forestmass.apps.timber.figures import draw_accuracy
+    from forestmass.apps.timber.figures import draw_accuracy, draw_comparisons
 
     files = ["model.json", "summary.json", "accuracy.csv", "accuracy.png", "held_out.csv"]
     with output_folder(options, files if options.skip_comparisons else [*files, *COMPARISON_FILES]) as stage:
@@ -44,7 +50,7 @@ def fit_timber(options: TimberFitOptions) -> list[dict[str, Any]]:
         network, held_out = fit_outturn(inputs, shares, options.seed)
         scores = accuracy(names, shares, held_out)
         model = OutturnModel(names, network, inputs, felled.headers, options.volume_unit)
-        write_model(stage / "model.json", KIND, model.to_dict())
+        write_model(stage / "model.json", KIND, vars(model))
         write_json(stage / "summary.json", {"stands": len(rows), "accuracy": scores})
         write_table(stage / "accuracy.csv", as_columns(scores))
         write_table(
@@ -52,8 +58,11 @@ def fit_timber(options: TimberFitOptions) -> list[dict[str, Any]]:
         )
         draw_accuracy(stage / "accuracy.png", scores, shares, held_out["network"])
         if not options.skip_comparisons:
-            write_comparisons(stage, inputs, shares, options.seed)
-    announce_accuracy(scores)
+            tables = compare(inputs, shares, options.seed)
+            for setting, table in tables.items():
+                write_table(stage / f"compare_{setting}.csv", table)
+            draw_comparisons(stage / "comparisons.png", tables)
+    log_accuracy(scores)
     return scores
 
 
@@ -61,7 +70,7 @@ def fit_timber(options: TimberFitOptions) -> list[dict[str, Any]]:
 def predict_timber(options: TimberPredictOptions) -> None:
     """Write the stands with each assortment's rate and volume."""
     with output_file(options) as staged:
-        model = read_model(options.model, KIND, OutturnModel.from_dict)
+        model = read_model(options.model, KIND, TypeAdapter(OutturnModel).validate_python)
         new = read_stands(options.stands, options, model.headers)
         if model.volume_unit and not new.table.given_unit(new.headers["volume"], options.volume_unit):
             raise InputError(
@@ -81,7 +90,7 @@ def timber_table(options: TimberTableOptions) -> None:
     out = options.out
     targets = [out / "table.csv", out / "table.xlsx"] if out.is_dir() or not out.suffix else [out]
     with output_file(options, targets[0], [target.name for target in targets[1:]]) as staged:
-        model = read_model(options.model, KIND, OutturnModel.from_dict)
+        model = read_model(options.model, KIND, TypeAdapter(OutturnModel).validate_python)
         classes = class_stands(
             model, (options.dbh_step, options.height_step), options.density, options.volume
         )

@@ -15,16 +15,7 @@ from forestmass.tables import read_table
 @command(TrainOptions)
 def train(options: TrainOptions) -> dict[str, Any]:
     """Fit a model to a table's rows and write `out`/model.json. Returns its held-out accuracy."""
-    rows = read_table(options.table, sheet=options.sheet)
-    training = table_inputs(
-        rows,
-        options.target,
-        options.features,
-        options.recipe,
-        unit=options.unit,
-        quantity=options.quantity,
-        cluster=options.cluster,
-    )
+    training = table_inputs(read_table(options.table, sheet=options.sheet), options)
     with output_folder(options, ["model.json"]) as stage, threadpool_limits(1):
         fit = training.fit(options.recipe, options.seed)
         notes = {"diagnostics": diagnose(training, fit, options.recipe, options.seed)}

@@ -1,4 +1,4 @@
-"""How alike the model's errors are at nearby places: ρ(d) = Σ share·exp(-d / range).
+"""The spatial autocorrelation of the model's errors: ρ(d) = Σ share·exp(-d / range).
 
 A few dozen plots, kilometres apart, cannot tell one range from another, and a single fitted range would
 make small zones look far too certain. So all ranges are kept, each weighted by its likelihood.
@@ -9,18 +9,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from forestmass.stored import FiniteArray, NonNegative, no_other_keys
 from forestmass_tiles.grid import Array
 
-# Of the variance that is correlated, equally likely. They lean high, as sparse plots cannot rule that out.
+# The prior: equally likely shares of the variance that is spatially correlated (the rest is the nugget).
+# They lean high, as sparse plots cannot rule that out.
 SHARES = np.array([0.1, 0.45, 0.7, 0.85, 0.95])
-RANGES = 9
-SHORTEST_M = 45.0
-UNKNOWN_EXTENT_M = 20_000.0
-MAX_FITTED = 250  # plots in the likelihood, whose cost goes with their cube
+RANGES = 9  # log-spaced, from SHORTEST_M to a quarter of the plots' extent
+SHORTEST_M = 45.0  # one and a half Landsat pixels
+UNKNOWN_EXTENT_M = 20_000.0  # assumed for plots without positions
+MAX_FITTED = 250  # plots in the likelihood, whose cost grows with the cube of their number
+MAX_PAIRED = 800  # places in a mean over pairs
 
 
 def distances(first: Array, second: Array) -> Array:
-    """Between every row of one and every row of the other."""
+    """The Euclidean distance matrix, as SciPy's `cdist` gives it, which is slow to import."""
     first, second = first - second.mean(axis=0), second - second.mean(axis=0)
     squares = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T
     result: Array = np.sqrt(np.maximum(squares, 0))
@@ -28,21 +31,22 @@ def distances(first: Array, second: Array) -> Array:
 
 
 def thinned(count: int, most: int) -> Array:
-    """A fixed random choice of at most `most` out of `count`."""
+    """The indices of at most `most` out of `count` items: random, but the same each time."""
     return np.random.default_rng(0).permutation(count)[:most]
 
 
+@no_other_keys
 @dataclass(frozen=True)
 class Correlation:
-    """`among_plots` is the mean correlation of two plots of different clusters."""
+    """A mixture of exponential correlograms. `among_plots` is the mean ρ of two plots in different clusters."""
 
-    ranges_m: Array
-    shares: Array
-    among_plots: float = 0.0
+    ranges_m: FiniteArray
+    shares: FiniteArray
+    among_plots: NonNegative = 0.0
 
     @classmethod
     def fit(cls, residual: Array, positions_m: Array | None, cluster: Array) -> "Correlation":
-        """From held-out residuals. Without positions, the prior stands."""
+        """From held-out residuals. Without positions, it is the prior."""
         if positions_m is None:
             return cls(
                 np.geomspace(SHORTEST_M, UNKNOWN_EXTENT_M / 4, RANGES),
@@ -64,7 +68,7 @@ class Correlation:
 
     def between_clusters(self, positions_m: Array, cluster: Array) -> float:
         """The mean ρ over pairs of places in different clusters."""
-        some = thinned(len(cluster), 800)
+        some = thinned(len(cluster), MAX_PAIRED)
         other = cluster[some, None] != cluster[some]
         return (
             float(self.at(distances(positions_m[some], positions_m[some]))[other].mean())
@@ -75,7 +79,7 @@ class Correlation:
     def within(self, area_ha: ArrayLike, pixel_ha: float) -> Array:
         """The mean ρ over pairs of pixels in a compact area: the share of the variance left in its mean.
 
-        For a disc of u ranges in radius, 1 / (1 + 0.905u + u²/2) is exact for small and for large u.
+        For a disc whose radius is u times the range, 1 / (1 + 0.905u + u²/2) is exact for small and for large u.
         """
         area = np.maximum(area_ha, pixel_ha)
         u = np.sqrt(area * 1e4 / np.pi)[..., None] / self.ranges_m
@@ -85,10 +89,10 @@ class Correlation:
 
 
 def _log_likelihood(residual: Array, ranges_apart: Array) -> Array:
-    """Restricted likelihood of each share, with the mean and the variance profiled out.
+    """The REML log-likelihood of each of SHARES: -½(ln|C| + ln 1ᵀC⁻¹1 + (n - 1)·ln of the GLS sum of squares).
 
-    Bordered by two columns, a covariance's Cholesky factor ends in those columns, whitened. Eigenvalues would
-    serve all shares at once, but LAPACK's can fail to converge on matrices this near the identity.
+    With 1 and the residuals appended to C as rows, its Cholesky factor ends in L⁻¹1 and L⁻¹e, so no solve is needed.
+    One eigendecomposition would serve all shares, but LAPACK's can fail on matrices this near the identity.
     """
     count, columns = len(residual), np.array([np.ones(len(residual)), residual])
     bordered = np.zeros((len(SHARES), count + 2, count + 2))

@@ -7,24 +7,24 @@ import numpy as np
 from forestmass.estimate.correlation import Correlation, distances
 from forestmass_tiles.grid import Array
 
-NEAREST = 20  # plots for each zone; they screen the others
-_BLOCK = 400  # plots, or tens of zones, at a time
+NEAREST = 20  # plots used for each zone; further ones would get next to no weight (the screening effect)
+_BLOCK = 400  # bounds memory: this many plots, or ten times as many zones, are solved at a time
 
 
 @dataclass(frozen=True)
 class Kriged:
-    """For each zone, μ + cᵀC⁻¹(e - μ); and as shares of the residual variance, cᵀC⁻¹c and the error from μ.
+    """Block kriging by zone. The two variances are shares of the residual variance.
 
-    C holds the plots' correlations, c their mean correlation with the zone, and μ is the GLS mean.
+    e holds the plots' residuals, μ their GLS mean, C their correlations and c their mean correlation with the zone.
     """
 
-    error: Array
-    explained: Array
-    of_mean: Array
+    error: Array  # the zone's mean error, μ + cᵀC⁻¹(e - μ)
+    explained: Array  # the variance that the plots remove, cᵀC⁻¹c
+    of_mean: Array  # the variance that estimating μ adds, (1 - 1ᵀC⁻¹c)²·var(μ)
 
 
 def krige(rho: Correlation, plots_m: Array, residual: Array, centres_m: Array, spread_m2: Array) -> Kriged:
-    """A zone is known by its centre and by its mean squared distance from that."""
+    """Each zone is given by its centre, and by `spread_m2`, its pixels' mean squared distance from that."""
     from scipy.spatial import KDTree
 
     mean, mean_variance = _gls_mean(rho, plots_m, residual)
@@ -45,7 +45,7 @@ def krige(rho: Correlation, plots_m: Array, residual: Array, centres_m: Array, s
 
 
 def _gls_mean(rho: Correlation, plots_m: Array, residual: Array) -> tuple[float, float]:
-    """The mean, and its variance as a share of the residuals'. Many plots are taken in interleaved sets."""
+    """1ᵀC⁻¹e / 1ᵀC⁻¹1, and its variance 1 / 1ᵀC⁻¹1. With many plots, both are means over interleaved subsets."""
     sets, means, variances = (len(residual) - 1) // _BLOCK + 1, [], []
     for start in range(sets):
         among = rho.at(distances(plots_m[start::sets], plots_m[start::sets]))

@@ -1,10 +1,11 @@
-"""Plots that are spread evenly over the features and the ground, each cell with the same chance."""
+"""Spatially balanced sampling: plots spread over the features and the ground, with equal inclusion probabilities."""
 
 import numpy as np
 
 from forestmass_tiles.grid import Array
 
 COMPONENTS = 5
+EXACT_NEIGHBOURS = 2000  # among more points than this, nearest neighbours are approximate, for speed
 
 
 def spreading_space(features: Array, positions_m: Array) -> Array:
@@ -35,17 +36,17 @@ def _main_axes(centred: Array, count: int) -> Array:
 
 
 def local_pivotal(space: Array, count: int, rng: np.random.Generator) -> Array:
-    """The positions of `count` rows, drawn by the local pivotal method (Grafström, Lundström and Schelin 2012).
+    """The indices of `count` rows, drawn by the local pivotal method (Grafström, Lundström and Schelin 2012).
 
-    Two nearest neighbours pool their chances and one of them takes as much as it can hold, by a lot that
-    leaves the expected chance of each as it was. So neighbours are seldom both drawn.
+    Two nearest neighbours pool their inclusion probabilities, and one takes as much of the sum as it can, up to 1.
+    Which one is random, with odds that keep each one's expected probability. So neighbours are seldom both drawn.
 
     >>> two_groups = np.array([[0.0], [0.1], [5.0], [5.1]])
     >>> (local_pivotal(two_groups, 2, np.random.default_rng(0)) // 2).tolist()
     [0, 1]
     """
     whole = len(space)
-    chance = np.full(whole, count)  # in parts of `whole`: integers add up to exactly `count` plots
+    chance = np.full(whole, count)  # probability × `whole`: integers add up to exactly `count` plots
     while len(undecided := np.flatnonzero((chance > 0) & (chance < whole))):
         first, second = undecided[_close_pairs(space[undecided])]
         pooled = chance[first] + chance[second]
@@ -61,7 +62,9 @@ def _close_pairs(points: Array) -> Array:
     """(2, pair): points with their nearest neighbours, the closest pairs first and no point twice."""
     from scipy.spatial import KDTree
 
-    distance, found = KDTree(points, balanced_tree=False).query(points, 2, eps=1 if len(points) > 2000 else 0)
+    distance, found = KDTree(points, balanced_tree=False).query(
+        points, 2, eps=1 if len(points) > EXACT_NEIGHBOURS else 0
+    )
     own = np.arange(len(points))
     pairs = np.stack([own, np.where(found[:, 1] == own, found[:, 0], found[:, 1])])
     pairs = pairs[:, np.argsort(distance[:, 1], kind="stable")]

@@ -1,8 +1,8 @@
-"""The area of applicability (Meyer and Pebesma 2021): ground that is like some plot.
+"""The area of applicability (Meyer and Pebesma 2021): pixels whose features are near those of some plot.
 
-Their index is the distance to the nearest plot in standardised feature space, over the mean distance between
-plots. Its threshold is the upper whisker of the plots' own indices, each measured to the other folds. The
-mean distance divides both sides, so comparing plain distances with `radius` is the same test.
+Their dissimilarity index is the distance to the nearest plot in standardised feature space, over the mean distance
+between plots. Its threshold is the upper box-plot whisker of the plots' own indices, each measured to the other folds.
+The mean distance divides both sides, so comparing plain distances with `radius` is the same test.
 """
 
 from dataclasses import dataclass
@@ -10,23 +10,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.estimate.correlation import distances, thinned
+from forestmass.stored import FiniteArray, NonNegative
 from forestmass_tiles.compiled import F32, formula, kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.products import BATCH, batch_of, four_at, four_products, in_fours
 
-_FIRST = 96  # plots that every pixel may be tried against; most pixels need no more
+_FIRST = 96  # plots in the first round of the search, in which most pixels find a near one
 _GROWTH = 3  # times as many plots in each later round, for the pixels that are left
-_LANES = 64  # pixels that cost no more than one
+_LANES = 64  # pixels are processed in multiples of this, which suits SIMD
+_MATRIX_ROWS = 2000  # bounds the memory of a distance matrix
 
 
 @dataclass(frozen=True)
 class Applicability:
-    """`plots` are standardised, with those that cover the most others first."""
+    """`plots` are (features - centre)·scale. Those near the most others come first, to end searches early."""
 
-    centre: Array
-    scale: Array
-    plots: Array
-    radius: float
+    centre: FiniteArray
+    scale: FiniteArray
+    plots: FiniteArray
+    radius: NonNegative
 
     @classmethod
     def fit(cls, x: Array, fold: Array) -> "Applicability":
@@ -38,7 +40,7 @@ class Applicability:
             [
                 distances(part, plots[fold != k]).min(axis=1)
                 for k in np.unique(fold)
-                for part in np.array_split(plots[fold == k], len(plots) // 2000 + 1)
+                for part in np.array_split(plots[fold == k], len(plots) // _MATRIX_ROWS + 1)
                 if len(part)
             ]
         )
@@ -47,7 +49,7 @@ class Applicability:
         return cls(centre, scale, plots[_covering_first(plots, radius)], radius)
 
     def outside(self, rows: Array) -> Array:
-        """The positions of the pixels that are unlike every plot. `rows` is (feature, pixel)."""
+        """The indices of the pixels further than `radius` from every plot. `rows` is (feature, pixel)."""
         left, start = self._far_from(self.plots[:_FIRST], rows), _FIRST
         while start < len(self.plots) and len(left):  # the few pixels that are left fill new batches
             left = left[self._far_from(self.plots[start : _GROWTH * start], rows.take(left, axis=1))]
@@ -55,7 +57,7 @@ class Applicability:
         return left
 
     def _far_from(self, plots: Array, rows: Array) -> Array:
-        # -|x - p|²/2 + r²/2 = p·x + (r² - |p|²)/2 - |x|²/2, so one product gives each plot's verdict.
+        # |x - p| ≤ r exactly when p·x + (r² - |p|²)/2 ≥ |x|²/2, so one dot product tests a pixel against a plot.
         constant = in_fours((self.radius**2 - (plots**2).sum(axis=1)) / 2, 0, fill=-np.inf)
         standard, far = np.array([self.centre, self.scale], F32), np.zeros(rows.shape[1], bool)
         spaces = batch_of(len(rows)), batch_of(4), batch_of(1), np.empty((2, BATCH), np.uintp)
@@ -81,8 +83,8 @@ def _mark_far(
 ) -> None:
     """Try a batch of pixels against four plots at a time, and drop those that have found one near enough.
 
-    `needs` is |x|²/2 for a pixel that is still looking, and -inf for one that is not. Neighbouring pixels are
-    alike, so plots that served one batch move to the front of `order` for the next.
+    `needs` is |x|²/2 for a pixel with no near plot yet, and -inf once it has one. Neighbouring pixels are alike,
+    so plots that matched in one batch move to the front of `order` for the next.
     """
     places = indices[0]
     for start in range(0, len(far), BATCH):
@@ -92,14 +94,14 @@ def _mark_far(
         for turn in range(len(order)):
             first, lanes = order[turn], min(-(-count // _LANES) * _LANES, BATCH)
             four_products(plots[first:], constant[first:], batch, lanes, products)
-            looking = _still_looking(products, lanes, needs)
-            if looking < left:
+            unmatched = _count_unmatched(products, lanes, needs)
+            if unmatched < left:
                 order[turn], order[front] = order[front], first
-                front, left = front + 1, looking
+                front, left = front + 1, unmatched
             if left == 0:
                 break
             if 2 * max(left, _LANES) <= lanes and turn + 2 < len(order):
-                _close_up(len(rows), count, batch, needs, places, indices[1])
+                _compact(len(rows), count, batch, needs, places, indices[1])
                 count = left
         for at in range(count if left else 0):
             far[places[at]] = needs[at] >= 0
@@ -121,19 +123,19 @@ def _standardise(
 
 
 @formula
-def _still_looking(products: Array, lanes: int, needs: Array) -> int:
-    looking = 0
+def _count_unmatched(products: Array, lanes: int, needs: Array) -> int:
+    unmatched = 0
     for at in range(lanes):
         (a, b, c, d), need = four_at(products, at), needs[at]
         needs[at] = need if max(max(a, b), max(c, d)) < need else F32(-np.inf)
     for at in range(lanes):
-        looking += needs[at] >= F32(0)
-    return looking
+        unmatched += needs[at] >= F32(0)
+    return unmatched
 
 
 @formula
-def _close_up(features: int, count: int, batch: Array, needs: Array, places: Array, kept: Array) -> None:
-    """Move the pixels that are still looking to the start of the batch."""
+def _compact(features: int, count: int, batch: Array, needs: Array, places: Array, kept: Array) -> None:
+    """Move the pixels with no near plot yet to the start of the batch."""
     left = 0
     for at in range(count):
         kept[left] = at
@@ -149,8 +151,8 @@ def _close_up(features: int, count: int, batch: Array, needs: Array, places: Arr
 
 
 def _covering_first(plots: Array, radius: float) -> Array:
-    """An order that starts with the plots that between them lie near the most others."""
-    some = thinned(len(plots), 2000)
+    """The plots in order, starting with a greedy set cover: a few that have all the others within `radius`."""
+    some = thinned(len(plots), _MATRIX_ROWS)
     near = distances(plots[some], plots[some]) <= radius
     chosen, covers, left = [], near.sum(axis=1), np.ones(len(some), bool)
     while left.any():

@@ -1,11 +1,12 @@
 """What a model keeps of its plots, to give intervals and applicability wherever it is used."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Self
 
 import numpy as np
+from annotated_types import Ge
+from pydantic import GetPydanticSchema, model_validator
 
-from forestmass.estimate.correlation import Correlation
 from forestmass.estimate.interval import LEVEL
 from forestmass.estimate.likeness import distance_from_region
 from forestmass.estimate.model_based import ErrorModel, MapErrors
@@ -14,21 +15,32 @@ from forestmass.model.applicability import Applicability
 from forestmass.model.pixels import PixelInterval
 from forestmass.network.recipes import Fit
 from forestmass.network.ridge import fit_ridge
+from forestmass.stored import Finite, FiniteArray, NonNegative, Positive
 from forestmass_tiles.grid import Array
 
 
 @dataclass(frozen=True)
+class _StoredErrors(ErrorModel):
+    """An `ErrorModel`, with what its fields must be in a file."""
+
+    centre: FiniteArray
+    covariance: FiniteArray
+    residual_variance: NonNegative
+    df: Annotated[Finite, Ge(1)]
+
+
+@dataclass(frozen=True)
 class Calibration:
-    """The errors and the range of a model's plots, without their positions.
+    """A model's held-out errors and its area of applicability. It holds no plot's position.
 
     `equation_se` is the tree equation's relative standard error.
     """
 
-    errors: ErrorModel
+    errors: Annotated[ErrorModel, GetPydanticSchema(lambda _, schema_of: schema_of(_StoredErrors))]
     applicability: Applicability
     pixels: PixelInterval | None
-    observed_sd: float
-    equation_se: float | None = None
+    observed_sd: Positive
+    equation_se: NonNegative | None
 
     @classmethod
     def of(
@@ -41,7 +53,7 @@ class Calibration:
         equation_se: float | None = None,
         level: float = LEVEL,
     ) -> "Calibration":
-        """From a fit and its plots. A single split's few check plots give no pixel intervals."""
+        """From a fit and its plots. Pixel intervals need every plot held out, so the paper recipe has none."""
         predicted = fit.held_out[:, 0]
         checked, residual = np.isfinite(predicted), observed - predicted
         places = None if positions_m is None else positions_m[checked]
@@ -60,7 +72,7 @@ class Calibration:
     def map_errors(
         self, region: MapSums, plots_mean: float, design: str, elsewhere: float = 0.0
     ) -> MapErrors:
-        """What it says of the errors of a region's map, given the mean of its plots and how they were placed."""
+        """The inputs of a model-based interval for a region. `elsewhere`, 0 to 1, is how far the plots miss it."""
         growth, area = self.pixels.growth / self.pixels.base if self.pixels else 0.0, self.applicability
         return MapErrors(
             *(self.errors, self.observed_sd, self.equation_se, growth, design, elsewhere),
@@ -68,60 +80,21 @@ class Calibration:
             richer_plots=bool(plots_mean > region.mean[0, 0] - 1e-9 * self.observed_sd),
         )
 
-    @classmethod
-    def from_dict(cls, body: dict[str, Any]) -> "Calibration":
-        """The inverse of `dataclasses.asdict`. Raises ValueError for parts that do not fit together."""
-        errors: dict[str, Any] = _arrays(body["errors"]) | {
-            "correlation": Correlation(**_arrays(body["errors"]["correlation"]))
-        }
-        found = cls(
-            ErrorModel(**errors),
-            Applicability(**_arrays(body["applicability"])),
-            body["pixels"] and PixelInterval(**body["pixels"]),
-            body["observed_sd"],
-            body["equation_se"],
-        )
-        found._validate()
-        return found
-
-    @property
-    def feature_count(self) -> int:
-        """How many features it was made for."""
-        return len(self.errors.centre)
-
-    def _validate(self) -> None:
-        errors, area, rho, pixels = self.errors, self.applicability, self.errors.correlation, self.pixels
-        count, ranges, plots = (
-            np.shape(part)[:1] or (0,) for part in (errors.centre, rho.ranges_m, area.plots)
-        )
-        # For each part: its value, its shape, and the least that it may be.
-        parts: dict[str, tuple[Any, tuple[int, ...], float]] = {
-            "centre": (errors.centre, count, -np.inf),
-            "covariance": (errors.covariance, (count[0] + 1,) * 2, -np.inf),
-            "residual_variance": (errors.residual_variance, (), 0),
-            "df": (errors.df, (), 1),
-            "ranges_m": (rho.ranges_m, ranges, 1),
-            "shares": (rho.shares, ranges, 0),
-            "among_plots": (rho.among_plots, (), 0),
-            "applicability centre": (area.centre, count, -np.inf),
-            "scale": (area.scale, count, 0),
-            "plots": (area.plots, plots + count, -np.inf),
-            "radius": (area.radius, (), 0),
-            "observed_sd": (self.observed_sd, (), 1e-300),
-            "equation_se": (0 if self.equation_se is None else self.equation_se, (), 0),
-        }
-        if pixels:
-            parts["pixel base"], parts["pixel growth"] = (pixels.base, (), 1e-300), (pixels.growth, (), 0)
-            parts["pixel level"] = (pixels.level, (), 0.5)
-            parts["pixel floor"] = (0 if pixels.floor is None else pixels.floor, (), -np.inf)
-        for name, (value, shape, least) in parts.items():
-            numbers = np.asarray(value)
-            sound = numbers.dtype.kind in "fi" and numbers.shape == shape and numbers.size
-            if not (sound and np.isfinite(numbers).all() and numbers.min() >= least):
-                raise ValueError(f"the calibration's {name} is damaged")
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        errors, area, rho = self.errors, self.applicability, self.errors.correlation
+        count = len(errors.centre)
+        shapes = {errors.centre.shape, area.centre.shape, area.scale.shape, area.plots.shape[1:]}
+        if shapes != {(count,)} or errors.covariance.shape != (count + 1, count + 1):
+            raise ValueError("the calibration's parts differ in their number of features")
+        if rho.shares.shape != (len(rho.ranges_m),) or rho.ranges_m.ndim != 1:
+            raise ValueError("the calibration's ranges and shares differ in number")
+        if area.scale.min() < 0 or rho.shares.min() < 0 or rho.ranges_m.min() < 1:
+            raise ValueError("the calibration has a negative scale or share, or a range under 1 m")
         spectrum = np.linalg.eigvalsh(errors.covariance)
         if rho.shares.sum() > 1 or spectrum[0] < -1e-9 * spectrum[-1]:
             raise ValueError("the calibration's errors have no valid covariance")
+        return self
 
 
 def _penalty(x: Array, observed: Array) -> float:
@@ -129,7 +102,3 @@ def _penalty(x: Array, observed: Array) -> float:
     spread = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
     z, penalties = (x - x.mean(axis=0)) / spread, np.geomspace(1, 10 * len(x), 20)
     return float(fit_ridge(z, observed - observed.mean(), np.arange(len(x)), penalties)[2])
-
-
-def _arrays(body: dict[str, Any]) -> dict[str, Any]:
-    return {key: np.array(value, float) if isinstance(value, list) else value for key, value in body.items()}

@@ -1,32 +1,36 @@
 """Intervals for single pixels. Their errors are correlated, so they must never be summed."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Ge
 
 from forestmass.estimate.interval import LEVEL
+from forestmass.stored import Finite, NonNegative, Positive, no_other_keys
 from forestmass_tiles.compiled import F32, Number, formula, kernel
 from forestmass_tiles.grid import Array
 
 
+@no_other_keys
 @dataclass(frozen=True)
 class PixelInterval:
-    """prediction ± (base + growth·prediction), not below the model's floor. It holds with the chance `level`."""
+    """prediction ± (base + growth·prediction), not below the model's floor. `level` is its coverage."""
 
-    base: float
-    growth: float
-    floor: float | None
-    level: float = LEVEL
+    base: Positive
+    growth: NonNegative
+    floor: Finite | None
+    level: Annotated[Finite, Ge(0.5)] = LEVEL
 
     @classmethod
     def fit(
         cls, predicted: Array, residual: Array, floor: float | None, level: float = LEVEL
     ) -> "PixelInterval":
-        """A rising line through the sizes of held-out residuals, scaled by their conformal quantile."""
+        """Conformal prediction: regress |held-out residual| on the prediction, and scale that line to cover `level`."""
         size, offset = np.abs(residual), predicted - predicted.mean()
         growth = 0.0
         if floor is not None and offset.any():
-            # The line keeps a third of the mean size at zero: low predictions are not certain either.
+            # At zero the line keeps at least a third of the mean |residual|: low predictions are uncertain too.
             growth = float(
                 np.clip(offset @ size / (offset @ offset), 0, size.mean() / predicted.mean() * 2 / 3)
             )
@@ -44,7 +48,7 @@ class PixelInterval:
 
 @formula
 def half_width(predicted: Number, base: Number, growth: Number) -> Number:
-    """Of a pixel's interval, before the floor is applied."""
+    """Half the width of a pixel's interval, before the floor is applied."""
     return base + growth * predicted
 
 

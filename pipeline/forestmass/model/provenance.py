@@ -1,4 +1,4 @@
-"""The column in which a table of plots says what it was sampled from, so that `train` knows what it holds."""
+"""The `sampled_from` column, in which `sample` records the imagery, features and units for `train` to read."""
 
 import json
 import math
@@ -16,17 +16,17 @@ from forestmass.tables import Table, units
 from forestmass.tables.cells import is_blank
 
 HEADER = "sampled_from"
+_IMAGERY_KEYS = {"kind", "topographic_correction", "views", "sensors", "months"}
 
 
-class _Imagery(BaseModel):
+class _Sampled(BaseModel):
+    """The JSON in one cell of the column."""
+
     kind: Literal["surface", "toa"] | None = None
     topographic_correction: bool = False
     views: PositiveInt | Literal["all"] = "all"
     sensors: list[str] = []
     months: list[int] = []
-
-
-class _Record(_Imagery):
     features: list[str] | None = None
     units: dict[str, str] = {}
     quantity: Literal["biomass", "carbon", "co2e"] | None = None
@@ -38,18 +38,18 @@ class Provenance:
 
     imagery: dict[str, Any] | None = None
     features: list[str] | None = None
-    units: dict[str, str] = field(default_factory=dict)  # by the key of the header
-    quantity: str | None = None
+    units: dict[str, str] = field(default_factory=dict)  # by `units.key` of the header
+    quantity: Literal["biomass", "carbon", "co2e"] | None = None
 
 
 def provenance_column(
     scenes: Sequence[Scene], features: Iterable[str], plots: Plots, headers: Sequence[str] = ("observed",)
 ) -> dict[str, list[str]]:
-    """Every row holds the record, so that it survives sorting, filtering and joining.
+    """The column to write. Every row holds the record, so that it survives sorting, filtering and joining.
 
     `headers` are the columns that hold the plots' values.
     """
-    record = _Imagery(**describe(scenes)).model_dump() if scenes else {}
+    record = _Sampled(**describe(scenes)).model_dump(include=_IMAGERY_KEYS) if scenes else {}
     record["features"] = list(features)
     if plots.target:
         record |= {"units": dict.fromkeys(headers, plots.unit), "quantity": plots.quantity}
@@ -57,11 +57,11 @@ def provenance_column(
 
 
 def read_provenance(table: Table) -> Provenance:
-    """What the rows say. Imagery of two kinds, or targets of two, cannot train one model."""
+    """The rows' records, merged. Rows that differ in their kind of imagery or of target are refused."""
     headers = [header for header in table.headers if units.key(header) == units.key(HEADER)]
     cells = sorted({cell for header in headers for cell in table.text(header) if not is_blank(cell)})
     try:
-        records = [_Record.model_validate_json(" ".join(cell.split())) for cell in cells]
+        records = [_Sampled.model_validate_json(" ".join(cell.split())) for cell in cells]
     except ValidationError as error:
         raise InputError(
             f"{table.path}: column '{HEADER}' was changed. Sample again, or delete it."
@@ -87,9 +87,9 @@ def read_provenance(table: Table) -> Provenance:
     )
 
 
-def _merged(records: Sequence[_Imagery]) -> dict[str, Any]:
+def _merged(records: Sequence[_Sampled]) -> dict[str, Any]:
     fullest = max(records, key=lambda record: math.inf if record.views == "all" else record.views)
-    return fullest.model_dump(include=set(_Imagery.model_fields)) | {
+    return fullest.model_dump(include=_IMAGERY_KEYS) | {
         key: sorted({item for record in records for item in getattr(record, key)})
         for key in ("sensors", "months")
     }

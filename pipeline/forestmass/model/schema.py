@@ -1,20 +1,24 @@
-"""What a biomass model.json must hold, besides the weights and the calibration, which check themselves."""
+"""What a biomass model.json must hold. The network and the calibration declare their own fields."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
+from forestmass.model.calibration import Calibration
+from forestmass.network.ensemble import Ensemble
 from forestmass.options.common import RecipeName
 from forestmass.options.estimate import DesignName
+from forestmass.stored import Finite, Positive
 
-Text = Annotated[str, Field(min_length=1)]
+_Name = Annotated[str, Field(min_length=1)]
+_Year = Annotated[float, Field(ge=1, lt=9999)]
 
 
-class _Record(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
 
 
-class _Score(_Record):
+class _Score(_Strict):
     n: PositiveInt
     r2: float | None
     rmse: float
@@ -26,20 +30,20 @@ class _Accuracy(_Score):
     held_out_by: Literal["random folds", "whole clusters", "check plots"]
 
 
-class _Diagnostics(_Record):
+class _Diagnostics(_Strict):
     baselines: dict[Literal["mean", "ridge"], _Score]
     better_than_mean: bool
     importance: dict[str, float] = {}
     spatial_blocks: _Score | None = None
 
 
-class _Equation(_Record):
+class _Equation(_Strict):
     species: str
     formula: str
     trees: int
 
 
-class _Trees(_Record):
+class _Trees(_Strict):
     pool: Literal["above-ground", "whole-tree", "not stated"]
     mean_dbh: Literal["quadratic", "arithmetic"] | None
     equations: list[_Equation]
@@ -51,7 +55,7 @@ class _Trees(_Record):
     modelled_heights: int
 
 
-class _Training(_Record):
+class _Training(_Strict):
     recipe: RecipeName
     plots: PositiveInt
     accuracy: _Accuracy
@@ -60,18 +64,16 @@ class _Training(_Record):
     diagnostics: _Diagnostics | None = None
     trees: _Trees | None = None
     plots_elsewhere: Annotated[float, Field(ge=0, le=1)] = 0
-    survey_years: (
-        Annotated[list[Annotated[float, Field(ge=1, lt=9999)]], Field(min_length=2, max_length=2)] | None
-    ) = None
+    survey_years: Annotated[list[_Year], Field(min_length=2, max_length=2)] | None = None
 
     @model_validator(mode="after")
-    def _paired(self) -> "_Training":
+    def _paired(self) -> Self:
         if len(self.observed) != len(self.predicted):
             raise ValueError("observed and predicted differ in number")
         return self
 
 
-class _Imagery(_Record):
+class _Imagery(_Strict):
     kind: Literal["surface", "toa"] | None
     sensors: list[str]
     months: list[int]
@@ -80,23 +82,27 @@ class _Imagery(_Record):
     seasons: dict[str, dict[Literal["months"], list[int]]] = {}
 
 
-class StoredModel(_Record):
-    """The keys of format 2. Others are passed over."""
+class StoredModel(BaseModel):
+    """The keys of format 2. Others are ignored."""
 
-    features: Annotated[list[Text], Field(min_length=1)]
-    target: Text
-    unit: Text
+    features: Annotated[tuple[_Name, ...], Field(min_length=1)]
+    target: _Name
+    unit: _Name
     quantity: Literal["biomass", "carbon", "co2e"] | None
     design: DesignName
-    region_box: Annotated[list[float], Field(min_length=4, max_length=4)] | None
-    pixel_m: PositiveFloat | None
+    region_box: tuple[Finite, Finite, Finite, Finite] | None
+    pixel_m: Positive | None
     imagery: _Imagery | None
     training: _Training
-    network: dict[str, Any]
-    calibration: dict[str, Any]
+    network: Ensemble
+    calibration: Calibration
 
     @model_validator(mode="after")
-    def _distinct(self) -> "StoredModel":
-        if len(set(self.features)) < len(self.features):
+    def _check(self) -> Self:
+        count = len(self.features)
+        if len(set(self.features)) < count:
             raise ValueError("a feature is named twice")
+        shapes = {(member.layers.inputs, member.layers.outputs) for member in self.network.members}
+        if shapes != {(count, 1)} or len(self.calibration.errors.centre) != count:
+            raise ValueError("the features do not fit the weights")
         return self

@@ -1,6 +1,6 @@
 """The model that maps are made with, and its file."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,13 +24,13 @@ class Regressor(Protocol):
 
 @dataclass(frozen=True)
 class Foreign:
-    """Someone else's regressor, made to look like an `Ensemble`."""
+    """Adapts another library's regressor to the interface of `Ensemble`."""
 
     regressor: Regressor
     floor: float | None
 
     def predict_rows(self, rows: Array) -> Array:
-        """(1, pixel) for (feature, pixel)."""
+        """Predictions (1, pixel) from `rows` (feature, pixel)."""
         table: Any = rows.T
         if (names := getattr(self.regressor, "feature_names_in_", None)) is not None:
             import pandas
@@ -42,7 +42,7 @@ class Foreign:
         return predicted if self.floor is None else np.maximum(predicted, self.floor)
 
     def predict(self, x: Array) -> Array:
-        """(row, 1) for (row, feature)."""
+        """Predictions (row, 1) from `x` (row, feature)."""
         return self.predict_rows(x.T).T
 
 
@@ -60,9 +60,8 @@ class Model:
     training: dict[str, Any] = field(default_factory=dict)
     quantity: str | None = None  # "biomass", "carbon" or "co2e"; None for anything else, such as a volume
     design: str = "purposive"  # how its plots were placed
-    region_box: tuple[float, float, float, float] | None = (
-        None  # the region that they sampled: west to north, degrees
-    )
+    # The region that the plots sampled: west, south, east and north, in degrees.
+    region_box: tuple[float, float, float, float] | None = None
 
     @property
     def per_hectare(self) -> bool:
@@ -72,8 +71,7 @@ class Model:
     def save(self, folder: Path) -> None:
         """Write model.json."""
         assert isinstance(self.network, Ensemble) and self.calibration
-        parts = {"network": self.network.to_dict(), "calibration": asdict(self.calibration)}
-        write_model(folder / "model.json", KIND, vars(self) | parts)
+        write_model(folder / "model.json", KIND, vars(self))
 
 
 def load_model(source: str | Path | Regressor, features: list[str], unit: str | None) -> Model:
@@ -90,24 +88,12 @@ def load_model(source: str | Path | Regressor, features: list[str], unit: str | 
 def _from_dict(body: dict[str, Any]) -> Model:
     from forestmass.model.schema import StoredModel
 
-    if body["format"] == 1:  # it kept nothing of the plots' design, so they count as chosen by people
+    if body["format"] == 1:  # it did not record the sampling design, so assume the weakest
         body = body | {
             "quantity": quantity_of(body["target"], body["unit"]),
             "design": "purposive",
             "region_box": None,
         }
-    StoredModel.model_validate(body)
-    network, calibration = Ensemble.from_dict(body["network"]), Calibration.from_dict(body["calibration"])
-    shapes = {(member.layers.inputs, member.layers.outputs) for member in network.members}
-    if shapes != {(len(body["features"]), 1)} or calibration.feature_count != len(body["features"]):
-        raise ValueError("the features do not fit the weights")
-    return Model(
-        features=tuple(body["features"]),
-        network=network,
-        calibration=calibration,
-        region_box=body["region_box"] and tuple(body["region_box"]),
-        **{
-            key: body[key]
-            for key in ("target", "unit", "quantity", "design", "imagery", "pixel_m", "training")
-        },
-    )
+    # The schema checks only the keys of these two records that are used, so they are kept whole.
+    records: dict[str, Any] = {key: body.get(key) for key in ("imagery", "training")}
+    return Model(**dict(StoredModel.model_validate(body)) | records)

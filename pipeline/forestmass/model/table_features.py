@@ -18,6 +18,7 @@ from forestmass.model.provenance import Provenance, read_provenance
 from forestmass.model.table_predictors import default_predictors
 from forestmass.model.training import TrainingSet, in_fixed_order, model_features
 from forestmass.notices import warn
+from forestmass.options.commands import TrainOptions
 from forestmass.options.marks import split
 from forestmass.predictors.terrain import CIRCULAR, circular
 from forestmass.tables import Table, units
@@ -75,7 +76,7 @@ def _class_of(cell: str) -> str:
 
 
 def _is_missing(cell: str) -> bool:
-    """As classes, "none" and 无 mean something: no disturbance, no understorey."""
+    """Whether a cell is blank. "none" and 无 are not, here: they are classes, such as no understorey."""
     return is_blank(cell) and _class_of(cell) not in ("none", "无")
 
 
@@ -98,21 +99,13 @@ def _expanded(table: Table, name: str) -> list[str]:
     return in_fixed_order([f"{source}={each}" for each in classes])
 
 
-def table_inputs(
-    table: Table,
-    target: str | None,
-    features: str | Sequence[str] | None,
-    recipe: str,
-    *,
-    unit: str | None = None,
-    quantity: str | None = None,
-    cluster: str | None = None,
-) -> TrainingSet:
+def table_inputs(table: Table, options: TrainOptions) -> TrainingSet:
     """A table's complete rows, in the order of their content. `rows` says where each stands in the table."""
-    provenance = read_provenance(table)
-    measured, clusters = _target(table, target, unit, quantity, provenance), read_clusters(table, cluster)
-    chosen = split(features) if isinstance(features, str) else list(features or ())
-    names = _names(table, chosen, {measured.header, cluster_column(table, cluster)}, provenance, recipe)
+    provenance, cluster, chosen = read_provenance(table), options.cluster, split(options.features)
+    measured, clusters = _target(table, options, provenance), read_clusters(table, cluster)
+    names = _names(
+        table, chosen, {measured.header, cluster_column(table, cluster)}, provenance, options.recipe
+    )
     if measured.header in [table.column(name) for name in names if name not in CIRCULAR and "=" not in name]:
         raise InputError(
             f"{table.path}: '{measured.header}' is the target, and cannot be among --features too."
@@ -123,7 +116,7 @@ def table_inputs(
         warn("plots.blank_rows", file=table.path.name, count=int((~complete).sum()))
     places = degrees_if_any(table)
     order = content_order([*places, measured.values.astype(np.float32), *columns.values()], clusters)
-    if places and cluster is None and provenance.features is None:  # `sample` has looked for its own
+    if places and cluster is None and provenance.features is None:  # `sample` has already found its clusters
         clusters = with_tight_groups(clusters, positions_m(*places), table.path.name)
     rows = np.array(order)[complete[order]]
     training = TrainingSet.checked(
@@ -137,7 +130,7 @@ def table_inputs(
         rows=rows,
         imagery=provenance.imagery,
     )
-    with np.errstate(invalid="ignore"):  # a class that every plot has
+    with np.errstate(invalid="ignore"):  # a class that every plot has gives a constant column
         copies = np.abs(np.corrcoef(training.y, training.x.T)[0, 1:]) > 1 - 1e-9
     if copies.any() and not chosen:
         raise InputError(
@@ -150,10 +143,9 @@ def table_inputs(
     return training
 
 
-def _target(
-    table: Table, target: str | None, unit: str | None, quantity: str | None, provenance: Provenance
-) -> Target:
-    """A column that `sample` wrote is in the unit, and of the quantity, that it recorded."""
+def _target(table: Table, options: TrainOptions, provenance: Provenance) -> Target:
+    """The measured values. A column that `sample` wrote has the unit and the quantity that it recorded."""
+    target, unit, quantity = options.target, options.unit, options.quantity
     ours = [header for header in table.headers if units.key(header) in provenance.units]
     if target is None and ours and not target_columns(table, quantity):
         target = min(ours, key=lambda header: units.key(header) == "observed")

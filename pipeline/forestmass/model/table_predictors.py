@@ -13,13 +13,13 @@ from forestmass.predictors.terrain import TERRAIN
 from forestmass.tables import Table, units
 from forestmass.tables.table import quoted
 
-# Numbers that say which plot it is, or where and when it was measured.
+# Headers of ids, coordinates and dates: numeric, but never predictors.
 _LABEL = re.compile(
     r"(plot|stand|site|point|sample|object|f)?(id|no|number|code)|plot|stand|index|unnamed\d*|column\d+"
     r"|(utm)?[xy](utm|coord)?|lon|long|longitude|lat|latitude|easting|northing|(survey)?(date|year)"
     r"|.*(号|坐标)|经度|纬度|(调查)?(日期|年份)|"
 )
-# Names that only a sensor or a DEM gives.
+# Headers that can only be a satellite band, a spectral index or a terrain variable.
 _SENSED = re.compile(
     r"(sr|tm|etm|oli)?b(and)?\d+a?|swir|evi2?|nbr2?|nd[mws]i|gndvi|msavi2?|tc[bgw]|hh|hv|vv|vh"
     r"|dem|elev|altitude|海拔|高程|坡度"
@@ -27,7 +27,7 @@ _SENSED = re.compile(
 
 
 def default_predictors(table: Table, taken: set[str | None], provenance: Provenance) -> list[str]:
-    """The features that `sample` wrote. A table from elsewhere must hold no other numbers than a sensor's.
+    """The features that `sample` wrote. In any other table, every numeric column must be remotely sensed.
 
     `taken` are the columns that have another use. A field measurement among the predictors would give a model
     that looks accurate and cannot be mapped.
@@ -71,7 +71,7 @@ def _sensed(table: Table, numbers: list[str], taken: set[str | None]) -> list[st
 
 
 def _sampled_span(table: Table, taken: set[str | None]) -> list[str] | None:
-    """Where a table from `sample` does not list its features, they stand between `lat` and the target."""
+    """In a table from `sample` with no list of its features, the columns between `lat` and the target."""
     headers = table.headers
     if headers[:3] != ["plot_id", "lon", "lat"] or "excluded" not in headers:
         return None

@@ -33,7 +33,7 @@ def forestry_statistics(observed: ArrayLike, predicted: ArrayLike, parameters: i
 
     rs = 100·Σ(y - ŷ) / Σŷ, the total relative error (总相对误差).
     e1 = 100·mean((y - ŷ) / ŷ), the mean relative error (平均相对误差), over the pairs with ŷ > 0.
-    e2 = 100·mean(|y - ŷ| / ŷ), the mean absolute relative error (平均相对误差绝对值), likewise.
+    e2 = 100·mean(|y - ŷ| / ŷ), the mean absolute relative error (平均相对误差绝对值), also where ŷ > 0.
     p_mean = 100·(1 - t·√Σ(y - ŷ)² / (mean(ŷ)·√(n(n - T)))), the precision of the mean (预估精度), with
     T `parameters` and t Student's two-sided 95% value on n - T degrees of freedom.
     p_rmse = 100·(1 - rmse / ȳ), which remote-sensing papers also call P.
@@ -59,8 +59,8 @@ def _pairs(observed: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
     return y, fitted
 
 
-def _ratio(above: float, below: float) -> float:
-    return float(above / below) if below else float("nan")
+def _ratio(numerator: float, denominator: float) -> float:
+    return float(numerator / denominator) if denominator else float("nan")
 
 
 def _mean(values: Floats) -> float:

@@ -1,32 +1,25 @@
-"""The training algorithms. Each yields (weights, error) by epoch, until it can go no further."""
+"""The training algorithms. Each yields (weights, error) once an epoch, until it can no longer lower the error.
+
+E is the error, g its gradient, d a search direction and Δ a step. Constants follow MATLAB's manual, as the studies do.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
+from forestmass.network.layers import SquaredError
 from forestmass.tables.numeric import Floats
 
-Epochs = Iterator[tuple[Floats, float]]
+LEARNING_RATE = 0.01
+MAX_RISE, RATE_DOWN, RATE_UP = 1.04, 0.7, 1.05  # MATLAB's max_perf_inc, lr_dec and lr_inc
 DECREASE, CURVATURE = 0.001, 0.1  # c1 and c2 of the Wolfe conditions
+MIN_SQUARED_GRADIENT = 1e-20  # below this, training has converged
+MAX_DAMPING = 1e10  # MATLAB's mu_max
 
 
-class Objective(Protocol):
-    """An error in the weights. A call gives it with its gradient, which takes twice as long as `error` alone."""
-
-    def __call__(self, weights: Floats, /) -> tuple[float, Floats]: ...
-    def error(self, weights: Floats, /) -> float: ...
-
-
-class LeastSquares(Protocol):
-    """An objective that is the mean square of some residuals."""
-
-    def residuals(self, weights: Floats) -> Floats: ...
-    def jacobian(self, weights: Floats) -> Floats: ...
-
-
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """Weights, with the error and its gradient there."""
 
     weights: Floats
@@ -34,59 +27,58 @@ class Point(NamedTuple):
     gradient: Floats
 
 
-class Turn(Protocol):
-    """The next search direction, from the last one and the points at its two ends."""
-
-    def __call__(self, direction: Floats, old: Point, new: Point, /) -> Floats: ...
+Epochs = Iterator[tuple[Floats, float]]
+DirectionRule = Callable[
+    [Floats, Iterate, Iterate], Floats
+]  # (last direction, its start, its end) -> the next
 
 
 def gradient_descent(
-    objective: Objective, weights: Floats, rate: float, momentum: float, adapt: bool
+    objective: SquaredError, weights: Floats, momentum: float = 0.0, adapt: bool = False
 ) -> Epochs:
     """Δ = momentum·Δ_prev - (1 - momentum)·rate·g.
 
-    With `adapt`, a step that raises E by over 4% is undone and the rate falls to 0.7 of itself,
-    and a step that lowers E raises the rate by 5%.
+    With `adapt`, a step that raises E too much is undone and lowers the rate, and one that lowers E raises the rate.
     """
     error, gradient = objective(weights)
-    step = np.zeros_like(weights)
-    while np.isfinite(error) and gradient.dot(gradient) > 1e-20:
+    step, rate = np.zeros_like(weights), LEARNING_RATE
+    while np.isfinite(error) and gradient.dot(gradient) > MIN_SQUARED_GRADIENT:
         step = momentum * step - (1 - momentum) * rate * gradient
         new_error, new_gradient = objective(weights + step)
-        if adapt and not new_error <= 1.04 * error:
-            rate *= 0.7
+        if adapt and not new_error <= MAX_RISE * error:
+            rate *= RATE_DOWN
             step = np.zeros_like(weights)  # or the momentum would carry the next step uphill too
         else:
-            rate *= 1.05 if adapt and new_error < error else 1
+            rate *= RATE_UP if adapt and new_error < error else 1
             weights, error, gradient = weights + step, new_error, new_gradient
         yield weights, error
 
 
-def line_searches(objective: Objective, weights: Floats, new_turn: Callable[[], Turn]) -> Epochs:
-    """Line searches along the directions of a `Turn`, starting afresh from -g whenever one leads nowhere."""
-    point = Point(weights, *objective(weights))
+def line_searches(objective: SquaredError, weights: Floats, new_rule: Callable[[], DirectionRule]) -> Epochs:
+    """One line search an epoch, along the directions of a rule. A failed search restarts it from -g."""
+    point = Iterate(weights, *objective(weights))
     while True:
-        turn, direction, start, gain = new_turn(), -point.gradient, point, abs(point.error) or 1.0
+        rule, direction, start, gain = new_rule(), -point.gradient, point, abs(point.error) or 1.0
         while (found := _search(objective, point, direction, gain)) is not None:
             yield found.weights, found.error
-            direction, gain, point = turn(direction, point, found), point.error - found.error, found
+            direction, gain, point = rule(direction, point, found), point.error - found.error, found
         if point is start:
             return
 
 
-def _search(objective: Objective, start: Point, direction: Floats, gain: float) -> Point | None:
+def _search(objective: SquaredError, start: Iterate, direction: Floats, gain: float) -> Iterate | None:
     """A lower point along `direction`, that meets the strong Wolfe conditions, by SciPy's search if need be."""
     slope = direction.dot(start.gradient)
-    if not slope < 0 or start.gradient.dot(start.gradient) < 1e-20:
+    if not slope < 0 or start.gradient.dot(start.gradient) < MIN_SQUARED_GRADIENT:
         return None
     # Conjugate directions need nearly exact searches. So the first trial is the lowest point of the parabola
-    # through a probe, which is sized to repeat the last epoch's `gain`.
+    # through one probe step, which is sized to lower E by the last epoch's `gain` again.
     reach = min(-2 * gain / slope, direction.dot(direction) ** -0.5)
     change = objective.error(start.weights + reach * direction) - start.error
     flattening = 2 * (1 - change / (reach * slope))
     step = direction * (reach / max(flattening, 1e-4) if flattening > 0 else 2 * reach)
     weights, descent = start.weights + step, step.dot(start.gradient)
-    trial = Point(weights, *objective(weights))
+    trial = Iterate(weights, *objective(weights))
     if (
         trial.error < start.error + DECREASE * descent
         and abs(step.dot(trial.gradient)) <= -CURVATURE * descent
@@ -95,14 +87,14 @@ def _search(objective: Objective, start: Point, direction: Floats, gain: float) 
     return _wolfe_search(objective, start, step)
 
 
-def _wolfe_search(objective: Objective, start: Point, step: Floats) -> Point | None:
+def _wolfe_search(objective: SquaredError, start: Iterate, step: Floats) -> Iterate | None:
     from scipy.optimize import line_search
 
     last = start
 
     def error(weights: Floats) -> float:
         nonlocal last
-        last = Point(weights, *objective(weights))
+        last = Iterate(weights, *objective(weights))
         return last.error
 
     # SciPy asks for a gradient only where it has just asked for the error, so one pass serves both.
@@ -115,26 +107,21 @@ def _wolfe_search(objective: Objective, start: Point, step: Floats) -> Point | N
 
 
 class Conjugate:
-    """d = -g + β·d_prev, with a restart from -g after as many steps as there are weights."""
+    """d = -g + β·d_prev, with a restart from -g after as many steps as there are weights.
 
-    def __init__(self, beta: Callable[[Floats, Floats], float]) -> None:
-        self.beta, self.steps = beta, 0
+    Fletcher-Reeves has β = gᵀg / g_prevᵀg_prev, and Polak-Ribière β = (g - g_prev)ᵀg / g_prevᵀg_prev.
+    """
 
-    def __call__(self, direction: Floats, old: Point, new: Point) -> Floats:
+    def __init__(self, polak_ribiere: bool = False) -> None:
+        self.polak_ribiere, self.steps = polak_ribiere, 0
+
+    def __call__(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
+        g, g_prev = new.gradient, old.gradient
         self.steps += 1
         if self.steps % len(direction) == 0:
-            return -new.gradient
-        return self.beta(old.gradient, new.gradient) * direction - new.gradient
-
-
-def fletcher_reeves(old: Floats, new: Floats) -> float:
-    """β = gᵀg / g_prevᵀg_prev."""
-    return float(new.dot(new) / old.dot(old))
-
-
-def polak_ribiere(old: Floats, new: Floats) -> float:
-    """β = (g - g_prev)ᵀg / g_prevᵀg_prev."""
-    return float((new - old).dot(new) / old.dot(old))
+            return -g
+        beta = (g - g_prev if self.polak_ribiere else g).dot(g) / g_prev.dot(g_prev)
+        return float(beta) * direction - g
 
 
 class PowellBeale:
@@ -144,22 +131,21 @@ class PowellBeale:
     weights, or when dᵀg is outside [-1.2, -0.8]·‖g‖².
     """
 
-    def __init__(self) -> None:
-        self.anchor: tuple[Floats, Floats] | None = None
-        self.steps = 0
+    restart: tuple[Floats, Floats] | None = None  # d_t and y_t
+    steps = 0
 
-    def __call__(self, direction: Floats, old: Point, new: Point) -> Floats:
+    def __call__(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
         g, y = new.gradient, new.gradient - old.gradient
         size = g.dot(g)
-        turned: Floats = g.dot(y) / direction.dot(y) * direction - g
+        two_term: Floats = g.dot(y) / direction.dot(y) * direction - g
         self.steps += 1
-        if self.anchor and self.steps < len(g) and abs(old.gradient.dot(g)) < 0.2 * size:
-            d_t, y_t = self.anchor
-            corrected: Floats = turned + g.dot(y_t) / d_t.dot(y_t) * d_t
-            if 0.8 * size <= -corrected.dot(g) <= 1.2 * size:
-                return corrected
-        self.anchor, self.steps = (direction, y), 0
-        return turned
+        if self.restart and self.steps < len(g) and abs(old.gradient.dot(g)) < 0.2 * size:
+            d_t, y_t = self.restart
+            three_term: Floats = two_term + g.dot(y_t) / d_t.dot(y_t) * d_t
+            if 0.8 * size <= -three_term.dot(g) <= 1.2 * size:
+                return three_term
+        self.restart, self.steps = (direction, y), 0
+        return two_term
 
 
 class QuasiNewton:
@@ -171,13 +157,13 @@ class QuasiNewton:
         self.inverse = BFGS(min_curvature=0.0)
         self.inverse.initialize(size, "inv_hess")
 
-    def __call__(self, direction: Floats, old: Point, new: Point) -> Floats:
+    def __call__(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
         self.inverse.update(new.weights - old.weights, new.gradient - old.gradient)
         return np.asarray(-self.inverse.dot(new.gradient))
 
 
 def levenberg_marquardt(
-    objective: LeastSquares, weights: Floats, mu: float = 0.001, factor: float = 10, decay: float = 0.0
+    objective: SquaredError, weights: Floats, mu: float = 0.001, factor: float = 10, decay: float = 0.0
 ) -> Epochs:
     """Δ = -(JᵀJ + (μ + λ)I)⁻¹(Jᵀe + λw), which lowers Σe² + λΣw² for a weight `decay` λ.
 
@@ -192,7 +178,7 @@ def levenberg_marquardt(
         mu = max(mu, 1e-13 * gram.trace())  # any less is lost in rounding, and leaves a singular system
         cost = residuals.dot(residuals) + decay * weights.dot(weights)
         while True:
-            if mu > 1e10:
+            if mu > MAX_DAMPING:
                 return
             shrink = weights * (decay / (mu + decay))
             rest, damped = residuals - jacobian @ shrink, gram + (mu + decay) * np.eye(len(gram))

@@ -8,25 +8,27 @@ from forestmass_tiles.compiled import F32, Number, clip, formula, kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.products import BATCH, batch_of, four_at, four_of, four_products, plus_dot
 
-UNITS = ("elliotsig", "tansig", "logsig", "linear")
+UNITS = ("elliotsig", "tansig")  # the hidden activations of the two recipes
 
 
 class Packed(NamedTuple):
-    """Members with linear outputs, their scaling folded in. Units and features are filled out to fours."""
+    """An ensemble with one linear output, as arrays. Units and features are zero-padded to multiples of 4."""
 
-    unit: int  # its place in UNITS
+    unit: int  # the index of its activation in UNITS
     hidden: Array  # (member, unit, feature)
     hidden_bias: Array  # (member, unit)
-    output: Array  # (member, unit), for one output
+    output: Array  # (member, unit)
     output_bias: Array  # (member)
     shares: Array  # (member)
     limits: Array  # (2, feature)
     floor: float
 
-    def predict(self, rows: Array, out: Array) -> None:
-        """Fill `out` with the prediction for each pixel of `rows`, which is (feature, pixel)."""
+    def predict(self, rows: Array) -> Array:
+        """The prediction for each pixel of `rows`, which is (feature, pixel)."""
         assert len(rows) == self.limits.shape[1]
+        out = np.empty(rows.shape[1], F32)
         _predict(*self, np.ascontiguousarray(rows, F32), batch_of(len(rows)), batch_of(4), batch_of(1), out)
+        return out
 
 
 @formula
@@ -37,7 +39,7 @@ def elliott(z: Number) -> Number:
 
 @formula
 def tanh(z: Number) -> Number:
-    """To float32's precision and with no library call: the Padé approximant p / q at z / 4, doubled twice.
+    """A Padé approximant p / q at z / 4, then the double-angle formula twice. Unlike libm's, it vectorises.
 
     >>> round(float(tanh(F32(1))), 6)
     0.761594
@@ -54,15 +56,14 @@ def tanh(z: Number) -> Number:
 
 @formula
 def _add_units(unit: int, weights: tuple[Number, ...], sums: Array, out: Array) -> None:
-    """Add what four hidden units give, from their weighted sums."""
+    """Apply the activation to the `sums` of four hidden units, and add their weighted outputs to `out`."""
     if unit == 0:
         for at in range(BATCH):
             a, b, c, d = four_at(sums, at)
             out[at] = plus_dot(out[at], weights, (elliott(a), elliott(b), elliott(c), elliott(d)))
         return
-    half, shift = (F32(1), F32(0)) if unit == 1 else (F32(0.5), F32(0.5))  # logsig z = ½ + ½ tanh ½z
-    for at in range(4 * BATCH if unit < 3 else 0):
-        sums[at] = shift + half * tanh(half * sums[at])
+    for at in range(4 * BATCH):
+        sums[at] = tanh(sums[at])
     for at in range(BATCH):
         out[at] = plus_dot(out[at], weights, four_at(sums, at))
 

@@ -1,4 +1,4 @@
-"""The stepwise teacher: extremely randomised trees, all grown together, a level at a time.
+"""The tree teacher: extremely randomised trees (extra-trees), all grown together, a level at a time.
 
 Importing scikit-learn for them would take several times as long as the whole fit.
 """
@@ -6,21 +6,22 @@ Importing scikit-learn for them would take several times as long as the whole fi
 import numpy as np
 from numpy.typing import NDArray
 
-from forestmass.network.folds import Labels
+from forestmass.network.folds import Ints
 from forestmass.tables.numeric import Floats
 
 TREES = 32
 CANDIDATES = 8  # random splits tried at a node
 DEPTH = 8
-SPLIT_ROWS = 500  # about as many of its plots choose a tree's splits, at most; all give the leaves' values
+SPLIT_ROWS = 500  # a tree's splits are chosen on a sample of about this many plots; its leaves use them all
+OUT_OF_BAG = 5  # each tree leaves out one group in this many
 
 
 def teach(
-    z: Floats, t: Floats, groups: Labels, queries: Floats, rng: np.random.Generator
+    z: Floats, t: Floats, groups: Ints, queries: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Predictions of standardised `t` at `queries`, and at each plot by the trees that left its group out."""
+    """Predictions of standardised `t` at `queries`, and at each plot out of bag: by the trees without its group."""
     count = groups.max() + 1
-    unseen = (rng.random((TREES, count)).argsort(axis=1) < max(1, count // 5))[:, groups]
+    unseen = (rng.random((TREES, count)).argsort(axis=1) < max(1, count // OUT_OF_BAG))[:, groups]
     tree, row = np.nonzero(~unseen)
     choosing = (
         rng.random(len(row)) < SPLIT_ROWS * TREES / len(row) if len(row) > SPLIT_ROWS * TREES else slice(None)
@@ -42,7 +43,7 @@ def teach(
 
 
 def _best_splits(
-    z: Floats, t: Floats, row: Labels, node: Labels, rng: np.random.Generator
+    z: Floats, t: Floats, row: Ints, node: Ints, rng: np.random.Generator
 ) -> tuple[NDArray[np.int_], Floats]:
     """For each node, the candidate that most lowers the squared error. A leaf's threshold is infinite."""
     count, total = np.bincount(node), np.bincount(node, t[row])

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from forestmass.stored import no_other_keys
 from forestmass.tables.numeric import Floats
 
 
 class Activation(NamedTuple):
-    """A unit's function, its slope in terms of its output, and the range of targets as an output unit."""
+    """An activation function, its derivative in terms of its output, and the range to scale its targets to."""
 
     apply: Callable[[NDArray[Any]], Floats]
     slope: Callable[[Floats], Floats | float]
@@ -39,9 +40,10 @@ def with_ones(x: Floats) -> Floats:
     return np.column_stack([x, np.ones(len(x))])
 
 
+@no_other_keys
 @dataclass(frozen=True)
-class Layers:
-    """A network's shape. Its weights travel as one vector: the hidden layer's, then the output layer's."""
+class Architecture:
+    """A network's sizes and activations. Its weights are one flat vector, with the hidden layer's first."""
 
     inputs: int
     hidden: int
@@ -58,19 +60,19 @@ class Layers:
         )
 
     def forward(self, weights: Floats, x1: Floats) -> tuple[Floats, Floats]:
-        """The values of the hidden units and of the outputs, for inputs `with_ones`."""
+        """The values of the hidden units and of the outputs. `x1` is the inputs after `with_ones`."""
         first, second = self.split(weights)
         units = ACTIVATIONS[self.hidden_activation].apply(x1.dot(first))
         return units, ACTIVATIONS[self.output_activation].apply(units.dot(second[:-1]) + second[-1])
 
     def jacobian(self, weights: Floats, x1: Floats) -> Floats:
-        """The derivative of every output in every weight, [rows * outputs, weights]."""
+        """The derivative of every output with respect to every weight, [rows * outputs, weights]."""
         units, outputs = self.forward(weights, x1)
         at_output = np.ones_like(outputs) * ACTIVATIONS[self.output_activation].slope(outputs)
         slopes = np.ones_like(units) * ACTIVATIONS[self.hidden_activation].slope(units)
         at_hidden = at_output[:, :, None] * slopes[:, None, :] * self.split(weights)[1][:-1].T
         at_own_output = at_output[:, :, None] * np.eye(self.outputs)
-        # Filled a weight at a time, in place: long rows are several times quicker than short ones.
+        # Built transposed and in place: NumPy is several times quicker on long contiguous rows.
         transposed = np.empty((len(weights), outputs.size))
         parts = np.split(transposed, [(self.inputs + 1) * self.hidden])
         for part, below, above in zip(parts, (x1, with_ones(units)), (at_hidden, at_own_output), strict=True):
@@ -79,7 +81,7 @@ class Layers:
             np.multiply(sources, sinks, out=part.reshape(len(sources), len(sinks), -1))
         return transposed.T
 
-    def start(self, rng: np.random.Generator, input_range: tuple[float, float]) -> Floats:
+    def initial_weights(self, rng: np.random.Generator, input_range: tuple[float, float]) -> Floats:
         """Nguyen-Widrow weights, which spread the units' active regions over `input_range`.
 
         On inputs in [-1, 1], each unit's weights have length G = 0.7·hidden^(1/inputs), and the biases
@@ -100,7 +102,7 @@ class Layers:
 class SquaredError:
     """E = mean((output - target)²) over rows and outputs, as a function of the weights."""
 
-    layers: Layers
+    layers: Architecture
     x1: Floats
     y: Floats
 

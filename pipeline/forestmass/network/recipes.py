@@ -1,8 +1,10 @@
-"""The ways to fit a model to plots: our default, and the Pu'er study's."""
+"""The ways to fit a model to plots: our default, and the Pu'er study's.
+
+Each fits `y` [n] or [n, outputs] to `x` [n, features]. Plots of one of `groups` are held out together.
+"""
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,13 +12,16 @@ from threadpoolctl import ThreadpoolController
 
 from forestmass.errors import InputError
 from forestmass.network.ensemble import Ensemble
-from forestmass.network.folds import NEVER, Labels, check_split, group_labels, random_folds
+from forestmass.network.folds import NEVER, Ints, check_split, group_labels, random_folds
 from forestmass.network.robust import fit_member
-from forestmass.network.trainers import as_columns, train_network
+from forestmass.network.trainers import as_matrix, train_network
 from forestmass.tables.numeric import Floats
 
 FOLDS = 7
-HIDDEN = 4, 7  # a member's units: one more each time the plots double. A map's time grows with FOLDS · units
+HIDDEN = (
+    4,
+    7,
+)  # fewest and most units of a member: one more each time the plots double. They cost mapping time
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,16 +30,7 @@ class Fit:
 
     network: Ensemble
     held_out: Floats
-    fold: Labels
-
-
-class Recipe(Protocol):
-    """Fits `y` [n] or [n, outputs] to `x` [n, features]. Plots of one group are held out together."""
-
-    def __call__(
-        self, x: ArrayLike, y: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None,
-        floor: float | None = 0.0,
-    ) -> Fit: ...  # fmt: skip
+    fold: Ints
 
 
 def fit_robust(
@@ -51,7 +47,7 @@ def fit_robust(
             fit_member(x[fold != k], y[fold != k], labels[fold != k], hidden, rng)
             for k, rng in enumerate(np.random.default_rng(seed).spawn(len(sizes)))
         )
-    network = Ensemble(members, tuple((sizes / len(x)).tolist()), floor)
+    network = Ensemble(floor, tuple((sizes / len(x)).tolist()), members)
     return Fit(network, network.predict_held_out(x, fold), fold)
 
 
@@ -61,26 +57,26 @@ def fit_paper(
     """The Pu'er study as written: one network of `train_network`'s defaults, fitted to two plots in three."""
     x, y, labels = _checked(x, y, groups)
     fold = check_split(labels.max() + 1, seed=seed)[labels]
-    network = Ensemble((train_network(x[fold == NEVER], y[fold == NEVER], seed=seed).network,), floor=floor)
+    network = Ensemble.of(train_network(x[fold == NEVER], y[fold == NEVER], seed=seed).network, floor)
     return Fit(network, network.predict_held_out(x, fold), fold)
 
 
-RECIPES: dict[str, Recipe] = {"robust": fit_robust, "paper": fit_paper}
+RECIPES = {"robust": fit_robust, "paper": fit_paper}
 
 
 @cache
 def _thread_pools() -> ThreadpoolController:
-    """Finding the loaded libraries takes a tenth as long as a small fit."""
+    """Cached, since finding the loaded BLAS libraries takes a tenth as long as a small fit."""
     return ThreadpoolController()
 
 
-def _checked(x: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> tuple[Floats, Floats, Labels]:
-    x, y = as_columns(x), as_columns(y)
+def _checked(x: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> tuple[Floats, Floats, Ints]:
+    x, y = as_matrix(x), as_matrix(y)
     labels = group_labels(len(x), groups)
     if not len(x) == len(y) == len(labels):
         raise InputError(f"There are {len(x)} rows of features, {len(y)} targets and {len(labels)} groups.")
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise InputError("Some features or targets are missing or infinite. Leave those rows out.")
     if len(np.unique(labels)) < 2:
-        raise InputError("Nothing can be held out of fewer than two plots or clusters. Give more of them.")
+        raise InputError("Cross-validation needs at least two plots or clusters. Give more of them.")
     return x, y, labels

@@ -61,7 +61,7 @@ class BPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         self._row_shape = targets.shape[1:]
         if self.recipe == "single":
             training = train_network(x, targets, seed=self.seed, **settings)
-            self.network_, self.history_ = Ensemble((training.network,), floor=self.floor), training.history
+            self.network_, self.history_ = Ensemble.of(training.network, self.floor), training.history
         else:
             fit = RECIPES[self.recipe](x, targets, seed=self.seed, groups=groups, floor=self.floor)
             self.network_, self.held_out_ = fit.network, fit.held_out.reshape(targets.shape)

@@ -1,8 +1,8 @@
-"""One member of the default ensemble: a small network, trained on what three teachers learn from the plots.
+"""One member of the default ensemble: a small network, distilled from three teacher models.
 
-A few dozen plots cannot fix 120 weights. So a linear, a smooth and a stepwise model are fitted to the plots,
-blended by their errors on plots left out, and asked about hundreds of points near the plots. The network
-learns those answers by back-propagation, and is far quicker to map with than its teachers.
+A few dozen plots cannot determine 120 weights. So a linear, a smooth and a tree model are fitted to the plots, and
+blended by their held-out errors (stacking). The network is trained on the blend's predictions at hundreds of
+synthetic points near the plots (the queries), and is far quicker to map with than its teachers.
 """
 
 from collections.abc import Callable
@@ -13,35 +13,35 @@ import numpy as np
 from forestmass.network import forest, ridge, smooth
 from forestmass.network.descent import levenberg_marquardt
 from forestmass.network.ensemble import Network
-from forestmass.network.folds import Labels, inner_groups
-from forestmass.network.layers import ACTIVATIONS, Layers, SquaredError, with_ones
+from forestmass.network.folds import Ints, inner_groups
+from forestmass.network.layers import ACTIVATIONS, Architecture, SquaredError, with_ones
 from forestmass.network.scaling import Scaling, varies
 from forestmass.tables.numeric import Floats
 
-Teacher = Callable[[Floats, Floats, Labels, Floats, np.random.Generator], tuple[Floats, Floats]]
-# Each teacher, with its share of the blend before any errors are seen.
+Teacher = Callable[[Floats, Floats, Ints, Floats, np.random.Generator], tuple[Floats, Floats]]
+# Each teacher, with its prior share of the blend.
 TEACHERS: dict[Teacher, float] = {ridge.teach: 0.1, smooth.teach: 0.3, forest.teach: 0.6}
-FIRMNESS = 10.0  # how firmly those shares are held, in plots' worth of squared error
+PRIOR_PLOTS = 10.0  # the prior shares count as much as the errors of this many plots
 UNITS = "elliotsig"  # with tansig, tanh alone took a third of a map's time
 QUERIES = 600, 3000  # two a plot, within these limits
-JITTER = 0.6
+JITTER = 0.6  # a query is a plot, moved by up to this share of the difference between two others
 MARGIN = 0.25  # inputs are clipped this share of the range beyond it; clipping at it was less accurate
 EPOCHS = 80  # at most
 # Both are shares of the teachers' error variance, so that precise data is learnt precisely.
-DECAY = 1e-4  # per query
-TOLERANCE = 2e-3
+DECAY = 1e-4  # weight decay, per query
+TOLERANCE = 2e-3  # the least gain in three epochs for training to go on
 
 
-def fit_member(x: Floats, y: Floats, groups: Labels, hidden: int, rng: np.random.Generator) -> Network:
+def fit_member(x: Floats, y: Floats, groups: Ints, hidden: int, rng: np.random.Generator) -> Network:
     """A network for `y` [n, outputs]. Everything about it comes from these rows alone."""
     x_scaling, y_scaling = Scaling.standard(x), Scaling.standard(y)
     z, targets = x_scaling.apply(x), y_scaling.apply(y)
     groups = inner_groups(groups)
-    queries = _near(z, rng)
+    queries = _queries(z, rng)
     answers, noise = np.zeros((len(queries), y.shape[1])), np.ones(y.shape[1])
     for output in np.flatnonzero(varies(y)):
         answers[:, output], noise[output] = _blend(z, targets[:, output], groups, queries, rng)
-    layers = Layers(x.shape[1], hidden, y.shape[1], UNITS)
+    layers = Architecture(x.shape[1], hidden, y.shape[1], UNITS)
     weights = _learn(SquaredError(layers, with_ones(queries), answers), noise.min(), rng)
     # The map clips to the range of all folds, where a feature that is constant in this one may vary.
     layers.split(weights)[0][:-1][~varies(x)] = 0
@@ -50,8 +50,8 @@ def fit_member(x: Floats, y: Floats, groups: Labels, hidden: int, rng: np.random
     return Network(layers, weights, x_scaling, y_scaling, limits)
 
 
-def _near(z: Floats, rng: np.random.Generator) -> Floats:
-    """Plots moved by part of the difference between two others, which keeps features correlated."""
+def _queries(z: Floats, rng: np.random.Generator) -> Floats:
+    """Jittered copies of the plots. Moving along differences between plots keeps the features correlated."""
     count = int(np.clip(2 * len(z), *QUERIES))
     moves = (rng.choice(z, count) - rng.choice(z, count)) * rng.uniform(0, JITTER, (count, 1))
     rows = np.arange(count) % len(z) if count >= len(z) else np.arange(count) * len(z) // count
@@ -59,9 +59,9 @@ def _near(z: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _blend(
-    z: Floats, t: Floats, groups: Labels, queries: Floats, rng: np.random.Generator
+    z: Floats, t: Floats, groups: Ints, queries: Floats, rng: np.random.Generator
 ) -> tuple[Floats, float]:
-    """The teachers' joint answers, and their mean squared error on plots left out."""
+    """The blended predictions at the queries, and the blend's held-out mean squared error."""
     answers, left_out = zip(*(teach(z, t, groups, queries, rng) for teach in TEACHERS), strict=True)
     errors = t - np.array(left_out)
     shares = _shares(errors)
@@ -69,12 +69,12 @@ def _blend(
 
 
 def _shares(errors: Floats) -> Floats:
-    """The s ≥ 0 with Σs = 1 that minimises ‖Σ s·errors‖² + firmness·‖s - usual‖²."""
-    firmness = FIRMNESS * np.mean(errors**2, axis=1).min() + 1e-9
-    usual, kept = np.array([*TEACHERS.values()]), np.ones(len(errors), bool)
+    """The s ≥ 0 with Σs = 1 that minimises ‖Σ s·errors‖² + penalty·‖s - prior‖²."""
+    penalty = PRIOR_PLOTS * np.mean(errors**2, axis=1).min() + 1e-9
+    prior, kept = np.array([*TEACHERS.values()]), np.ones(len(errors), bool)
     while True:
-        inverse = np.linalg.inv(errors[kept] @ errors[kept].T + firmness * np.eye(kept.sum()))
-        free, shares = inverse @ usual[kept] * firmness, np.zeros(len(errors))
+        inverse = np.linalg.inv(errors[kept] @ errors[kept].T + penalty * np.eye(kept.sum()))
+        free, shares = inverse @ prior[kept] * penalty, np.zeros(len(errors))
         shares[kept] = free + inverse.sum(axis=1) * (1 - free.sum()) / inverse.sum()
         if shares.min() >= 0:
             return shares
@@ -82,7 +82,7 @@ def _shares(errors: Floats) -> Floats:
 
 
 def _learn(objective: SquaredError, noise: float, rng: np.random.Generator) -> Floats:
-    """Levenberg-Marquardt with weight decay, until three epochs gain next to nothing beside the `noise`."""
+    """Levenberg-Marquardt with weight decay, until its gains are small beside the teachers' error, `noise`."""
     layers, count = objective.layers, len(objective.y)
     first = rng.normal(0, 0.5, (layers.inputs + 1, layers.hidden))
     first[:-1] /= np.sqrt(layers.inputs)

@@ -1,18 +1,21 @@
 """Scaling of columns, learnt from training rows."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from forestmass.stored import FiniteArray
 from forestmass.tables.numeric import Floats
 
 
-class Scaling(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Scaling:
     """scaled = (value - centre) / spread, column by column."""
 
-    centre: Floats
-    spread: Floats
+    centre: FiniteArray
+    spread: FiniteArray
 
     @classmethod
     def standard(cls, values: Floats) -> Self:
@@ -20,7 +23,7 @@ class Scaling(NamedTuple):
         return cls(values.mean(axis=0), np.where(varies(values), values.std(axis=0), 1.0))
 
     @classmethod
-    def onto(cls, values: Floats, low: float, high: float) -> Self:
+    def min_max(cls, values: Floats, low: float, high: float) -> Self:
         """The smallest value to `low` and the largest to `high`."""
         spread = np.where(varies(values), np.ptp(values, axis=0), 1.0) / (high - low)
         return cls(values.min(axis=0) - low * spread, spread)

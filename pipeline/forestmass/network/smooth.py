@@ -1,21 +1,21 @@
-"""The smooth teacher: Bayesian regression on fixed tanh units, with weight decays set by the evidence."""
+"""The smooth teacher: Bayesian regression on fixed tanh units, with priors set by maximising the evidence."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from forestmass.network.folds import Labels
+from forestmass.network.folds import Ints
 from forestmass.network.layers import with_ones
 from forestmass.network.ridge import left_out_errors
 from forestmass.tables.numeric import Floats
 
-STEPS = 6  # single-feature units per feature, at its quantiles
+STEPS = 6  # tanh steps in each single feature, centred on its quantiles
 SHARPNESS = 3.0  # their slope, per standard deviation
 MIXED = 60  # units on random mixtures of the features
-ROUNDS = 6
+ROUNDS = 6  # of MacKay's updates
 # A feature's prior variance is drawn towards its family's with the weight of this many well-determined
-# weights. Free relevance determination overfits 45 plots.
+# weights. Unpooled automatic relevance determination overfits 45 plots.
 POOLING = 2.0
 
 
@@ -28,7 +28,7 @@ class Basis:
 
     @classmethod
     def draw(cls, z: Floats, t: Floats, rng: np.random.Generator) -> Self:
-        """Mixtures lean on the features whose steps follow the target, and each passes through a plot."""
+        """Mixtures give more weight to features that correlate with the target. Each is centred on a plot."""
         knots = np.quantile(z, (np.arange(STEPS) + 0.5) / STEPS, axis=0).T
         steps = _steps(z, knots)
         steps -= steps.mean(axis=0)
@@ -43,8 +43,8 @@ class Basis:
         mixed = np.tanh(with_ones(z) @ self.mixtures) * 1.5 * np.sqrt(z.shape[1] / MIXED)
         return np.asarray(np.hstack([z, steps, mixed]) / np.sqrt(z.shape[1]))
 
-    def sharing(self) -> tuple[Labels, Labels]:
-        """For each column, the set of columns whose prior variance it shares; for each set, its family."""
+    def prior_sets(self) -> tuple[Ints, Ints]:
+        """Columns share a prior variance in sets. Returns the set of each column, and the family of each set."""
         features = len(self.knots)
         family = np.repeat([0, 1, 2], [features, features, 1])
         return np.repeat(np.arange(len(family)), np.array([1, STEPS, MIXED])[family]), family
@@ -55,21 +55,21 @@ def _steps(z: Floats, knots: Floats) -> Floats:
 
 
 def teach(
-    z: Floats, t: Floats, groups: Labels, queries: Floats, rng: np.random.Generator
+    z: Floats, t: Floats, groups: Ints, queries: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Predictions of standardised `t` at `queries`, and at each plot with its group left out."""
     basis = Basis.draw(z, t, rng)
     columns = basis(z)
     centre = columns.mean(axis=0)
-    # In the frame of a QR factorisation, no system is larger than the smaller of plots and columns.
-    frame, design = np.linalg.qr(columns - centre)
-    gain = _by_evidence(design, frame, t, *basis.sharing())
-    left_out = t - left_out_errors(t, frame @ (design @ gain), frame, groups)
-    return (basis(queries) - centre) @ (gain @ (t @ frame)), left_out
+    # After a QR factorisation, no system is larger than the smaller of plots and columns.
+    q, design = np.linalg.qr(columns - centre)
+    gain = _by_evidence(design, q, t, *basis.prior_sets())
+    left_out = t - left_out_errors(t, q @ (design @ gain), q, groups)
+    return (basis(queries) - centre) @ (gain @ (t @ q)), left_out
 
 
-def _by_evidence(design: Floats, frame: Floats, t: Floats, sets: Labels, family: Labels) -> Floats:
-    """The matrix from rotated targets to posterior mean weights, after MacKay's updates of the variances.
+def _by_evidence(design: Floats, q: Floats, t: Floats, sets: Ints, family: Ints) -> Floats:
+    """The matrix from Qᵀt to posterior mean weights, after MacKay's updates of the variances.
 
     variance = Σw² / Σγ over a set and noise = Σe² / (n - 1 - Σγ), where γ is how far the plots determine
     a weight. Pseudo-observations pool each set with its family, and each family with its start.
@@ -79,10 +79,10 @@ def _by_evidence(design: Floats, frame: Floats, t: Floats, sets: Labels, family:
     for _ in range(ROUNDS):
         spread = design * variance[sets]
         gain: Floats = spread.T @ np.linalg.inv(spread @ design.T + noise * np.eye(len(design)))
-        weights = gain @ (t @ frame)
+        weights = gain @ (t @ q)
         determined = np.bincount(sets, (gain * design.T).sum(axis=1))
         squares = np.bincount(sets, weights**2)
-        errors = t - frame @ (design @ weights)
+        errors = t - q @ (design @ weights)
         noise = errors.dot(errors) / (len(t) - 0.8 - determined.sum()) + 1e-8
         pooled = np.bincount(family, squares * typical[family] / variance)
         typical = (pooled + start) / (np.bincount(family, determined) + 1)

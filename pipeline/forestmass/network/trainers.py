@@ -12,44 +12,43 @@ from numpy.typing import ArrayLike
 from forestmass.errors import InputError
 from forestmass.network import descent
 from forestmass.network.ensemble import Network
-from forestmass.network.layers import ACTIVATIONS, Layers, SquaredError, with_ones
+from forestmass.network.layers import ACTIVATIONS, Architecture, SquaredError, with_ones
 from forestmass.network.scaling import Scaling
 from forestmass.tables.numeric import Floats
 
-GOAL, EPOCHS = 1e-5, 15_000
+GOAL, EPOCHS = 1e-5, 15_000  # where the Pu'er study stopped: mean squared error on scaled targets, and epochs
 
 
 class Trainer(NamedTuple):
-    """An algorithm, under its name in MATLAB and its title."""
+    """A training algorithm, with its name in MATLAB and its title in tables."""
 
     matlab: str
     title: str
     epochs: Callable[[SquaredError, Floats], descent.Epochs]
 
 
-def _conjugate(new_turn: Callable[[], descent.Turn]) -> Callable[[SquaredError, Floats], descent.Epochs]:
-    return partial(descent.line_searches, new_turn=new_turn)
-
-
-def _gradient(momentum: float, adapt: bool) -> Callable[[SquaredError, Floats], descent.Epochs]:
-    return partial(descent.gradient_descent, rate=0.01, momentum=momentum, adapt=adapt)
-
-
 def _bfgs(objective: SquaredError, weights: Floats) -> descent.Epochs:
     return descent.line_searches(objective, weights, partial(descent.QuasiNewton, len(weights)))
 
 
+_with_momentum = partial(descent.gradient_descent, momentum=0.9)
 TRAINERS = {
-    "powell-beale": Trainer("traincgb", "Powell-Beale", _conjugate(descent.PowellBeale)),
+    "powell-beale": Trainer(
+        "traincgb", "Powell-Beale", partial(descent.line_searches, new_rule=descent.PowellBeale)
+    ),
     "fletcher-reeves": Trainer(
-        "traincgf", "Fletcher-Reeves", _conjugate(partial(descent.Conjugate, descent.fletcher_reeves))
+        "traincgf", "Fletcher-Reeves", partial(descent.line_searches, new_rule=descent.Conjugate)
     ),
     "polak-ribiere": Trainer(
-        "traincgp", "Polak-Ribière", _conjugate(partial(descent.Conjugate, descent.polak_ribiere))
+        "traincgp",
+        "Polak-Ribière",
+        partial(descent.line_searches, new_rule=partial(descent.Conjugate, polak_ribiere=True)),
     ),
-    "gradient-descent": Trainer("traingd", "Gradient descent", _gradient(0.0, adapt=False)),
-    "momentum": Trainer("traingdm", "Gradient descent with momentum", _gradient(0.9, adapt=False)),
-    "adaptive": Trainer("traingdx", "Adaptive gradient descent with momentum", _gradient(0.9, adapt=True)),
+    "gradient-descent": Trainer("traingd", "Gradient descent", descent.gradient_descent),
+    "momentum": Trainer("traingdm", "Gradient descent with momentum", _with_momentum),
+    "adaptive": Trainer(
+        "traingdx", "Adaptive gradient descent with momentum", partial(_with_momentum, adapt=True)
+    ),
     "bfgs": Trainer("trainbfg", "BFGS", _bfgs),
     "levenberg-marquardt": Trainer("trainlm", "Levenberg-Marquardt", descent.levenberg_marquardt),
 }
@@ -65,7 +64,7 @@ def find_trainer(name: str) -> Trainer:
     return named[_one_of(named, name, "trainer")]
 
 
-def find_activation(name: str) -> str:
+def _activation(name: str) -> str:
     """Our name for an activation; MATLAB's `purelin` is `linear`."""
     return _one_of(ACTIVATIONS, "linear" if name == "purelin" else name, "activation")
 
@@ -89,7 +88,7 @@ class Training:
         return len(self.history) - 1
 
 
-def as_columns(values: ArrayLike) -> Floats:
+def as_matrix(values: ArrayLike) -> Floats:
     """[n, columns] of float64, from that or from [n]."""
     array = np.asarray(values, float)
     return array[:, None] if array.ndim == 1 else array
@@ -114,13 +113,13 @@ def train_network(
     """
     if hidden < 1 or epochs < 0:
         raise InputError(f"A network cannot have {hidden} hidden units and {epochs} epochs. Give 1 or more.")
-    x, y = as_columns(x), as_columns(y)
-    activations = find_activation(hidden_activation), find_activation(output_activation)
-    layers = Layers(x.shape[1], hidden, y.shape[1], *activations)
-    x_scaling = Scaling.onto(x, 0, 1)
-    y_scaling = Scaling.onto(y, *ACTIVATIONS[layers.output_activation].target_range)
+    x, y = as_matrix(x), as_matrix(y)
+    activations = _activation(hidden_activation), _activation(output_activation)
+    layers = Architecture(x.shape[1], hidden, y.shape[1], *activations)
+    x_scaling = Scaling.min_max(x, 0, 1)
+    y_scaling = Scaling.min_max(y, *ACTIVATIONS[layers.output_activation].target_range)
     objective = SquaredError(layers, with_ones(x_scaling.apply(x)), y_scaling.apply(y))
-    best = layers.start(np.random.default_rng(seed), (0, 1))
+    best = layers.initial_weights(np.random.default_rng(seed), (0, 1))
     history = [least := objective(best)[0]]
     with np.errstate(all="ignore"):  # a step that overflows has no finite error, and is not kept
         for weights, error in islice(find_trainer(trainer).epochs(objective, best), epochs):
@@ -129,4 +128,4 @@ def train_network(
                 best, least = weights, error
             if error <= goal:
                 break
-    return Training(Network(layers, best, x_scaling, y_scaling), np.array(history))
+    return Training(Network(layers, best, x_scaling, y_scaling, None), np.array(history))

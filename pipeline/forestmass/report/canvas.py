@@ -1,4 +1,4 @@
-"""The one way to draw a figure: one style, Chinese labels that render, and text that is never markup."""
+"""The one way to draw a figure: one style, Chinese labels that render, and no mathtext or TeX."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,7 +56,7 @@ def _allow_for_chinese(figure: Figure) -> None:
     """If any label has Chinese in it, give them all a font for the glyphs that their own lacks."""
     for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
         if not isinstance(axis.get_major_formatter(), ScalarFormatter):
-            axis.get_majorticklabels()  # until this call, ticks that are names have no text
+            axis.get_majorticklabels()  # categorical tick labels have no text until this call
     texts = figure.findobj(Text)
     if any(max(text.get_text(), default="") >= _FIRST_CJK for text in texts):
         for text in texts:
@@ -65,7 +65,7 @@ def _allow_for_chinese(figure: Figure) -> None:
 
 @contextmanager
 def blank_figure(path: Destination, size: tuple[float, float]) -> Iterator[Figure]:
-    """A figure of `size` inches with nothing on it. It is saved as a PNG if the block ends well."""
+    """A figure of `size` inches with nothing on it. It is saved as a PNG unless the block raises."""
     with _STYLE_LOCK, rc_context(STYLE):
         figure = Figure(size, DOTS_PER_INCH)
         canvas = FigureCanvasAgg(figure)
@@ -95,10 +95,10 @@ def drawing(
         yield list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
-def scatter(axes: Axes, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
+def scatter(axes: Axes, x: ArrayLike, y: ArrayLike) -> None:
     """Points, smaller and fainter the more there are."""
     size, alpha = (4.5, 0.75) if np.size(x) < 500 else (2.0, 0.35)
-    axes.plot(x, y, "o", **{"markersize": size, "alpha": alpha, "markeredgewidth": 0, **style})
+    axes.plot(x, y, "o", markersize=size, alpha=alpha, markeredgewidth=0)
 
 
 def round_ticks(low: float, high: float) -> NDArray[np.float64]:
@@ -111,7 +111,7 @@ def round_ticks(low: float, high: float) -> NDArray[np.float64]:
 
 
 def log_scale(axes: Axes, which: Literal["x", "y"]) -> None:
-    """A logarithmic axis with plain numbers: the usual powers of ten are markup, which is off."""
+    """A logarithmic axis with plain numbers: the usual labels need mathtext, which STYLE turns off."""
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axis.get_view_interval()
@@ -128,7 +128,7 @@ def measured_against_predicted(
     unit: str = "",
     labels: tuple[str, str] = ("Predicted", "Measured"),
 ) -> None:
-    """Measured (up) against predicted (across) on equal scales, with the 1:1 line."""
+    """Measured (y) against predicted (x) on equal scales, with the 1:1 line."""
     scatter(axes, predicted, measured)
     limits = (*axes.get_xlim(), *axes.get_ylim())
     span = (min(limits), max(limits))

@@ -1,4 +1,4 @@
-"""Levelled points: where they are, and their height anomaly."""
+"""Points with both a GNSS and a levelled height: their positions, and their height anomaly."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from forestmass.apps.heights.frame import Frame
 from forestmass.apps.heights.geoid import LARGEST_M
+from forestmass.apps.heights.positions import LocalFrame
 from forestmass.apps.heights.spacing import first_within
 from forestmass.errors import InputError
 from forestmass.field.plots.order import content_order
@@ -34,14 +34,14 @@ ANOMALY = Role(
     "length",
 )
 NAME = Role("point name", "--point-id", ("point", "point_id", "id", "name", "station", "点名", "点号"))
-SAME_PLACE_KM = 0.001
+SAME_PLACE_KM = 0.001  # closer points are repeats of one mark
 # No land is this far from the ellipsoid, so a larger height is in another unit.
 HIGHEST_M = 9000
 
 
 @dataclass(frozen=True)
-class Levelled:
-    """Points of one file. `rows` are their numbers in it."""
+class LevelledPoints:
+    """The points of one file. `rows` are their row numbers in it."""
 
     path: Path
     rows: NDArray[np.int_]
@@ -65,7 +65,11 @@ class Levelled:
 def read_heights(table: Table, header: str) -> Floats:
     """A column of heights, in metres."""
     heights = table.quantity(header, "m")
-    table.refuse(header, np.abs(heights) > HIGHEST_M, "is no height in metres. Put its unit in the header.")
+    table.refuse(
+        header,
+        np.abs(heights) > HIGHEST_M,
+        "is too large for a height in metres. Put its unit in the header.",
+    )
     return heights
 
 
@@ -80,15 +84,15 @@ def find_anomaly(table: Table, chosen: Mapping[str, str | None]) -> dict[str, st
     headers = {key: table.find(role, chosen[key]) for key, role in roles.items()}
     if len(set(headers.values())) < len(headers):
         raise InputError(
-            f"{table.path}: --ellipsoidal-height and --normal-height are one column. Change either."
+            f"{table.path}: --ellipsoidal-height and --normal-height name the same column. Change either."
         )
     return headers
 
 
 def read_levelled(
     table: Table, positions: Floats, headers: Mapping[str, str], point_id: str | None
-) -> Levelled:
-    """The rows that have a position and an anomaly, in the order of those. `headers` are those of `find_anomaly`."""
+) -> LevelledPoints:
+    """The rows that have a position and an anomaly, sorted by both. `headers` are those of `find_anomaly`."""
     first, *second = headers.values()
     anomaly = read_heights(table, first) - sum(read_heights(table, header) for header in second)
     table.refuse(
@@ -100,7 +104,7 @@ def read_levelled(
     named = table.column(point_id) if point_id else next(iter(table.candidates(NAME)), None)
     names = table.text(named) if named else [""] * len(table)
     labels = np.array([name or f"row {row}" for name, row in zip(names, rows, strict=True)])
-    points = Levelled(table.path, rows, labels, positions, anomaly)
+    points = LevelledPoints(table.path, rows, labels, positions, anomaly)
     whole = np.isfinite(anomaly) & np.isfinite(positions).all(axis=1)
     if not whole.any():
         raise InputError(f"{table.path}: no row has both a position and its heights. Fill them in.")
@@ -109,8 +113,8 @@ def read_levelled(
     return points.take([row for row in content_order([positions, anomaly]) if whole[row]])
 
 
-def merge_repeats(points: Levelled, frame: Frame) -> Levelled:
-    """Points within a metre of each other become one, or each would be held out with its twin still in."""
+def merge_repeats(points: LevelledPoints, frame: LocalFrame) -> LevelledPoints:
+    """Points within a metre of each other become one, or cross-validation would predict each from its twin."""
     first = first_within(frame.places(points.positions), SAME_PLACE_KM / frame.radius_km)
     kept = first == np.arange(len(points))
     if kept.all():

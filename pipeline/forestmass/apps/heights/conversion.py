@@ -5,18 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from forestmass.apps.heights import checks
-from forestmass.apps.heights.control import (
-    ELLIPSOIDAL,
-    read_heights,
-)
-from forestmass.apps.heights.model import HeightModel, outside_km
+from forestmass.apps.heights.control import ELLIPSOIDAL, read_heights
+from forestmass.apps.heights.model import HeightModel
 from forestmass.apps.heights.options import HeightConvertOptions
 from forestmass.apps.heights.positions import positions_in
+from forestmass.apps.heights.reading import check_covered, outside_km, too_far
 from forestmass.errors import InputError
 from forestmass.notices import warn
 from forestmass.tables import Table
-from forestmass.tables.numeric import Floats
 from forestmass.tables.results import named_or_as_fitted
 
 
@@ -24,15 +20,24 @@ def converted_columns(model: HeightModel, table: Table, options: HeightConvertOp
     """Each row's normal height and anomaly, and how far it lies outside the control points."""
     if model.degrees == "dms" and options.degrees is None:
         raise InputError(
-            f"{table.path}: the control points were read with --degrees dms, and a few points do not show their "
-            "form. Set --degrees dms if 22.4712 means 22°47′12″ here too, or else --degrees decimal."
+            f"{table.path}: the control points were read with --degrees dms, and these may be written either "
+            "way. Set --degrees dms if 22.4712 means 22°47′12″ here too, or else --degrees decimal."
         )
     chosen = named_or_as_fitted(table, asdict(options), model.headers)
     positions = positions_in(model.frame, table, chosen, options.crs)
     ellipsoidal = read_heights(table, table.find(ELLIPSOIDAL, chosen["ellipsoidal_height"]))
     if np.isnan(ellipsoidal + positions.sum(axis=1)).all():
         raise InputError(f"{table.path}: no row has both a position and an ellipsoidal height. Fill them in.")
-    anomaly, outside = _anomaly_and_distance(model, table, positions)
+    placed = np.flatnonzero(np.isfinite(positions).all(axis=1))
+
+    def where(index: int) -> str:
+        return f"{table.path}: row {table.row_number(placed[index])}"
+
+    anomaly, outside = np.full((2, len(table)), np.nan)
+    outside[placed] = outside_km(model.frame, model.control, positions[placed], where)
+    anomaly[placed] = model.anomaly(positions[placed])
+    check_covered(anomaly[placed], where)
+    anomaly[placed[too_far(outside[placed], model.frame, where)]] = np.nan
     if (blank := np.isnan(ellipsoidal + outside)).any():
         warn("heights.blank_rows", count=int(blank.sum()))
     if (outside > 0).any():
@@ -43,19 +48,3 @@ def converted_columns(model: HeightModel, table: Table, options: HeightConvertOp
         "outside_hull": [None if np.isnan(km) else int(km > 0) for km in outside],
         "outside_km": outside,
     }
-
-
-def _anomaly_and_distance(model: HeightModel, table: Table, positions: Floats) -> Floats:
-    """[2, n]: the anomaly, and the km outside the hull. Both are NaN where a position is blank."""
-    placed = np.flatnonzero(np.isfinite(positions).all(axis=1))
-    known = positions[placed]
-
-    def where(index: int) -> str:
-        return f"{table.path}: row {table.row_number(placed[index])}"
-
-    checks.check_not_swapped(known, model.control, model.frame, where)
-    results = np.full((2, len(table)), np.nan)
-    anomaly, distance = model.anomaly(known), outside_km(model.frame, model.control, known)
-    checks.check_covered(anomaly, where)
-    results[:, placed] = np.where(checks.too_far(distance, model.frame, where), np.nan, anomaly), distance
-    return results

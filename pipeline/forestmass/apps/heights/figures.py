@@ -11,10 +11,10 @@ from forestmass.apps.heights.candidates import Choice
 from forestmass.report.canvas import GREY, drawing
 from forestmass.tables.numeric import Floats
 
-NAMED = 5
+NAMED = 5  # the worst points, which are labelled
 
 
-def draw_residuals(path: Path, offsets_km: Floats, names: Sequence[str], choice: Choice) -> None:
+def draw_residual_map(path: Path, offsets_km: Floats, names: Sequence[str], choice: Choice) -> None:
     """Each point's error under a surface that never saw it, with the worst few named."""
     error_mm, known = 1000 * choice.error, np.isfinite(choice.error)
     reach = max(np.nanmax(np.abs(error_mm)), 1.0)

@@ -2,29 +2,31 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated
 
 import numpy as np
 import rasterio
 from numpy.typing import NDArray
+from pydantic import PlainValidator
 from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 from scipy.interpolate import RegularGridInterpolator
 
 from forestmass.errors import InputError
+from forestmass.stored import FiniteArray
 from forestmass.tables import read_table
 from forestmass.tables.numeric import Floats
 
 TEXT_SUFFIXES = {".xyz", ".txt", ".dat", ".csv"}
-LEAST_MARGIN_DEG = 0.5
+LEAST_MARGIN_DEG = 0.5  # a model keeps the geoid at least this far around its points
 # The geoid lies between -107 and +86 m. Beyond this is a nodata code, or another unit.
 LARGEST_M = 150.0
 
 
-def near(lon: Floats, centre: float) -> Floats:
-    """The same longitudes, written within half a turn of `centre`.
+def wrap_longitude(lon: Floats, centre: float) -> Floats:
+    """The same longitudes, written within 180° of `centre`.
 
-    >>> near(np.array([179.5, -179.5]), 180.0).tolist()
+    >>> wrap_longitude(np.array([179.5, -179.5]), 180.0).tolist()
     [179.5, 180.5]
     """
     return lon - 360 * np.round((lon - centre) / 360)
@@ -32,11 +34,11 @@ def near(lon: Floats, centre: float) -> Floats:
 
 @dataclass(frozen=True)
 class Geoid:
-    """Geoid heights in metres, `heights[latitude, longitude]`, at nodes that rise along both axes."""
+    """Geoid heights in metres, `heights[latitude, longitude]`, on ascending axes."""
 
-    lon: Floats
-    lat: Floats
-    heights: Floats
+    lon: FiniteArray
+    lat: FiniteArray
+    heights: Annotated[Floats, PlainValidator(lambda values: np.array(values, float))]  # NaN for nodata
 
     def at(self, lon_lat: Floats) -> Floats:
         """Bilinear values, NaN beyond the nodes."""
@@ -44,14 +46,9 @@ class Geoid:
         values = RegularGridInterpolator(
             (self.lat.round(9), self.lon.round(9)), self.heights, bounds_error=False
         )
-        return np.asarray(values((lon_lat[:, 1].round(9), near(lon_lat[:, 0], self.lon.mean()).round(9))))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"lon": self.lon, "lat": self.lat, "heights": self.heights}
-
-    @classmethod
-    def from_dict(cls, body: dict[str, Any]) -> Self:
-        return cls(*(np.array(body[key], dtype=float) for key in ("lon", "lat", "heights")))
+        return np.asarray(
+            values((lon_lat[:, 1].round(9), wrap_longitude(lon_lat[:, 0], self.lon.mean()).round(9)))
+        )
 
 
 def read_geoid(path: Path, around: Floats) -> Geoid:
@@ -96,9 +93,9 @@ def _read_nodes(path: Path, around: Floats) -> tuple[Floats, Floats, Floats]:
 def _crop(
     path: Path, lon: Floats, lat: Floats, around: Floats
 ) -> tuple[Floats, NDArray[np.intp], NDArray[np.intp]]:
-    """The longitudes, columns and rows of the nodes near the points. A global grid joins up at its seam."""
+    """The longitudes, columns and rows of the nodes near the points. A global grid wraps around in longitude."""
     centre = float(around[0, 0])
-    wanted_lon, shifted = near(around[:, 0], centre), near(lon, centre).round(9)
+    wanted_lon, shifted = wrap_longitude(around[:, 0], centre), wrap_longitude(lon, centre).round(9)
     columns, rows = _within_reach(shifted, wanted_lon), _within_reach(lat, around[:, 1])
     if min(len(columns), len(rows)) < 2:
         raise InputError(

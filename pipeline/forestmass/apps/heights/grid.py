@@ -6,17 +6,17 @@ import numpy as np
 import rasterio
 from affine import Affine
 
-from forestmass.apps.heights.frame import reproject
-from forestmass.apps.heights.geoid import Geoid, near
+from forestmass.apps.heights.geoid import Geoid, wrap_longitude
 from forestmass.apps.heights.model import HeightModel
+from forestmass.apps.heights.positions import reproject
 from forestmass.notices import warn
 from forestmass.tables.numeric import Floats
 
-MARGIN = 0.25
-TOLERANCE_M = 0.001
-FIRST_CELLS = 32
+MARGIN = 0.25  # around the control points, as a share of their extent
+TOLERANCE_M = 0.001  # between the interpolated grid and the model
+FIRST_CELLS = 32  # across the coarsest grid that is tried
 MOST_NODES = 1_200_000
-PROBES = 10_000
+PROBES = 10_000  # random points at which the grid is compared with the model
 NODATA = -32768.0
 
 
@@ -45,7 +45,7 @@ def _fine_enough(model: HeightModel) -> tuple[Geoid, float]:
         return model.anomaly(reproject(lon_lat, frame.lon_lat_crs, frame.crs))
 
     control = reproject(model.control, frame.crs, frame.lon_lat_crs)
-    control[:, 0] = near(control[:, 0], model.geoid.lon.mean() if model.geoid else control[0, 0])
+    control[:, 0] = wrap_longitude(control[:, 0], model.geoid.lon.mean() if model.geoid else control[0, 0])
     margin = MARGIN * np.ptp(control, axis=0).max()
     low, high = control.min(axis=0) - margin, control.max(axis=0) + margin
     probes = np.vstack([control, np.random.default_rng(0).uniform(low, high, (PROBES, 2))])
@@ -66,7 +66,7 @@ def _fine_enough(model: HeightModel) -> tuple[Geoid, float]:
 
 
 def _axis(lattice: Floats, low: float, high: float, step: float) -> Floats:
-    """Nodes over [low, high], at most `step` apart. They include the lattice's, where a geoid has its creases."""
+    """Nodes over [low, high], at most `step` apart. They include the lattice's, where a bilinear geoid has kinks."""
     cell = np.ptp(lattice) / (len(lattice) - 1)
     parts = int(np.ceil(cell / step))
     first, last = (np.array([low, high]) - lattice[0]) * parts / cell

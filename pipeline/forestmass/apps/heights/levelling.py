@@ -1,4 +1,4 @@
-"""Which order of levelling the fitted heights match.
+"""Which order (accuracy class) of spirit levelling the fitted heights match.
 
 A point meets a limit k if its error is at most k·√L mm, where L is the straight distance in km to the nearest
 point that was used for fitting, and at least 1. An order is met if every point meets its limit.
@@ -13,7 +13,8 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.tables.numeric import Floats
 
-# GB/T 12898: the closure of a route over plain and mountain ground, and the re-check of a section.
+# k by order, from the Chinese standard GB/T 12898:
+# for the closure of a route over plain and mountain ground, and the re-check of a section.
 LIMITS = {
     "plain": {"third": 12.0, "fourth": 20.0},
     "mountain": {"third": 15.0, "fourth": 25.0},
@@ -23,13 +24,11 @@ RULE = "every |error| <= k*sqrt(L) mm, L the km to the nearest fitting point (at
 
 
 def limits_for(standard: str, own: Sequence[str]) -> dict[str, float]:
-    """The k of each order, strictest first: a built-in set, with the user's own over it.
+    """The k of each order, strictest first: a built-in set, overridden by the user's own.
 
     >>> limits_for("mountain", ["fifth=30"])
     {'third': 15.0, 'fourth': 25.0, 'fifth': 30.0}
     """
-    if standard not in LIMITS:
-        raise InputError(f"--tolerances {standard}: choose one of {', '.join(LIMITS)}.")
     limits = dict(LIMITS[standard])
     for text in own:
         if not (match := re.fullmatch(r"(.+?) *= *(\d+\.?\d*)", text)):

@@ -1,66 +1,104 @@
-"""The height model: all that turns an ellipsoidal height into a normal one."""
+"""The height model, which gives the height anomaly: a geoid, plus a sum of polynomials, splines and networks."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
 
 import numpy as np
-import shapely
+from pydantic import Discriminator, model_validator
 
-from forestmass.apps.heights.frame import Frame, reproject
 from forestmass.apps.heights.geoid import Geoid
-from forestmass.apps.heights.surfaces import Surface
+from forestmass.apps.heights.positions import LocalFrame, reproject
+from forestmass.apps.heights.splines import Spline
+from forestmass.network.ensemble import Ensemble
+from forestmass.network.robust import fit_member
+from forestmass.stored import FiniteArray
 from forestmass.tables.numeric import Floats
 
 KIND = "heights"
+# A direction that the points hardly span, as across a road, is left flat instead of fitted to noise.
+LEAST_SINGULAR_VALUE = 1e-3
+HIDDEN = 20  # the most units that the GNSS study tried
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """The first 1, 3 or 6 terms of a₀ + a₁e + a₂n + a₃e² + a₄en + a₅n², in east e and north n."""
+
+    coefficients: FiniteArray
+    term: Literal["polynomial"] = "polynomial"
+
+    def __call__(self, places: Floats) -> Floats:
+        return _monomials(places, len(self.coefficients)) @ self.coefficients
+
+
+def _monomials(places: Floats, count: int) -> Floats:
+    east, north = places.T
+    return np.column_stack([np.ones(len(places)), east, north, east**2, east * north, north**2][:count])
+
+
+def fit_polynomial(places: Floats, values: Floats, terms: int) -> Polynomial:
+    """The least-squares polynomial with this many terms."""
+    mean = values.mean()
+    coefficients = np.linalg.lstsq(_monomials(places, terms), values - mean, LEAST_SINGULAR_VALUE)[0]
+    coefficients[0] += mean
+    return Polynomial(coefficients)
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkTerm(Ensemble):
+    """A back-propagation network from a place to a value."""
+
+    term: Literal["network"] = "network"
+
+    def __call__(self, places: Floats) -> Floats:
+        return self.predict(places)[:, 0]
+
+
+def fit_network(places: Floats, values: Floats, seed: int) -> NetworkTerm:
+    """One wide member of the default ensemble, which follows a surface better than seven narrow ones.
+
+    Its inputs are not clipped: that would crease the surface beyond the last point.
+    """
+    member = fit_member(places, values[:, None], np.arange(len(values)), HIDDEN, np.random.default_rng(seed))
+    return NetworkTerm.of(replace(member, limits=None), floor=None)
+
+
+Term = Annotated[Polynomial | Spline | NetworkTerm, Discriminator("term")]
+AnomalySurface = tuple[Term, ...]
+
+
+def evaluate(surface: AnomalySurface, places: Floats) -> Floats:
+    """The sum of the surface's terms at each place."""
+    return sum((term(places) for term in surface), np.zeros(len(places)))
 
 
 @dataclass(frozen=True)
 class HeightModel:
-    """anomaly = geoid + surface. `control` holds the positions that it was fitted to, `headers` their columns.
-
-    `degrees` is how those were stated to be written, if they were.
-    """
+    """anomaly = geoid + surface."""
 
     method: str
-    frame: Frame
-    surface: Surface
+    frame: LocalFrame
+    surface: AnomalySurface
     geoid: Geoid | None
-    control: Floats
-    headers: dict[str, str]
-    degrees: str | None = None
+    control: FiniteArray  # the positions that it was fitted to
+    headers: dict[str, str]  # the columns that they were read from
+    degrees: str | None = None  # --degrees, if it was given
 
     def anomaly(self, positions: Floats) -> Floats:
         """Ellipsoidal minus normal height, in metres. NaN where the geoid does not reach."""
-        return geoid_heights(self.geoid, self.frame, positions) + self.surface(self.frame.places(positions))
+        places = self.frame.places(positions)
+        return geoid_heights(self.geoid, self.frame, positions) + evaluate(self.surface, places)
 
-    def to_dict(self) -> dict[str, Any]:
-        geoid = self.geoid and self.geoid.to_dict()
-        return vars(self) | {"frame": self.frame.to_dict(), "surface": self.surface.to_list(), "geoid": geoid}
-
-    @classmethod
-    def from_dict(cls, body: dict[str, Any]) -> Self:
-        model = cls(
-            body["method"],
-            Frame.from_dict(body["frame"]),
-            Surface.from_list(body["surface"]),
-            None if body["geoid"] is None else Geoid.from_dict(body["geoid"]),
-            np.array(body["control"], float),
-            dict(body["headers"]),
-            body.get("degrees"),
-        )
-        np.asarray_chkfinite(model.anomaly(model.control))  # proves that the parts fit together
-        return model
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.frame.centre.shape == self.frame.km_per_unit.shape == (2,):
+            raise ValueError("the frame does not have two axes")
+        np.asarray_chkfinite(self.anomaly(self.control))  # fails unless the parts fit together
+        return self
 
 
-def geoid_heights(geoid: Geoid | None, frame: Frame, positions: Floats) -> Floats:
+def geoid_heights(geoid: Geoid | None, frame: LocalFrame, positions: Floats) -> Floats:
     """The geoid at positions of the frame; zero without one."""
     if geoid is None:
         return np.zeros(len(positions))
     return geoid.at(reproject(positions, frame.crs, frame.lon_lat_crs))
-
-
-def outside_km(frame: Frame, control: Floats, positions: Floats) -> Floats:
-    """How far each position lies outside the convex hull of `control`, to the metre."""
-    hull = shapely.multipoints(frame.places(control)).convex_hull
-    distance = shapely.distance(hull, shapely.points(frame.places(positions)))
-    return np.asarray(distance * frame.radius_km).round(3)

@@ -9,7 +9,7 @@ from forestmass.options.marks import NEEDED, File, Mark, Texts
 
 @dataclass(frozen=True, kw_only=True)
 class PointOptions:
-    """How a table of points is read. Columns with usual names are found unasked."""
+    """How a table of points is read. Columns with usual names are found automatically."""
 
     columns: Annotated[
         str | None, "Names for the columns of a file with no header, such as id,lon,lat,ellipsoidal_height."

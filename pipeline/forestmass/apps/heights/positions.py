@@ -1,31 +1,95 @@
-"""Where the points lie: in a CRS, read as plots are, or on a site's own grid."""
+"""Where the points lie: their coordinates, in a CRS or on a local site grid, and the frame for fitting."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from pyproj import CRS
 
-from forestmass.apps.heights.frame import Frame, in_degrees, reproject
+from forestmass.apps.heights.geoid import wrap_longitude
 from forestmass.errors import InputError
 from forestmass.field.coordinates import could_be_degrees
 from forestmass.field.datum import parse_crs, resolve_crs, unbound
 from forestmass.field.plots.positions import CRS_FLAG, read_positions
+from forestmass.stored import FiniteArray, Positive
 from forestmass.tables import Role, Table
 from forestmass.tables.numeric import Floats
+from forestmass_tiles import grid
 
 log = logging.getLogger(__name__)
 
+KM_PER_DEGREE = 111.2
+# Points whose width is under this share of their length count as collinear: the slope across them is unknown.
+LEAST_WIDTH = 0.005
 SITE_GRID = "local"
 EASTING = Role("easting", "--easting", ("east", "e", "x", "x坐标", "东坐标", "横坐标"))
 NORTHING = Role("northing", "--northing", ("north", "n", "y", "y坐标", "北坐标", "纵坐标"))
 
-Chosen = Mapping[str, str | None]
+ColumnFlags = Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
-class Located:
+class LocalFrame:
+    """Turns `positions` into `places`, the centred and scaled plane coordinates that surfaces are fitted in.
+
+    Positions are (longitude, latitude) or (easting, northing) in `crs`, which is None for a local site grid.
+    place = (position - centre)·km_per_unit / radius_km, the control points' RMS distance from their centre.
+    """
+
+    crs: str | None
+    centre: FiniteArray
+    km_per_unit: FiniteArray
+    radius_km: Positive
+
+    @classmethod
+    def around(cls, positions: Floats, crs: str | None) -> Self:
+        """The frame centred on these positions. They may straddle the antimeridian."""
+        if in_degrees(crs):
+            positions = np.column_stack([wrap_longitude(positions[:, 0], positions[0, 0]), positions[:, 1]])
+            km_per_unit = KM_PER_DEGREE * np.array([np.cos(np.radians(positions[:, 1].mean())), 1])
+        else:
+            km_per_unit = np.full(2, (CRS(crs).axis_info[0].unit_conversion_factor if crs else 1) / 1000)
+        radius_km = float(np.linalg.norm(positions.std(axis=0) * km_per_unit))
+        return cls(crs, positions.mean(axis=0), km_per_unit, radius_km or 1.0)
+
+    def places(self, positions: Floats) -> Floats:
+        offsets = positions - self.centre
+        if in_degrees(self.crs):
+            offsets[:, 0] = wrap_longitude(offsets[:, 0], 0)
+        return offsets * self.km_per_unit / self.radius_km
+
+    @property
+    def lon_lat_crs(self) -> str:
+        """Longitude and latitude on the frame's own datum, so that no datum shift comes into a height."""
+        return str(CRS(self.crs).geodetic_crs)
+
+
+def in_degrees(crs: str | None) -> bool:
+    return crs is not None and CRS(crs).is_geographic
+
+
+def reproject(positions: Floats, source: str | None, target: str | None) -> Floats:
+    """Positions in another CRS, east first in both."""
+    if source == target:
+        return positions
+    assert source and target
+    return np.column_stack(grid.reproject(source, target, *positions.T))
+
+
+def on_one_line(places: Floats) -> bool:
+    """Whether the places span no area.
+
+    >>> on_one_line(np.array([[0, 0], [1, 1], [3, 3.001]]))
+    True
+    """
+    length, width = np.linalg.svd(places - places.mean(axis=0), compute_uv=False)
+    return bool(width <= LEAST_WIDTH * length)
+
+
+@dataclass(frozen=True)
+class PointPositions:
     """[n, 2] positions, east first and NaN where blank. `crs` is None on a site's own grid."""
 
     positions: Floats
@@ -33,7 +97,7 @@ class Located:
     headers: dict[str, str]
 
 
-def locate(table: Table, chosen: Chosen, crs: str | None) -> Located:
+def locate(table: Table, chosen: ColumnFlags, crs: str | None) -> PointPositions:
     """Read the coordinates. Without `crs` they are WGS 84 or, if too large for degrees, on a site's grid."""
     if crs == SITE_GRID:
         return _on_site_grid(table, chosen)
@@ -49,8 +113,8 @@ def locate(table: Table, chosen: Chosen, crs: str | None) -> Located:
         return site
 
 
-def positions_in(frame: Frame, table: Table, chosen: Chosen, crs: str | None) -> Floats:
-    """Further points, as positions of `frame`. Plane coordinates with no `crs` are taken to be in its own."""
+def positions_in(frame: LocalFrame, table: Table, chosen: ColumnFlags, crs: str | None) -> Floats:
+    """Read check points or new points into the frame's CRS, which is also the default for plane coordinates."""
     located = locate(table, chosen, crs or _default_crs(frame, table, chosen))
     if (located.crs is None) != (frame.crs is None):
         given, fitted = (
@@ -72,33 +136,36 @@ def positions_in(frame: Frame, table: Table, chosen: Chosen, crs: str | None) ->
     return reproject(located.positions, located.crs, frame.crs)
 
 
-def _default_crs(frame: Frame, table: Table, chosen: Chosen) -> str | None:
+def _default_crs(frame: LocalFrame, table: Table, chosen: ColumnFlags) -> str | None:
     has_plane = chosen["easting"] or table.candidates(EASTING)
     if in_degrees(frame.crs) or (has_plane and not chosen["lon"]):
         return frame.crs or SITE_GRID
     return None
 
 
-def _in_crs(table: Table, chosen: Chosen, crs: str | None) -> Located:
+def _in_crs(table: Table, chosen: ColumnFlags, crs: str | None) -> PointPositions:
     east, north = chosen["lon"] or chosen["easting"], chosen["lat"] or chosen["northing"]
     try:
-        # A surface is fitted and applied on one datum, so none needs a shift.
+        # A surface is fitted and applied on one datum, so no datum shift is needed.
         system = parse_crs(crs, "--crs") if crs else None
         found = read_positions(table, east, north, system, "none", chosen["degrees"])
     except InputError as error:
         raise InputError(str(error).replace(CRS_FLAG, "--crs")) from error
     headers = dict(zip(("easting", "northing"), found.columns or (), strict=True))
-    return Located(np.column_stack([found.easting, found.northing]), unbound(found.crs).to_string(), headers)
+    return PointPositions(
+        np.column_stack([found.easting, found.northing]), unbound(found.crs).to_string(), headers
+    )
 
 
-def _on_site_grid(table: Table, chosen: Chosen) -> Located:
+def _on_site_grid(table: Table, chosen: ColumnFlags) -> PointPositions:
     east, north = table.find(EASTING, chosen["easting"]), table.find(NORTHING, chosen["northing"])
     positions = np.column_stack([table.quantity(header, "m") for header in (east, north)])
     positions[np.isnan(positions).any(axis=1)] = np.nan
+    # In Gauss-Krüger grids X is the northing. That has seven digits, where an easting has six or eight.
     seven_digits = ((positions >= 1e6) & (positions < 1e7)).any(axis=0).tolist()
     if not chosen["easting"] and "x" in east.casefold() and seven_digits == [True, False]:
         east, north, positions = north, east, positions[:, ::-1]
     log.info(
         "%s: easting '%s' and northing '%s' are metres on a plane with no CRS", table.path.name, east, north
     )
-    return Located(positions, None, {"easting": east, "northing": north})
+    return PointPositions(positions, None, {"easting": east, "northing": north})

@@ -1,4 +1,4 @@
-"""What a fit has to show: each point's residual, and the accuracy in sum."""
+"""The results of a fit: each point's residual, and the overall accuracy."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,9 @@ import numpy as np
 
 from forestmass.apps.heights import levelling
 from forestmass.apps.heights.candidates import Choice
-from forestmass.apps.heights.control import Levelled
-from forestmass.apps.heights.frame import in_degrees
+from forestmass.apps.heights.control import LevelledPoints
 from forestmass.apps.heights.model import HeightModel
+from forestmass.apps.heights.positions import in_degrees
 from forestmass.network.accuracy import score
 from forestmass.notices import warn
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def residual_columns(
-    model: HeightModel, groups: Sequence[Levelled], choice: Choice, blunders: Mapping[int, float]
+    model: HeightModel, groups: Sequence[LevelledPoints], choice: Choice, blunders: Mapping[int, float]
 ) -> dict[str, Any]:
     """One row for each control point, then for each check point. Residuals are fitted minus known."""
     names, positions, anomaly = (
@@ -38,7 +38,7 @@ def residual_columns(
     }
 
 
-def in_file_order(residuals: Mapping[str, Any], groups: Sequence[Levelled]) -> dict[str, Any]:
+def in_file_order(residuals: Mapping[str, Any], groups: Sequence[LevelledPoints]) -> dict[str, Any]:
     """The same columns, with each file's points in the order of its rows."""
     files = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     order = np.lexsort((np.concatenate([group.rows for group in groups]), files))
@@ -67,19 +67,19 @@ def summarise(residuals: Mapping[str, Any], choice: Choice, limits: Mapping[str,
     }
 
 
-def announce(summary: Mapping[str, Any], control: Levelled, blunders: Mapping[int, float]) -> None:
+def announce(summary: Mapping[str, Any], control: LevelledPoints, blunders: Mapping[int, float]) -> None:
     """Log every candidate, the chosen one's accuracy and order, and the suspect points."""
     for trial in summary["candidates"]:
         figures = (
             f"{key[:-2].replace('_', ' ')} {value:.4f} m"
             for key, value in trial.items()
-            if key.endswith("_m") and value == value
+            if key.endswith("_m") and not np.isnan(value)
         )
         log.info("%s %-26s %s", " *"[trial["chosen"]], trial["method"], ", ".join(figures))
     external, order = summary["external"], summary["levelling"]
     log.info(
         "%s: RMSE %.4f m on %d %s%s", summary["method"], external["rmse_m"], external["n"], external["on"],
-        " (used for choosing it, so somewhat hopeful)" if external["used_for_choosing"] else "",
+        " (used for choosing it, so somewhat optimistic)" if external["used_for_choosing"] else "",
     )  # fmt: skip
     counts = (
         f"{row['order']}, k = {row['k']:g}: {row['within']} of {order['points']}" for row in order["limits"]

@@ -6,14 +6,15 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from forestmass.network.folds import Labels, random_folds
+from forestmass.network.folds import Ints, random_folds
 from forestmass.tables.numeric import Floats
 
-# Few points need many folds, or two neighbours that fall in one decide the error. Many need few.
+# Fewer points get more folds. Otherwise two neighbours that fall in one fold would dominate the error.
 FOLDS_TIMES_POINTS, LEAST_FOLDS, MOST_FOLDS = 800, 5, 20
-CLUSTER_SHARE = 1 / 3  # of the usual gap
-NEIGHBOURS, MOST_JOINED = 6, 3
-LEAST_FITTED = 3
+CLUSTER_SHARE = 1 / 3  # a cluster's radius, as a share of `_usual_gap`
+NEIGHBOURS = 6  # searched around each point, to find groups that touch
+MOST_JOINED = 3  # touching groups that still count as one cluster
+LEAST_FITTED = 3  # points that each fold must leave, which is what a plane needs
 
 
 def nearest(known: Floats, places: Floats) -> Floats:
@@ -21,8 +22,8 @@ def nearest(known: Floats, places: Floats) -> Floats:
     return np.asarray(KDTree(known).query(places)[0])
 
 
-def first_within(places: Floats, radius: float) -> Labels:
-    """For each place, the index of the first of its group: those in reach of that one and of no earlier group.
+def first_within(places: Floats, radius: float) -> Ints:
+    """Leader clustering: for each place, the index of the first group leader within `radius`, or its own.
 
     >>> first_within(np.array([[0, 0], [9, 9], [1, 0], [2, 0]]), 1.5).tolist()
     [0, 1, 0, 3]
@@ -34,10 +35,10 @@ def first_within(places: Floats, radius: float) -> Labels:
     return first
 
 
-def cluster_folds(places: Floats, seed: int) -> Labels:
+def cluster_folds(places: Floats, seed: int) -> Ints:
     """Folds that keep clusters whole.
 
-    A point held out with its neighbours still in would say nothing of the ground between the clusters.
+    Predicting a point from its close neighbours would understate the error between the clusters.
     """
     count = min(max(FOLDS_TIMES_POINTS // len(places), LEAST_FOLDS), MOST_FOLDS)
     clusters = _clusters(places, CLUSTER_SHARE * _usual_gap(places))
@@ -47,7 +48,7 @@ def cluster_folds(places: Floats, seed: int) -> Labels:
     return fold
 
 
-def _clusters(places: Floats, radius: float) -> Labels:
+def _clusters(places: Floats, radius: float) -> Ints:
     """The groups of `first_within`. A few that touch are one cluster; a long chain, as along a road, is not."""
     first, tree = first_within(places, radius), KDTree(places)
     distance, neighbour = tree.query(places, NEIGHBOURS)

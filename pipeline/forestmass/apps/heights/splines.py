@@ -1,19 +1,25 @@
-"""SciPy's polyharmonic splines, smoothed as much as predicts best."""
+"""Smoothing splines, and the search for blunders, which uses their leave-one-out errors."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Literal
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
-from scipy.special import xlogy
+from scipy.special import stdtr, xlogy
 
+from forestmass.apps.heights.positions import on_one_line
+from forestmass.stored import Finite, FiniteArray
 from forestmass.tables.numeric import Floats
 
-MOST_POINTS = 2000
+MOST_SPLINE_POINTS = 2000  # a fit takes time in the cube of the points
 KERNELS = {"thin_plate_spline": lambda r: xlogy(r * r, r), "cubic": lambda r: r**3}
-SMOOTHINGS = np.geomspace(1e-10, 100, 49)
+SMOOTHINGS = np.geomspace(1e-10, 100, 49)  # relative to the kernel matrix's largest eigenvalue
+BLUNDER_TEST_ALPHA = 0.01  # significance level, after a Bonferroni correction for the number of points
+LEAST_BLUNDER_M = 0.05  # smaller errors are ordinary in GNSS heights
+LEAST_POINTS = 6  # leaves the blunder test two degrees of freedom
+MOST_BLUNDERS = 5
 
 
 @dataclass(frozen=True)
@@ -21,9 +27,10 @@ class Spline:
     """A plane plus one radial function for each point."""
 
     kernel: str
-    smoothing: float
-    places: Floats
-    values: Floats
+    smoothing: Finite
+    places: FiniteArray
+    values: FiniteArray
+    term: Literal["spline"] = "spline"
 
     @cached_property
     def _interpolator(self) -> RBFInterpolator:
@@ -31,13 +38,6 @@ class Spline:
 
     def __call__(self, places: Floats) -> Floats:
         return np.asarray(self._interpolator(places))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("kernel", "smoothing", "places", "values")}
-
-    @classmethod
-    def from_dict(cls, body: dict[str, Any]) -> Self:
-        return cls(body["kernel"], body["smoothing"], np.array(body["places"]), np.array(body["values"]))
 
 
 def fit_spline(places: Floats, values: Floats, kernel: str) -> Spline:
@@ -49,8 +49,8 @@ def fit_spline(places: Floats, values: Floats, kernel: str) -> Spline:
 def best_smoothing(places: Floats, values: Floats, kernel: str) -> tuple[float, Floats]:
     """The best smoothing s, and the matrix B that turns values into the spline's weights.
 
-    With K the kernel matrix and Q a basis of what no plane explains, B = Q (QᵀKQ + sI)⁻¹ Qᵀ, and the error at
-    point i of the spline through the others is (By)ᵢ / Bᵢᵢ. One eigendecomposition serves every s.
+    With K the kernel matrix and Q an orthonormal basis of the residuals from a plane, B = Q (QᵀKQ + sI)⁻¹ Qᵀ, and the
+    leave-one-out error at point i is (By)ᵢ / Bᵢᵢ. One eigendecomposition serves every s.
     """
     plane = np.column_stack([np.ones(len(places)), places])
     basis = np.linalg.qr(plane, mode="complete").Q[:, 3:]
@@ -61,3 +61,34 @@ def best_smoothing(places: Floats, values: Floats, kernel: str) -> tuple[float, 
     errors = (gains * (values @ modes)) @ modes.T / (gains @ (modes**2).T).clip(np.finfo(float).eps)
     best = (errors**2).sum(axis=1).argmin()
     return float(smoothings[best]), (modes * gains[best]) @ modes.T
+
+
+def find_blunders(places: Floats, values: Floats) -> dict[int, float]:
+    """The points that may be blunders (gross errors), each with its value minus what the others predict there.
+
+    The worst is set aside before the next is sought, since a blunder makes its neighbours look wrong too.
+    """
+    kept, found = np.arange(len(values)), dict[int, float]()
+    while LEAST_POINTS <= len(kept) <= MOST_SPLINE_POINTS and len(found) < MOST_BLUNDERS:
+        if on_one_line(places[kept]):
+            break
+        worst, error, p_value = _worst_point(places[kept], values[kept] - values[kept].mean())
+        if not (p_value < BLUNDER_TEST_ALPHA and abs(error) > LEAST_BLUNDER_M):
+            break
+        found[int(kept[worst])] = error
+        kept = np.delete(kept, worst)
+    return found
+
+
+def _worst_point(places: Floats, values: Floats) -> tuple[int, float, float]:
+    """Data snooping on the thin-plate spline: the point, its error, and its Bonferroni p-value.
+
+    zᵢ = (By)ᵢ / √Bᵢᵢ, and t = zᵢ / √((yᵀBy − zᵢ²) / (n − 4)) follows Student's t on n − 4 degrees of freedom.
+    """
+    tiny, freedom = np.finfo(float).eps, len(values) - 4
+    _, to_weights = best_smoothing(places, values, "thin_plate_spline")
+    weights, precision = to_weights @ values, np.diag(to_weights).clip(tiny)
+    squares = weights**2 / precision
+    worst = int(squares.argmax())
+    t = np.sqrt(squares[worst] * freedom / max(values @ weights - squares[worst], tiny))
+    return worst, float(weights[worst] / precision[worst]), float(2 * len(values) * stdtr(freedom, -t))

@@ -1,20 +1,18 @@
 """The timber study's four comparisons. Each varies one setting of a single network, with no weight decay."""
 
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forestmass.apps.timber.model import close, features
+from forestmass.apps.timber.model import as_shares, features
 from forestmass.network.accuracy import score
 from forestmass.network.folds import random_folds
 from forestmass.network.trainers import train_network
-from forestmass.tables import write_table
 from forestmass.tables.numeric import Floats
 
-MOST_STANDS = 1000
+MOST_STANDS = 1000  # a random sample of a larger table, to bound the time
 FOLDS = 5
 BASE: dict[str, Any] = {"hidden_units": 6, "epochs": 100, "activation": "tansig"}
 VALUES: dict[str, tuple[Any, ...]] = {
@@ -22,18 +20,8 @@ VALUES: dict[str, tuple[Any, ...]] = {
     "epochs": (5, 20, 50, 100, 200, 500),
     "activation": ("tansig", "logsig", "linear"),
 }
-SAMPLE_SHARES = (0.15, 0.3, 0.5, 0.75, 1.0)
+SAMPLE_SHARES = (0.15, 0.3, 0.5, 0.75, 1.0)  # of the stands available for fitting
 COMPARISON_FILES = ("comparisons.png", *(f"compare_{setting}.csv" for setting in (*VALUES, "samples")))
-
-
-def write_comparisons(folder: Path, inputs: Floats, shares: Floats, seed: int) -> None:
-    """Write `COMPARISON_FILES`."""
-    from forestmass.apps.timber.figures import draw_comparisons
-
-    tables = compare(inputs, shares, seed)
-    for setting, table in tables.items():
-        write_table(folder / f"compare_{setting}.csv", table)
-    draw_comparisons(folder / "comparisons.png", tables)
 
 
 def compare(inputs: Floats, shares: Floats, seed: int) -> dict[str, dict[str, list[Any]]]:
@@ -67,4 +55,6 @@ def _errors(x: Floats, y: Floats, held: NDArray[np.bool_], trial: dict[str, Any]
         epochs=trial["epochs"],
         seed=seed,
     ).network
-    return [score(y[rows, :-1], close(network.predict(x[rows]))[:, :-1])["rmse"] for rows in (fitted, held)]
+    return [
+        score(y[rows, :-1], as_shares(network.predict(x[rows]))[:, :-1])["rmse"] for rows in (fitted, held)
+    ]

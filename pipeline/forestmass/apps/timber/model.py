@@ -1,16 +1,18 @@
-"""The outturn model: a network whose outputs are closed to shares, and the stands that it knows."""
+"""The outturn model: a network whose outputs are normalised to shares, and the stands that it was fitted to."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from forestmass.network.accuracy import score
 from forestmass.network.ensemble import Ensemble
-from forestmass.network.folds import Labels
+from forestmass.network.folds import Ints, out_of_fold
 from forestmass.network.layers import with_ones
 from forestmass.network.recipes import fit_robust
+from forestmass.stored import FiniteArray
 from forestmass.tables.numeric import Floats
 
 KIND = "timber"
@@ -20,14 +22,14 @@ DECIMALS = 6
 
 
 def features(inputs: Floats) -> Floats:
-    """log(1 + input): outturn follows relative size, and a clear-cut retains a density of 0."""
+    """log(1 + input): outturn depends on relative size, and the 1 allows for the density of 0 after a clear-cut."""
     return np.log1p(inputs)
 
 
-def close(outputs: Floats) -> Floats:
+def as_shares(outputs: Floats) -> Floats:
     """Shares from any outputs: max(oₖ, 0) / Σ max(oⱼ, 0). If none is positive, the last takes all.
 
-    >>> close(np.array([[-0.1, 0.9, 0.3], [-1.0, 0.0, -2.0]])).tolist()
+    >>> as_shares(np.array([[-0.1, 0.9, 0.3], [-1.0, 0.0, -2.0]])).tolist()
     [[0.0, 0.75, 0.25], [0.0, 0.0, 1.0]]
     """
     positive = outputs.clip(0)
@@ -41,13 +43,13 @@ class OutturnModel:
 
     assortments: tuple[str, ...]
     network: Ensemble
-    stands: Floats
+    stands: FiniteArray
     headers: dict[str, str]
     volume_unit: str | None
 
     def rates(self, inputs: Floats) -> dict[str, Floats]:
-        """The rate of each assortment and of the remainder. They sum to 1 as written; NaN gives NaN."""
-        shares = close(self.network.predict(features(inputs)))
+        """The rate of each assortment and of the remainder. They sum to 1 after rounding; NaN gives NaN."""
+        shares = as_shares(self.network.predict(features(inputs)))
         # Rounding the running sum, not each rate, keeps the total at 1.
         rounded = np.diff(shares.cumsum(axis=1).round(DECIMALS), prepend=0).round(DECIMALS)
         return dict(zip((*self.assortments, REMAINDER), rounded.T, strict=True))
@@ -56,41 +58,30 @@ class OutturnModel:
         """[n, 4]: which inputs lie beyond those of every fitted stand."""
         return np.asarray((inputs < self.stands.min(axis=0)) | (inputs > self.stands.max(axis=0)))
 
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"network": self.network.to_dict()}
-
-    @classmethod
-    def from_dict(cls, body: dict[str, Any]) -> Self:
-        stands = np.array(body["stands"], float).reshape(-1, 4)
-        model = cls(
-            tuple(body["assortments"]),
-            Ensemble.from_dict(body["network"]),
-            stands,
-            dict(body["headers"]),
-            body["volume_unit"],
-        )
-        # This proves that the network fits the inputs and the assortments.
-        model.rates(stands.min(axis=0, keepdims=True))
-        return model
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.stands.shape[1:] != (4,):
+            raise ValueError("the stands do not have four inputs")
+        self.rates(
+            self.stands.min(axis=0, keepdims=True)
+        )  # fails unless the network fits inputs and assortments
+        return self
 
 
 def fit_outturn(inputs: Floats, shares: Floats, seed: int) -> tuple[Ensemble, dict[str, Floats]]:
-    """The network, and each stand's held-out shares by it and by two baselines on the same inputs and folds."""
+    """The network, and the cross-validated shares from it and from two baselines on the same folds."""
     x = features(inputs)
-    # No floor: `close` does that once, after the members are averaged.
+    # No floor: `as_shares` does that once, after the members are averaged.
     fit = fit_robust(x, shares, seed=seed, floor=None)
     return fit.network, {
-        "network": close(fit.held_out),
-        "linear": close(_least_squares(with_ones(x), shares, fit.fold)),
+        "network": as_shares(fit.held_out),
+        "linear": as_shares(_least_squares(with_ones(x), shares, fit.fold)),
         "mean": _least_squares(np.ones((len(x), 1)), shares, fit.fold),
     }
 
 
-def _least_squares(design: Floats, shares: Floats, fold: Labels) -> Floats:
-    held_out = np.empty_like(shares)
-    for k in np.unique(fold):
-        held_out[fold == k] = design[fold == k] @ np.linalg.lstsq(design[fold != k], shares[fold != k])[0]
-    return held_out
+def _least_squares(design: Floats, shares: Floats, fold: Ints) -> Floats:
+    return out_of_fold(fold, lambda held: design[held] @ np.linalg.lstsq(design[~held], shares[~held])[0])
 
 
 def accuracy(names: tuple[str, ...], shares: Floats, held_out: dict[str, Floats]) -> list[dict[str, Any]]:

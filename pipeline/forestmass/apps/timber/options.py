@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from forestmass.options.common import CommandOptions, Seed
 from forestmass.options.marks import NEEDED, File, Mark
 
-ModelFile = Annotated[File, "The model.json of `timber fit`, or its folder."]
+TimberModelFile = Annotated[File, "The model.json of `timber fit`, or its folder."]
 StandsFile = Annotated[File, "A table of stands: dbh, height, density, volume.", Mark.IN_MEMORY]
 
 
 @dataclass(frozen=True, kw_only=True)
 class StandOptions:
-    """How a table of stands is read. Columns with usual names are found unasked."""
+    """How a table of stands is read. Columns with usual names are found automatically."""
 
     dbh: Annotated[str | None, "The column of mean DBH, in cm unless its header says otherwise."] = None
     height: Annotated[str | None, "The column of mean heights, in m."] = None
@@ -45,7 +45,7 @@ class TimberTableOptions(CommandOptions):
     """Write an outturn table by DBH and height class."""
 
     command = "timber table"
-    model: ModelFile = field(kw_only=False)
+    model: TimberModelFile = field(kw_only=False)
     out: Annotated[
         File, "The .csv or .xlsx file to write, or a folder for both.", Mark.OUTPUT, Mark.REQUIRED
     ] = NEEDED
@@ -60,6 +60,6 @@ class TimberPredictOptions(StandOptions, CommandOptions):
     """Add each assortment's rate and volume to new stands."""
 
     command = "timber predict"
-    model: ModelFile = field(kw_only=False)
+    model: TimberModelFile = field(kw_only=False)
     stands: StandsFile = field(kw_only=False)
     out: Annotated[File, "The .csv or .xlsx file to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED

@@ -13,16 +13,17 @@ from forestmass.tables.numeric import Floats
 
 log = logging.getLogger(__name__)
 
-ROUNDING = 0.02
+ROUNDING = 0.02  # how far rounding may take a stand's assortments over 100%
 HEADER_WORDS = {
     "percent": re.compile(r"[%％]|pct|percent|百分"),
     "rate": re.compile(r"(?<![a-z])(rate|ratio|share|fraction|proportion)|率|比例"),
     "volume": re.compile(r"(?<![a-z])vol|m[3³]|材积|出材量|立方"),
 }
-# Rates read as volumes would be a tiny part of the stand. Above this part, they could really be volumes.
+# Values under 1 are rates unless, read as volumes, they would take at least this share of the standing volume.
 LEAST_YIELD = 0.05
-# The assortments together take a share that varies little: a standard deviation under this part of its mean.
-STEADY = 0.25
+STEADY = 0.25  # the coefficient of variation under which the stands' total outturn rate counts as steady
+MISTYPED = 0.02  # the share of rows that may contradict a reading
+VOLUME_CORRELATION = 0.7  # totals that follow the standing volume more closely than this may be volumes
 
 
 def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Floats:
@@ -35,12 +36,14 @@ def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Flo
     if kind is None:
         kind = _kind(stands, headers, values[used])
         log.info("%s: the assortments are read as --outturn %s", table.path.name, kind)
-    if kind not in HEADER_WORDS:
-        raise InputError(f"--outturn {kind}: choose one of {', '.join(HEADER_WORDS)}.")
     _check_not_rates(stands, headers, values[used], kind)
     if kind == "volume":
         _check_same_unit(stands, headers)
-        table.refuse(stands.headers["volume"], stands.volume == 0, "has no outturn rate. Delete the row.")
+        table.refuse(
+            stands.headers["volume"],
+            stands.volume == 0,
+            "is a volume of zero, which has no outturn rate. Delete the row.",
+        )
     wholes: dict[str, Floats | float] = {"rate": 1.0, "percent": 100.0, "volume": stands.volume[:, None]}
     rates = values / wholes[kind]
     total = rates.sum(axis=1)
@@ -55,7 +58,7 @@ def read_shares(stands: Stands, headers: Sequence[str], kind: str | None) -> Flo
 
 
 def _kind(stands: Stands, headers: Sequence[str], values: Floats) -> str:
-    """The one kind that the headers and the values both allow."""
+    """Which of rate, percent and volume the headers and the values both allow."""
     volume = stands.volume[stands.complete]
     kinds = _kinds_of_values(values, volume)
     stated = [named for header in headers if (named := _kinds_of_header(header))]
@@ -85,7 +88,7 @@ def _mean_yield(values: Floats, volume: Floats, kind: str) -> float:
 
 
 def _check_not_rates(stands: Stands, headers: Sequence[str], values: Floats, kind: str) -> None:
-    """Rates that are read as another kind leave next to no timber. Only the headers can vouch for so little."""
+    """Refuse values that look like rates under another --outturn, unless every header states that kind."""
     volume = stands.volume[stands.complete]
     vouched = all(_kinds_of_header(header) == {kind} for header in headers)
     if kind != "rate" and not vouched and _kinds_of_values(values, volume) == {"rate"}:
@@ -103,11 +106,11 @@ def _kinds_of_header(header: str) -> set[str]:
 
 def _kinds_of_values(values: Floats, volume: Floats) -> set[str]:
     """The kinds that fit all but a few rows, so that one mistyped cell cannot change the reading."""
-    few, total = max(1, 0.02 * len(values)), values.sum(axis=1)
+    few, total = max(1, MISTYPED * len(values)), values.sum(axis=1)
     if (values > 1).any(axis=1).sum() <= few:
         return {"rate", "volume"} if total.sum() >= LEAST_YIELD * volume.sum() else {"rate"}
     # Percentages with a subtotal among them pass 100 too, but only volumes grow with the stand's.
-    grows = np.cov(total, volume)[0, 1] > 0.7 * total.std() * volume.std()
+    grows = np.cov(total, volume)[0, 1] > VOLUME_CORRELATION * total.std() * volume.std()
     misfits = {
         "percent": ((total if grows else values.max(axis=1)) > 100 * (1 + ROUNDING)).sum(),
         "volume": (total > volume * (1 + ROUNDING)).sum(),
@@ -116,7 +119,7 @@ def _kinds_of_values(values: Floats, volume: Floats) -> set[str]:
 
 
 def _steady_kind(total: Floats, volume: Floats) -> str | None:
-    """The reading under which the stands' whole outturn rate is steady, if it varies twice as much otherwise."""
+    """Percent or volume: the one that makes the total outturn rate steady, and at most half as variable."""
     rates = {"percent": total[volume > 0], "volume": total[volume > 0] / volume[volume > 0]}
     (least, kind), (most, _) = sorted((rate.std() / rate.mean(), kind) for kind, rate in rates.items())
     return kind if least < min(STEADY, most / 2) else None

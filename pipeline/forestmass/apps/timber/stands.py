@@ -1,4 +1,4 @@
-"""Stands from a user's table: mean DBH, mean height, density and volume."""
+"""Stands from a user's table: mean DBH (stem diameter at breast height), mean height, density and volume."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -45,13 +45,13 @@ VARIABLES = {
         "volume", "stand_volume standing_volume vol v 蓄积 蓄积量 林分蓄积 单位蓄积", "m3/ha", np.inf
     ),
 }
-FORM_FACTOR = 0.45
-VOLUME_MISMATCH = 4.0
+FORM_FACTOR = 0.45  # a typical stem's volume over that of a cylinder of its DBH and height
+VOLUME_MISMATCH = 4.0  # volumes this many times off are probably in another unit
 
 
 @dataclass(frozen=True)
 class Stands:
-    """`inputs` [n, 4] are per hectare, NaN where blank. `volume` is as the table has it, totals included."""
+    """`inputs` [n, 4] are per hectare, NaN where blank. `volume` is in the table's own unit, perhaps a total."""
 
     table: Table
     headers: dict[str, str]
@@ -81,7 +81,7 @@ def read_stands(path: Path, options: StandOptions, fitted_from: Mapping[str, str
     if chosen["area"]:
         headers["area"] = table.column(chosen["area"])
         area_ha = table.quantity(headers["area"], "ha")
-        table.refuse(headers["area"], area_ha <= 0, "is not a stand's area. Correct it.")
+        table.refuse(headers["area"], area_ha <= 0, "is not above zero. Correct it.")
     inputs = {name: _read(table, headers[name], name, area_ha) for name in ("dbh", "height", "density")}
     inputs["volume"] = _volume_per_ha(table, headers["volume"], area_ha, volume_unit)
     stands = Stands(table, headers, np.column_stack(list(inputs.values())), table.numbers(headers["volume"]))
@@ -112,7 +112,7 @@ def _read(table: Table, header: str, name: str, area_ha: Floats | None) -> Float
     table.refuse(
         header,
         (values < 0) | (values > variable.most),
-        f"is no stand's {name} in {variable.unit}. Correct it, or put the unit in the header.",
+        f"is out of range for a stand's {name} in {variable.unit}. Correct it, or put the unit in the header.",
     )
     return values
 
