@@ -14,7 +14,7 @@ from forestmass.apps.heights.conversion import converted_columns
 from forestmass.apps.heights.grid import write_grid
 from forestmass.apps.heights.model import KIND, HeightModel, geoid_heights
 from forestmass.apps.heights.options import HeightConvertOptions, HeightFitOptions
-from forestmass.apps.heights.reading import geoid_under, read_check, read_control, read_points
+from forestmass.apps.heights.reading import geoid_under, read_fit_inputs, read_points
 from forestmass.apps.heights.results import announce, in_file_order, residual_columns, summarise
 from forestmass.apps.heights.splines import find_blunders
 from forestmass.errors import InputError
@@ -37,10 +37,8 @@ def fit_heights(options: HeightFitOptions) -> dict[str, Any]:
     files = ["model.json", "summary.json", "anomaly.tif", "candidates.csv", "residuals.csv", "residuals.png"]
     with output_folder(options, files) as stage, threadpool_limits(1):
         limits = levelling.limits_for(options.tolerances, options.limit)
-        control, frame, headers = read_control(options.points, options)
-        groups = [control]
-        if options.check:
-            groups.append(read_check(options.check, options, control, frame, headers))
+        groups, frame, headers = read_fit_inputs(options)
+        control = groups[0]
         positions = np.vstack([group.positions for group in groups])
         geoid = geoid_under(Path(options.geoid), groups, frame) if options.geoid else None
         places = frame.places(positions)

@@ -3,7 +3,6 @@
 import logging
 from typing import Any
 
-import numpy as np
 from pydantic import TypeAdapter
 
 from forestmass.apps.timber.comparisons import COMPARISON_FILES, compare
@@ -39,9 +38,8 @@ def fit_timber(options: TimberFitOptions) -> list[dict[str, Any]]:
         felled = read_stands(options.stands, options, {})
         headers = assortment_headers(felled, options.assortments)
         names, shares = tuple(headers), read_shares(felled, list(headers.values()), options.outturn)
-        rows = [
-            row for row in content_order([felled.inputs, shares]) if np.isfinite(felled.inputs[row]).all()
-        ]
+        complete = felled.complete
+        rows = [row for row in content_order([felled.inputs, shares]) if complete[row]]
         if len(rows) < LEAST_STANDS:
             raise InputError(
                 f"{options.stands}: only {len(rows)} complete stands. Give at least {LEAST_STANDS}."
@@ -91,12 +89,9 @@ def timber_table(options: TimberTableOptions) -> None:
     targets = [out / "table.csv", out / "table.xlsx"] if out.is_dir() or not out.suffix else [out]
     with output_file(options, targets[0], [target.name for target in targets[1:]]) as staged:
         model = read_model(options.model, KIND, TypeAdapter(OutturnModel).validate_python)
-        classes = class_stands(
-            model, (options.dbh_step, options.height_step), options.density, options.volume
-        )
+        classes = class_stands(model, options)
         inputs = dict(zip(VARIABLES, classes.T, strict=True))
+        columns = inputs | outturn_columns(model, classes, inputs["volume"])
         for target in targets:
-            write_table(
-                staged.with_name(target.name), inputs | outturn_columns(model, classes, inputs["volume"])
-            )
+            write_table(staged.with_name(target.name), columns)
     log.info("%s: the outturn of %d classes", ", ".join(map(str, targets)), len(classes))

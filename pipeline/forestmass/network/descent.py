@@ -4,7 +4,8 @@ E is the error, g its gradient, d a search direction and Δ a step. Constants fo
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +29,6 @@ class Iterate(NamedTuple):
 
 
 Epochs = Iterator[tuple[Floats, float]]
-DirectionRule = Callable[
-    [Floats, Iterate, Iterate], Floats
-]  # (last direction, its start, its end) -> the next
 
 
 def gradient_descent(
@@ -52,18 +50,6 @@ def gradient_descent(
             rate *= RATE_UP if adapt and new_error < error else 1
             weights, error, gradient = weights + step, new_error, new_gradient
         yield weights, error
-
-
-def line_searches(objective: SquaredError, weights: Floats, new_rule: Callable[[], DirectionRule]) -> Epochs:
-    """One line search an epoch, along the directions of a rule. A failed search restarts it from -g."""
-    point = Iterate(weights, *objective(weights))
-    while True:
-        rule, direction, start, gain = new_rule(), -point.gradient, point, abs(point.error) or 1.0
-        while (found := _search(objective, point, direction, gain)) is not None:
-            yield found.weights, found.error
-            direction, gain, point = rule(direction, point, found), point.error - found.error, found
-        if point is start:
-            return
 
 
 def _search(objective: SquaredError, start: Iterate, direction: Floats, gain: float) -> Iterate | None:
@@ -106,25 +92,56 @@ def _wolfe_search(objective: SquaredError, start: Iterate, step: Floats) -> Iter
     return last if last.error < start.error else None
 
 
-class Conjugate:
-    """d = -g + β·d_prev, with a restart from -g after as many steps as there are weights.
+class LineSearchMethod(ABC):
+    """A method that makes one line search an epoch. Each has its own rule for the next direction."""
 
-    Fletcher-Reeves has β = gᵀg / g_prevᵀg_prev, and Polak-Ribière β = (g - g_prev)ᵀg / g_prevᵀg_prev.
-    """
+    def __init__(self, size: int) -> None:
+        self.size, self.steps = size, 0  # the number of weights, and of steps since the last restart
 
-    def __init__(self, polak_ribiere: bool = False) -> None:
-        self.polak_ribiere, self.steps = polak_ribiere, 0
+    @abstractmethod
+    def next_direction(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
+        """The direction to search from `new`, which the last search reached from `old` along `direction`."""
 
-    def __call__(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
-        g, g_prev = new.gradient, old.gradient
-        self.steps += 1
-        if self.steps % len(direction) == 0:
-            return -g
-        beta = (g - g_prev if self.polak_ribiere else g).dot(g) / g_prev.dot(g_prev)
-        return float(beta) * direction - g
+    @classmethod
+    def epochs(cls, objective: SquaredError, weights: Floats) -> Epochs:
+        """A failed search restarts the method from -g. If that fails too, training ends."""
+        point = Iterate(weights, *objective(weights))
+        while True:
+            method, direction, start, gain = (
+                cls(len(weights)),
+                -point.gradient,
+                point,
+                abs(point.error) or 1.0,
+            )
+            while (found := _search(objective, point, direction, gain)) is not None:
+                yield found.weights, found.error
+                method.steps += 1
+                direction = method.next_direction(direction, point, found)
+                gain, point = point.error - found.error, found
+            if point is start:
+                return
 
 
-class PowellBeale:
+class FletcherReeves(LineSearchMethod):
+    """d = -g + β·d_prev, β = gᵀg / g_prevᵀg_prev. It restarts from -g after as many steps as there are weights."""
+
+    def beta(self, g: Floats, g_prev: Floats) -> float:
+        return float(g.dot(g) / g_prev.dot(g_prev))
+
+    def next_direction(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
+        if self.steps % self.size == 0:
+            return -new.gradient
+        return self.beta(new.gradient, old.gradient) * direction - new.gradient
+
+
+class PolakRibiere(FletcherReeves):
+    """Fletcher-Reeves with β = (g - g_prev)ᵀg / g_prevᵀg_prev."""
+
+    def beta(self, g: Floats, g_prev: Floats) -> float:
+        return float((g - g_prev).dot(g) / g_prev.dot(g_prev))
+
+
+class PowellBeale(LineSearchMethod):
     """d = -g + β·d_prev + γ·d_t; y = g - g_prev, β = gᵀy / d_prevᵀy, γ = gᵀy_t / d_tᵀy_t (Powell 1977).
 
     It restarts (d_t ← d_prev, y_t ← y, γ = 0) when |g_prevᵀg| ≥ 0.2‖g‖², after as many steps as there are
@@ -132,14 +149,12 @@ class PowellBeale:
     """
 
     restart: tuple[Floats, Floats] | None = None  # d_t and y_t
-    steps = 0
 
-    def __call__(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
+    def next_direction(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
         g, y = new.gradient, new.gradient - old.gradient
         size = g.dot(g)
         two_term: Floats = g.dot(y) / direction.dot(y) * direction - g
-        self.steps += 1
-        if self.restart and self.steps < len(g) and abs(old.gradient.dot(g)) < 0.2 * size:
+        if self.restart and self.steps < self.size and abs(old.gradient.dot(g)) < 0.2 * size:
             d_t, y_t = self.restart
             three_term: Floats = two_term + g.dot(y_t) / d_t.dot(y_t) * d_t
             if 0.8 * size <= -three_term.dot(g) <= 1.2 * size:
@@ -148,16 +163,17 @@ class PowellBeale:
         return two_term
 
 
-class QuasiNewton:
+class QuasiNewton(LineSearchMethod):
     """d = -H·g, with SciPy's BFGS update of the inverse Hessian H."""
 
     def __init__(self, size: int) -> None:
         from scipy.optimize import BFGS
 
+        super().__init__(size)
         self.inverse = BFGS(min_curvature=0.0)
         self.inverse.initialize(size, "inv_hess")
 
-    def __call__(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
+    def next_direction(self, direction: Floats, old: Iterate, new: Iterate) -> Floats:
         self.inverse.update(new.weights - old.weights, new.gradient - old.gradient)
         return np.asarray(-self.inverse.dot(new.gradient))
 

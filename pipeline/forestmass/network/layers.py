@@ -65,22 +65,6 @@ class Architecture:
         units = ACTIVATIONS[self.hidden_activation].apply(x1.dot(first))
         return units, ACTIVATIONS[self.output_activation].apply(units.dot(second[:-1]) + second[-1])
 
-    def jacobian(self, weights: Floats, x1: Floats) -> Floats:
-        """The derivative of every output with respect to every weight, [rows * outputs, weights]."""
-        units, outputs = self.forward(weights, x1)
-        at_output = np.ones_like(outputs) * ACTIVATIONS[self.output_activation].slope(outputs)
-        slopes = np.ones_like(units) * ACTIVATIONS[self.hidden_activation].slope(units)
-        at_hidden = at_output[:, :, None] * slopes[:, None, :] * self.split(weights)[1][:-1].T
-        at_own_output = at_output[:, :, None] * np.eye(self.outputs)
-        # Built transposed and in place: NumPy is several times quicker on long contiguous rows.
-        transposed = np.empty((len(weights), outputs.size))
-        parts = np.split(transposed, [(self.inputs + 1) * self.hidden])
-        for part, below, above in zip(parts, (x1, with_ones(units)), (at_hidden, at_own_output), strict=True):
-            sources = np.repeat(below.T, self.outputs, axis=1)[:, None]
-            sinks = np.ascontiguousarray(above.reshape(outputs.size, -1).T)
-            np.multiply(sources, sinks, out=part.reshape(len(sources), len(sinks), -1))
-        return transposed.T
-
     def initial_weights(self, rng: np.random.Generator, input_range: tuple[float, float]) -> Floats:
         """Nguyen-Widrow weights, which spread the units' active regions over `input_range`.
 
@@ -127,5 +111,18 @@ class SquaredError:
         return (self.layers.forward(weights, self.x1)[1] - self.y).ravel()
 
     def jacobian(self, weights: Floats) -> Floats:
-        """The derivative of `residuals`."""
-        return self.layers.jacobian(weights, self.x1)
+        """The derivative of each of the `residuals` with respect to each weight, [rows * outputs, weights]."""
+        layers, x1 = self.layers, self.x1
+        units, outputs = layers.forward(weights, x1)
+        at_output = np.ones_like(outputs) * ACTIVATIONS[layers.output_activation].slope(outputs)
+        slopes = np.ones_like(units) * ACTIVATIONS[layers.hidden_activation].slope(units)
+        at_hidden = at_output[:, :, None] * slopes[:, None, :] * layers.split(weights)[1][:-1].T
+        at_own_output = at_output[:, :, None] * np.eye(layers.outputs)
+        # Built transposed and in place: NumPy is several times quicker on long contiguous rows.
+        transposed = np.empty((len(weights), outputs.size))
+        parts = np.split(transposed, [(layers.inputs + 1) * layers.hidden])
+        for part, below, above in zip(parts, (x1, with_ones(units)), (at_hidden, at_own_output), strict=True):
+            sources = np.repeat(below.T, layers.outputs, axis=1)[:, None]
+            sinks = np.ascontiguousarray(above.reshape(outputs.size, -1).T)
+            np.multiply(sources, sinks, out=part.reshape(len(sources), len(sinks), -1))
+        return transposed.T

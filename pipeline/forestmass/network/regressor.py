@@ -1,5 +1,6 @@
 """The network as a scikit-learn regressor."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +17,13 @@ from forestmass.tables.numeric import Floats
 SINGLE_NETWORK = ("trainer", "hidden", "hidden_activation", "output_activation", "goal", "epochs")
 
 
+@dataclass(repr=False, eq=False)
 class BPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """A back-propagation network for pipelines, cross-validation and grid searches.
 
     `recipe` is "robust" (the default model), "paper" (the Pu'er study) or "single": one network on all rows.
     Only "single" takes `trainer`, `hidden`, the activations, `goal` and `epochs`; those left at None are the
-    study's. `floor` is the least prediction: set 0 for biomass.
+    study's. `floor` is a lower bound on predictions: set 0 for biomass.
 
     After `fit`, `network_` is an `Ensemble`. "single" adds `history_`, the error by epoch; the other recipes
     add `held_out_`, each row as predicted by a network that never saw it.
@@ -31,28 +33,16 @@ class BPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
     array([0.84])
     """
 
-    def __init__(
-        self,
-        recipe: str = "robust",
-        *,
-        trainer: str | None = None,
-        hidden: int | None = None,
-        hidden_activation: str | None = None,
-        output_activation: str | None = None,
-        goal: float | None = None,
-        epochs: int | None = None,
-        floor: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.recipe = recipe
-        self.trainer = trainer
-        self.hidden = hidden
-        self.hidden_activation = hidden_activation
-        self.output_activation = output_activation
-        self.goal = goal
-        self.epochs = epochs
-        self.floor = floor
-        self.seed = seed
+    recipe: str = "robust"
+    _: KW_ONLY
+    trainer: str | None = None
+    hidden: int | None = None
+    hidden_activation: str | None = None
+    output_activation: str | None = None
+    goal: float | None = None
+    epochs: int | None = None
+    floor: float | None = None
+    seed: int = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit `y` [n] or [n, outputs]. Rows of one of `groups` are held out together."""

@@ -1,7 +1,6 @@
 """The smooth teacher: Bayesian regression on fixed tanh units, with priors set by maximising the evidence."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,35 +18,27 @@ ROUNDS = 6  # of MacKay's updates
 POOLING = 2.0
 
 
-@dataclass(frozen=True)
-class Basis:
-    """Three families of columns: the features, steps in single features, and units on mixtures of them."""
+def _draw_basis(z: Floats, t: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
+    """A function from features to three families of columns: themselves, steps in each, and units on mixtures.
 
-    knots: Floats
-    mixtures: Floats
+    Mixtures give more weight to features that correlate with the target. Each is centred on a plot.
+    """
+    features = z.shape[1]
+    knots = np.quantile(z, (np.arange(STEPS) + 0.5) / STEPS, axis=0).T
+    steps = _steps(z, knots)
+    steps -= steps.mean(axis=0)
+    relevance = ((np.tensordot(t, steps, 1) ** 2).sum(axis=1) / ((steps**2).sum(axis=(0, 2)) + 1e-9)) ** 2
+    share = relevance / (relevance.sum() + 1e-30) + 1 / features
+    slopes = rng.normal(size=(MIXED, features)) * np.sqrt(2 * share)
+    biases = -(slopes * rng.choice(z, MIXED)).sum(axis=1)
+    mixtures = np.vstack([slopes.T, biases])
 
-    @classmethod
-    def draw(cls, z: Floats, t: Floats, rng: np.random.Generator) -> Self:
-        """Mixtures give more weight to features that correlate with the target. Each is centred on a plot."""
-        knots = np.quantile(z, (np.arange(STEPS) + 0.5) / STEPS, axis=0).T
-        steps = _steps(z, knots)
-        steps -= steps.mean(axis=0)
-        relevance = ((np.tensordot(t, steps, 1) ** 2).sum(axis=1) / ((steps**2).sum(axis=(0, 2)) + 1e-9)) ** 2
-        share = relevance / (relevance.sum() + 1e-30) + 1 / z.shape[1]
-        slopes = rng.normal(size=(MIXED, z.shape[1])) * np.sqrt(2 * share)
-        biases = -(slopes * rng.choice(z, MIXED)).sum(axis=1)
-        return cls(knots, np.vstack([slopes.T, biases]))
+    def basis(points: Floats) -> Floats:
+        single = _steps(points, knots).reshape(len(points), -1) / np.sqrt(STEPS)
+        mixed = np.tanh(with_ones(points) @ mixtures) * 1.5 * np.sqrt(features / MIXED)
+        return np.asarray(np.hstack([points, single, mixed]) / np.sqrt(features))
 
-    def __call__(self, z: Floats) -> Floats:
-        steps = _steps(z, self.knots).reshape(len(z), -1) / np.sqrt(STEPS)
-        mixed = np.tanh(with_ones(z) @ self.mixtures) * 1.5 * np.sqrt(z.shape[1] / MIXED)
-        return np.asarray(np.hstack([z, steps, mixed]) / np.sqrt(z.shape[1]))
-
-    def prior_sets(self) -> tuple[Ints, Ints]:
-        """Columns share a prior variance in sets. Returns the set of each column, and the family of each set."""
-        features = len(self.knots)
-        family = np.repeat([0, 1, 2], [features, features, 1])
-        return np.repeat(np.arange(len(family)), np.array([1, STEPS, MIXED])[family]), family
+    return basis
 
 
 def _steps(z: Floats, knots: Floats) -> Floats:
@@ -58,22 +49,25 @@ def teach(
     z: Floats, t: Floats, groups: Ints, queries: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Predictions of standardised `t` at `queries`, and at each plot with its group left out."""
-    basis = Basis.draw(z, t, rng)
+    basis = _draw_basis(z, t, rng)
     columns = basis(z)
     centre = columns.mean(axis=0)
     # After a QR factorisation, no system is larger than the smaller of plots and columns.
     q, design = np.linalg.qr(columns - centre)
-    gain = _by_evidence(design, q, t, *basis.prior_sets())
+    gain = _by_evidence(design, q, t, z.shape[1])
     left_out = t - left_out_errors(t, q @ (design @ gain), q, groups)
     return (basis(queries) - centre) @ (gain @ (t @ q)), left_out
 
 
-def _by_evidence(design: Floats, q: Floats, t: Floats, sets: Ints, family: Ints) -> Floats:
+def _by_evidence(design: Floats, q: Floats, t: Floats, features: int) -> Floats:
     """The matrix from Qᵀt to posterior mean weights, after MacKay's updates of the variances.
 
     variance = Σw² / Σγ over a set and noise = Σe² / (n - 1 - Σγ), where γ is how far the plots determine
     a weight. Pseudo-observations pool each set with its family, and each family with its start.
     """
+    # Columns share a prior variance in sets: each feature, each feature's steps, and all the mixtures.
+    family = np.repeat([0, 1, 2], [features, features, 1])
+    sets = np.repeat(np.arange(len(family)), np.array([1, STEPS, MIXED])[family])
     start = 0.2
     variance, typical, noise = np.full(len(family), start), np.full(3, start), 0.5
     for _ in range(ROUNDS):

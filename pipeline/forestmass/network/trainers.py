@@ -27,29 +27,16 @@ class Trainer(NamedTuple):
     epochs: Callable[[SquaredError, Floats], descent.Epochs]
 
 
-def _bfgs(objective: SquaredError, weights: Floats) -> descent.Epochs:
-    return descent.line_searches(objective, weights, partial(descent.QuasiNewton, len(weights)))
-
-
 _with_momentum = partial(descent.gradient_descent, momentum=0.9)
+_adaptive = partial(_with_momentum, adapt=True)
 TRAINERS = {
-    "powell-beale": Trainer(
-        "traincgb", "Powell-Beale", partial(descent.line_searches, new_rule=descent.PowellBeale)
-    ),
-    "fletcher-reeves": Trainer(
-        "traincgf", "Fletcher-Reeves", partial(descent.line_searches, new_rule=descent.Conjugate)
-    ),
-    "polak-ribiere": Trainer(
-        "traincgp",
-        "Polak-Ribière",
-        partial(descent.line_searches, new_rule=partial(descent.Conjugate, polak_ribiere=True)),
-    ),
+    "powell-beale": Trainer("traincgb", "Powell-Beale", descent.PowellBeale.epochs),
+    "fletcher-reeves": Trainer("traincgf", "Fletcher-Reeves", descent.FletcherReeves.epochs),
+    "polak-ribiere": Trainer("traincgp", "Polak-Ribière", descent.PolakRibiere.epochs),
     "gradient-descent": Trainer("traingd", "Gradient descent", descent.gradient_descent),
     "momentum": Trainer("traingdm", "Gradient descent with momentum", _with_momentum),
-    "adaptive": Trainer(
-        "traingdx", "Adaptive gradient descent with momentum", partial(_with_momentum, adapt=True)
-    ),
-    "bfgs": Trainer("trainbfg", "BFGS", _bfgs),
+    "adaptive": Trainer("traingdx", "Adaptive gradient descent with momentum", _adaptive),
+    "bfgs": Trainer("trainbfg", "BFGS", descent.QuasiNewton.epochs),
     "levenberg-marquardt": Trainer("trainlm", "Levenberg-Marquardt", descent.levenberg_marquardt),
 }
 

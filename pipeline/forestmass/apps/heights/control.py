@@ -65,11 +65,7 @@ class LevelledPoints:
 def read_heights(table: Table, header: str) -> Floats:
     """A column of heights, in metres."""
     heights = table.quantity(header, "m")
-    table.refuse(
-        header,
-        np.abs(heights) > HIGHEST_M,
-        "is too large for a height in metres. Put its unit in the header.",
-    )
+    table.refuse(header, np.abs(heights) > HIGHEST_M, "is too large for metres. Put its unit in the header.")
     return heights
 
 

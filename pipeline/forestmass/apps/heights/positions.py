@@ -27,7 +27,7 @@ SITE_GRID = "local"
 EASTING = Role("easting", "--easting", ("east", "e", "x", "x坐标", "东坐标", "横坐标"))
 NORTHING = Role("northing", "--northing", ("north", "n", "y", "y坐标", "北坐标", "纵坐标"))
 
-ColumnFlags = Mapping[str, str | None]
+ColumnFlags = Mapping[str, str | None]  # the options by name, such as "lon": the column that each one names
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The inputs of the `heights` commands, read and checked."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -52,35 +52,24 @@ def read_points(path: str | Path, options: PointOptions) -> Table:
     return read_table(path, sheet=options.sheet, columns=names)
 
 
-def read_control(
-    path: str | Path, options: HeightFitOptions
-) -> tuple[LevelledPoints, LocalFrame, dict[str, str]]:
-    """The control points, the frame around them, and the headers that they were read by."""
-    table = read_points(path, options)
-    located = locate(table, asdict(options), options.crs)
-    height_headers = find_anomaly(table, asdict(options))
+def read_fit_inputs(options: HeightFitOptions) -> tuple[list[LevelledPoints], LocalFrame, dict[str, str]]:
+    """The control points and any check points; the frame around the control points; and their headers."""
+    table, chosen = read_points(options.points, options), asdict(options)
+    located = locate(table, chosen, options.crs)
+    height_headers = find_anomaly(table, chosen)
     control = read_levelled(table, located.positions, height_headers, options.point_id)
-    frame = LocalFrame.around(control.positions, located.crs)
+    frame, headers = LocalFrame.around(control.positions, located.crs), located.headers | height_headers
     control = merge_repeats(control, frame)
     _check_control(control, frame, options.method)
-    return control, frame, located.headers | height_headers
-
-
-def read_check(
-    path: Path,
-    options: HeightFitOptions,
-    control: LevelledPoints,
-    frame: LocalFrame,
-    headers: Mapping[str, str],
-) -> LevelledPoints:
-    """The check points that are near the control points, but are not control points themselves."""
-    table = read_points(path, replace(options, sheet=options.check_sheet))
-    chosen = named_or_as_fitted(table, asdict(options), headers)
+    if not options.check:
+        return [control], frame, headers
+    table = read_points(options.check, replace(options, sheet=options.check_sheet))
+    chosen = named_or_as_fitted(table, chosen, headers)
     positions = positions_in(frame, table, chosen, options.crs)
     check = read_levelled(table, positions, find_anomaly(table, chosen), options.point_id)
     distance = outside_km(frame, control.positions, check.positions, check.where)
     check = check.take(~too_far(distance, frame, check.where))
-    return _independent(check, control, frame)
+    return [control, _independent(check, control, frame)], frame, headers
 
 
 def geoid_under(path: Path, groups: Sequence[LevelledPoints], frame: LocalFrame) -> Geoid:

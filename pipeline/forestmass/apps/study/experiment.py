@@ -30,8 +30,8 @@ FIRST_HIDDEN = 15
 HIDDEN_SIZES = range(5, 16)
 
 
-def read_study_plots(options: StudyOptions) -> tuple[TrainingSet, TrainingSet, Ints]:
-    """The plots twice, with aspect in degrees as in the study and as sine and cosine; and their row numbers."""
+def read_study_plots(options: StudyOptions) -> tuple[TrainingSet, TrainingSet]:
+    """The plots with aspect in degrees, as in the study, and as sine and cosine. `rows` are the file's numbers."""
     path = options.table
     table = read_table(path, sheet=options.sheet)
     in_degrees = table_inputs(table, replace(options, recipe="paper"))
@@ -44,11 +44,9 @@ def read_study_plots(options: StudyOptions) -> tuple[TrainingSet, TrainingSet, I
     x = np.column_stack(list(feature_columns(table, names).values()))[used]
     if np.isnan(x).any():
         raise InputError(f"{path}: some rows have an aspect but not its sine or cosine. Fill them in.")
-    return (
-        in_degrees,
-        replace(in_degrees, names=names, x=x),
-        np.array([table.row_number(index) for index in used.tolist()]),
-    )
+    row_numbers = np.array([table.row_number(index) for index in used.tolist()])
+    in_degrees = replace(in_degrees, rows=row_numbers)
+    return in_degrees, replace(in_degrees, names=names, x=x)
 
 
 def split_in_thirds(groups: Ints, seed: int) -> Ints:
@@ -67,32 +65,26 @@ class NetworkSpec(NamedTuple):
     run: int
 
 
-class Trial(NamedTuple):
-    """A trained candidate, and its predictions for the check plots."""
-
-    training: Training
-    predicted: Floats
-
-
 @dataclass(frozen=True)
 class NetworkSearch:
     """Every network that was trained, and the one that all check plots chose.
 
     `leave_one_out` predicts each check plot by the network that the other check plots would have chosen,
-    so that its score, unlike that of `chosen`, owes nothing to the choice.
+    so that its score, unlike that of `chosen`, is not inflated by the choice.
     """
 
-    trials: dict[NetworkSpec, Trial]
+    trainings: dict[NetworkSpec, Training]
+    predicted: dict[NetworkSpec, Floats]  # at the check plots
     chosen: NetworkSpec
     leave_one_out: Floats
 
 
-def repeated_runs(trainer: str) -> list[NetworkSpec]:
+def repeats(trainer: str) -> list[NetworkSpec]:
     """The runs on which trainers are compared."""
     return [NetworkSpec(trainer, FIRST_HIDDEN, run) for run in range(1, RUNS + 1)]
 
 
-def hidden_sizes(trainer: str) -> list[NetworkSpec]:
+def sizes(trainer: str) -> list[NetworkSpec]:
     """The networks on which sizes are compared."""
     return [NetworkSpec(trainer, hidden, 1) for hidden in HIDDEN_SIZES]
 
@@ -100,37 +92,32 @@ def hidden_sizes(trainer: str) -> list[NetworkSpec]:
 def search(plots: TrainingSet, check: NDArray[np.bool_], options: StudyOptions) -> NetworkSearch:
     """Choose the trainer by its mean RMSE on the `check` plots, and then the number of hidden units by its RMSE."""
     x, y, labels = plots.x, plots.y, plots.groups[check]
-    trials: dict[NetworkSpec, Trial] = {}
-    # The choice is made with all check plots, and then again with each plot (or cluster) left out in turn.
-    subsets = [np.ones(len(labels), bool), *(labels != label for label in np.unique(labels))]
+    trainings: dict[NetworkSpec, Training] = {}
+    predicted: dict[NetworkSpec, Floats] = {}
     fit = partial(train_network, x[~check], y[~check], epochs=options.epochs)
 
-    def train(candidates: Iterable[NetworkSpec]) -> None:
-        new = [candidate for candidate in dict.fromkeys(candidates) if candidate not in trials]
-        trainings = Parallel(options.workers or -1)(
-            delayed(fit)(trainer=trainer, hidden=hidden, seed=options.seed * RUNS + run)
-            for trainer, hidden, run in new
+    def train(specs: Iterable[NetworkSpec]) -> None:
+        new = [spec for spec in dict.fromkeys(specs) if spec not in trainings]
+        jobs = (
+            delayed(fit)(trainer=s.trainer, hidden=s.hidden, seed=options.seed * RUNS + s.run) for s in new
         )
-        for candidate, training in zip(new, trainings, strict=True):
-            predicted = Ensemble.of(training.network, plots.floor).predict(x[check])
-            trials[candidate] = Trial(training, predicted[:, 0])
+        for spec, training in zip(new, Parallel(options.workers or -1)(jobs), strict=True):
+            trainings[spec] = training
+            predicted[spec] = Ensemble.of(training.network, plots.floor).predict(x[check])[:, 0]
 
-    def rmse(candidate: NetworkSpec, subset: NDArray[np.bool_]) -> float:
-        return float(np.sqrt(np.mean((trials[candidate].predicted - y[check])[subset] ** 2)))
+    def rmse(used: NDArray[np.bool_], spec: NetworkSpec) -> float:
+        return float(np.sqrt(np.mean((predicted[spec] - y[check])[used] ** 2)))
 
-    train(candidate for trainer in ALGORITHMS for candidate in repeated_runs(trainer))
-    winners = [
-        min(ALGORITHMS, key=lambda t: sum(rmse(d, subset) for d in repeated_runs(t))) for subset in subsets
-    ]
-    train(candidate for trainer in winners for candidate in hidden_sizes(trainer))
-    choices = [
-        min(hidden_sizes(t), key=lambda d: rmse(d, subset))
-        for t, subset in zip(winners, subsets, strict=True)
-    ]
+    # The choice is made with all check plots, and then again with each plot (or cluster) left out in turn.
+    subsets = [np.ones(len(labels), bool), *(labels != label for label in np.unique(labels))]
+    train(spec for trainer in ALGORITHMS for spec in repeats(trainer))
+    winners = [min(ALGORITHMS, key=lambda t: sum(rmse(used, s) for s in repeats(t))) for used in subsets]
+    train(spec for trainer in winners for spec in sizes(trainer))
+    choices = [min(sizes(t), key=partial(rmse, used)) for t, used in zip(winners, subsets, strict=True)]
     leave_one_out = np.empty(len(labels))
-    for candidate, subset in zip(choices[1:], subsets[1:], strict=True):
-        leave_one_out[~subset] = trials[candidate].predicted[~subset]
-    return NetworkSearch(trials, choices[0], leave_one_out)
+    for spec, used in zip(choices[1:], subsets[1:], strict=True):
+        leave_one_out[~used] = predicted[spec][~used]
+    return NetworkSearch(trainings, predicted, choices[0], leave_one_out)
 
 
 def rival_predictions(

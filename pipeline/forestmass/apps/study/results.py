@@ -1,115 +1,101 @@
 """The tables, figures and console lines of a study."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from forestmass.apps.study.experiment import (
-    ALGORITHMS,
-    NetworkSearch,
-    NetworkSpec,
-    hidden_sizes,
-    repeated_runs,
-)
+from forestmass.apps.study.experiment import ALGORITHMS, NetworkSearch, NetworkSpec, repeats, sizes
+from forestmass.model.training import TrainingSet
 from forestmass.network.accuracy import forestry_statistics, score
-from forestmass.network.folds import Ints
 from forestmass.network.trainers import GOAL, TRAINERS
 from forestmass.report.canvas import GREY, drawing, log_scale, measured_against_predicted
 from forestmass.tables import write_table
 from forestmass.tables.numeric import Floats
+from forestmass.tables.results import as_columns
 
 log = logging.getLogger(__name__)
 
 StudyRow = dict[str, Any]
 CHOSEN, LEAVE_ONE_OUT = "chosen network", "chosen without the plot"
 USED, INDEPENDENT = "used to choose", "independent"
+BIAS_COLUMNS = ("algorithm", "run", "rs", "e1", "e2", "score")
 STUDY_FILES = (
     *("model.json", "algorithms.csv", "bias.csv", "hidden_units.csv", "models.csv", "predictions.csv"),
     *("algorithms.png", "hidden_units.png", "measured_predicted.png"),
 )
 
 
+def write_results(
+    folder: Path,
+    plots: TrainingSet,
+    check: NDArray[np.bool_],
+    found: NetworkSearch,
+    rivals: dict[str, Floats],
+) -> dict[str, list[StudyRow]]:
+    """Write the tables and figures. Returns the rows of each table but the predictions, by name."""
+    assert plots.rows is not None
+    observed, rows = plots.y[check], plots.rows[check]
+    on_check = {CHOSEN: found.predicted[found.chosen], LEAVE_ONE_OUT: found.leave_one_out}
+    on_check |= {name: predicted[check] for name, predicted in rivals.items()}
+    tables = _search_tables(found, observed)
+    tables["models"] = _model_rows("check third", observed, on_check)
+    tables["models"] += _model_rows("each third in turn", plots.y, rivals)
+    for name, table in tables.items():
+        write_table(folder / f"{name}.csv", as_columns(table))
+    columns = {"row": rows, "observed": observed} | on_check
+    in_file_order = {name.replace(" ", "_"): values[np.argsort(rows)] for name, values in columns.items()}
+    write_table(folder / "predictions.csv", in_file_order)
+
+    _draw_training_errors(folder / "algorithms.png", found)
+    marks = {name: score(observed, on_check[name])["rmse"] for name in (LEAVE_ONE_OUT, "mean", "default")}
+    _draw_hidden_units(folder / "hidden_units.png", tables["hidden_units"], marks, plots.unit)
+    panels = {f"{CHOSEN} ({USED})": on_check[CHOSEN]}
+    panels |= {name: predicted for name, predicted in on_check.items() if name not in (CHOSEN, "mean")}
+    _draw_predictions(folder / "measured_predicted.png", observed, panels, plots.unit)
+    return tables
+
+
 def _statistics(observed: Floats, predicted: Floats) -> dict[str, float]:
     return score(observed, predicted) | forestry_statistics(observed, predicted)
 
 
-def search_tables(found: NetworkSearch, observed: Floats) -> dict[str, list[StudyRow]]:
+def _search_tables(found: NetworkSearch, observed: Floats) -> dict[str, list[StudyRow]]:
     """The rows of algorithms.csv, bias.csv and hidden_units.csv."""
 
-    def measures(candidate: NetworkSpec) -> StudyRow:
-        training, predicted = found.trials[candidate]
+    def measures(spec: NetworkSpec) -> StudyRow:
+        training = found.trainings[spec]
         least = float(training.history.min())
         ending = {"epochs": training.epochs, "reached_goal": int(least <= GOAL), "training_mse": least}
-        return ending | _statistics(observed, predicted)
+        return ending | _statistics(observed, found.predicted[spec])
 
-    def summary(candidates: list[NetworkSpec], run: int | str, chosen: bool) -> StudyRow:
-        each = [measures(candidate) for candidate in candidates]
-        means = {key: sum(one[key] for one in each) / len(each) for key in each[0]} if each[1:] else each[0]
-        about = {
-            "algorithm": TRAINERS[candidates[0].trainer].title,
-            "hidden_units": candidates[0].hidden,
-            "run": run,
-        }
-        return about | means | {"chosen": int(chosen), "score": USED}
+    def row(spec: NetworkSpec, values: StudyRow, chosen: bool) -> StudyRow:
+        about = {"algorithm": TRAINERS[spec.trainer].title, "hidden_units": spec.hidden, "run": spec.run}
+        return about | values | {"chosen": int(chosen), "score": USED}
 
-    winner = found.chosen.trainer
-    algorithms = []
+    winner, by_trainer = found.chosen.trainer, {}
     for trainer in ALGORITHMS:
-        algorithms += [summary([candidate], candidate.run, False) for candidate in repeated_runs(trainer)]
-        algorithms.append(summary(repeated_runs(trainer), "mean", trainer == winner))
-    kept = ("algorithm", "run", "rs", "e1", "e2", "score")
+        runs = {spec: measures(spec) for spec in repeats(trainer)}
+        means = {key: sum(values) / len(runs) for key, values in as_columns([*runs.values()]).items()}
+        by_trainer[trainer] = [row(spec, values, False) for spec, values in runs.items()]
+        by_trainer[trainer].append(row(repeats(trainer)[0], means, trainer == winner) | {"run": "mean"})
     return {
-        "algorithms": algorithms,
-        "bias": [
-            {key: row[key] for key in kept}
-            for row in algorithms
-            if row["algorithm"] == TRAINERS[winner].title
-        ],
-        "hidden_units": [
-            summary([candidate], candidate.run, candidate == found.chosen)
-            for candidate in hidden_sizes(winner)
-        ],
+        "algorithms": [each for rows in by_trainer.values() for each in rows],
+        "bias": [{key: each[key] for key in BIAS_COLUMNS} for each in by_trainer[winner]],
+        "hidden_units": [row(spec, measures(spec), spec == found.chosen) for spec in sizes(winner)],
     }
 
 
-def model_rows(plots: str, observed: Floats, predictions: dict[str, Floats]) -> list[StudyRow]:
+def _model_rows(plots: str, observed: Floats, predictions: dict[str, Floats]) -> list[StudyRow]:
     """Rows of models.csv."""
     return [
         {"model": name, "plots": plots, "score": USED if name == CHOSEN else INDEPENDENT}
         | _statistics(observed, predicted)
         for name, predicted in predictions.items()
     ]
-
-
-def write_predictions(path: Path, rows: Ints, observed: Floats, predictions: dict[str, Floats]) -> None:
-    """Each check plot as each model predicts it, in the order of the table."""
-    columns = {"row": rows, "observed": observed} | {
-        name.replace(" ", "_"): predicted for name, predicted in predictions.items()
-    }
-    write_table(path, {name: values[np.argsort(rows)] for name, values in columns.items()})
-
-
-def draw_figures(
-    folder: Path,
-    observed: Floats,
-    unit: str,
-    found: NetworkSearch,
-    by_size: list[StudyRow],
-    on_check: dict[str, Floats],
-) -> None:
-    """Write the study's three PNG files. `on_check` holds each model's predictions for the check plots."""
-    histories = {
-        TRAINERS[t].title: [found.trials[d].training.history for d in repeated_runs(t)] for t in ALGORITHMS
-    }
-    _draw_training_errors(folder / "algorithms.png", histories)
-    marks = {name: score(observed, on_check[name])["rmse"] for name in (LEAVE_ONE_OUT, "mean", "default")}
-    _draw_hidden_units(folder / "hidden_units.png", by_size, marks, unit)
-    panels = {f"{CHOSEN} ({USED})": on_check[CHOSEN]}
-    panels |= {name: predicted for name, predicted in on_check.items() if name not in (CHOSEN, "mean")}
-    _draw_predictions(folder / "measured_predicted.png", observed, panels, unit)
 
 
 def announce(chosen: NetworkSpec, models: list[StudyRow], unit: str) -> None:
@@ -120,8 +106,9 @@ def announce(chosen: NetworkSpec, models: list[StudyRow], unit: str) -> None:
         log.info("%(model)-24s %(plots)-19s %(r2)7.2f %(rmse)12.4g  %(score)s", row)
 
 
-def _draw_training_errors(path: Path, histories: Mapping[str, Sequence[Floats]]) -> None:
+def _draw_training_errors(path: Path, found: NetworkSearch) -> None:
     """The error by epoch: a panel for each algorithm, and a line for each run."""
+    histories = {TRAINERS[t].title: [found.trainings[s].history for s in repeats(t)] for t in ALGORITHMS}
     runs = [history for each in histories.values() for history in each]
     with drawing(path, (10, 3.4), columns=len(histories)) as panels:
         for axes, (title, each) in zip(panels, histories.items(), strict=True):
@@ -137,14 +124,14 @@ def _draw_training_errors(path: Path, histories: Mapping[str, Sequence[Floats]])
 
 def _draw_hidden_units(path: Path, rows: list[StudyRow], marks: Mapping[str, float], unit: str) -> None:
     """The RMSE of each size, with independent scores (`marks`) as horizontal lines."""
-    sizes = [row["hidden_units"] for row in rows]
+    units = [row["hidden_units"] for row in rows]
     chosen = next(row for row in rows if row["chosen"])
     with drawing(path, (7.5, 3.8)) as (axes,):
-        axes.plot(sizes, [row["rmse"] for row in rows], "o-", label=f"each size ({chosen['score']})")
+        axes.plot(units, [row["rmse"] for row in rows], "o-", label=f"each size ({chosen['score']})")
         axes.plot(chosen["hidden_units"], chosen["rmse"], "o", markersize=12, fillstyle="none", color="C0")
         for index, (name, rmse) in enumerate(marks.items(), 1):
             axes.axhline(rmse, color=f"C{index}", linestyle="--", label=name)
-        axes.set(title=chosen["algorithm"], xlabel="Hidden units", xticks=sizes, ylim=(0, None))
+        axes.set(title=chosen["algorithm"], xlabel="Hidden units", xticks=units, ylim=(0, None))
         axes.set_ylabel("RMSE on the check plots" + (f" ({unit})" if unit else ""))
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 

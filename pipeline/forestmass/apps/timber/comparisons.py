@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from forestmass.apps.timber.model import as_shares, features
 from forestmass.network.accuracy import score
@@ -30,31 +29,29 @@ def compare(inputs: Floats, shares: Floats, seed: int) -> dict[str, dict[str, li
     x, y = features(inputs[order]), shares[order]
     fold = random_folds(len(x), FOLDS, seed=seed)
     most = int(len(x) - np.bincount(fold).max())
-    samples = sorted({max(4, round(share * most)) for share in SAMPLE_SHARES})
+    counts = tuple(sorted({max(4, round(share * most)) for share in SAMPLE_SHARES}))
 
     @cache  # the base trial is in every table
-    def errors_of(**trial: Any) -> list[list[float]]:
-        return [_errors(x, y, fold == k, trial, seed + k) for k in range(FOLDS)]
+    def errors(k: int, hidden_units: int, epochs: int, activation: str, samples: int) -> list[float]:
+        """The RMSE on the fitted stands and on those of fold `k`. The remainder does not count."""
+        fitted, held = np.flatnonzero(fold != k)[:samples], np.flatnonzero(fold == k)
+        network = train_network(
+            x[fitted],
+            y[fitted],
+            hidden=hidden_units,
+            hidden_activation=activation,
+            epochs=epochs,
+            seed=seed + k,
+        ).network
+        return [
+            score(y[rows, :-1], as_shares(network.predict(x[rows]))[:, :-1])["rmse"]
+            for rows in (fitted, held)
+        ]
 
     tables = {}
-    for setting, values in (VALUES | {"samples": tuple(samples)}).items():
+    for setting, values in (VALUES | {"samples": counts}).items():
         trials = [BASE | {"samples": most, setting: value} for value in values]
-        errors = [errors_of(**trial) for trial in trials]
-        fitted, held_out = np.sqrt(np.mean(np.square(errors), axis=1)).T.round(5).tolist()
+        by_fold = [[errors(k, **trial) for k in range(FOLDS)] for trial in trials]
+        fitted, held_out = np.sqrt(np.mean(np.square(by_fold), axis=1)).T.round(5).tolist()
         tables[setting] = {setting: list(values), "fitted_rmse": fitted, "held_out_rmse": held_out}
     return tables
-
-
-def _errors(x: Floats, y: Floats, held: NDArray[np.bool_], trial: dict[str, Any], seed: int) -> list[float]:
-    fitted = np.flatnonzero(~held)[: trial["samples"]]
-    network = train_network(
-        x[fitted],
-        y[fitted],
-        hidden=trial["hidden_units"],
-        hidden_activation=trial["activation"],
-        epochs=trial["epochs"],
-        seed=seed,
-    ).network
-    return [
-        score(y[rows, :-1], as_shares(network.predict(x[rows]))[:, :-1])["rmse"] for rows in (fitted, held)
-    ]

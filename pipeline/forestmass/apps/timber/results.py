@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from forestmass.apps.timber.model import OutturnModel, features
+from forestmass.apps.timber.options import TimberTableOptions
 from forestmass.apps.timber.stands import VARIABLES, Stands
 from forestmass.errors import InputError
 from forestmass.network.layers import with_ones
@@ -66,17 +67,15 @@ def log_accuracy(scores: list[dict[str, Any]]) -> None:
             warn("timber.useless", assortment=row["assortment"])
 
 
-def class_stands(
-    model: OutturnModel, steps: tuple[float, float], density: float | None, volume: float | None
-) -> Floats:
+def class_stands(model: OutturnModel, options: TimberTableOptions) -> Floats:
     """[classes, 4]: a stand for each class. Unless given, its density and volume are regressed on its size."""
-    sizes = _classes(model.stands[:, :2], np.array(steps))
+    sizes = _classes(model.stands[:, :2], np.array([options.dbh_step, options.height_step]))
     known = features(model.stands)
     slopes = np.linalg.lstsq(with_ones(known[:, :2]), known[:, 2:])[0]
     usual = np.expm1(with_ones(features(sizes)) @ slopes).round(1)
     low, high = model.stands[:, 2:].min(axis=0), model.stands[:, 2:].max(axis=0)
     others = usual.clip(low, high)
-    for k, (flag, given) in enumerate({"--density": density, "--volume": volume}.items()):
+    for k, (flag, given) in enumerate({"--density": options.density, "--volume": options.volume}.items()):
         if given is None:
             continue
         if not low[k] <= given <= high[k]:
