@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import StrictInt
 
 from forestmass.stored import no_other_keys
 from forestmass.tables.numeric import Floats
@@ -45,9 +46,9 @@ def with_ones(x: Floats) -> Floats:
 class Architecture:
     """A network's sizes and activations. Its weights are one flat vector, with the hidden layer's first."""
 
-    inputs: int
-    hidden: int
-    outputs: int
+    inputs: StrictInt
+    hidden: StrictInt
+    outputs: StrictInt
     hidden_activation: str = "tansig"
     output_activation: str = "linear"
 
