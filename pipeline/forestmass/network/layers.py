@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import StrictInt
 
+from forestmass.stored import no_other_keys
 from forestmass.tables.numeric import Floats
 
 
 class Activation(NamedTuple):
-    """A unit's function, its slope in terms of its output, and the range of targets as an output unit."""
+    """An activation function, its derivative in terms of its output, and the range to scale its targets to."""
 
     apply: Callable[[NDArray[Any]], Floats]
     slope: Callable[[Floats], Floats | float]
@@ -39,13 +41,14 @@ def with_ones(x: Floats) -> Floats:
     return np.column_stack([x, np.ones(len(x))])
 
 
+@no_other_keys
 @dataclass(frozen=True)
-class Layers:
-    """A network's shape. Its weights travel as one vector: the hidden layer's, then the output layer's."""
+class Architecture:
+    """A network's sizes and activations. Its weights are one flat vector, with the hidden layer's first."""
 
-    inputs: int
-    hidden: int
-    outputs: int
+    inputs: StrictInt
+    hidden: StrictInt
+    outputs: StrictInt
     hidden_activation: str = "tansig"
     output_activation: str = "linear"
 
@@ -58,28 +61,12 @@ class Layers:
         )
 
     def forward(self, weights: Floats, x1: Floats) -> tuple[Floats, Floats]:
-        """The values of the hidden units and of the outputs, for inputs `with_ones`."""
+        """The values of the hidden units and of the outputs. `x1` is the inputs after `with_ones`."""
         first, second = self.split(weights)
         units = ACTIVATIONS[self.hidden_activation].apply(x1.dot(first))
         return units, ACTIVATIONS[self.output_activation].apply(units.dot(second[:-1]) + second[-1])
 
-    def jacobian(self, weights: Floats, x1: Floats) -> Floats:
-        """The derivative of every output in every weight, [rows * outputs, weights]."""
-        units, outputs = self.forward(weights, x1)
-        at_output = np.ones_like(outputs) * ACTIVATIONS[self.output_activation].slope(outputs)
-        slopes = np.ones_like(units) * ACTIVATIONS[self.hidden_activation].slope(units)
-        at_hidden = at_output[:, :, None] * slopes[:, None, :] * self.split(weights)[1][:-1].T
-        at_own_output = at_output[:, :, None] * np.eye(self.outputs)
-        # Filled a weight at a time, in place: long rows are several times quicker than short ones.
-        transposed = np.empty((len(weights), outputs.size))
-        parts = np.split(transposed, [(self.inputs + 1) * self.hidden])
-        for part, below, above in zip(parts, (x1, with_ones(units)), (at_hidden, at_own_output), strict=True):
-            sources = np.repeat(below.T, self.outputs, axis=1)[:, None]
-            sinks = np.ascontiguousarray(above.reshape(outputs.size, -1).T)
-            np.multiply(sources, sinks, out=part.reshape(len(sources), len(sinks), -1))
-        return transposed.T
-
-    def start(self, rng: np.random.Generator, input_range: tuple[float, float]) -> Floats:
+    def initial_weights(self, rng: np.random.Generator, input_range: tuple[float, float]) -> Floats:
         """Nguyen-Widrow weights, which spread the units' active regions over `input_range`.
 
         On inputs in [-1, 1], each unit's weights have length G = 0.7·hidden^(1/inputs), and the biases
@@ -100,7 +87,7 @@ class Layers:
 class SquaredError:
     """E = mean((output - target)²) over rows and outputs, as a function of the weights."""
 
-    layers: Layers
+    layers: Architecture
     x1: Floats
     y: Floats
 
@@ -125,5 +112,18 @@ class SquaredError:
         return (self.layers.forward(weights, self.x1)[1] - self.y).ravel()
 
     def jacobian(self, weights: Floats) -> Floats:
-        """The derivative of `residuals`."""
-        return self.layers.jacobian(weights, self.x1)
+        """The derivative of each of the `residuals` with respect to each weight, [rows * outputs, weights]."""
+        layers, x1 = self.layers, self.x1
+        units, outputs = layers.forward(weights, x1)
+        at_output = np.ones_like(outputs) * ACTIVATIONS[layers.output_activation].slope(outputs)
+        slopes = np.ones_like(units) * ACTIVATIONS[layers.hidden_activation].slope(units)
+        at_hidden = at_output[:, :, None] * slopes[:, None, :] * layers.split(weights)[1][:-1].T
+        at_own_output = at_output[:, :, None] * np.eye(layers.outputs)
+        # Built transposed and in place: NumPy is several times quicker on long contiguous rows.
+        transposed = np.empty((len(weights), outputs.size))
+        parts = np.split(transposed, [(layers.inputs + 1) * layers.hidden])
+        for part, below, above in zip(parts, (x1, with_ones(units)), (at_hidden, at_own_output), strict=True):
+            sources = np.repeat(below.T, layers.outputs, axis=1)[:, None]
+            sinks = np.ascontiguousarray(above.reshape(outputs.size, -1).T)
+            np.multiply(sources, sinks, out=part.reshape(len(sources), len(sinks), -1))
+        return transposed.T

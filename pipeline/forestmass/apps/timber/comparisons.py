@@ -1,20 +1,17 @@
 """The timber study's four comparisons. Each varies one setting of a single network, with no weight decay."""
 
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from forestmass.apps.timber.model import close, features
+from forestmass.apps.timber.model import as_shares, features
 from forestmass.network.accuracy import score
 from forestmass.network.folds import random_folds
 from forestmass.network.trainers import train_network
-from forestmass.tables import write_table
 from forestmass.tables.numeric import Floats
 
-MOST_STANDS = 1000
+MOST_STANDS = 1000  # a random sample of a larger table, to bound the time
 FOLDS = 5
 BASE: dict[str, Any] = {"hidden_units": 6, "epochs": 100, "activation": "tansig"}
 VALUES: dict[str, tuple[Any, ...]] = {
@@ -22,18 +19,8 @@ VALUES: dict[str, tuple[Any, ...]] = {
     "epochs": (5, 20, 50, 100, 200, 500),
     "activation": ("tansig", "logsig", "linear"),
 }
-SAMPLE_SHARES = (0.15, 0.3, 0.5, 0.75, 1.0)
+SAMPLE_SHARES = (0.15, 0.3, 0.5, 0.75, 1.0)  # of the stands available for fitting
 COMPARISON_FILES = ("comparisons.png", *(f"compare_{setting}.csv" for setting in (*VALUES, "samples")))
-
-
-def write_comparisons(folder: Path, inputs: Floats, shares: Floats, seed: int) -> None:
-    """Write `COMPARISON_FILES`."""
-    from forestmass.apps.timber.figures import draw_comparisons
-
-    tables = compare(inputs, shares, seed)
-    for setting, table in tables.items():
-        write_table(folder / f"compare_{setting}.csv", table)
-    draw_comparisons(folder / "comparisons.png", tables)
 
 
 def compare(inputs: Floats, shares: Floats, seed: int) -> dict[str, dict[str, list[Any]]]:
@@ -42,29 +29,29 @@ def compare(inputs: Floats, shares: Floats, seed: int) -> dict[str, dict[str, li
     x, y = features(inputs[order]), shares[order]
     fold = random_folds(len(x), FOLDS, seed=seed)
     most = int(len(x) - np.bincount(fold).max())
-    samples = sorted({max(4, round(share * most)) for share in SAMPLE_SHARES})
+    counts = tuple(sorted({max(4, round(share * most)) for share in SAMPLE_SHARES}))
 
     @cache  # the base trial is in every table
-    def errors_of(**trial: Any) -> list[list[float]]:
-        return [_errors(x, y, fold == k, trial, seed + k) for k in range(FOLDS)]
+    def errors(k: int, hidden_units: int, epochs: int, activation: str, samples: int) -> list[float]:
+        """The RMSE on the fitted stands and on those of fold `k`. The remainder does not count."""
+        fitted, held = np.flatnonzero(fold != k)[:samples], np.flatnonzero(fold == k)
+        network = train_network(
+            x[fitted],
+            y[fitted],
+            hidden=hidden_units,
+            hidden_activation=activation,
+            epochs=epochs,
+            seed=seed + k,
+        ).network
+        return [
+            score(y[rows, :-1], as_shares(network.predict(x[rows]))[:, :-1])["rmse"]
+            for rows in (fitted, held)
+        ]
 
     tables = {}
-    for setting, values in (VALUES | {"samples": tuple(samples)}).items():
+    for setting, values in (VALUES | {"samples": counts}).items():
         trials = [BASE | {"samples": most, setting: value} for value in values]
-        errors = [errors_of(**trial) for trial in trials]
-        fitted, held_out = np.sqrt(np.mean(np.square(errors), axis=1)).T.round(5).tolist()
+        by_fold = [[errors(k, **trial) for k in range(FOLDS)] for trial in trials]
+        fitted, held_out = np.sqrt(np.mean(np.square(by_fold), axis=1)).T.round(5).tolist()
         tables[setting] = {setting: list(values), "fitted_rmse": fitted, "held_out_rmse": held_out}
     return tables
-
-
-def _errors(x: Floats, y: Floats, held: NDArray[np.bool_], trial: dict[str, Any], seed: int) -> list[float]:
-    fitted = np.flatnonzero(~held)[: trial["samples"]]
-    network = train_network(
-        x[fitted],
-        y[fitted],
-        hidden=trial["hidden_units"],
-        hidden_activation=trial["activation"],
-        epochs=trial["epochs"],
-        seed=seed,
-    ).network
-    return [score(y[rows, :-1], close(network.predict(x[rows]))[:, :-1])["rmse"] for rows in (fitted, held)]
