@@ -106,7 +106,7 @@ def test_hand_calculations(plots, lines, options, expected):
         (TREES, {"plot_area": "600"}, "--plot-area-unit m2"),
         (TREES, {"plot_size": None, "roster": "plot,area A,1 B,1"}, "does not say its unit"),
         (TREES, {"roster": "plot,plot_area_ha A,0.06 B,0.1"}, "differs from the plots' size"),
-        (TREES, {"plot_size": None, "roster": "plot,area_ha A,0.06 B,"}, "row 3.*is no area"),
+        (TREES, {"plot_size": None, "roster": "plot,area_ha A,0.06 B,"}, "row 3.*is not an area"),
         (TREES, {"roster": "plot A C"}, "'B' .1 in all. are not in roster.csv"),
         (TREES, {"roster": "plot X Y", "skip_other_plots": True}, "are not in roster.csv"),
         (TREES, {"roster": "plot A B A"}, "'A' is a repeated plot id"),

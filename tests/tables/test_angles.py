@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forestmass.tables.angles import parse_angle
+from forestmass.tables.cells import parse_angle
 
 FORMS = [
     "{d}°{m}′{s}″{side}",

@@ -45,7 +45,7 @@ def fit_allometry(options: AllometryFitOptions) -> Allometry:
 def plot_biomass(options: PlotBiomassOptions) -> PlotBiomass:
     """Write a table of plots with their `biomass` in t/ha.
 
-    `plots` is the roster, whose columns are passed on. Without it, the plots are those that `trees` names.
+    The columns of `plots` are copied to it. Without `plots`, the plots are those that `trees` names.
     """
     with output_file(options) as staged:
         area_ha = np.prod(parse_size(options.plot_size)) / 1e4 if options.plot_size else None

@@ -8,12 +8,14 @@ from pyproj import CRS, Proj, Transformer
 
 from forestmass.field.datum import unbound
 from forestmass.tables.numeric import Floats
+from forestmass_tiles.grid import Bounds
 
-Bounds = tuple[float, float, float, float]
-PREFIX = 1_000_000
+ZONE_PREFIX_M = 1_000_000  # a Gauss-Krüger easting may carry its zone's number in the millions
 _FALSE_EASTING = 500_000
 # A projection is often used somewhat beyond its own zone.
 _MARGIN_DEGREES = 7
+_ROUND_TRIP_M = 100  # a valid point comes back far nearer than this when it is unprojected and projected
+_MIN_DISTINCT_SECONDS = 15  # by chance, so many decimals are all under 60 once in 2,000 times (0.6 ** 15)
 
 
 def wrap_longitude(longitude: Floats) -> Floats:
@@ -39,9 +41,9 @@ def possible(easting: Floats, northing: Floats, crs: CRS) -> NDArray[np.bool_]:
     project = Transformer.from_crs(crs.geodetic_crs, crs, always_xy=True)
     longitude, latitude = project.transform(easting, northing, direction="INVERSE")
     with np.errstate(invalid="ignore"):
-        # Far beyond the poles an inverse projection wraps round, and does not come back.
+        # Far beyond the poles an inverse projection wraps round, so the round trip fails.
         back = project.transform(longitude, latitude)
-        near: NDArray[np.bool_] = np.hypot(back[0] - easting, back[1] - northing) < 100
+        near: NDArray[np.bool_] = np.hypot(back[0] - easting, back[1] - northing) < _ROUND_TRIP_M
         if crs.area_of_use is None:
             return near
         west, south, east, north = crs.area_of_use.bounds
@@ -69,23 +71,23 @@ class GaussKrueger:
         if projection is None or projection.method_name != "Transverse Mercator":
             return None
         values = {parameter.name: float(parameter.value) for parameter in projection.params}
-        prefix, rest = divmod(values["False easting"], PREFIX)
+        prefix, rest = divmod(values["False easting"], ZONE_PREFIX_M)
         if values["Scale factor at natural origin"] != 1 or rest != _FALSE_EASTING:
             return None
         return cls(crs, values["Longitude of natural origin"], int(prefix))
 
     def eastings(self, easting: Floats, northing: Floats) -> tuple[Floats, Floats]:
         """Points with or without a prefix, as the CRS has them. Those of the next zone are reprojected."""
-        prefix = np.floor(easting / PREFIX)
+        prefix = np.floor(easting / ZONE_PREFIX_M)
         zones = {3: self.meridian / 3, 6: (self.meridian + 3) / 6}
         own = np.isin(prefix, [0, *zones.values()])
-        x, y = np.where(own, easting - prefix * PREFIX, np.nan), northing.copy()
+        x, y = np.where(own, easting - prefix * ZONE_PREFIX_M, np.nan), northing.copy()
         for width, zone in zones.items():
             for step in (-1, 1) if (prefix == zone).any() else ():
                 rows = prefix == zone + step
-                place = self._projection(step * width)(easting[rows] % PREFIX, y[rows], inverse=True)
+                place = self._projection(step * width)(easting[rows] % ZONE_PREFIX_M, y[rows], inverse=True)
                 x[rows], y[rows] = self._projection(0)(*place)
-        return np.where(np.isnan(x), easting, x + self.prefix * PREFIX), y
+        return np.where(np.isnan(x), easting, x + self.prefix * ZONE_PREFIX_M), y
 
     def _projection(self, offset: float) -> Proj:
         shape = self.crs.get_geod()
@@ -112,8 +114,8 @@ def suggest_crs(easting: Floats, northing: Floats, flag: str) -> str:
     """A sentence on the CRS to set, as far as the size of the numbers tells."""
     if could_be_degrees(easting, northing):
         return f"They look like degrees: if they are WGS 84, set {flag} EPSG:4326."
-    zone = int(max(np.nanmedian(easting), np.nanmedian(northing)) // PREFIX)
-    if 13 <= zone <= 45 and zone != 24:
+    zone = int(max(np.nanmedian(easting), np.nanmedian(northing)) // ZONE_PREFIX_M)
+    if 13 <= zone <= 45 and zone != 24:  # China's 6° zones are 13 to 23, and its 3° zones 25 to 45
         cgcs2000, xian = (4478 + zone, 2314 + zone) if zone < 24 else (4488 + zone, 2324 + zone)
         return (
             f"They look like Gauss-Krüger zone {zone}: set {flag} EPSG:{cgcs2000} for CGCS2000, "
@@ -126,7 +128,7 @@ def likely_systems(longitude: float, latitude: float) -> list[CRS]:
     """The systems in which people record a place: degrees, UTM, Gauss-Krüger in China, and Web Mercator."""
     utm = int(longitude + 180) // 6
     codes = [4326] + [(32601 if latitude >= 0 else 32701) + (utm + step) % 60 for step in (0, -1, 1)]
-    if 73 < longitude < 136 and 17 < latitude < 54:
+    if 73 < longitude < 136 and 17 < latitude < 54:  # China
         three, six = round(longitude / 3), int(longitude // 6) + 1
         codes += [4488 + zone for zone in (three, three - 1, three + 1) if 25 <= zone <= 45]
         codes += [4478 + zone for zone in (six, six - 1, six + 1) if 13 <= zone <= 23]
@@ -143,8 +145,7 @@ def inside(easting: Floats, northing: Floats, crs: CRS, bounds: Bounds, bounds_c
 def look_packed(degrees: Floats) -> bool:
     """Whether values look like 22.4712 for 22°47′12″: no "minutes" or "seconds" ever reach 60."""
     digits = np.unique(np.floor(np.abs(degrees[np.isfinite(degrees)]) * 1e4 + 1e-6))
-    # By chance, 15 true decimals all pass with a probability under 0.6 ** 15, or 1 in 2,000.
-    enough = len(np.unique(digits % 100)) >= 15
+    enough = len(np.unique(digits % 100)) >= _MIN_DISTINCT_SECONDS
     return bool(enough and (digits % 100 < 60).all() and (digits // 100 % 100 < 60).all())
 
 

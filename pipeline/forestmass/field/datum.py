@@ -1,4 +1,4 @@
-"""Reads a CRS, and stops where PROJ would pass over a change of datum in silence."""
+"""Reads a CRS, and refuses one whose datum shift PROJ would silently leave out."""
 
 import math
 import re
@@ -18,7 +18,8 @@ WGS84 = CRS.from_epsg(4326)
 _NAMES = {"wgs84": "EPSG:4326", "cgcs2000": "EPSG:4490"}
 # PROJ knows shifts for these in a few oil basins at most, and applies none elsewhere.
 _NO_PUBLIC_SHIFT = re.compile(r"xi.?an.?(19)?80|beijing", re.IGNORECASE)
-_MAX_TRANSLATION_M = 2000
+_MAX_TRANSLATION_M = 2000  # real datum shifts are some hundreds of metres
+_GRS80_AXES_M = (6378137, 6356752.314)  # those of WGS 84 differ by 0.1 mm
 _BOUND = " tied to WGS 84"
 
 
@@ -104,7 +105,7 @@ def _parse_shift(text: str) -> list[float]:
 
 def _on_grs80(crs: CRS) -> bool:
     shape = crs.get_geod()
-    return shape is not None and math.dist((shape.a, shape.b), (6378137, 6356752.314)) < 0.5
+    return shape is not None and math.dist((shape.a, shape.b), _GRS80_AXES_M) < 0.5
 
 
 def _lacks_shift(crs: CRS) -> bool:
@@ -119,5 +120,5 @@ def _lacks_shift(crs: CRS) -> bool:
 
 @lru_cache
 def _proj_has_shift(wkt: str) -> bool:
-    with warnings.catch_warnings(action="ignore"):  # that a grid would do better still
+    with warnings.catch_warnings(action="ignore"):  # PROJ warns that a grid file would be more accurate
         return bool(TransformerGroup(wkt, WGS84, allow_ballpark=False).transformers)

@@ -18,6 +18,7 @@ from forestmass.field import coordinates
 from forestmass.field.datum import parse_crs, resolve_crs
 from forestmass.notices import assume, warn
 from forestmass.tables import Role, Table
+from forestmass.tables.headers import BARE_IDS, BARE_NAMES
 from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.table import attribute_table
 from forestmass.tables.writing import Column, is_numeric
@@ -26,15 +27,11 @@ __all__ = ["Polygons", "is_vector", "read_polygons", "write_polygons"]
 
 log = logging.getLogger(__name__)
 
-Shapes = NDArray[np.object_]
-_LABELS = (
-    Role("name", "", ("zone name", "名称", "名字", "区域名称", "分区名称", "mc")),
-    Role(
-        "zone",
-        "",
-        ("zone id", "stratum", "label", "compartment", "stand", "分区", "区域", "小班号", "林班号"),
-    ),
-    Role("id", "", ("code", "编号", "代码")),
+Geometries = NDArray[np.object_]
+_LABELS = (  # the columns that name polygons, in order of preference
+    Role.of("name", "", f"{BARE_NAMES} zone_name 名字 区域名称 分区名称 mc"),
+    Role.of("zone", "", "zone_id stratum label compartment stand 分区 区域 小班号 林班号"),
+    Role.of("id", "", f"{BARE_IDS} code 代码"),
 )
 _POLYGONAL = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
@@ -44,7 +41,7 @@ class Polygons:
     """Valid 2-D polygons or multipolygons, one for each feature that has an area, with a label each."""
 
     path: Path
-    geometry: Shapes
+    geometry: Geometries
     crs: CRS
     labels: list[str]
 
@@ -77,7 +74,7 @@ def read_polygons(
 
 def read_shapes(
     path: Path, layer: Layer, crs: str | CRS | None, crs_flag: str, datum_shift: str | None
-) -> tuple[Shapes, CRS]:
+) -> tuple[Geometries, CRS]:
     """A layer's geometry and its CRS, checked against each other."""
     shapes = shapely.from_wkb(np.array(layer.wkb, dtype=object), on_invalid="fix")
     if (shapely.is_missing(shapes) | shapely.is_empty(shapes)).all():
@@ -92,11 +89,8 @@ def read_shapes(
         warn("tables.other_crs", file=path.name, crs=system.name, flag=crs_flag)
     if not coordinates.fits(x, y, system):
         first = np.flatnonzero(np.isfinite(x))[0]
-        hint = (
-            "They fit when swapped: export it with the easting first."
-            if coordinates.fits(y, x, system)
-            else hint
-        )
+        if coordinates.fits(y, x, system):
+            hint = "They fit when swapped: export it with the easting first."
         raise InputError(
             f"{path}: coordinates such as ({x[first]:.10g}, {y[first]:.10g}) "
             f"cannot be in {system.name}. {hint}"
@@ -104,11 +98,11 @@ def read_shapes(
     # Only a shape that lies wholly beyond 180° may move: one that straddles it would be torn.
     if system.is_projected or np.nanmin(west) >= 180:
         shapes = shapely.transform(shapes, lambda x, y: coordinates.as_in(x, y, system), interleaved=False)
-    _refuse_strays(path, shapes, system)
+    _refuse_stray_vertices(path, shapes, system)
     return shapes, system
 
 
-def _refuse_strays(path: Path, shapes: Shapes, crs: CRS) -> None:
+def _refuse_stray_vertices(path: Path, shapes: Geometries, crs: CRS) -> None:
     west, south, east, north = shapely.bounds(shapes).T
     fine = coordinates.possible(west, south, crs) & coordinates.possible(east, north, crs)
     strays = np.flatnonzero(~fine & ~np.isnan(west))
@@ -118,7 +112,7 @@ def _refuse_strays(path: Path, shapes: Shapes, crs: CRS) -> None:
         )
 
 
-def polygonal(path: Path, shapes: Shapes) -> Shapes:
+def polygonal(path: Path, shapes: Geometries) -> Geometries:
     """The area of each shape as a valid polygon or multipolygon, or None where it has none."""
     shapes = np.where(shapely.get_dimensions(shapes) == 2, shapes, np.array(None))
     for index in np.flatnonzero(shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION):
@@ -127,13 +121,14 @@ def polygonal(path: Path, shapes: Shapes) -> Shapes:
     broken = ~shapely.is_valid(shapes) & ~shapely.is_missing(shapes)
     if broken.any():
         log.info("%s: repaired %d invalid polygons", path.name, broken.sum())
-        # By structure, parts that overlap are united; by linework their overlap would become a hole.
+        # The method "structure" unites parts that overlap; "linework" would make their overlap a hole.
         shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
     whole = np.isin(shapely.get_type_id(shapes), _POLYGONAL) & ~shapely.is_empty(shapes)
     return np.where(whole, shapes, np.array(None))
 
 
 def _labels(table: Table, field: str | None, flag: str | None, kept: NDArray[np.bool_]) -> list[str]:
+    """Each feature's name: from `field`, a column with a usual name or the only column that fits; or its number."""
     if field is not None:
         header = table.column(field)
         labels = table.labels(header)
@@ -142,27 +137,27 @@ def _labels(table: Table, field: str | None, flag: str | None, kept: NDArray[np.
         return labels
     numbers = [str(number) for number in range(1, len(table) + 1)]
     cells = {header: list(compress(table.text(header), kept)) for header in table.headers}
-    telling = [header for header, own in cells.items() if _tells_apart(own)]
+    usable = [header for header, own in cells.items() if _could_be_names(own)]
     for role in _LABELS:
         for header in table.candidates(role):
             # Programs add an id of their own, which counts the rows or is always 0.
-            if all(cells[header]) and (role.name != "id" or header in telling):
+            if all(cells[header]) and (role.name != "id" or header in usable):
                 return table.text(header)
     if not flag:
         return numbers
-    if not telling:
+    if not usable:
         assume("rasters.numbered", file=table.path.name)
         return numbers
-    first = cells[telling[0]]
-    if len(telling) == 1 and all(first) and len(set(first)) == len(first):
-        assume("rasters.named_by", file=table.path.name, column=telling[0], flag=flag)
-        return table.text(telling[0])
-    listed = "; ".join(f"{header} ({', '.join(cells[header][:3])})" for header in telling[:12])
+    first = cells[usable[0]]
+    if len(usable) == 1 and all(first) and len(set(first)) == len(first):
+        assume("rasters.named_by", file=table.path.name, column=usable[0], flag=flag)
+        return table.text(usable[0])
+    listed = "; ".join(f"{header} ({', '.join(cells[header][:3])})" for header in usable[:12])
     raise InputError(f"{table.path}: say which column names its polygons. Set {flag} to one of: {listed}.")
 
 
-def _tells_apart(cells: list[str]) -> bool:
-    """Whether a column could hold names: it is not constant, no count of the rows, and no area or length."""
+def _could_be_names(cells: list[str]) -> bool:
+    """Whether a column could hold names: it is not constant, nor row numbers, nor an area or a length."""
     counts = [[str(start + row) for row in range(len(cells))] for start in (0, 1)]
     is_measure = any(re.fullmatch(r"\d+\.\d{3,}", cell) for cell in cells)
     return any(cells) and (len(set(cells)) > 1 or len(cells) == 1) and cells not in counts and not is_measure

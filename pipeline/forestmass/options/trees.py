@@ -11,34 +11,32 @@ Pool = Literal["above-ground", "whole-tree"]
 
 @dataclass(frozen=True, kw_only=True)
 class SizeOptions:
-    """What every table of trees has."""
+    """The options that weighed trees and tree lists share."""
 
     dbh: Annotated[str | None, "The column of diameters at breast height."] = None
     dbh_unit: Annotated[str | None, "cm, mm, m or in, where the header does not say."] = None
     height: Annotated[str | None, "The column of tree heights."] = None
     height_unit: Annotated[str | None, "m, dm, cm or ft, where the header does not say. Default: m."] = None
     min_dbh: Annotated[float | None, "Leave out trees under this DBH, in cm."] = None
-    pool: Annotated[Pool | None, "What the tree masses are of, where no header or model says."] = None
+    pool: Annotated[Pool | None, "The part of the tree that is weighed, if no header or model says."] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class WeighedOptions(SizeOptions):
-    """The felled and weighed trees. Columns with usual names are found unasked."""
+    """The felled and weighed trees. Columns with usual names need no flag."""
 
     mass: Annotated[str | None, "The column of dry masses."] = None
     mass_unit: Annotated[str | None, "kg, g, t or lb, where the header does not say. Default: kg."] = None
     wood_density: Annotated[str | None, "A column of wood densities, to put in every equation."] = None
-    species: Annotated[str | None, "A column of species, to fit each that has 10 trees on its own."] = None
+    species: Annotated[str | None, "A column of species: each with 10 trees gets its own equation."] = None
     sheet: Annotated[str | None, "The sheet of an Excel file."] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TreeOptions(SizeOptions):
-    """How trees become plot biomass. Columns with usual names are found unasked."""
+    """How trees become plot biomass. Columns with usual names need no flag."""
 
-    tree_plot_id: Annotated[str | None, "The tree list's column of plot ids, or several, as site,plot."] = (
-        None
-    )
+    tree_plot_id: Annotated[str | None, "The tree list's column of plot ids, or several: site,plot."] = None
     unique_plot_ids: Annotated[bool, "In the tree list, one plot id is one plot, whatever its site."] = False
     tree_id: Annotated[str | None, "The columns that tell a plot's stems apart, or none."] = None
     census_column: Annotated[str | None, "The tree list's column of censuses, years or dates, or none."] = (
@@ -60,7 +58,7 @@ class TreeOptions(SizeOptions):
     expansion: Annotated[str | None, "The column of trees per hectare that each tree stands for."] = None
     stems: Annotated[str | None, "The column of stem counts, in stand means or a tally."] = None
     stems_per: Annotated[
-        Literal["plot", "ha", "mu", "acre"] | None, "What --stems or --expansion is counted on."
+        Literal["plot", "ha", "mu", "acre"] | None, "Whether --stems or --expansion is per plot or per area."
     ] = None
     mean_dbh: Annotated[
         Literal["quadratic", "arithmetic"] | None, "Which mean DBH a table of stand means holds."

@@ -48,12 +48,12 @@ def _check_size(path: Path, verb: str, size: int, limit: int) -> None:
 
 def check_sheet_extents(path: Path) -> None:
     """Refuse an xlsx with a stray cell far out: the reader would allocate every cell up to it, and abort."""
-    # The reader itself reports a workbook that is damaged, and older ones are no archives.
+    # A damaged workbook is reported when it is read, and an .xls is not a zip archive.
     with suppress(zipfile.BadZipFile, zlib.error, RuntimeError), zipfile.ZipFile(path) as book:
         for name in (name for name in book.namelist() if name.startswith("xl/worksheets/")):
             with book.open(name) as sheet:
                 start = sheet.read(4096)
-                # The stated extent counts cells that are only coloured, so a large one proves nothing.
+                # The stated extent includes cells that are only formatted, so a large one is measured again.
                 if _extent(re.findall(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', start)) <= MAX_SHEET_CELLS:
                     continue
                 cells = _extent(re.findall(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[fvi]', start + sheet.read()))

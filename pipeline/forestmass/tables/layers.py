@@ -64,7 +64,7 @@ def read_layer(path: Path, name: str | None = None, *, polygons: bool = False) -
 
 @contextmanager
 def _unpacked(path: Path) -> Iterator[Path]:
-    """The file itself, or the one in an archive, copied out under a name of ours, so that no entry can name a path."""
+    """The file itself, or the one in an archive. That is unpacked under a fixed name, as its own may be a path."""
     if path.suffix.lower() not in _ARCHIVES:
         yield path
         return
@@ -150,7 +150,7 @@ def _merge(layers: list[Layer]) -> Layer:
 
 
 def _decoded(path: Path, layer: Layer) -> Layer:
-    """GDAL hands over a shapefile's text byte for byte, as Latin-1, unless it knows the code page."""
+    """Decode a shapefile's text, which GDAL returns as Latin-1 unless it knows the code page."""
     cells = (cell for cells in (layer.columns, *layer.columns.values()) for cell in cells)
     texts = [text for text in dict.fromkeys(cells) if not text.isascii()]
     joined = "\n".join(text.replace("\n", " ") for text in texts)

@@ -10,13 +10,11 @@ from pathlib import Path
 
 from forestmass.errors import InputError
 from forestmass.tables import units
-from forestmass.tables.angles import parse_angle
-from forestmass.tables.cells import is_blank, is_error, is_number, tidy, unescape
-from forestmass.tables.sources import Row
+from forestmass.tables.cells import is_blank, is_error, is_number, parse_angle, tidy, unescape
+from forestmass.tables.sources import Cells
 
 log = logging.getLogger(__name__)
 
-REPEAT = re.compile(r" #\d+$")
 _HEADER_SEARCH_ROWS = 40
 # A Markdown fence, and the line that tells Excel the separator.
 _WRAPPING = re.compile(r"```\w*|sep=.?")
@@ -29,8 +27,8 @@ _NOTE = re.compile(r"^(#|\*|\(|notes?\b|source\b|end\b|注|备注|说明|(数据
 
 
 def arrange(
-    path: Path, rows: list[Row], names: Sequence[str] | None
-) -> tuple[dict[str, Row], list[int], str]:
+    path: Path, rows: list[Cells], names: Sequence[str] | None
+) -> tuple[dict[str, Cells], list[int], str]:
     """The columns by header, the number in the file of each of their rows, and the title and notes."""
     lines = enumerate(map(str.strip, map("".join, rows)), 1)
     numbers = [number for number, line in lines if line and not _WRAPPING.fullmatch(line)]
@@ -41,55 +39,51 @@ def arrange(
     header, start = _read_header(top, at) if names is None else _given_header(path, top, names)
     end = _end_of_data(path, rows, numbers, start, header)
     notes = "\n".join(cell for number in numbers[:at] + numbers[end:] for cell in rows[number - 1])
-    numbers = [number for number in numbers[start:end] if not _is_rule(rows[number - 1])]
+    numbers = [number for number in numbers[start:end] if not _is_divider(rows[number - 1])]
     numbers = _without_totals(path, rows, numbers, top[:start])
     if not numbers:
         raise InputError(f"{path}: there are no rows below the header. Check the file.")
     body = _same_width(path, [rows[number - 1] for number in numbers], numbers, len(header))
-    columns = ((name, list(map(itemgetter(place), body))) for place, name in enumerate(header))
-    kept = {
-        place: (name or f"column {place}", cells)
-        for place, (name, cells) in enumerate(columns, 1)
-        if name or "".join(cells).strip()
-    }
-    headers = distinct([name for name, _ in kept.values()])
-    return dict(zip(headers, (cells for _, cells in kept.values()), strict=True)), numbers, notes
+    return _by_header(header, body), numbers, notes
 
 
-def distinct(names: Sequence[str]) -> list[str]:
-    """Headers made unique: the second "dbh" becomes "dbh #2"."""
+def _by_header(header: Cells, body: list[Cells]) -> dict[str, Cells]:
+    """The columns that have a name or any content. The second "dbh" becomes "dbh #2"."""
     seen: Counter[str] = Counter()
-    result = []
-    for name in names:
-        seen[name] += 1
-        result.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
-    return result
+    columns: dict[str, Cells] = {}
+    for place, name in enumerate(header):
+        cells = list(map(itemgetter(place), body))
+        if name or "".join(cells).strip():
+            name = name or f"column {place + 1}"
+            seen[name] += 1
+            columns[name if seen[name] == 1 else f"{name} #{seen[name]}"] = cells
+    return columns
 
 
 def _is_value(cell: str) -> bool:
     return is_number(cell) or is_error(cell) or (parse_angle(cell) is not None and not cell.strip().isalnum())
 
 
-def _values(row: Row) -> int:
+def _values(row: Cells) -> int:
     return sum(map(_is_value, row))
 
 
-def _words(row: Row) -> int:
+def _words(row: Cells) -> int:
     return sum(not is_blank(cell) and not _is_value(cell) for cell in row)
 
 
-def _filled(row: Row) -> int:
+def _filled(row: Cells) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _find_header(path: Path, top: list[Row], numbers: list[int]) -> int:
+def _find_header(path: Path, top: list[Cells], numbers: list[int]) -> int:
     """The place of the header: the row with the most words above the numbers."""
     width = max(map(_filled, top[len(top) // 2 :]))
     is_data = [_values(row) > 0 and 2 * _filled(row) > width and ":" not in tidy(row[0]) for row in top]
-    # Two full rows of values in succession: a line of the title may well hold a year.
+    # The data start at two such rows in succession. One is not enough, as a title may hold a year.
     end = next((i for i in range(len(top) - 1) if is_data[i] and is_data[i + 1]), len(top))
     room = max(map(len, top[len(top) // 2 :]))
-    # Of two as wordy, the title is the one that is too wide, has a colon or stands apart.
+    # Ties go against the row that looks like a title: wider than the data, with a colon, or above an empty row.
     ranks = [
         (
             min(_words(row), room),
@@ -110,7 +104,7 @@ def _find_header(path: Path, top: list[Row], numbers: list[int]) -> int:
     return at
 
 
-def _read_header(top: list[Row], at: int) -> tuple[list[str], int]:
+def _read_header(top: list[Cells], at: int) -> tuple[list[str], int]:
     """The names in a header of one or two rows, and where the data start."""
     names = [[" ".join(unescape(cell).split()) for cell in row] for row in top[: at + 3]]
     for upper in (at, at - 1):
@@ -119,21 +113,22 @@ def _read_header(top: list[Row], at: int) -> tuple[list[str], int]:
     return [""] * _has_row_names(top[at], top[at + 1 :]) + names[at], at + 1
 
 
-def _names_years(row: Row) -> bool:
+def _names_years(row: Cells) -> bool:
+    """Whether a row could be a header such as "plot, 2010, 2020"."""
     return _words(row) > 0 and _only_years(row)
 
 
-def _only_years(row: Row) -> bool:
+def _only_years(row: Cells) -> bool:
     return all(re.fullmatch(r"(19|20)\d\d", cell) for cell in row if _is_value(cell))
 
 
-def _has_row_names(header: Row, body: list[Row]) -> bool:
+def _has_row_names(header: Cells, body: list[Cells]) -> bool:
     """R's write.table numbers its rows in a first column that has no header."""
     numbered = all(row[0] == str(number) and row[-1].strip() for number, row in enumerate(body, 1))
     return numbered and {len(row) for row in body} == {len(header) + 1}
 
 
-def _continues_header(header: Row, row: Row, first_data: Row) -> bool:
+def _continues_header(header: Cells, row: Cells, first_data: Cells) -> bool:
     """Whether `row` holds units, or the lower half of a header with merged cells."""
     if _filled(header) < 2 or _values(header) or (_values(row) and not _only_years(row)):
         return False
@@ -152,7 +147,7 @@ def _is_unit(cell: str) -> bool:
     return not is_blank(cell) and tidy(cell) not in ("n", "t", "trees", "stems") and bool(units.lookup(cell))
 
 
-def _join(upper: Row, lower: Row) -> list[str]:
+def _join(upper: Cells, lower: Cells) -> list[str]:
     """One name for each column: "dbh (cm)" from a unit below, "X (position)" from a group above."""
     names, group = [], ""
     for above, below in zip_longest(upper, lower, fillvalue=""):
@@ -168,7 +163,7 @@ def _join(upper: Row, lower: Row) -> list[str]:
     return names
 
 
-def _given_header(path: Path, top: list[Row], names: Sequence[str]) -> tuple[list[str], int]:
+def _given_header(path: Path, top: list[Cells], names: Sequence[str]) -> tuple[list[str], int]:
     start = next((i for i, row in enumerate(top) if 2 * _values(row) >= _filled(row) > 1), 0)
     if _filled(top[start]) != len(names) and len(top[start]) != len(names):
         raise InputError(
@@ -178,31 +173,31 @@ def _given_header(path: Path, top: list[Row], names: Sequence[str]) -> tuple[lis
     return [name.strip() for name in names], start
 
 
-def _end_of_data(path: Path, rows: list[Row], numbers: list[int], start: int, header: Row) -> int:
+def _end_of_data(path: Path, rows: list[Cells], numbers: list[int], start: int, header: Cells) -> int:
     end = len(numbers)
     while end > start + 1 and _is_note(
         rows[numbers[end - 1] - 1], header, numbers[end - 1] - numbers[end - 2] > 1
     ):
         end -= 1
-    _tell(path, "notes", numbers[end:])
+    _log_left_out(path, "notes", numbers[end:])
     return end
 
 
-def _is_rule(row: Row) -> bool:
+def _is_divider(row: Cells) -> bool:
     """Whether a row holds only dashes or the like, as a line under the header or the table does."""
     return not any(map(str.isalnum, "".join(row)))
 
 
-def _is_note(row: Row, header: Row, after_gap: bool) -> bool:
+def _is_note(row: Cells, header: Cells, after_gap: bool) -> bool:
     first = next(tidy(cell) for cell in row if cell.strip())
     if _filled(header) == 1 or _is_value(first):
         return False
     if _values(row):
         return first.endswith(":") and not _TOTAL.fullmatch(first)
-    return bool(_NOTE.search(first)) or _is_rule(row) or (after_gap and _filled(row) == 1)
+    return bool(_NOTE.search(first)) or _is_divider(row) or (after_gap and _filled(row) == 1)
 
 
-def _without_totals(path: Path, rows: list[Row], numbers: list[int], heading: list[Row]) -> list[int]:
+def _without_totals(path: Path, rows: list[Cells], numbers: list[int], heading: list[Cells]) -> list[int]:
     """Leave out totals, and the header where it is repeated for a new page."""
     leading = {cell for number in numbers for cell in rows[number - 1][:3]}
     labels, repeats = set(filter(_TOTAL.fullmatch, leading)), set(heading)
@@ -211,25 +206,25 @@ def _without_totals(path: Path, rows: list[Row], numbers: list[int], heading: li
     totals = [n for n in numbers if rows[n - 1] in repeats or _is_total(rows[n - 1], labels)]
     if len(totals) == len(numbers):
         return numbers
-    _tell(path, "totals or repeated headers", totals)
+    _log_left_out(path, "totals or repeated headers", totals)
     return sorted(set(numbers).difference(totals))
 
 
-def _is_total(row: Row, labels: set[str]) -> bool:
-    # In a full row, "average" after the first cell is a class (of site, say) and no label.
+def _is_total(row: Cells, labels: set[str]) -> bool:
+    # After another filled cell, "average" or "mean" is data, such as a class of site quality.
     return any(
         cell in labels and (not "".join(row[:place]).strip() or "计" in cell or "total" in cell.lower())
         for place, cell in enumerate(row[:3])
     )
 
 
-def _tell(path: Path, what: str, numbers: list[int]) -> None:
+def _log_left_out(path: Path, what: str, numbers: list[int]) -> None:
     if numbers:
         shown = ", ".join(map(str, numbers[:10])) + (", …" if len(numbers) > 10 else "")
         log.info("%s: left out as %s: row %s", path.name, what, shown)
 
 
-def _same_width(path: Path, body: list[Row], numbers: list[int], width: int) -> list[Row]:
+def _same_width(path: Path, body: list[Cells], numbers: list[int], width: int) -> list[Cells]:
     if set(map(len, body)) == {width}:
         return body
     for number, row in zip(numbers, body, strict=True):

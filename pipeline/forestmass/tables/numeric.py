@@ -6,24 +6,26 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from forestmass.tables.angles import parse_angle
-from forestmass.tables.cells import BLANKS, is_blank, readings, tidy, unescape
+from forestmass.tables.cells import BLANKS, is_blank, parse_angle, tidy, unescape, values_by_mark
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+RowMask = NDArray[np.bool_]  # true for each row that is selected
 Refuse = Callable[[list[bool], str], None]  # raises an error that names the wrong cells, if there are any
 
 
 def parse_numbers(cells: Sequence[str], marks: set[str], refuse: Refuse, *, percent: bool) -> Floats:
     """NaN for blanks. `marks` are the table's decimal marks; with `percent`, 35% is 35 and not 0.35."""
     commas, joined = marks == {","}, "".join(cells)
-    # The quick way, for clean columns. Python would read 1_0 as 10.
+    # A fast path for clean columns. Not with underscores, as Python would read 1_0 as 10.
     if "_" not in joined and not (commas and "." in joined):
         plain = (cell.replace(",", ".") for cell in cells) if commas else cells
         with suppress(ValueError):
             return np.array([np.nan if cell in ("", "NA") else float(cell) for cell in plain])
     texts = {cell: tidy(unescape(cell)) for cell in set(cells)}
+    blank = dict.fromkeys(".,", np.nan)
     options = {
-        cell: dict.fromkeys(".,", np.nan) if text in BLANKS else readings(text.removesuffix("%").strip())
+        cell: blank if text in BLANKS else values_by_mark(text.removesuffix("%").strip())
         for cell, text in texts.items()
     }
     refuse([not options[cell] for cell in cells], "is not a number. Correct it, or leave it empty.")

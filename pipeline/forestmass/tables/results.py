@@ -1,4 +1,4 @@
-"""Columns on their way into a fitted model, and out beside its results."""
+"""Choosing a table's columns for a fitted model, and writing its results beside them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from forestmass.tables.writing import Column
 def named_or_as_fitted(
     table: Table, flags: Mapping[str, Any], fitted_from: Mapping[str, str]
 ) -> dict[str, Any]:
-    """A column that no flag names is the one that the model was fitted from, if this table has it too."""
+    """Each input's column: the one that its flag names, or else the one with the header used in fitting, if any."""
     known = {name: header for name, header in fitted_from.items() if header in table.headers}
     return {name: value or known.get(name) for name, value in flags.items()}
 

@@ -21,12 +21,12 @@ from forestmass.tables.files import check_file, check_rows, check_sheet_extents
 
 log = logging.getLogger(__name__)
 
-Row = Sequence[str]
+Cells = Sequence[str]
 _GUESSES = {"gb18030": "GBK", "cp1252": "Windows-1252", "utf_16": "UTF-16"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".et"}
 _DELIMITERS = "\t;|,，"
 _SPACES = " "
-_SAMPLE_ROWS = 60
+_SAMPLE_ROWS = 60  # enough to reach the data below any title
 stated_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
 
 
@@ -46,13 +46,13 @@ def reading_as(encoding: str | None) -> Iterator[None]:
         stated_encoding.reset(token)
 
 
-def read_rows(path: Path, sheet: str | None) -> list[Row]:
+def read_rows(path: Path, sheet: str | None) -> list[Cells]:
     """Every row of a file, the empty ones too, so that messages can count rows as a spreadsheet does."""
     if path.suffix.lower() in WORKBOOKS:
         return _workbook_rows(path, sheet)
     text = read_text(path)
     check_rows(path, max(text.count("\n"), text.count("\r")) - 1)
-    rows: list[Row] = []
+    rows: list[Cells] = []
     try:
         # The garbage collector does not track tuples of strings, which makes long files much quicker.
         rows.extend(map(tuple, _split(text, _delimiter(text[:200_000]))))
@@ -79,7 +79,7 @@ def decode(content: bytes, path: Path) -> str:
                 return text
     if stated:
         raise InputError(f"{path}: its text is not in {stated}. Correct --encoding, or save it as UTF-8.")
-    # A table is no prose, so no reading is ruled out for being untidy.
+    # The high threshold turns off the test for text that looks unlike prose, as any table does.
     match = from_bytes(content, steps=1, chunk_size=2048, threshold=10, cp_isolation=list(_GUESSES)).best()
     if match is None or "\0" in str(match):
         raise InputError(
@@ -91,7 +91,7 @@ def decode(content: bytes, path: Path) -> str:
     return str(match)
 
 
-def _split(text: str, delimiter: str) -> Iterator[Row]:
+def _split(text: str, delimiter: str) -> Iterator[Cells]:
     lines: Iterable[str] = io.StringIO(text.rstrip("\x1a"), newline=None)
     if delimiter == _SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -104,23 +104,23 @@ def _delimiter(text: str) -> str:
     """Of the delimiters that split most rows, the one that gives the most cells that are numbers."""
     scores: dict[str, int] = {}
     for delimiter in _DELIMITERS + _SPACES:
-        rows: list[Row] = []
+        rows: list[Cells] = []
         with suppress(csv.Error):
             rows.extend(islice(filter(None, _split(text, delimiter)), _SAMPLE_ROWS))
         split = [row for row in rows if len(row) > 1]
-        if split and 3 * len(split) >= len(rows) and (delimiter != _SPACES or _spaced(split, scores)):
+        if split and 3 * len(split) >= len(rows) and (delimiter != _SPACES or _by_spaces(split, scores)):
             scores[delimiter] = sum(is_number(cell) for row in split for cell in row)
     return max(scores, key=scores.__getitem__, default=",")
 
 
-def _spaced(rows: list[Row], rivals: Iterable[str]) -> bool:
-    """Spaces also stand inside cells: they separate only in even rows, and beside tabs only with no header."""
+def _by_spaces(rows: list[Cells], rivals: Iterable[str]) -> bool:
+    """Whether spaces delimit: the rows must be equally long and, if tabs split them too, have no header."""
     if not rivals:
         return len({len(row) for row in rows[1:][-5:]}) <= 1
     return set(rivals) == {"\t"} and len(set(map(len, rows))) == 1 and any(map(is_number, rows[0]))
 
 
-def _workbook_rows(path: Path, sheet: str | None) -> list[Row]:
+def _workbook_rows(path: Path, sheet: str | None) -> list[Cells]:
     check_file(path)
     check_sheet_extents(path)
     try:

@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,42 +12,31 @@ from typing import Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from forestmass.decision import Decision, decide
 from forestmass.errors import InputError
 from forestmass.notices import warn
 from forestmass.tables import units
-from forestmass.tables.cells import decimal_marks, is_blank, is_error, is_number, readings, tidy, unescape
+from forestmass.tables.cells import (
+    decimal_marks,
+    is_blank,
+    is_error,
+    is_number,
+    tidy,
+    unescape,
+    values_by_mark,
+)
+from forestmass.tables.headers import Role
 from forestmass.tables.layers import Layer, is_vector, read_layer
-from forestmass.tables.layout import REPEAT, arrange
+from forestmass.tables.layout import arrange
 from forestmass.tables.numeric import Floats, parse_angles, parse_numbers
 from forestmass.tables.sources import read_rows
 
 log = logging.getLogger(__name__)
 
 FILL_VALUES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999, -32767, -32768)
+_HUGE_FILL = 1e30  # GIS programs write the largest float32, 3.4e38, for a missing value
 _SAMPLE_ROWS = 200
-
-
-@dataclass(frozen=True)
-class Role:
-    """What a column is for: its name in messages, the flag that names it, and the headers that mean it.
-
-    Synonyms match whatever their case, spaces, punctuation and unit. Where several columns match,
-    one whose unit is of `kind` ("length", "mass per area", …: see `units`) wins over those of other kinds.
-    """
-
-    name: str
-    flag: str
-    synonyms: tuple[str, ...]
-    kind: str | None = None
-
-    def matches(self, header: str) -> bool:
-        """Whether `header` is one of this role's names."""
-        header = REPEAT.sub("", header)
-        spellings = {units.key(header), units.split_header(header).name}
-        return not spellings.isdisjoint(map(units.key, (self.name, *self.synonyms)))
-
-
-_UNITS = Role("unit", "--unit", ("units", "biomass unit", "单位", "计量单位"))
+_UNITS = Role.of("unit", "--unit", "units biomass_unit 单位 计量单位")
 
 
 class Table:
@@ -99,7 +87,7 @@ class Table:
             lambda header: units.split_header(header).name == wanted,
         ]
         for same in spellings:
-            found = [header for header in self.headers if same(REPEAT.sub("", header))]
+            found = [header for header in self.headers if same(units.REPEAT_SUFFIX.sub("", header))]
             if len(found) > 1:
                 raise InputError(
                     f"{self.path}: '{name}' could be any of the columns {quoted(found)}. "
@@ -120,20 +108,26 @@ class Table:
         if chosen is not None:
             return self.column(chosen)
         found = self.candidates(role)
+        return self.only(role, found) if found or required else None
+
+    def find_optional(self, role: Role, chosen: str | None) -> str | None:
+        """A column that need not be there. Choosing "none" ignores one that has a misleading name."""
+        return None if chosen == "none" else self.find(role, chosen, required=False)
+
+    def only(self, role: Role, found: Sequence[str]) -> str:
+        """The one header `found` for `role`. With none or several, the user is asked to name it."""
         if len(found) > 1:
             raise InputError(
                 f"{self.path}: the columns {quoted(found)} could each be the {role.name}. "
                 f"Choose one with {role.flag}."
             )
-        if found:
-            log.info("%s: the %s is column '%s'", self.path.name, role.name, found[0])
-            return found[0]
-        if required:
+        if not found:
             raise InputError(
                 f"{self.path}: no column is named as the {role.name}. "
                 f"Set {role.flag} to one of {quoted(self.headers)}."
             )
-        return None
+        log.info("%s: the %s is column '%s'", self.path.name, role.name, found[0])
+        return found[0]
 
     def candidates(self, role: Role) -> list[str]:
         """The headers that could be the column for `role`."""
@@ -143,7 +137,7 @@ class Table:
 
     def unit(self, header: str) -> units.Unit | None:
         """The unit that a header states."""
-        return units.split_header(REPEAT.sub("", header)).unit
+        return units.split_header(units.REPEAT_SUFFIX.sub("", header)).unit
 
     def text(self, header: str) -> list[str]:
         """A column as it is written, without the spaces around each cell."""
@@ -152,7 +146,7 @@ class Table:
         return list(map(unescape, cells)) if "'" in joined or '="' in joined else cells
 
     def labels(self, header: str) -> list[str]:
-        """A column of names or codes as text. A spreadsheet's error is none."""
+        """A column of names or codes as text. A spreadsheet's error, such as #REF!, is refused."""
         self._refuse_errors(header)
         return self.text(header)
 
@@ -182,7 +176,7 @@ class Table:
         values = self._parse(header)
         self.refuse(
             header,
-            np.isin(values, FILL_VALUES) | (np.abs(values) > 1e30),
+            np.isin(values, FILL_VALUES) | (np.abs(values) > _HUGE_FILL),
             "looks like a code for a missing value. Leave the cell empty.",
         )
         return values
@@ -191,7 +185,7 @@ class Table:
         """A column in `unit`, converted from the unit `stated` or in its header. With neither, as it is."""
         wanted = units.parse(unit)
         given = self.given_unit(header, stated)
-        # "volume_ha" says per hectare and no more.
+        # A header such as "volume_ha" says per hectare, but not in which unit.
         if given is None or (given.name == "ha" and wanted.name.endswith("/ha")):
             self.check_assumed_unit(header, unit)
             return self.numbers(header)
@@ -207,13 +201,11 @@ class Table:
         return self.numbers(header) * (given.size / wanted.size)
 
     def check_assumed_unit(self, header: str, unit: str) -> None:
-        """Stop if a column with no unit is taken per hectare while a title, note or column of units differs."""
+        """Refuse to assume `unit` for a column if the title, a note or a column of units names another of its kind."""
         assumed = units.parse(unit)
+        kinds = assumed.kind, assumed.kind.replace("area", "plot")
         for other in self.mentioned_units():
-            if (
-                other.kind in (assumed.kind, assumed.kind.replace("area", "plot"))
-                and other.name != assumed.name
-            ):
+            if other.kind in kinds and other.name != assumed.name:
                 raise InputError(
                     f"{self.path}: column '{header}' states no unit, and the table mentions {other.name}. "
                     f"Put its own unit in the header, as in '{header} ({other.name})' or '{header} ({unit})', or set "
@@ -225,14 +217,19 @@ class Table:
         cells = {cell for name in self.candidates(_UNITS) for cell in self._cells[name]}
         return units.ratios_in("\n".join([self._notes, *sorted(cells)]))
 
+    def decide_unit(self, header: str, stated: str | None, from_values: str | InputError) -> Decision[str]:
+        """The name of a column's unit, and how it is known."""
+        own = self.given_unit(header) if stated is None else None
+        return decide(stated, own.name if own else None, from_values)
+
     def given_unit(self, header: str, stated: str | None = None) -> units.Unit | None:
         """The unit `stated` by a flag, or else by the header. One that is there but unknown is an error."""
-        heading = units.split_header(REPEAT.sub("", header))
+        heading = units.split_header(units.REPEAT_SUFFIX.sub("", header))
         if heading.unit is None and "%" in "".join(self._cells[header]):
             return units.parse("fraction")  # as `numbers` reads 35%
         if stated is not None:
             unit = units.parse(stated)
-            # A remark with a number, such as (t/0.06 ha), is no unit that a flag can state.
+            # A header's unit with a factor in it, such as (t/0.06 ha), differs from any that a flag can state.
             scaled = units.looks_like_unit(heading.remark) and re.search(r"(?<![\w^-])\d", heading.remark)
             if scaled or (heading.unit and heading.unit.name not in (unit.name, *unit.name.split("/"))):
                 warn("tables.against_header", file=self.path.name, column=header, stated=stated)
@@ -241,7 +238,7 @@ class Table:
             raise InputError(
                 f"{self.path}: column '{header}' is in '{heading.remark}', which is not a known unit. "
                 "Convert the values to a known one and put that in the header, or set --unit for a target: "
-                "t/plot or kg/plot, with --plot-area, suits an amount on any area."
+                "for an amount on an area of any size, give t/plot or kg/plot, with --plot-area."
             )
         return heading.unit
 
@@ -253,7 +250,7 @@ class Table:
         try:
             values = self.numbers(header)
         except InputError:
-            if all(is_blank(cell) or readings(tidy(cell)) for cell in self.labels(header)):
+            if all(is_blank(cell) or values_by_mark(tidy(cell)) for cell in self.labels(header)):
                 raise
             values = parse_angles(self.text(header), sides, partial(self.refuse, header))
         heading = units.split_header(header)

@@ -67,12 +67,13 @@ _RATIOS = {
     "area per area": ("area", "area"),
     "wood density": ("mass", "volume"),
 }
-_IDIOMS = {"kgh": "kgha", "tph": "stemsha", "sph": "stemsha", "tpa": "stemsacre"}
+_ABBREVIATIONS = {"kgh": "kgha", "tph": "stemsha", "sph": "stemsha", "tpa": "stemsacre"}
 _SUBSTANCES = {
     "co2e": r"co2(?:equivalents?|eq|e|当量)?|二氧化碳(?:当量)?",
     "carbon": r"carbon|c|碳",
     "biomass": r"drymatter|dm|dw|干重|干物质",
 }
+REPEAT_SUFFIX = re.compile(r" #\d+$")  # added to a header that the file has more than once: "dbh #2"
 _TOKEN = re.compile(r"[a-z0-9]+|[%°]|[^\W_]")
 _BRACKETS = re.compile(r"[(\[【]([^()\[\]【】]*)[)\]】]")
 _LOOSE_MASS = re.compile(r"(?<=[\W_])(kg|lb|t(?= ?/))[\W_].*|(千克|公斤|吨).*", re.IGNORECASE)
@@ -95,6 +96,7 @@ def key(text: str) -> str:
 
 @cache
 def _units() -> dict[str, Unit]:
+    """Every unit, by the `key` of each of its spellings."""
     simple = {
         spelling: Unit(name, kind, size)
         for kind, units in _SIMPLE.items()
@@ -107,17 +109,17 @@ def _units() -> dict[str, Unit]:
         for above, top in simple.items()
         for below, bottom in (simple | _PLOT).items()
         if (top.kind, bottom.kind) == kinds
-        # "kg C m-2" is carbon, and nothing is weighed by the square centimetre.
+        # No kg/cm2: its key is also that of "kg C m-2", which is carbon per square metre.
         and (top.kind, bottom.name) != ("mass", "cm2")
         # A ton an acre is short in the United States, and metric elsewhere.
         and not (above in ("ton", "tons") and bottom.name in ("acre", "ft2"))
         for spelling in (above + below, f"{above}{below}1", f"{above}per{below}", f"{above}每{below}")
     }
-    return ratios | simple | {idiom: ratios[spelling] for idiom, spelling in _IDIOMS.items()}
+    return ratios | simple | {short: ratios[spelling] for short, spelling in _ABBREVIATIONS.items()}
 
 
 def _spelled(spelling: str) -> Unit | None:
-    """The unit of a key. What is weighed may follow the mass, or the whole of a mass per area."""
+    """The unit that a key spells. A substance may follow the mass (tC/ha) or the whole unit (t/ha C)."""
     if unit := _units().get(spelling):
         return unit
     for substance, pattern in _SUBSTANCES.items():
@@ -190,12 +192,13 @@ def _split_suffix(text: str) -> tuple[str, Unit | None]:
         rest = "".join(tokens[end:])
         for start in range(end):
             name, spelling = "".join(tokens[:start]), "".join(tokens[start:end])
-            if (unit := _spelled(spelling)) and _is_meant(unit, name, spelling, rest):
+            if (unit := _spelled(spelling)) and _is_plainly_unit(unit, name, spelling, rest):
                 return name.removesuffix("per") + rest or spelling, unit
     return "".join(tokens), None
 
 
-def _is_meant(unit: Unit, name: str, spelling: str, rest: str) -> bool:
+def _is_plainly_unit(unit: Unit, name: str, spelling: str, rest: str) -> bool:
+    """Whether `spelling`, between `name` and `rest` in a header, is a unit and not a part of the name."""
     if "/" in unit.name:
         return True
     # A lone "t" is a name, and so is a word that happens to end in 度 or 株 (经度, 单株).

@@ -43,7 +43,7 @@ def write_table(path: str | Path, columns: Mapping[str, Column]) -> None:
 
 
 def is_numeric(column: Column) -> TypeGuard[NDArray[Any]]:
-    """Whether it is an array of numbers, whose cells need no look one by one."""
+    """Whether it is an array of numbers, whose cells need not be checked one by one."""
     return isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
 
 
@@ -75,7 +75,7 @@ def _write_workbook(path: Path, headers: list[str], values: list[list[Any]]) -> 
 
 
 def _typed(column: list[Any]) -> list[Any]:
-    """A column of text that holds only plain numbers, as numbers: one passed through from a CSV."""
+    """A column as numbers if it is text that holds only plain numbers, as those copied from an input are."""
     if all(isinstance(cell, str) and (not cell or _PLAIN_NUMBER.fullmatch(cell)) for cell in column):
         numbers = [float(cell) if cell else None for cell in column]
         # Plots 1.1 and 1.10 must stay apart.

@@ -29,12 +29,12 @@ def parse_year(cell: str) -> float | None:
     (2021.0, 2020.5)
     """
     text = tidy(cell)
-    if re.fullmatch(r"[2-5]\d{4}(\.\d+)?", text):
+    if re.fullmatch(r"[2-5]\d{4}(\.\d+)?", text):  # Excel's serial number of a day
         return decimal_year(_EXCEL_EPOCH + timedelta(float(text)))
     if re.fullmatch(rf"{_YEAR}\.\d+", text):
         return float(text) if float(text) % 1 else float(text) + 0.5
     if match := _YEAR_FIRST.match(text):
-        year, month, day, *_ = [int(part) for part in match.groups() if part] + [15]
+        year, month, day, *_ = [int(part) for part in match.groups() if part] + [15]  # or mid-month
         try:
             return decimal_year(date(year, month, day))
         except ValueError:
@@ -49,6 +49,6 @@ def decimal_year(day: date) -> float:
 
 
 def years_outside(years: Floats, span: Span) -> Floats:
-    """How far each year lies from a period. Within one, a little less than zero towards its middle."""
+    """How far each year lies outside a period. Those inside get tiny negative values, least at its middle."""
     beyond = np.maximum(span[0] - years, years - span[1])
     return np.where(beyond > 0, beyond, beyond / 1000)

@@ -4,22 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from forestmass.notices import assume
-from forestmass.tables.numeric import Floats
+from forestmass.tables.numeric import Floats, Indices
 
-Labels = NDArray[np.intp]
-ONE_PLACE_M = 0.5
+ONE_PLACE_M = 0.5  # plots this near are the same place
 MAX_STEP_M = 600  # from a subplot to the next: the widest tracts of national inventories
-MAX_SPAN_M, SMALL_SPAN_M = 2500, 150
-_GAP = 2.5
+MAX_SPAN_M, SMALL_SPAN_M = 2500, 150  # across a cluster: where there are many, and where there are few
+_MIN_GROUPS = 5  # this is "many"
+_GAP = 2.5  # a gap in the lengths of links runs from one length to this many times that
+_MIN_WIDTH_SCORE, _MIN_EMPTINESS_SCORE = 9, 15  # log-likelihood ratios against plots placed at random
 _JITTER_M = 0.01
-_MIN_PLAINNESS, _MIN_EVIDENCE = 9, 15  # logarithms of the odds against chance
-_MIN_GROUPS = 5
 
 
-def tight_groups(positions_m: Floats) -> Labels:
+def tight_groups(positions_m: Floats) -> Indices:
     """Each plot's group, numbered from 0, from positions in metres: a row of two or three coordinates a plot.
 
     Plots at one place are always a group. Others are joined by single linkage, up to a step after which the
@@ -31,10 +29,10 @@ def tight_groups(positions_m: Floats) -> Labels:
     places, place_of = np.unique(positions_m, axis=0, return_inverse=True)
     links, lengths = _spanning_tree(places)
     for count in _gaps(lengths)[:3]:
-        labels = _joined(len(places), links[:count])
+        labels = _components(len(places), links[:count])
         if _are_tight(places, labels):
             return labels[place_of]
-    return _joined(len(places), links[lengths <= ONE_PLACE_M])[place_of]
+    return _components(len(places), links[lengths <= ONE_PLACE_M])[place_of]
 
 
 def with_tight_groups(clusters: Sequence[str] | None, positions_m: Floats, file: str) -> list[str] | None:
@@ -43,7 +41,7 @@ def with_tight_groups(clusters: Sequence[str] | None, positions_m: Floats, file:
     own = np.arange(count) if clusters is None else np.unique(clusters, return_inverse=True)[1]
     found = tight_groups(positions_m[placed]) if len(placed) else placed
     first = placed[np.unique(found, return_index=True)[1]]
-    labels = _joined(own.max() + 1, np.column_stack([own[placed], own[first[found]]]))[own]
+    labels = _components(own.max() + 1, np.column_stack([own[placed], own[first[found]]]))[own]
     if labels.max() == own.max():
         return None if clusters is None else list(clusters)
     sizes = np.bincount(labels)
@@ -52,7 +50,7 @@ def with_tight_groups(clusters: Sequence[str] | None, positions_m: Floats, file:
     return [f"group {numbers[label]}" for label in labels.tolist()]
 
 
-class _Sets:
+class _UnionFind:
     """Disjoint sets of the numbers under a count."""
 
     def __init__(self, count: int) -> None:
@@ -72,14 +70,15 @@ class _Sets:
         return low != high
 
 
-def _joined(count: int, links: Labels) -> Labels:
-    sets = _Sets(count)
+def _components(count: int, links: Indices) -> Indices:
+    """The connected component of each of `count` nodes, numbered from 0."""
+    sets = _UnionFind(count)
     for link in links.tolist():
         sets.join(*link)
     return np.unique([sets.root(item) for item in range(count)], return_inverse=True)[1]
 
 
-def _spanning_tree(places: Floats) -> tuple[Labels, Floats]:
+def _spanning_tree(places: Floats) -> tuple[Indices, Floats]:
     """The links of the minimum spanning tree, shortest first: Kruskal's method on the Delaunay edges."""
     centred = places - places.mean(axis=0)
     flat = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -2:]
@@ -91,16 +90,16 @@ def _spanning_tree(places: Floats) -> tuple[Labels, Floats]:
     place_at = {point: place for place, point in enumerate(map(tuple, flat.tolist()))}
     pairs = np.array([place_at[point] for point in map(tuple, edges.tolist())], np.intp).reshape(-1, 2)
     lengths = np.linalg.norm(places[pairs[:, 0]] - places[pairs[:, 1]], axis=1)
-    order, sets = np.argsort(lengths, kind="stable"), _Sets(len(places))
+    order, sets = np.argsort(lengths, kind="stable"), _UnionFind(len(places))
     tree = order[np.array([sets.join(*pair) for pair in pairs[order].tolist()], bool)]
     return pairs[tree], lengths[tree]
 
 
 def _gaps(lengths: Floats) -> list[int]:
-    """The numbers of links that are followed by a gap, the plainest gap first.
+    """Where the sorted link lengths have a gap, as the number of links before it. The widest gap comes first.
 
-    A gap is empty and wide, or else far emptier than by chance. The measure is random plots along a road, where
-    1 / _GAP of the links up to _GAP times a short length are under that length; over an area, fewer are.
+    A gap must be very wide, or hold far fewer links than chance would put there. The null model is random plots
+    along a road: of their links up to _GAP times a short length, 1 / _GAP are under it. Over an area, fewer are.
     """
     count = np.arange(1, len(lengths))
     step, following = lengths[:-1], lengths[1:]
@@ -111,15 +110,15 @@ def _gaps(lengths: Floats) -> list[int]:
     count, short, in_gap = count[fits], short[fits], in_gap[fits]
     step, following = step[fits], following[fits]
     share = short / (short + in_gap)
-    evidence = short * np.log(share / chance) + in_gap * np.log(np.maximum(1 - share, 1e-9) / (1 - chance))
-    plainness = short * np.log(following / step)
-    order = np.argsort(-plainness, kind="stable")
-    proven = (plainness >= _MIN_PLAINNESS) | ((evidence >= _MIN_EVIDENCE) & (following > step))
+    emptiness = short * np.log(share / chance) + in_gap * np.log(np.maximum(1 - share, 1e-9) / (1 - chance))
+    width = short * np.log(following / step)
+    order = np.argsort(-width, kind="stable")
+    proven = (width >= _MIN_WIDTH_SCORE) | ((emptiness >= _MIN_EMPTINESS_SCORE) & (following > step))
     return list(count[order][proven[order]])
 
 
-def _are_tight(places: Floats, labels: Labels) -> bool:
-    """A few stands, each with a grid of plots, are the region itself and no clusters."""
+def _are_tight(places: Floats, labels: Indices) -> bool:
+    """Whether the groups are small enough for clusters. A few stands, each with a grid of plots, are not."""
     low, high = np.full((2, labels.max() + 1, places.shape[1]), [[[np.inf]], [[-np.inf]]])
     np.minimum.at(low, labels, places)
     np.maximum.at(high, labels, places)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 def content_order(columns: Sequence[ArrayLike], clusters: Sequence[str] | None = None) -> list[int]:
     """The rows sorted by the first column, then the next, with blanks last.
 
-    Rows that are alike go by what else their clusters hold.
+    Ties are broken by the other rows of their clusters.
 
     >>> content_order([[2, 1, 2, np.nan], [9, 9, 3, 0]])
     [1, 2, 0, 3]

@@ -9,10 +9,11 @@ from itertools import product
 import numpy as np
 from pyproj import CRS
 
+from forestmass.decision import decide
 from forestmass.errors import InputError, Problems
 from forestmass.field import coordinates
 from forestmass.field.datum import WGS84, parse_crs, resolve_crs
-from forestmass.field.vectors import Shapes
+from forestmass.field.vectors import Geometries
 from forestmass.notices import assume, warn
 from forestmass.tables import Role, Table, units
 from forestmass.tables.cells import is_number
@@ -47,7 +48,7 @@ _GRID = (
 _XY = (_axis("x coordinate", "--easting", "x"), _axis("y coordinate", "--northing", "y"))
 # Beside "lon" and "lat", these words name an error, or only a part of the angle.
 _NO_POSITION = r"\b(err|error|sd|se|acc|accuracy|precision|offset|diff|d|m|s|deg|min|sec|minutes|seconds)\b"
-_DISPLACED = re.compile("public|fuzz|perturb", re.IGNORECASE)
+_DISPLACED = re.compile("public|fuzz|perturb", re.IGNORECASE)  # positions that were moved for privacy
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Positions:
     northing: Floats
     crs: CRS
     columns: tuple[str, str] | None = None
-    polygons: Shapes | None = None
+    polygons: Geometries | None = None
 
 
 def read_positions(
@@ -80,8 +81,8 @@ def read_positions(
         system = resolve_crs(given or WGS84, str(table.path), datum_shift)
     with problems.gather():
         x, y = _values(table, columns)
-        unasked = easting is None and northing is None and _XY[0].matches(columns[0])
-        if unasked and given and coordinates.GaussKrueger.of(given) and _x_is_northing(x, y, given):
+        named_x = easting is None and northing is None and _XY[0].matches(columns[0])
+        if named_x and given and _x_is_northing(x, y, given):
             assume("plots.x_is_northing", file=table.path.name, column=columns[0])
             x, y, columns = y, x, (columns[1], columns[0])
         x, y = _checked(table, columns, x, y, given, degrees)
@@ -93,7 +94,7 @@ def read_positions(
 
 
 def degrees_if_any(table: Table) -> tuple[Floats, ...]:
-    """The longitudes and latitudes of a table that needs none, or nothing."""
+    """The longitudes and latitudes, if the table plainly has them; or else an empty tuple. It refuses nothing."""
     found = [table.candidates(role) for role in _DEGREES]
     pairs = list(product(*found)) or _qualified_degrees(table)
     if len(pairs) == 1:
@@ -118,12 +119,12 @@ def _columns(table: Table, easting: str | None, northing: str | None, crs: CRS |
             partner = int(named[0] in found[0])
             other = _only(table, pair[partner], found[partner])
             return (named[0], other) if easting is not None else (other, named[0])
-    if len(twins := [pair for pair in _qualified_degrees(table) if set(named) <= set(pair)]) == 1:
+    if len(qualified := [pair for pair in _qualified_degrees(table) if set(named) <= set(pair)]) == 1:
         if not named:
-            assume("plots.qualified_degrees", file=table.path.name, lon=twins[0][0], lat=twins[0][1])
-        return twins[0]
-    if twins:
-        choices = " or ".join(f"--easting {lon} --northing {lat}" for lon, lat in twins)
+            assume("plots.qualified_degrees", file=table.path.name, lon=qualified[0][0], lat=qualified[0][1])
+        return qualified[0]
+    if qualified:
+        choices = " or ".join(f"--easting {lon} --northing {lat}" for lon, lat in qualified)
         raise InputError(f"{table.path}: several pairs of columns could be the coordinates. Set {choices}.")
     raise InputError(
         f"{table.path}: no two columns are named as coordinates, such as lon and lat. "
@@ -165,7 +166,12 @@ def _values(table: Table, columns: tuple[str, str]) -> tuple[Floats, Floats]:
 
 
 def _x_is_northing(x: Floats, y: Floats, crs: CRS) -> bool:
-    return coordinates.fits(y, x, crs) and not coordinates.fits(x, y, crs)
+    """Gauss-Krüger surveys call the northing X. Whether these values fit only that way round."""
+    return (
+        bool(coordinates.GaussKrueger.of(crs))
+        and coordinates.fits(y, x, crs)
+        and not coordinates.fits(x, y, crs)
+    )
 
 
 def _checked(
@@ -184,14 +190,14 @@ def _checked(
 def _as_decimal(
     table: Table, columns: tuple[str, str], x: Floats, y: Floats, degrees: str | None
 ) -> tuple[Floats, Floats]:
-    """Total stations and calculators write 22°47′12″ as 22.4712."""
-    if degrees == "decimal" or not (degrees or coordinates.look_packed(np.concatenate([x, y]))):
+    """Decimal degrees, also from the DD.MMSS of surveying instruments, which write 22°47′12″ as 22.4712."""
+    question = InputError(
+        f"{table.path}: no coordinate in {quoted(columns)} has decimals from 60 to 99, so 22.4712 may "
+        "mean 22°47′12″. Set --degrees dms if so, or else --degrees decimal."
+    )
+    by_values = question if coordinates.look_packed(np.concatenate([x, y])) else "decimal"
+    if decide(degrees, None, by_values).value == "decimal":
         return x, y
-    if degrees is None:
-        raise InputError(
-            f"{table.path}: no coordinate in {quoted(columns)} has decimals from 60 to 99, so 22.4712 may "
-            "mean 22°47′12″. Set --degrees dms if so, or else --degrees decimal."
-        )
     unpacked = []
     for header, values in zip(columns, (x, y), strict=True):
         plain = np.array([is_number(cell) for cell in table.text(header)])

@@ -11,35 +11,24 @@ from pyproj import CRS, Transformer
 
 from forestmass.errors import InputError, Problems
 from forestmass.field import coordinates
-from forestmass.field.coordinates import Bounds
 from forestmass.field.datum import WGS84
 from forestmass.field.plots.dates import read_years
 from forestmass.field.plots.keys import read_clusters, read_key
 from forestmass.field.plots.positions import CRS_FLAG, Positions, read_positions, swap_advice
 from forestmass.field.plots.sizes import Extent, polygon_areas_ha
 from forestmass.field.plots.target import Target, read_target, target_columns
-from forestmass.field.vectors import Shapes, polygonal, read_shapes
+from forestmass.field.vectors import Geometries, polygonal, read_shapes
 from forestmass.notices import warn
 from forestmass.tables import Role, Table, read_table
 from forestmass.tables.layers import Layer, is_vector, read_layer
 from forestmass.tables.numeric import Floats
 from forestmass.tables.table import attribute_table
+from forestmass_tiles.grid import Bounds
 
-DATE = Role(
+DATE = Role.of(
     "survey date",
     "--survey-date",
-    (
-        "date",
-        "year",
-        "survey year",
-        "measurement date",
-        "measyear",
-        "调查日期",
-        "调查时间",
-        "调查年份",
-        "日期",
-        "年份",
-    ),
+    "date year survey_year measurement_date measyear 调查日期 调查时间 调查年份 日期 年份",
 )
 
 
@@ -56,7 +45,7 @@ class Plots:
     easting: Floats
     northing: Floats
     crs: CRS
-    polygons: Shapes | None
+    polygons: Geometries | None
     observed: Floats
     target: str
     unit: str
@@ -103,8 +92,8 @@ def read_plots(
 ) -> Plots:
     """Read plots, and report all that is wrong with them at once. Columns not named are found by header.
 
-    If `need_target` is false the values are read where there are any, and if it is None never. `extent` gives
-    the area for values per plot. With `repeats`, a plot may have a row for each visit.
+    `need_target` is True to require measured values, False to read them if there are any, and None to skip them.
+    `extent` gives the area for values per plot. With `repeats`, a plot may have a row for each visit.
     """
     path = Path(path)
     layer = read_layer(path, sheet) if is_vector(path) else None
@@ -186,6 +175,8 @@ def misplaced(plots: Plots, bounds: Bounds, crs: CRS) -> str:
 
 
 def _remedy(plots: Plots, bounds: Bounds, crs: CRS, likely: list[CRS]) -> str | None:
+    """The swap, change of sign or other CRS that would put most plots within `bounds`, if any would."""
+
     def fit(easting: Floats, northing: Floats, system: CRS) -> bool:
         return coordinates.mostly(coordinates.inside(easting, northing, system, bounds, crs), easting)
 
@@ -196,15 +187,13 @@ def _remedy(plots: Plots, bounds: Bounds, crs: CRS, likely: list[CRS]) -> str | 
         if plots.crs.is_geographic and fit(signs[0] * x, signs[1] * y, plots.crs):
             return f"They fit with the sign of {missing} reversed: west and south are negative."
     if zone := coordinates.GaussKrueger.of(plots.crs):
-        x = x - zone.prefix * coordinates.PREFIX
+        x = x - zone.prefix * coordinates.ZONE_PREFIX_M
     systems = {system.to_string(): system for system in (crs, *likely) if system.to_authority()}
     for easting, northing, more in ((x, y, ""), (y, x, f" {swap}")):
         names = [f"{code} ({s.name})" for code, s in systems.items() if fit(easting, northing, s)]
         if names:
             # UTM 47 and Gauss-Krüger zone 17 lie 1 km apart: only the user can tell which it is.
             return f"They fit as {' or '.join(names)}: set {CRS_FLAG} to the one they were recorded in.{more}"
-    return (
-        None
-        if crs.to_authority() or not fit(x, y, crs)
-        else f"They fit the imagery's own CRS: set {CRS_FLAG}."
-    )
+    if not crs.to_authority() and fit(x, y, crs):
+        return f"They fit the imagery's own CRS: set {CRS_FLAG}."
+    return None

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from forestmass.decision import AmbiguousError, Decision, Flags, decide, unit_readings
 from forestmass.errors import InputError, Problems
 from forestmass.field.plots.sizes import Extent
-from forestmass.notices import assume, phrase, warn
-from forestmass.tables import Table, units
+from forestmass.notices import phrase, warn
+from forestmass.tables import Role, Table, units
 from forestmass.tables.cells import is_blank
+from forestmass.tables.headers import is_height
 from forestmass.tables.numeric import Floats
-from forestmass.tables.table import quoted
 
 log = logging.getLogger(__name__)
 
-# Of a header's words, joined by spaces. The first that matches counts: "biomass carbon" is carbon.
+# Searched for in a header's words, joined by spaces. The first that matches counts: "biomass carbon" is carbon.
 _QUANTITIES = {
     "co2e": re.compile(r"co ?2|二 氧 化 碳|carbon dioxide"),
     "carbon": re.compile(
@@ -30,7 +31,6 @@ _NOT_THE_TARGET = re.compile(
     r"|地下|根|(?<![针阔落])叶|枝|皮|树干|预测|误差|标准差|土壤|率|系数"
 )
 _PER_PLOT = re.compile(r"(per|(?<=mass)|(?<=agb))(sub)?(plot|quadrat)|每个?样[地方]")
-_HEIGHT = re.compile(r"height|^(top|mean|dom)?ht?(dom|mean|max|top)?$|高")
 _VOLUME = re.compile(r"volume|^vol$|蓄积")
 _PER_HECTARE = {
     "mass per area": "t/ha",
@@ -39,12 +39,20 @@ _PER_HECTARE = {
     "stems per area": "stems/ha",
     "area per area": "m2/ha",
 }
-_PER_BIOMASS = {"carbon": 0.47, "co2e": 0.47 * 44 / 12}  # only to judge sizes
+_PER_BIOMASS = {
+    "carbon": 0.47,
+    "co2e": 0.47 * 44 / 12,
+}  # tonnes in a tonne of biomass; only for the limits below
 # In t/ha of biomass. The heaviest forests known hold a few thousand, and no region has a median near that.
 _MAX_MEDIAN, _MAX_VALUE = 1500, 6000
 # Values with no unit could be in any that gives them a median and a 95th percentile under these.
 _USUAL_MEDIAN, _USUAL_HIGH = 400, 1000
-_FEWEST_TO_JUDGE = 4
+_SMALL_UNITS = ["kg/plot", "kg/mu", "g/m2"]  # in these, a usual forest has larger numbers than in t/ha
+_MIN_MEDIAN = 1  # under this, a forest is hardly there
+_FEWEST_TO_JUDGE = 4  # plots with a value above 0
+_USUAL_PLOT_HA = 0.1  # for trying t/plot where no area is known
+_LARGE_PLOT_HA = 0.5  # above this, t/plot is too near t/ha to tell apart
+_MAX_NEGATIVE_SHARE = 0.1  # a few negative values are typing errors; more show that the column is no amount
 
 
 @dataclass(frozen=True)
@@ -110,7 +118,16 @@ def read_target(
     Amounts per area or per plot come out per hectare.
     """
     header, extent = find_target(table, target, quantity), extent or Extent()
-    values, result, assumed = _convert(table, header, unit, quantity, extent)
+    values = table.numbers(header)
+    given = _given_unit(table, header, unit)
+    decided = decide(
+        unit, given.name if given else None, "t/ha" if quantity else _likely_unit(header, values)
+    )
+    result = decided.value
+    if given:
+        values, result = _per_hectare(table, header, values, given, extent)
+    elif result.endswith("/ha"):
+        table.check_assumed_unit(header, result)
     if np.isnan(values).all():
         raise InputError(f"{table.path}: column '{header}' is empty. Fill it, or set another --target.")
     found = Target(header, values, result, _quantity(table, header, result, unit, quantity))
@@ -122,11 +139,11 @@ def read_target(
             )
     if found.quantity:
         with problems.gather():
-            _check_size(table, found, unit, extent)
+            _check_size(table, found, decided, extent)
     problems.raise_any()
-    if assumed:
+    if decided.is_assumed:
         _check_alternatives(table, found, extent)
-        assume("plots.unit", file=table.path.name, column=header, unit=result)
+    decided.assume("plots.unit", file=table.path.name, column=header, unit=result)
     return found
 
 
@@ -135,67 +152,62 @@ def find_target(table: Table, target: str | None, quantity: str | None) -> str:
     if target is not None:
         return table.column(target)
     found = target_columns(table, quantity)
-    if not found:
-        raise InputError(
-            f"{table.path}: no column is named as the biomass. "
-            f"Set --target to one of {quoted(table.headers)}."
-        )
-    if len(found) > 1:
-        raise InputError(
-            f"{table.path}: the columns {quoted(found)} could each be the biomass. Choose one with --target."
-        )
-    log.info("%s: the %s is column '%s'", table.path.name, named_quantity(found[0]), found[0])
-    return found[0]
+    name = named_quantity(found[0]) if len(found) == 1 else None
+    return table.only(Role(name or "biomass", "--target", ()), found)
 
 
-def _convert(
-    table: Table, header: str, stated: str | None, quantity: str | None, extent: Extent
-) -> tuple[Floats, str, bool]:
-    """The values, their unit, and whether it is only assumed."""
-    file, values = table.path.name, table.numbers(header)
+def _given_unit(table: Table, header: str, stated: str | None) -> units.Unit | None:
+    """The unit that --unit or the header gives, if either gives a whole one."""
     if stated is not None and units.lookup(stated) is None and "/" not in stated.removesuffix("/ha"):
         warn("plots.unknown_unit", unit=stated)
-        return values, stated, False
+        return units.Unit(stated, "unknown", 1)
     unit = table.given_unit(header, stated)
+    if stated is not None:
+        return unit
     if unit is None and _PER_PLOT.search(units.key(header)):
         raise InputError(
             f"{table.path}: column '{header}' is per plot. Set --unit, such as t/plot or kg/plot."
         )
-    if unit is None or (unit.name == "ha" and stated is None):
-        assumed = "t/ha" if quantity else _likely_unit(header, values)
-        if assumed.endswith("/ha"):
-            table.check_assumed_unit(header, assumed)
-        return values, assumed, True
-    if result := _PER_HECTARE.get(unit.kind):
-        if unit.name != result:
-            log.info("%s: column '%s' is converted from %s to %s", file, header, unit.name, result)
-        if unit.kind == "mass per plot":
-            return values * (unit.size / 1000) / extent.areas_ha(table, ~np.isnan(values)), result, False
-        return values * (unit.size / units.parse(result).size), result, False
-    if stated is None and unit.kind == "area" and named_quantity(header):
+    if unit is None or unit.name == "ha":  # "agb_ha" says per hectare, but not of what
+        return None
+    if unit.kind == "area" and named_quantity(header):
         raise InputError(
             f"{table.path}: column '{header}' names no known unit of mass. "
             "Set --unit, such as t/mu, t/acre or 'short ton/acre'."
         )
-    if stated is None and unit.kind in ("mass", "volume"):
-        warn("plots.not_per_hectare", file=file, column=header, unit=unit.name)
-    return values, unit.name, False
+    if unit.kind in ("mass", "volume"):
+        warn("plots.not_per_hectare", file=table.path.name, column=header, unit=unit.name)
+    return unit
+
+
+def _per_hectare(
+    table: Table, header: str, values: Floats, unit: units.Unit, extent: Extent
+) -> tuple[Floats, str]:
+    """Amounts per area or per plot as amounts per hectare, and any others as they are; with their unit."""
+    result = _PER_HECTARE.get(unit.kind)
+    if result is None:
+        return values, unit.name
+    if unit.name != result:
+        log.info("%s: column '%s' is converted from %s to %s", table.path.name, header, unit.name, result)
+    if unit.kind == "mass per plot":
+        areas_ha = extent.areas_ha(table, ~np.isnan(values), table, np.arange(len(table)))
+        return values * (unit.size / 1000) / areas_ha, result
+    return values * (unit.size / units.parse(result).size), result
 
 
 def _likely_unit(header: str, values: Floats) -> str:
     name = units.split_header(header).name
     if named_quantity(header) and not re.match(r"log|ln|sqrt", name):
         return "t/ha"
-    if _HEIGHT.search(name):
+    if is_height(header):
         return "m"
     if _VOLUME.search(name):
         return "m3/ha"
-    # A negative here and there is a slip; many show that this is no amount at all.
-    return "unknown" if np.mean(values < 0) > 0.1 else "t/ha"
+    return "unknown" if np.mean(values < 0) > _MAX_NEGATIVE_SHARE else "t/ha"
 
 
 def _quantity(table: Table, header: str, result: str, unit: str | None, stated: str | None) -> str | None:
-    file, given = table.path.name, units.lookup(unit or "")
+    """Whether values in the unit `result` are biomass, carbon or CO2e. `unit` and `stated` are the two flags."""
     if result != "t/ha":
         if stated:
             raise InputError(
@@ -203,82 +215,81 @@ def _quantity(table: Table, header: str, result: str, unit: str | None, stated: 
                 "Set --unit, or leave out --quantity."
             )
         return None
-    by_unit, named = given.substance if given else None, named_quantity(header)
+    given, own, named = units.lookup(unit or ""), table.unit(header), named_quantity(header)
+    by_unit = given.substance if given else None
     if stated and by_unit not in (None, stated):
         raise InputError(f"--unit {unit} is {by_unit}, and --quantity is {stated}. Correct one of them.")
-    if stated := stated or by_unit:
-        if named not in (None, stated):
-            warn("tables.against_header", file=file, column=header, stated=phrase(f"plots.{stated}"))
-        return stated
-    if named in (None, "biomass") and not ((own := table.unit(header)) and own.substance):
-        noted = own is None and any(u.substance in _PER_BIOMASS for u in table.mentioned_units())
-        if noted or _has_lone_c(header):
-            raise InputError(
-                f"{table.path}: column '{header}' could hold biomass, carbon or CO2e. Set --quantity."
-            )
-    if named is None:
-        assume("plots.quantity", file=file, column=header)
-    return named or "biomass"
+    in_notes = own is None and any(other.substance in _PER_BIOMASS for other in table.mentioned_units())
+    hints_at_carbon = (in_notes or _has_lone_c(header)) and not (own and own.substance)
+    if hints_at_carbon and named in (None, "biomass"):
+        cause = f"{table.path}: column '{header}' could hold biomass, carbon or CO2e. Set --quantity."
+        quantity = decide(stated or by_unit, None, InputError(cause))
+    else:
+        quantity = decide(stated or by_unit, named, "biomass")
+    if named not in (None, quantity.value):
+        warn(
+            "tables.against_header",
+            file=table.path.name,
+            column=header,
+            stated=phrase(f"plots.{quantity.value}"),
+        )
+    quantity.assume("plots.quantity", file=table.path.name, column=header)
+    return quantity.value
 
 
-def _as_biomass(target: Target) -> Floats:
-    """The values above zero, on the scale of biomass."""
-    return target.values[target.values > 0] / _PER_BIOMASS.get(target.quantity or "", 1)
-
-
-def _check_size(table: Table, target: Target, stated: str | None, extent: Extent) -> None:
+def _check_size(table: Table, target: Target, unit: Decision[str], extent: Extent) -> None:
+    """Refuse values that no forest has, and warn of a median that is only unlikely."""
     if not (target.values > 0).any():
         return
     median, scale = np.median(target.values[target.values > 0]), _PER_BIOMASS.get(target.quantity or "", 1)
     about = {"file": table.path.name, "column": target.header, "median": float(median)}
+    most = _MAX_VALUE * max(scale, 1)
     if median > _MAX_MEDIAN * scale:
-        if stated is None or median > _MAX_VALUE * max(scale, 1):
-            raise InputError(
-                f"{table.path}: column '{target.header}' has a median of {median:,.0f} t/ha, more than forests "
-                f"hold. {_readings(table, target, ['kg/ha', 'kg/plot', 'kg/mu', 'g/m2'], extent)}"
-            )
-        warn("plots.too_heavy", **about)
-    table.refuse(
-        target.header,
-        target.values > _MAX_VALUE * max(scale, 1),
-        f"is over {_MAX_VALUE:,} t/ha: a value in kg/ha, or a code for a missing one? Correct it or empty it.",
+        cause = f"has a median of {median:,.0f} t/ha, more than forests hold."
+        question = _ask_for_unit(table, target, cause, ["kg/ha", *_SMALL_UNITS], extent)
+        if median > most:
+            raise question
+        unit.doubt(question, "plots.too_heavy", **about)
+    cause = (
+        f"is over {_MAX_VALUE:,} t/ha: a value in kg/ha, or a code for a missing one? Correct it or empty it."
     )
-    if median < 1 and (stated or table.unit(target.header)):
+    table.refuse(target.header, target.values > most, cause)
+    if median < _MIN_MEDIAN and (unit.is_stated or table.unit(target.header)):
         warn("plots.too_light", **about)
 
 
 def _check_alternatives(table: Table, target: Target, extent: Extent) -> None:
     """Stop if values that state no unit would be a usual forest in another one."""
-    values, top = _as_biomass(target), target.unit.removesuffix("/ha")
+    values = target.values[target.values > 0]
     noted = table.unit(target.header) or any(unit.name == target.unit for unit in table.mentioned_units())
     if target.unit not in ("t/ha", "m3/ha") or len(values) < _FEWEST_TO_JUDGE or noted:
         return
-    factors = {f"{top}/mu": 15.0}
+    factors = {target.unit.replace("/ha", "/mu"): 15.0}  # from each unit to the assumed one
     if target.quantity:
-        area_ha = extent.typical_ha(table) or 0.1
-        factors |= {"kg/m2": 10} | ({"t/plot": 1 / area_ha} if area_ha <= 0.5 else {})
-    median, high = np.percentile(values, [50, 95])
+        area_ha = extent.typical_ha(table) or _USUAL_PLOT_HA
+        factors |= {"kg/m2": 10} | ({"t/plot": 1 / area_ha} if area_ha <= _LARGE_PLOT_HA else {})
+    median, high = np.percentile(values / _PER_BIOMASS.get(target.quantity or "", 1), [50, 95])
     fitting = [name for name, x in factors.items() if median * x <= _USUAL_MEDIAN and high * x <= _USUAL_HIGH]
     if target.quantity and median > 2 * _USUAL_MEDIAN:
-        fitting = ["kg/plot", "kg/mu", "g/m2"]
+        fitting = _SMALL_UNITS
     if fitting:
-        raise InputError(
-            f"{table.path}: column '{target.header}' states no unit, and with a median of "
-            f"{np.median(target.values[target.values > 0]):.4g} it could be in {' or '.join(fitting)} as "
-            f"well as {target.unit}. {_readings(table, target, [target.unit, *fitting], extent)}"
+        cause = (
+            f"states no unit, and with a median of {np.median(values):.4g} it could be in "
+            f"{' or '.join(fitting)} as well as {target.unit}."
         )
+        raise _ask_for_unit(table, target, cause, [target.unit, *fitting], extent)
 
 
-def _readings(table: Table, target: Target, names: list[str], extent: Extent) -> str:
-    """Advice on the unit, with the median per hectare that each of these would give."""
+def _ask_for_unit(table: Table, target: Target, cause: str, names: list[str], extent: Extent) -> InputError:
+    """The refusal that offers these units, each with the median per hectare that it would give."""
     median, area_ha = np.median(table.numbers(target.header)[target.values > 0]), extent.typical_ha(table)
-    advice = []
-    for unit in map(units.parse, names):
-        whole = 1000 * (area_ha or np.nan) if unit.kind == "mass per plot" else units.parse(target.unit).size
-        result = (
-            "with --plot-size"
-            if np.isnan(whole)
-            else f"(median {median * unit.size / whole:,.1f} {target.unit})"
-        )
-        advice.append(f"If in {unit.name}, set --unit {unit.name} {result}.")
-    return " ".join(advice)
+
+    def result_of(flags: Flags) -> str:
+        unit = units.parse(flags["unit"])
+        size = 1000 * (area_ha or 0) if unit.kind == "mass per plot" else units.parse(target.unit).size
+        return f" (median {median * unit.size / size:,.1f} {target.unit})" if size else " with --plot-size"
+
+    readings = unit_readings("unit", " ".join(names))
+    return InputError(
+        AmbiguousError(f"{table.path}: column '{target.header}' {cause}", readings).text(result_of)
+    )

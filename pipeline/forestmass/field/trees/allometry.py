@@ -12,7 +12,7 @@ UNITS = {"mass": "kg", "dbh": "cm", "height": "m", "wood_density": "g/cm3"}
 
 @dataclass(frozen=True)
 class Allometry:
-    """Each species' equations, best first. `pool` is what they weigh, where that is known."""
+    """Each species' equations, best first. `pool` is the part of the tree that they weigh, if that is known."""
 
     equations: dict[str, list[Equation]]
     pool: str | None

@@ -9,30 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from forestmass.decision import AmbiguousError, Flags, ask_with_results
 from forestmass.errors import InputError
 from forestmass.field.trees import filling
 from forestmass.field.trees.allometry import GENERAL, Allometry
 from forestmass.field.trees.censuses import one_census
-from forestmass.field.trees.columns import WOOD_DENSITY, Rows, median
+from forestmass.field.trees.columns import WOOD_DENSITY, median
 from forestmass.field.trees.equation import Equation, tree_sizes
-from forestmass.field.trees.equation_choice import assign_equations, load_allometry
+from forestmass.field.trees.equation_choice import USUAL_KG, USUAL_TREE, assign_equations, load_allometry
 from forestmass.field.trees.inventory import Inventory, open_inventory
 from forestmass.field.trees.keys import Roster
-from forestmass.field.trees.masses import TreeMasses
-from forestmass.field.trees.own_equations import USUAL_KG, USUAL_TREE
-from forestmass.field.trees.readings import AmbiguousError, Flags, ask_with_results
 from forestmass.field.trees.rows import TreeList, read_tree_list
 from forestmass.notices import assume, phrase, warn
 from forestmass.options.marks import split
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table
-from forestmass.tables.numeric import Floats
+from forestmass.tables.numeric import Floats, RowMask
 from forestmass.tables.table import quoted
 
 log = logging.getLogger(__name__)
 
-Assigned = list[tuple[str, Equation, Rows]]
+Assigned = list[tuple[str, Equation, RowMask]]
 MAX_MEDIAN_T_HA = 3000  # the heaviest stands known, of redwood and mountain ash, hold a few thousand
+MIN_MEDIAN_T_HA = 1  # under this, a forest is hardly there
+_MAX_ABSENT_SHARE = 0.1  # of the plots: if more have no row, they may as well be unvisited as treeless
 _DECIMALS = 8  # of t/ha: the order of the rows changes a sum only far below this
 
 
@@ -40,9 +40,9 @@ _DECIMALS = 8  # of t/ha: the order of the rows changes a sum only far below thi
 class PlotBiomass:
     """The biomass of every plot on the roster: 0 where there are no trees, and NaN where it was not visited.
 
-    `relative_se` is the standard error that the coefficients give the plots' mean, over that mean; None unless
-    the equation was fitted here. `description` is ready for JSON. `details` has more columns, a value a plot.
-    `gradients` gives each fitted equation, by species, with the slope of the plots' mean in its coefficients.
+    `relative_se` is the relative standard error of the plots' mean that is due to the equation; None unless it
+    was fitted to weighed trees. `description` is ready for JSON. `details` holds more columns for the table of
+    plots. `gradients` holds each species' fitted equation, and the gradient of that mean in its coefficients.
     """
 
     t_ha: Floats
@@ -59,8 +59,8 @@ class _Masses:
     kg: Floats
     sizes: Floats
     assigned: Assigned
-    modelled: Rows
-    beyond: Rows
+    modelled: RowMask  # the height comes from the curve
+    beyond: RowMask  # the tree is smaller or larger than any that was weighed
     filled_densities: int = 0
 
 
@@ -73,7 +73,7 @@ def biomass_at_plots(
     options: TreeOptions,
     key: Sequence[str] = (),
 ) -> PlotBiomass:
-    """Biomass for `plot_ids`, which join the roster's columns `key`. Areas are one for all or one each, or NaN."""
+    """The biomass of the plots of a `Roster`. `plot_area_ha` is one area or one for each plot; NaN if unknown."""
     return sum_plots(trees, equation, Roster(roster, plot_ids, tuple(key)), plot_area_ha, options)[1]
 
 
@@ -107,7 +107,7 @@ def sum_plots(
 
 
 def describe_mean(result: PlotBiomass) -> str:
-    """A result in a few words."""
+    """A result in a few words, to show beside each reading in a question."""
     t_ha = result.t_ha[~np.isnan(result.t_ha)]
     return (
         f"mean {t_ha.mean():,.1f} t/ha; plots: {len(t_ha):,}; rows counted: {result.description['trees']:,}"
@@ -116,7 +116,7 @@ def describe_mean(result: PlotBiomass) -> str:
 
 def sum_census(
     inventory: Inventory,
-    rows: Rows,
+    rows: RowMask,
     allometry: Allometry | None,
     plot_area_ha: ArrayLike | None,
     options: TreeOptions,
@@ -143,7 +143,7 @@ def sum_census(
         "mass_column": trees.mass.header if trees.mass else None,
         "mean_dbh": trees.mean_dbh,
         "fitted": fitted,
-        "pool": _pool(allometry or trees.mass, options),
+        "pool": _pool(allometry.pool if allometry else trees.pool, options),
         "form": ", ".join(dict.fromkeys(equation.form for _, equation, _ in masses.assigned)),
         "equations": [_describe(*each) for each in masses.assigned],
         "relative_se": relative_se,
@@ -159,35 +159,38 @@ def sum_census(
         "empty_plots": [ids[place] for place in np.flatnonzero((details["trees"] == 0) & ~unvisited)],
         "warnings": [phrase(f"trees.mean_tree_{trees.mean_dbh}").text()] if trees.mean_dbh else [],
     }
-    _tell(trees, description, masses.beyond)
+    _announce(trees, description, masses.beyond)
     return PlotBiomass(t_ha, relative_se, description, details, gradients)
 
 
 def _check_size(table: Table, typical_t_ha: float, *, listed: bool) -> None:
-    """Whatever units were stated, the result must be a forest's. Beside an equation, basal area shows a thin one."""
+    """Refuse an impossible median. Warn of a low one from `listed` masses, where basal area has not been checked."""
     if typical_t_ha > MAX_MEDIAN_T_HA:
         raise InputError(
             f"{table.path}: the plots have a median of {typical_t_ha:,.0f} t/ha, more than any forest. Check the "
             f"unit of the {'masses' if listed else 'equation'}, the stems and the plots' area."
         )
-    if listed and typical_t_ha < 1:
+    if listed and typical_t_ha < MIN_MEDIAN_T_HA:
         warn("trees.low_biomass", file=table.path.name, median=typical_t_ha)
 
 
 def equation_error(gradients: dict[str, tuple[Equation, Floats]]) -> float:
-    """Species' equations are independent. The general one shares their trees, so its error adds in full."""
+    """The standard error due to the equations. The general one shares the species' trees, so it adds linearly."""
     variances = {species: equation.variance(gradient) for species, (equation, gradient) in gradients.items()}
     return float(variances.pop(GENERAL, 0.0) ** 0.5 + sum(variances.values()) ** 0.5)
 
 
-def _unvisited(inventory: Inventory, rows: Rows, options: TreeOptions) -> Rows:
+def _unvisited(inventory: Inventory, rows: RowMask, options: TreeOptions) -> RowMask:
     """The plots that were not measured. A few plots with no row in the whole list are taken as treeless."""
     ids = inventory.roster.ids
+    # Plots with no row at this census, and with none at any.
     absent, never = (
         ~np.isin(np.arange(len(ids)), places) for places in (inventory.place[rows], inventory.place)
     )
     # Beside trees on unknown plots, a plot with no row is as likely misspelt as treeless.
-    doubtful = absent.sum() > max(1, len(ids) / 10) or (absent.any() and (inventory.place[rows] < 0).any())
+    doubtful = absent.sum() > max(1, _MAX_ABSENT_SHARE * len(ids)) or (
+        absent.any() and (inventory.place[rows] < 0).any()
+    )
     if (doubtful or (absent & ~never).any()) and not (options.empty_plots or options.skip_unvisited):
         names = quoted([ids[place] for place in np.flatnonzero(absent)[:10]])
         readings: dict[str, Flags] = {
@@ -206,13 +209,13 @@ def _unvisited(inventory: Inventory, rows: Rows, options: TreeOptions) -> Rows:
 
 def _as_listed(trees: TreeList) -> _Masses:
     assert trees.mass
-    kg = trees.mass.kg[trees.counted]
+    kg = trees.mass.values[trees.counted]
     none = np.zeros(len(kg), dtype=bool)
     return _Masses(kg, tree_sizes(trees.dbh_cm[trees.counted]), [], none, none)
 
 
 def _by_equation(trees: TreeList, allometry: Allometry, options: TreeOptions) -> _Masses:
-    form = options.form or _possible_form(trees, allometry)
+    form = options.form or _fallback_form(trees, allometry)
     assigned = assign_equations(trees, allometry, form, general=options.general_equation)
     dbh_cm = trees.dbh_cm[trees.counted]
     kg = np.zeros(len(dbh_cm))
@@ -232,7 +235,7 @@ def _by_equation(trees: TreeList, allometry: Allometry, options: TreeOptions) ->
 def _check_density_unused(
     trees: TreeList, assigned: Assigned, kg: Floats, allometry: Allometry, chosen: str | None
 ) -> None:
-    """Stop where densities are given and no equation takes them. One that has lost its ρ is twice too heavy."""
+    """Stop if densities are given and no equation uses them: one typed without its ρ gives twice the mass."""
     usual_kg = min(float(equation.mass_kg(USUAL_TREE)[0]) for _, equation, _ in assigned)
     heavy = not allometry.fitted and usual_kg > 2 * USUAL_KG
     if chosen == "none" or not (chosen or (heavy and trees.table.candidates(WOOD_DENSITY))):
@@ -254,7 +257,8 @@ def _check_density_unused(
     )
 
 
-def _possible_form(trees: TreeList, allometry: Allometry) -> str | None:
+def _fallback_form(trees: TreeList, allometry: Allometry) -> str | None:
+    """The form in DBH alone, if a fitted model has too few heights to work with. None leaves the best form."""
     if filling.can_have_heights(trees) or not allometry.fitted:
         return None
     if any(equation.r for equation in allometry.chosen().values()):
@@ -276,19 +280,18 @@ def _details(trees: TreeList, masses: _Masses, plots: int) -> dict[str, Any]:
     }
 
 
-def _pool(source: Allometry | TreeMasses | None, options: TreeOptions) -> str:
-    known = source.pool if source else None
+def _pool(known: str | None, options: TreeOptions) -> str:
     if options.pool and known not in (None, options.pool):
         raise InputError(f"--pool {options.pool}: the trees' masses are {known}. Leave out --pool.")
     return options.pool or known or "not stated"
 
 
-def _describe(species: str, equation: Equation, rows: Rows) -> dict[str, Any]:
+def _describe(species: str, equation: Equation, rows: RowMask) -> dict[str, Any]:
     fields = {name: getattr(equation, name) for name in ("form", "m", "n", "r", "q", "formula", "ranges")}
     return {"species": species, **fields, "trees": int(rows.sum())}
 
 
-def _tell(trees: TreeList, description: dict[str, Any], beyond: Rows) -> None:
+def _announce(trees: TreeList, description: dict[str, Any], beyond: RowMask) -> None:
     file = trees.table.path.name
     for each in description["equations"][:10]:
         log.info("%s (kg, cm, m; pool: %s) for %d rows", each["formula"], description["pool"], each["trees"])
@@ -303,7 +306,13 @@ def _tell(trees: TreeList, description: dict[str, Any], beyond: Rows) -> None:
         warn("trees.empty_plots", file=file, count=len(empty), plots=quoted(sorted(empty)[:10]))
     if beyond.any():
         share = description["beyond_range_share"]
-        warn("trees.beyond_range", file=file, count=int(beyond.sum()), share=share, rows=trees.name(beyond))
+        warn(
+            "trees.beyond_range",
+            file=file,
+            count=int(beyond.sum()),
+            share=share,
+            rows=trees.name_rows(beyond),
+        )
     if description["relative_se"]:
         log.info(
             "The equation gives the mean biomass a standard error of %.1f%%", 100 * description["relative_se"]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from forestmass.decision import ask_with_results
 from forestmass.errors import InputError
 from forestmass.field.trees import censuses
 from forestmass.field.trees.allometry import Allometry
@@ -18,14 +19,12 @@ from forestmass.field.trees.biomass import (
     sum_census,
 )
 from forestmass.field.trees.censuses import CensusColumn
-from forestmass.field.trees.columns import Rows
 from forestmass.field.trees.inventory import Inventory, open_inventory
 from forestmass.field.trees.keys import Roster
-from forestmass.field.trees.readings import ask_with_results
 from forestmass.options.marks import split
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import Table
-from forestmass.tables.numeric import Floats
+from forestmass.tables.numeric import Floats, RowMask
 
 
 @dataclass(frozen=True)
@@ -89,10 +88,10 @@ def _census_column(inventory: Inventory) -> CensusColumn:
     )
 
 
-def _two_censuses(inventory: Inventory, census: CensusColumn, chosen: str | None) -> tuple[Rows, Rows]:
+def _two_censuses(inventory: Inventory, census: CensusColumn, chosen: str | None) -> tuple[RowMask, RowMask]:
     """The earlier rows and the later. A plot's only visit joins the census to which it is nearer in time."""
     table, plots = inventory.table, inventory.plots.labels
-    censuses.refuse_undated(table, census, in_order=chosen is None)
+    censuses.refuse_unlabelled(table, census, in_order=chosen is None)
     if chosen is not None:
         if len(set(names := split(chosen))) != 2:
             raise InputError(f"--census {chosen}: name the earlier census and the later, as in 2008,2018.")
@@ -122,7 +121,7 @@ def _two_censuses(inventory: Inventory, census: CensusColumn, chosen: str | None
     return ~later, later
 
 
-def _years(inventory: Inventory, dates: CensusColumn | None, rows: Rows) -> Floats:
+def _years(inventory: Inventory, dates: CensusColumn | None, rows: RowMask) -> Floats:
     """Each plot's mean date among these rows."""
     years = dates.order if dates else np.full(len(rows), np.nan)
     known, plots = rows & (inventory.place >= 0) & np.isfinite(years), len(inventory.roster.ids)

@@ -1,15 +1,17 @@
-"""Tree equations W = m·Dⁿ·Hʳ·ρ^q in kg, cm, m and g/cm³, and their fit to weighed trees."""
+"""Allometric equations W = m·Dⁿ·Hʳ·ρ^q, and their fit to weighed trees.
+
+W is a tree's dry mass in kg, D its diameter at breast height in cm, H its height in m, ρ its wood density in g/cm³.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from forestmass.tables.numeric import Floats
+from forestmass.tables.numeric import Floats, RowMask
 
 SIZES = ("dbh_cm", "height_m", "wood_density")
-# Each row is one free exponent, and holds what it adds to n, r and q.
+# For each fitted exponent of a form, its multiples in n, r and q: (D²H)^b has n = 2b and r = b.
 FORMS = {
     "D": [(1, 0, 0)],
     "DH": [(1, 0, 0), (0, 1, 0)],
@@ -20,6 +22,8 @@ FORMS_WITH_DENSITY = {
     "DH": [(1, 0, 0), (0, 1, 0), (0, 0, 1)],
     "D2H": [(2, 1, 1)],
 }
+_MAX_CONDITION = 1e7  # of the design matrix: beyond this its columns are collinear
+_MAX_EXACT_TREES = 1000  # the exact jackknife takes a matrix of N² numbers
 
 
 def tree_sizes(dbh_cm: Floats, height_m: Floats | None = None, wood_density: Floats | None = None) -> Floats:
@@ -63,7 +67,7 @@ class Equation:
         assert self.covariance is not None
         return max(float(gradient @ self.covariance @ gradient), 0.0)
 
-    def beyond_range(self, sizes: Floats) -> NDArray[np.bool_]:
+    def beyond_range(self, sizes: Floats) -> RowMask:
         """Which trees are smaller or larger, in DBH or height, than any that was weighed."""
         beyond = np.zeros(len(sizes), dtype=bool)
         for name, (low, high) in self.ranges.items():
@@ -90,18 +94,18 @@ class EquationFit:
 
 
 def fit_equation(form: str, sizes: Floats, mass_kg: Floats, *, with_density: bool) -> EquationFit | None:
-    """Fit one form, or give None where the trees are too much alike to fix its exponents.
+    """Fit one form, or give None where the trees are too much alike to determine its exponents.
 
     The exponents come from least squares on logarithms, as a tree's error grows in proportion to its mass.
     Then m = ΣW / Σ(Dⁿ·Hʳ·ρ^q), so that predicted and weighed mass have the same sum. The covariance is the
-    jackknife's, (N − 1)/N · Σ(θ₍ᵢ₎ − θ̄)(θ₍ᵢ₎ − θ̄)ᵀ, which covers that scaling and assumes no law of error.
+    jackknife's, (N − 1)/N · Σ(θ₍ᵢ₎ − θ̄)(θ₍ᵢ₎ − θ̄)ᵀ, which covers that scaling and assumes no distribution.
     """
     powers = np.array((FORMS_WITH_DENSITY if with_density else FORMS)[form], dtype=float)
     logs, log_mass, count = np.log(sizes), np.log(mass_kg), len(mass_kg)
     design = np.column_stack([np.ones(count), logs @ powers.T])
     solver = np.linalg.pinv(design)
     leverage = np.einsum("ij,ji->i", design, solver)
-    if np.linalg.cond(design) > 1e7 or leverage.max() > 1 - 1e-8:
+    if np.linalg.cond(design) > _MAX_CONDITION or leverage.max() > 1 - 1e-8:
         return None
     solution = solver @ log_mass
     residuals = log_mass - design @ solution
@@ -130,10 +134,10 @@ def fit_equation(form: str, sizes: Floats, mass_kg: Floats, *, with_density: boo
 def _sums_without_each(logs: Floats, unscaled: Floats, shifts: Floats) -> Floats:
     """For each tree i, Σ over j ≠ i of Dⁿ·Hʳ·ρ^q with the exponents fitted without i.
 
-    Among many trees the shifts are so small that two cumulants give the sums, in N steps instead of N².
+    With many trees the `shifts` of the exponents are tiny, so a second-order expansion gives the sums in O(N).
     """
     own = unscaled * np.exp((logs * shifts).sum(axis=1))
-    if len(logs) <= 1000:
+    if len(logs) <= _MAX_EXACT_TREES:
         return np.asarray(np.exp(shifts @ logs.T) @ unscaled - own)
     mean = np.average(logs, axis=0, weights=unscaled)
     spread = np.cov(logs, rowvar=False, aweights=unscaled, ddof=0)

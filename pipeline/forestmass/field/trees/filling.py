@@ -4,11 +4,12 @@ import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.field.trees import columns
-from forestmass.field.trees.columns import Indices, Rows
 from forestmass.field.trees.height_curve import MIN_HEIGHTS, can_fit_heights, fill_heights
+from forestmass.field.trees.measurements import MAX_DENSITY, MIN_DENSITY, read_wood_density
 from forestmass.field.trees.rows import TreeList
 from forestmass.notices import assume
-from forestmass.tables.numeric import Floats
+from forestmass.tables.cells import as_number
+from forestmass.tables.numeric import Floats, Indices, RowMask
 
 
 def can_have_heights(trees: TreeList) -> bool:
@@ -18,11 +19,11 @@ def can_have_heights(trees: TreeList) -> bool:
 
 
 def _curve_heights(trees: TreeList) -> Floats:
-    """The counted rows' heights that a curve may learn from: a dead tree has often lost its top."""
+    """The heights that the curve is fitted to: those of counted live trees, as a dead one has often lost its top."""
     return np.where(trees.dead, np.nan, trees.height_m)[trees.counted]
 
 
-def heights(trees: TreeList, needed: Rows) -> tuple[Floats, Rows]:
+def heights(trees: TreeList, needed: RowMask) -> tuple[Floats, RowMask]:
     """The counted rows' heights (1 where none is known or needed), and which come from the curve."""
     measured = trees.height_m[trees.counted]
     missing = np.isnan(measured) & needed
@@ -30,7 +31,7 @@ def heights(trees: TreeList, needed: Rows) -> tuple[Floats, Rows]:
         return np.nan_to_num(measured, nan=1.0), missing
     if not can_have_heights(trees):
         raise InputError(
-            f"{trees.table.path}: the equation needs heights, missing in {trees.name(missing).text()}, and a "
+            f"{trees.table.path}: the equation needs heights, missing in {trees.name_rows(missing).text()}, and a "
             f"height curve needs {MIN_HEIGHTS} measured trees. Add heights, set --height, or use an "
             "equation in DBH alone."
         )
@@ -42,28 +43,28 @@ def heights(trees: TreeList, needed: Rows) -> tuple[Floats, Rows]:
     return np.where(np.isnan(measured), curve, measured), missing
 
 
-def wood_densities(trees: TreeList, needed: Rows, chosen: str | None) -> tuple[Floats | None, int]:
+def wood_densities(trees: TreeList, needed: RowMask, chosen: str | None) -> tuple[Floats | None, int]:
     """The counted rows' wood densities, and how many were blank. Those take their species' mean, or their plot's."""
     if not needed.any():
         return None, 0
     if chosen == "none":
         raise InputError("--wood-density none: the equation needs a wood density. Give a column or a value.")
-    if chosen and (value := columns.number_in(chosen)) is not None:
-        if not 0.05 <= value <= 1.5:
-            raise InputError(f"--wood-density {value:g}: give it in g/cm³, from 0.05 to 1.5.")
+    if chosen and (value := as_number(chosen)) is not None:
+        if not MIN_DENSITY <= value <= MAX_DENSITY:
+            raise InputError(
+                f"--wood-density {value:g}: give it in g/cm³, from {MIN_DENSITY} to {MAX_DENSITY}."
+            )
         return np.full(len(needed), value), 0
     table, species = trees.table, trees.species
     header = table.find(columns.WOOD_DENSITY, chosen)
-    known = columns.read_wood_density(table, header)
+    known = read_wood_density(table, header)
     of_species = _group_means(np.where(species.filled, known, np.nan), species.of_row)
     density = np.where(np.isnan(known), of_species, known)
     blank, by_plot = (trees.in_table(needed) & np.isnan(values) for values in (known, density))
     density = np.where(
         by_plot, _group_means(np.where(trees.counted, density, np.nan), trees.place + 1), density
     )
-    cause = (
-        "is no wood density, and neither its species nor its plot has one. Fill it in, or set --wood-density."
-    )
+    cause = "is blank, and neither its species nor its plot has a density. Fill it in, or set --wood-density."
     table.refuse(header, by_plot & np.isnan(density), cause)
     if blank.any():
         counts = {"by_species": int(np.sum(blank & ~by_plot)), "by_plot": int(by_plot.sum())}

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from forestmass.tables.numeric import Floats
+from forestmass.tables.numeric import Floats, Indices
 
-MIN_HEIGHTS = 5
-LEVELLING_CM = (2.0, 5.0, 10.0, 20.0, 40.0)
+MIN_HEIGHTS = 5  # a few more than the curve has parameters
+LEVELLING_CM = (2.0, 5.0, 10.0, 20.0, 40.0)  # the values of c to try: the larger, the later H levels off
 
 
 def can_fit_heights(dbh_cm: Floats, height_m: Floats) -> bool:
@@ -17,9 +16,7 @@ def can_fit_heights(dbh_cm: Floats, height_m: Floats) -> bool:
     return len(measured) >= MIN_HEIGHTS and bool(np.ptp(measured) > 0)
 
 
-def fill_heights(
-    dbh_cm: Floats, height_m: Floats, groupings: Sequence[NDArray[np.intp]]
-) -> tuple[Floats, float]:
+def fill_heights(dbh_cm: Floats, height_m: Floats, groupings: Sequence[Indices]) -> tuple[Floats, float]:
     """Every tree's height, measured or modelled, and the curve's standard deviation in ln H.
 
     ln H = a + b·f(D) + an offset for the tree's group in each grouping (its plot, its species), where f is
@@ -42,8 +39,8 @@ def fill_heights(
     return np.where(known, height_m, np.exp(modelled + sigma**2 / 2)), sigma
 
 
-def _group_offsets(residuals: Floats, groups: NDArray[np.intp], size: int) -> Floats:
-    """Each group's mean residual, shrunk by τ²/(τ² + σ²/n), with both variances from a one-way ANOVA."""
+def _group_offsets(residuals: Floats, groups: Indices, size: int) -> Floats:
+    """Random effects: each group's mean residual times τ²/(τ² + σ²/n), with the variances from a one-way ANOVA."""
     counts = np.bincount(groups, minlength=size)
     sums = np.bincount(groups, residuals - residuals.mean(), minlength=size)
     total, present = len(residuals), np.count_nonzero(counts)

@@ -1,4 +1,4 @@
-"""Which plot each tree of a list stands on. A plot is its whole key: its site or cluster, and its number."""
+"""Which plot each tree of a list stands on. A plot's key is its number, with its site or cluster if numbers repeat."""
 
 import logging
 import re
@@ -10,35 +10,32 @@ from pathlib import Path
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.plots.keys import CLUSTER, read_key, site_columns
+from forestmass.field.plots.keys import CLUSTER, ID_ENDING, named_columns, read_key, site_columns
 from forestmass.field.plots.positions import degrees_if_any
 from forestmass.field.trees import columns
-from forestmass.field.trees.columns import Indices, Labels
+from forestmass.field.trees.columns import Categorical
 from forestmass.notices import assume, warn
 from forestmass.options.marks import split
 from forestmass.options.trees import TreeOptions
-from forestmass.tables import Table, read_table, units
+from forestmass.tables import Role, Table, read_table, units
 from forestmass.tables.cells import is_blank, tidy
+from forestmass.tables.headers import PLOT_NAMES, PLOT_NUMBERS, has_words
+from forestmass.tables.numeric import Indices
 from forestmass.tables.table import quoted
 
 log = logging.getLogger(__name__)
 
-PLOT = columns.role(
-    "plot id",
-    "--tree-plot-id",
-    "plot plot_no plot_number plot_name plot_code plt_cn stand stand_id 样地 样地号 样地编号 样地名称 "
-    "标准地号 标准地编号 样方号",
-)
-# Sites of these names may as well be parts of a plot, so they are asked about.
+PLOT = Role.of("plot id", "--tree-plot-id", f"{PLOT_NUMBERS} {PLOT_NAMES} stand stand_id 标准地编号")
+# Places of these names may be parts of a plot as well as groups of plots, so the user is asked.
 _MAY_LIE_WITHIN = r"^(transect|line|block|location|stratum|stand|unit|样带|样线)"
+# Alone, these words mean a size, a status or a unit of measure.
 _NO_PLACES = r"^(area|state|unit)\b(?! ?(id|no|number|code|cd|name))"
-FRACTION = re.compile(r"\d+\.\d*[1-9]\d*")
-_ENDING = re.compile(r"(id|no|number|code|cd|name|编号|号|名称|名|代码)$")
+FRACTION = re.compile(r"\d+\.\d*[1-9]\d*")  # a measurement, and no id
 
 
 @dataclass(frozen=True)
 class Roster:
-    """The table of all plots. Each id joins the row's cells in the columns `key`."""
+    """The table of all plots, treeless ones too. Each id is its row's cells in the columns `key`, joined by "-"."""
 
     table: Table
     ids: list[str]
@@ -49,7 +46,7 @@ class Roster:
 class TreePlots:
     """The plot of each row of a tree list, named by its cells in the columns `key`."""
 
-    labels: Labels
+    labels: Categorical
     key: list[str]
 
 
@@ -64,10 +61,10 @@ def read_roster(table: Table, chosen: str | None) -> Roster:
 def own_roster(table: Table, plots: TreePlots) -> Roster:
     """The plots that a tree list names. With one row a plot, it is its own roster, coordinates and all."""
     names = plots.labels.names
-    counts = Counter(map(loose, names))
-    if twins := sorted((name for name in names if counts[loose(name)] > 1), key=loose):
+    counts = Counter(map(normal_id, names))
+    if alike := sorted((name for name in names if counts[normal_id(name)] > 1), key=normal_id):
         raise InputError(
-            f"{table.path}: the plot ids {quoted(twins)} differ only in case, spaces or leading zeros. "
+            f"{table.path}: the plot ids {quoted(alike)} differ only in case, spaces or leading zeros. "
             "Spell each plot one way, or list the plots in --plots."
         )
     if len(names) == len(table):
@@ -78,12 +75,12 @@ def own_roster(table: Table, plots: TreePlots) -> Roster:
     return Roster(Table(table.path, cells, range(len(names))), names)
 
 
-def read_plots(table: Table, roster: Roster | None, options: TreeOptions) -> TreePlots:
+def read_tree_plots(table: Table, roster: Roster | None, options: TreeOptions) -> TreePlots:
     """The plot of every row. Where plot numbers start again in each site, the site is part of the key."""
     key = _key_columns(table, roster, options.tree_plot_id)
     plots = _labels(table, key)
     for site in site_headers(table, key):
-        if columns.header_says(site, _MAY_LIE_WITHIN) or not divides(table, site, plots):
+        if has_words(site, _MAY_LIE_WITHIN) or not divides(table, site, plots):
             continue
         if options.unique_plot_ids:
             warn("trees.sites_joined", file=table.path.name, site=site, plot=key[-1])
@@ -95,14 +92,18 @@ def read_plots(table: Table, roster: Roster | None, options: TreeOptions) -> Tre
 
 
 def _key_columns(table: Table, roster: Roster | None, chosen: str | None) -> list[str]:
-    """The columns named, or else those that are called as the roster's are."""
-    if chosen and chosen not in table.headers and split(chosen)[1:]:
-        return [table.column(name) for name in split(chosen)]
-    twins = [_namesake(table, header) for header in roster.key] if roster and roster.key[1:] else []
-    if twins and all(twins) and (chosen is None or table.column(chosen) in twins):
-        return list(filter(None, twins))
+    """The columns `chosen`, or else those with the headers of the roster's key, or else the one named as the plot."""
+    if chosen and split(chosen)[1:]:
+        return named_columns(table, chosen)
+    counterparts = [_same_header(table, header) for header in roster.key] if roster and roster.key[1:] else []
+    if counterparts and all(counterparts) and (chosen is None or table.column(chosen) in counterparts):
+        return list(filter(None, counterparts))
     own = table.find(PLOT, chosen or _matching_column(table, roster))
-    return [twin or own for twin in twins] if twins.count(None) == 1 and own not in twins else [own]
+    return (
+        [counterpart or own for counterpart in counterparts]
+        if counterparts.count(None) == 1 and own not in counterparts
+        else [own]
+    )
 
 
 def _matching_column(table: Table, roster: Roster | None) -> str | None:
@@ -114,9 +115,13 @@ def _matching_column(table: Table, roster: Roster | None) -> str | None:
     if len(named) == 1:
         return None
     if roster and roster.key:
-        listed, twin = _ids_in(roster.table, roster.key[-1]), _namesake(table, roster.key[-1])
-        found = [header for header in named or filter(None, [twin]) if _match(_ids_in(table, header), listed)]
-        found = [header for header in found if header == twin] or found
+        listed, counterpart = _ids_in(roster.table, roster.key[-1]), _same_header(table, roster.key[-1])
+        found = [
+            header
+            for header in named or filter(None, [counterpart])
+            if _match(_ids_in(table, header), listed)
+        ]
+        found = [header for header in found if header == counterpart] or found
     else:
         found = [
             header
@@ -130,9 +135,9 @@ def _matching_column(table: Table, roster: Roster | None) -> str | None:
 
 
 def key_of_trees(plots: Table, trees: Path, options: TreeOptions) -> str | None:
-    """The column of `plots` that holds the tree list's plot ids, unless the one that is named as the id does.
+    """Another column of `plots` that holds the tree list's plot ids, where its usual id does not; or None.
 
-    Numbers that only count the rows would match any list by chance, and so need the same header.
+    Row numbers (1, 2, 3, …) would match any list by chance, so they count only under the same header.
     """
     key, ids = read_key(plots, None, None, quiet=True)
     others = [header for header in plots.headers if header not in key and _could_be_key(plots, header)]
@@ -140,12 +145,12 @@ def key_of_trees(plots: Table, trees: Path, options: TreeOptions) -> str | None:
         return None
     places = degrees_if_any(plots)
     if places and len(set(zip(ids, *places, strict=True))) < len(ids):
-        return None  # a row for each visit: as ids of their own, they would count a plot twice
+        return None  # the rows are visits: an id for each would count a plot twice
     table = read_table(trees, sheet=options.tree_sheet)
     chosen = split(options.tree_plot_id)[-1:]
     theirs = {h: _ids_in(table, h) for h in [*map(table.column, chosen)] or table.candidates(PLOT)}
     if key and len(set(ids)) == len(ids):
-        named = _ids_in(plots, key[-1]) | set(map(loose, ids))
+        named = _ids_in(plots, key[-1]) | set(map(normal_id, ids))
         rest = {own: each for own, each in theirs.items() if not _match(each, named)}
         if len(key) == 1 and len(rest) < len(theirs):
             return None
@@ -156,7 +161,7 @@ def key_of_trees(plots: Table, trees: Path, options: TreeOptions) -> str | None:
         for header in others
         for own, each in theirs.items()
         if _match(each, listed := _ids_in(plots, header))
-        and (listed not in counting or _namesake(table, header) == own)
+        and (listed not in counting or _same_header(table, header) == own)
     ]
     if len(found) != 1:
         return None
@@ -171,7 +176,7 @@ def _could_be_key(table: Table, header: str) -> bool:
 
 
 def _ids_in(table: Table, header: str) -> set[str]:
-    return set(map(loose, set(table.text(header))))
+    return set(map(normal_id, set(table.text(header))))
 
 
 def _match(ours: set[str], theirs: set[str]) -> bool:
@@ -179,22 +184,21 @@ def _match(ours: set[str], theirs: set[str]) -> bool:
     return 2 * len(ours & theirs) > min(len(ours), len(theirs))
 
 
-def _namesake(table: Table, header: str) -> str | None:
+def _same_header(table: Table, header: str) -> str | None:
     """The column with this name, or with it but for an ending such as "id"."""
     same = [other for other in table.headers if units.key(other) == units.key(header)]
-    stem = _ENDING.sub("", units.key(header))
-    return next(
-        iter(same or [other for other in table.headers if _ENDING.sub("", units.key(other)) == stem]), None
-    )
+    stem = ID_ENDING.sub("", units.key(header))
+    alike = [other for other in table.headers if ID_ENDING.sub("", units.key(other)) == stem]
+    return next(iter(same or alike), None)
 
 
 def site_headers(table: Table, key: Sequence[str]) -> list[str]:
     """The columns beside the key that are named as clusters or sites."""
     found = (*table.candidates(CLUSTER), *site_columns(table))
-    return [header for header in found if header not in key and not columns.header_says(header, _NO_PLACES)]
+    return [header for header in found if header not in key and not has_words(header, _NO_PLACES)]
 
 
-def _labels(table: Table, key: Sequence[str]) -> Labels:
+def _labels(table: Table, key: Sequence[str]) -> Categorical:
     for header in key:
         if blanks := set(filter(is_blank, set(cells := table.labels(header)))):
             cause = "names no plot. Fill in the plot of every row, merged cells too."
@@ -202,17 +206,17 @@ def _labels(table: Table, key: Sequence[str]) -> Labels:
     return columns.as_labels(list(map("-".join, zip(*map(table.text, key), strict=True))))
 
 
-def divides(table: Table, header: str, plots: Labels) -> bool:
-    """Whether a column has two values on some plot. Blanks are none."""
-    values = columns.as_labels(table.text(header), loose)
+def divides(table: Table, header: str, plots: Categorical) -> bool:
+    """Whether a column has two different values, other than blanks, within some plot."""
+    values = columns.as_labels(table.text(header), normal_id)
     filled = values.filled
     return len(np.unique(plots.pairs(values)[filled])) > len(np.unique(plots.of_row[filled]))
 
 
-def loose(plot_id: str) -> str:
+def normal_id(plot_id: str) -> str:
     """An id without what typing and spreadsheets change: case, spaces, leading zeros and a final .0.
 
-    >>> loose("P 007"), loose("12.0"), loose("1.05"), loose("3.0-02")
+    >>> normal_id("P 007"), normal_id("12.0"), normal_id("1.05"), normal_id("3.0-02")
     ('p7', '12', '1.05', '3-2')
     """
     return re.sub(r"(?<![\d.])0+(?=\d)|\.0(?=-|$)|\s", "", tidy(plot_id))
@@ -220,17 +224,17 @@ def loose(plot_id: str) -> str:
 
 def place_on_roster(table: Table, plots: TreePlots, roster: Roster, options: TreeOptions) -> Indices:
     """Each row's place on the roster; -1 for a plot that is not on it, if such plots are to be skipped."""
-    labels, ids = _with_shared_sites(table, plots, roster, alone=options.unique_plot_ids)
+    labels, ids = _with_shared_sites(table, plots, roster, ignore_sites=options.unique_plot_ids)
     if repeated := [name for name, count in Counter(ids).items() if count > 1]:
         raise InputError(
             f"{roster.table.path}: more than one plot has the id {quoted(repeated)}, so the trees cannot be "
             "told apart. Give each plot its own id, or set --plot-id."
         )
     exact = {name: place for place, name in enumerate(ids)}
-    keys = list(map(loose, ids))
+    keys = list(map(normal_id, ids))
     counts = Counter(keys)
     near = {key: place for place, key in enumerate(keys) if counts[key] == 1}
-    places = {name: exact.get(name, near.get(loose(name), -1)) for name in labels.names}
+    places = {name: exact.get(name, near.get(normal_id(name), -1)) for name in labels.names}
     if respelt := sorted(name for name, place in places.items() if place >= 0 and name not in exact)[:5]:
         spellings = {"plots": quoted(respelt), "listed": quoted([ids[places[name]] for name in respelt])}
         warn("trees.respelt", file=table.path.name, roster=roster.table.path.name, **spellings)
@@ -247,24 +251,19 @@ def place_on_roster(table: Table, plots: TreePlots, roster: Roster, options: Tre
 
 
 def _with_shared_sites(
-    table: Table, plots: TreePlots, roster: Roster, *, alone: bool
-) -> tuple[Labels, list[str]]:
-    """Both tables' ids. Where the roster's numbers are unique, a site that both name must still agree."""
-    if alone or len(roster.key) != 1:
+    table: Table, plots: TreePlots, roster: Roster, *, ignore_sites: bool
+) -> tuple[Categorical, list[str]]:
+    """The ids of both tables, prefixed with any site column that both have, so that the sites must agree too."""
+    if ignore_sites or len(roster.key) != 1:
         return plots.labels, roster.ids
     ours, theirs = [], []
     for site in dict.fromkeys([*plots.key[:-1], *site_headers(table, plots.key)]):
-        if twin := _namesake(roster.table, site):
-            here, there = (
-                {loose(cell) for cell in set(cells)} for cells in (table.text(site), roster.table.text(twin))
-            )
-            if site in plots.key or (
-                here & there
-                and not any(map(is_blank, here | there))
-                and not divides(table, site, plots.labels)
-            ):
+        if counterpart := _same_header(roster.table, site):
+            here, there = _ids_in(table, site), _ids_in(roster.table, counterpart)
+            comparable = here & there and not any(map(is_blank, here | there))
+            if site in plots.key or (comparable and not divides(table, site, plots.labels)):
                 ours.append(site)
-                theirs.append(roster.table.text(twin))
+                theirs.append(roster.table.text(counterpart))
     if not ours or not set(plots.key[:-1]) <= set(ours):
         return plots.labels, roster.ids
     return _labels(table, [*ours, plots.key[-1]]), list(map("-".join, zip(*theirs, roster.ids, strict=True)))

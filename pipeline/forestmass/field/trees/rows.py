@@ -1,53 +1,62 @@
-"""A tree list, a tally or a table of stand means, read into the rows that count."""
+"""A tree list, a tally or a table of stand means, read into trees and the stems per hectare that each stands for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from forestmass.decision import AmbiguousError, decide
 from forestmass.errors import InputError
-from forestmass.field.trees import columns, masses, stocking, tags
-from forestmass.field.trees.columns import Indices, Labels, Rows
+from forestmass.field.plots.sizes import Extent, hectares_in
+from forestmass.field.trees import columns, measurements, stocking, tags
+from forestmass.field.trees.columns import Categorical
 from forestmass.field.trees.inventory import Inventory
-from forestmass.field.trees.readings import AmbiguousError, unit_readings
+from forestmass.field.trees.measurements import Measurement
 from forestmass.field.trees.status import find_dead
 from forestmass.notices import Phrase, warn
 from forestmass.options.trees import TreeOptions
-from forestmass.tables import Table, units
-from forestmass.tables.numeric import Floats
+from forestmass.tables import Role, Table, units
+from forestmass.tables.headers import TREE_HEIGHT
+from forestmass.tables.numeric import Floats, Indices, RowMask
 from forestmass.tables.table import quoted
 
-DBH_SD = columns.role("DBH standard deviation", "--dbh-sd", "sd_dbh dbh_sd dbh_std 胸径标准差", "length")
-MAX_BASAL_AREA_M2_HA = 150
+DBH_SD = Role.of("DBH standard deviation", "--dbh-sd", "sd_dbh dbh_sd dbh_std 胸径标准差", "length")
+# Basal area is the stems' summed cross-section at breast height. Closed forests have 15 to 60 m²/ha.
+LOW_BASAL_AREA_M2_HA, HIGH_BASAL_AREA_M2_HA, MAX_BASAL_AREA_M2_HA = 2, 75, 150
+_ONE_ROW_PLOTS = 5  # so many plots with one row each are more likely stand means than lone trees
+_USUAL_MAX_DBH_CM, _USUAL_MIN_SLENDERNESS = 48, 0.5  # the medians of all but old-growth or open-grown stands
+# Open woodland may have any basal area, but a list of few trees is judged only above this many m²/ha.
+_ENOUGH_TREES, _FEW_TREES_BASAL_AREA = 20, 5
 _CM_IN_INCH = 2.54
 
 
 @dataclass(frozen=True)
 class TreeList:
-    """Every row of the table. Only those marked `counted` have sound values."""
+    """Every row of the table. Only those marked `counted` have been checked, and add to their plot."""
 
     table: Table
-    counted: Rows
-    dead: Rows
-    place: Indices
-    species: Labels
+    counted: RowMask
+    dead: RowMask
+    place: Indices  # the index of each row's plot on the roster
+    species: Categorical
     dbh_cm: Floats
     height_m: Floats
     stems_ha: Floats
-    mass: masses.TreeMasses | None  # where the list gives them, and no equation does
-    mean_dbh: str | None  # None where the rows are trees
-    left_out: dict[str, int]
+    mass: Measurement | None  # the list's own masses, if they are used in place of an equation
+    pool: str | None  # what those masses weigh, if their header says
+    mean_dbh: str | None  # "quadratic" or "arithmetic" for stand means, and None for single trees
+    left_out: dict[str, int]  # the number of rows, by reason
 
-    def by_plot(self, values: Floats | Rows, plots: int) -> Floats:
-        """Sums of a value that each counted row has."""
+    def by_plot(self, values: Floats | RowMask, plots: int) -> Floats:
+        """Each plot's sum of `values`, which has an entry for each counted row."""
         return np.bincount(self.place[self.counted], values, minlength=plots).astype(float)
 
-    def in_table(self, of_counted: Rows) -> Rows:
-        """Marks on the counted rows, as marks on all."""
+    def in_table(self, of_counted: RowMask) -> RowMask:
+        """Expand a mask over the counted rows to one over all rows."""
         rows = np.zeros_like(self.counted)
         rows[self.counted] = of_counted
         return rows
 
-    def name(self, of_counted: Rows) -> Phrase:
+    def name_rows(self, of_counted: RowMask) -> Phrase:
         """Some of the counted rows, for a message."""
         return columns.name_rows(self.table, self.in_table(of_counted))
 
@@ -62,92 +71,79 @@ def read_tree_list(
 ) -> TreeList:
     """Read the rows of one census."""
     table, plots, place = inventory.table, inventory.plots.labels, inventory.place
-    mass_header = masses.find_mass(table, options) if with_masses else None
-    dbh, dbh_cm, height_m = _sizes(table, options, mass_header)
-    mass = masses.read_masses(table, mass_header, dbh, dbh_cm, options) if mass_header else None
-    needed = mass.kg if mass else dbh_cm
+    mass_header = measurements.find_tree_mass(table, options.tree_mass) if with_masses else None
+    dbh, height_m = _sizes(table, options, mass_header)
+    dbh_cm = dbh.values if dbh else np.full(len(table), np.nan)
+    mass = measurements.read_tree_mass(table, mass_header, dbh, options) if mass_header else None
+    pool = measurements.pool_of(table, mass_header) if mass_header else None
+    needed = mass or dbh  # what every counted row must have
+    assert needed
     species = _species(table, options)
-    stems, is_expansion = _stems_column(table, options)
+    stems, is_expansion = stocking.stems_column(table, options)
     counts = table.numbers(stems) if stems else np.ones(len(table))
-    single = len(np.unique(plots.pairs(species))) == len(table)
-    looks_like_means = bool(stems) and not is_expansion and single
-    mean_dbh = (
-        _which_mean(table, dbh, options, looks_like_means=looks_like_means) if dbh and not mass else None
-    )
-    if dbh and mean_dbh:
+    mean_dbh = None
+    if not mass:
+        one_row_a_species = len(np.unique(plots.pairs(species))) == len(table)
+        looks_like_means = bool(stems) and not is_expansion and one_row_a_species
+        mean_dbh = _which_mean(needed, options, looks_like_means=looks_like_means)
+    if mean_dbh:
         _check_stand_table(table, stems, options)
-        dbh_cm, mean_dbh = _quadratic_mean(table, dbh, dbh_cm, mean_dbh, options)
-    elif len(np.unique(plots.of_row)) == len(table) >= 5 and not stems and not options.stems:
+        dbh_cm, mean_dbh = _quadratic_mean(needed, mean_dbh, options)
+    elif len(np.unique(plots.of_row)) == len(table) >= _ONE_ROW_PLOTS and not stems and not options.stems:
         raise InputError(
             f"{table.path}: every plot has one row. For stand means, set --stems and --mean-dbh; "
             "if each plot has a single tree, set --stems none."
         )
     dead = find_dead(table, inventory.codes, options.status, options.dead_values)
-    alone = np.bincount(plots.of_row)[plots.of_row] == 1
-    no_size = np.isnan(needed) & np.isnan(height_m) & ~species.filled
-    # A plot with no trees has a count of 0 or, in a tree list, only its id. Blank means may be unsurveyed.
-    empty = (counts == 0) | (alone & no_size & (np.isnan(counts) if stems else True) & (not mean_dbh))
+    alone, unmeasured = np.bincount(plots.of_row)[plots.of_row] == 1, np.isnan(needed.values)
+    only_id = unmeasured & np.isnan(height_m) & ~species.filled & (np.isnan(counts) if stems else True)
+    # A treeless plot has a count of 0, or one row with only its id. In stand means, such a row may be unsurveyed.
+    empty = (counts == 0) | (alone & only_id & (not mean_dbh))
     reasons = {
         "on_other_plots": place < 0,
         "dead": dead & (not options.include_dead),
         "under_min_dbh": dbh_cm < (options.min_dbh or 0),
-        "without_mass" if mass else "without_dbh": np.isnan(needed) & options.skip_unmeasured,
+        "without_mass" if mass else "without_dbh": unmeasured & options.skip_unmeasured,
     }
     counted, left_out = _leave_out(~empty, reasons)
     fix = (
         "give a plot with no trees 0 stems" if mean_dbh else "set --skip-unmeasured to count it as no biomass"
     )
-    cause = f"is no {'mass' if mass else 'DBH'}. Fill it in, or {fix}."
-    table.refuse(mass_header or dbh or "", counted & np.isnan(needed), cause)
+    table.refuse(
+        needed.header, counted & unmeasured, f"is no {'mass' if mass else 'DBH'}. Fill it in, or {fix}."
+    )
     tags.check_each_stem_once(table, plots, inventory.plots.key, counted, options.tree_id)
     if stems:
         table.refuse(
             stems, counted & ~(counts > 0), "is no number of trees. Give every row one, of 0 or more."
         )
-    basis = _basis(table, stems, counts[counted], options, is_expansion=is_expansion)
-    if basis == "plot":
-        on_ha: Floats | float = stocking.areas_ha(
-            table,
-            inventory.roster.table,
-            place,
-            counted,
-            of_plots=area_ha,
-            chosen=options.plot_area,
-            unit=options.plot_area_unit,
-        )
-    else:
-        on_ha = stocking.hectares_in(basis)
+    per = stocking.counted_per(table, stems, counts[counted], options.stems_per, is_expansion=is_expansion)
+    extent = Extent(None, area_ha, options.plot_area, options.plot_area_unit)
+    on_ha = (
+        extent.areas_ha(table, counted, inventory.roster.table, place) if per == "plot" else hectares_in(per)
+    )
     stems_ha = np.divide(counts, on_ha, out=np.zeros(len(table)), where=counted)
     trees = TreeList(
-        table, counted, dead, place, species, dbh_cm, height_m, stems_ha, mass, mean_dbh, left_out
+        table, counted, dead, place, species, dbh_cm, height_m, stems_ha, mass, pool, mean_dbh, left_out
     )
-    if dbh and not mass:
-        _check_basal_area(
-            trees, inventory.roster.ids, None if columns.is_stated(table, dbh, options.dbh_unit) else dbh
-        )
+    if not mass:
+        _check_basal_area(trees, inventory.roster.ids, needed)
     return trees
 
 
-def _sizes(table: Table, options: TreeOptions, mass: str | None) -> tuple[str | None, Floats, Floats]:
-    """The column of DBH, its values and the heights. Beside masses, heights are not read and DBH is optional."""
-    if mass is None:
+def _sizes(table: Table, options: TreeOptions, mass_header: str | None) -> tuple[Measurement | None, Floats]:
+    """The diameters and the heights. Beside masses, heights are not read, and diameters are optional."""
+    if mass_header is None:
         dbh = table.find(columns.DBH_OR_MEAN, options.dbh)
-        height = columns.find_optional(table, columns.HEIGHT, options.height)
-        return dbh, *columns.read_sizes(
-            table, dbh, height, dbh_unit=options.dbh_unit, height_unit=options.height_unit
-        )
-    found = (
-        table.find(columns.DBH, options.dbh)
-        if options.min_dbh
-        else columns.find_optional(table, columns.DBH, options.dbh)
-    )
-    if found is None:
-        return None, np.full(len(table), np.nan), np.full(len(table), np.nan)
-    unit = options.dbh_unit or masses.fia_unit(table, found, mass)
-    return found, *columns.read_sizes(table, found, None, dbh_unit=unit, height_unit=None)
+        return measurements.read_sizes(table, dbh, table.find_optional(TREE_HEIGHT, options.height), options)
+    find = table.find if options.min_dbh else table.find_optional
+    if (found := find(columns.DBH, options.dbh)) is None:
+        return None, np.full(len(table), np.nan)
+    unit = options.dbh_unit or measurements.fia_unit(table, found, mass_header)
+    return measurements.read_sizes(table, found, None, replace(options, dbh_unit=unit))
 
 
-def _leave_out(rows: Rows, reasons: dict[str, Rows]) -> tuple[Rows, dict[str, int]]:
+def _leave_out(rows: RowMask, reasons: dict[str, RowMask]) -> tuple[RowMask, dict[str, int]]:
     """The rows that remain, and how many each reason takes of those that the earlier ones left."""
     counts = {}
     for reason, applies in reasons.items():
@@ -156,66 +152,26 @@ def _leave_out(rows: Rows, reasons: dict[str, Rows]) -> tuple[Rows, dict[str, in
     return rows, counts
 
 
-def _species(table: Table, options: TreeOptions) -> Labels:
+def _species(table: Table, options: TreeOptions) -> Categorical:
     """Two columns that could be the species matter only to equations by species, which then ask."""
     unclear = options.species is None and len(table.candidates(columns.SPECIES)) > 1
-    header = None if unclear else columns.find_optional(table, columns.SPECIES, options.species)
+    header = None if unclear else table.find_optional(columns.SPECIES, options.species)
     return columns.read_labels(table, header, units.key)
 
 
-def _stems_column(table: Table, options: TreeOptions) -> tuple[str | None, bool]:
-    """The column of trees that each row stands for, and whether it is an expansion factor."""
-    stems, expansion = (name not in (None, "none") for name in (options.stems, options.expansion))
-    if stems and expansion:
-        raise InputError(
-            "--stems and --expansion both say how many trees a row stands for. Give one of them."
-        )
-    counts = None if expansion else stocking.find_stems(table, options.stems)
-    factors = None if stems else columns.find_optional(table, stocking.EXPANSION, options.expansion)
-    if counts and factors:
-        raise AmbiguousError(
-            f"{table.path}: the columns '{counts}' and '{factors}' could each say how many trees a row stands "
-            "for. If each counted tree stands for so many, give their product as --expansion.",
-            {f"only '{counts}' does": {"stems": counts}, f"only '{factors}' does": {"expansion": factors}},
-        )
-    unused = (
-        table.candidates(stocking.STEMS)
-        if expansion
-        else table.candidates(stocking.EXPANSION)
-        if stems
-        else []
-    )
-    if unused and unused[0] not in (counts, factors) and "none" not in (options.stems, options.expansion):
-        warn("trees.set_aside", file=table.path.name, column=unused[0])
-    return counts or factors, factors is not None
-
-
-def _basis(
-    table: Table, stems: str | None, counts: Floats, options: TreeOptions, *, is_expansion: bool
-) -> str:
-    if stems is None:
-        if options.stems_per not in (None, "plot"):
-            raise InputError(f"{table.path}: --stems-per needs a column of stems. Name it with --stems.")
-        return "plot"
-    # Factors of 1 mark the trees of the main plot more often than those of a whole hectare.
-    per_hectare = is_expansion and not (counts == 1).any()
-    return stocking.counted_on(table, stems, options.stems_per, default="ha" if per_hectare else None)
-
-
-def _which_mean(table: Table, dbh: str, options: TreeOptions, *, looks_like_means: bool) -> str | None:
+def _which_mean(dbh: Measurement, options: TreeOptions, *, looks_like_means: bool) -> str | None:
+    """Which mean diameter a table of stands holds. None if the rows are single trees."""
     named = {"quadratic": columns.QUADRATIC_MEAN, "arithmetic": columns.ARITHMETIC_MEAN}
-    by_header = next((mean for mean, role in named.items() if role.matches(dbh)), None)
-    if options.mean_dbh or by_header:
-        return options.mean_dbh or by_header
-    if looks_like_means or columns.SOME_MEAN.matches(dbh):
-        raise AmbiguousError(
-            f"{table.path}: these are stand means, and column '{dbh}' does not say which.",
-            {
-                "it is the tree of mean basal area": {"mean_dbh": "quadratic"},
-                "it is the plain mean, which gives too little biomass": {"mean_dbh": "arithmetic"},
-            },
-        )
-    return None
+    by_header = next((mean for mean, role in named.items() if role.matches(dbh.header)), None)
+    question = AmbiguousError(
+        f"{dbh.table.path}: these are stand means, and column '{dbh.header}' does not say which mean it holds.",
+        {
+            "it is the diameter of the tree of mean basal area": {"mean_dbh": "quadratic"},
+            "it is the plain mean, which gives too little biomass": {"mean_dbh": "arithmetic"},
+        },
+    )
+    are_means = looks_like_means or columns.UNSPECIFIED_MEAN.matches(dbh.header)
+    return decide(options.mean_dbh, by_header, question if are_means else None).value
 
 
 def _check_stand_table(table: Table, stems: str | None, options: TreeOptions) -> None:
@@ -231,23 +187,20 @@ def _check_stand_table(table: Table, stems: str | None, options: TreeOptions) ->
         )
 
 
-def _quadratic_mean(
-    table: Table, dbh: str, dbh_cm: Floats, mean: str, options: TreeOptions
-) -> tuple[Floats, str]:
-    """√(mean² + sd²), where an arithmetic mean comes with its standard deviation."""
-    if mean == "quadratic":
-        return dbh_cm, mean
-    header = columns.find_optional(table, DBH_SD, options.dbh_sd)
+def _quadratic_mean(dbh: Measurement, mean: str, options: TreeOptions) -> tuple[Floats, str]:
+    """The mean diameters, and which mean they now are: an arithmetic one with its SD becomes √(mean² + SD²)."""
+    table = dbh.table
+    header = None if mean == "quadratic" else table.find_optional(DBH_SD, options.dbh_sd)
     if header is None:
-        return dbh_cm, mean
-    unit = table.unit(header) or table.given_unit(dbh, options.dbh_unit)
-    spread = table.quantity(header, "cm", unit.name if unit else None)
-    table.refuse(header, (dbh_cm > 0) & ~(spread >= 0), "is no standard deviation. Give every stand one.")
-    return np.hypot(dbh_cm, spread), "quadratic"
+        return dbh.values, mean
+    own_unit = table.unit(header)
+    spread = table.quantity(header, "cm", None if own_unit or dbh.unit.is_assumed else dbh.unit.value)
+    table.refuse(header, (dbh.values > 0) & ~(spread >= 0), "is no standard deviation. Give every stand one.")
+    return np.hypot(dbh.values, spread), "quadratic"
 
 
-def _check_basal_area(trees: TreeList, ids: list[str], unitless_dbh: str | None) -> None:
-    """Closed forests have 15 to 60 m²/ha, so a wrong area, count or unit shows here."""
+def _check_basal_area(trees: TreeList, ids: list[str], dbh: Measurement) -> None:
+    """A wrong plot area, count of stems or unit of DBH shows as a basal area that no forest has."""
     basal_area = trees.by_plot(trees.basal_area_m2_ha, len(ids))
     typical = columns.median(basal_area[basal_area > 0])
     if typical > MAX_BASAL_AREA_M2_HA:
@@ -255,13 +208,13 @@ def _check_basal_area(trees: TreeList, ids: list[str], unitless_dbh: str | None)
             f"{trees.table.path}: the plots have a median basal area of {typical:,.0f} m²/ha, more than "
             "any forest. Check --stems-per, --dbh-unit and the plots' area."
         )
-    if unitless_dbh and _fits_inches(trees, typical):
-        raise AmbiguousError(
-            f"{trees.table.path}: column '{unitless_dbh}' states no unit. In cm the plots have a median basal area "
-            f"of {typical:.1f} m²/ha, and in inches {typical * _CM_IN_INCH**2:.0f}.",
-            unit_readings("dbh_unit", "in cm"),
+    if dbh.unit.is_assumed and _fits_inches(trees, typical):
+        cause = (
+            f"column '{dbh.header}' states no unit. In cm the plots have a median basal area "
+            f"of {typical:.1f} m²/ha, and in inches {typical * _CM_IN_INCH**2:.0f}."
         )
-    if typical < 2:
+        raise measurements.ask_for_unit(trees.table, cause, "dbh_unit", "in cm")
+    if typical < LOW_BASAL_AREA_M2_HA:
         warn("trees.low_basal_area", file=trees.table.path.name, basal_area=typical)
     if dense := sorted(ids[place] for place in np.flatnonzero(basal_area > MAX_BASAL_AREA_M2_HA)):
         warn("trees.high_basal_area", plots=quoted(dense), most=MAX_BASAL_AREA_M2_HA)
@@ -270,6 +223,7 @@ def _check_basal_area(trees: TreeList, ids: list[str], unitless_dbh: str | None)
 def _fits_inches(trees: TreeList, basal_area_m2_ha: float) -> bool:
     """Whether diameters in inches would give a usual forest, with usual trees and, if known, usual shapes."""
     dbh_cm = _CM_IN_INCH * trees.dbh_cm[trees.counted]
-    too_stout = columns.median(trees.height_m[trees.counted] / dbh_cm) < 0.5
-    least = 0 if len(dbh_cm) >= 20 else 5  # open woodland has any basal area, but a few trees show nothing
-    return least < basal_area_m2_ha * _CM_IN_INCH**2 < 75 and columns.median(dbh_cm) < 48 and not too_stout
+    too_stout = columns.median(trees.height_m[trees.counted] / dbh_cm) < _USUAL_MIN_SLENDERNESS
+    least = 0 if len(dbh_cm) >= _ENOUGH_TREES else _FEW_TREES_BASAL_AREA
+    is_usual = least < basal_area_m2_ha * _CM_IN_INCH**2 < HIGH_BASAL_AREA_M2_HA
+    return is_usual and columns.median(dbh_cm) < _USUAL_MAX_DBH_CM and not too_stout

@@ -5,39 +5,40 @@ from collections import Counter
 
 import numpy as np
 
+from forestmass.decision import AmbiguousError, Flags
 from forestmass.errors import InputError
 from forestmass.field.trees import columns
-from forestmass.field.trees.readings import AmbiguousError, Flags
 from forestmass.notices import assume, warn
 from forestmass.options.marks import split
-from forestmass.tables import Table, units
-from forestmass.tables.cells import is_blank, tidy
+from forestmass.tables import Role, Table, units
+from forestmass.tables.cells import as_number, is_blank, tidy
+from forestmass.tables.headers import has_words
+from forestmass.tables.numeric import RowMask
 from forestmass.tables.table import quoted
 
-STATUS = columns.role(
+STATUS = Role.of(
     "status",
     "--status",
     "tree_status statuscd state vitality condition live_dead dead is_dead alive live living is_alive is_live "
     "状态 生长状态 生长状况 存活状态 林木状态 立木类型 检尺类型 是否枯死 是否死亡 枯死 是否存活 存活",
 )
-# Words of a header, or of a cell.
+# Patterns for `has_words`, on a header or a cell.
 _DEATH = r"\b(dead|died|death|snag|mort[aeo]?|mortality|muert[ao]|tot|felled|harvested)\b|死|枯|倒木|伐"
 _LIFE = r"\b(a?live|living|surviv[a-z]*|viv[ao]|vivant|lebend)\b|活"
 _STATE = r"status|\b(vitality|condition|fate|estado|etat|zustand)\b|状态|状况"
-_OTHER_MATTERS = (
+_OTHER_SUBJECTS = (
     r"\b(crown|branch|branches|top|height|ratio|prev|previous|plot|stand|site|soil)\b|枝|梢|冠|样地"
 )
-# A remark's clause says that the tree is dead if it holds nothing else but such words as these.
-_ASIDES = r"\b(tree|is|was|found|now|in|standing|fallen|down|recently|long|and|broken|rotten|en|pie|\d{4})\b|[已立木亡]"
-# These put the death on a part of the tree, or on a neighbour.
-_IN_PASSING = (
-    rf"{_OTHER_MATTERS}|\b(fork|limb|leader|liana|half|partly|nearly|almost|not)\b"
+# Filler words. A clause with a word of death and only these beside it says that the tree is dead.
+_FILLER = r"\b(tree|is|was|found|now|in|standing|fallen|down|recently|long|and|broken|rotten|en|pie|\d{4})\b|[已立木亡]"
+# With these words, what is dead is a part of the tree, or a neighbour.
+_NOT_THE_TREE = (
+    rf"{_OTHER_SUBJECTS}|\b(fork|limb|leader|liana|half|partly|nearly|almost|not)\b"
     r"|\b(near|next|beside|on|by|against)\b.* (dead|snag)"
 )
 MAX_STATES = 10  # a column with more different cells holds remarks
-DOUBTFUL_SHARE = (
-    0.05  # of the rows: fewer unclear remarks than this are counted in a warning, and not asked about
-)
+MAX_NAMED_STATES = 30  # the same, for a column whose header says that it is a status
+DOUBTFUL_SHARE = 0.05  # of the rows: up to this, unclear remarks give a warning and not a question
 
 _LIVE = {"", "live", "alive", "living", "healthy", "l"}
 _LIVE |= {"活", "活立木", "活木", "存活", "正常", "健康", "保留木", "进界木"}
@@ -50,10 +51,10 @@ _FIA_LIVE, _FIA_DEAD = {"1"}, {"0", "2", "3"}  # out of the sample, dead, remove
 
 def find_dead(
     table: Table, codes: dict[str, set[str]], status: str | None, dead_values: str | None
-) -> columns.Rows:
+) -> RowMask:
     """The dead trees. A column that looks like a status, by its header or its `codes`, is used or asked about.
 
-    Without one, a remark that plainly says so marks a dead tree. Any other mention of death is counted.
+    Without one, a remark that plainly says so marks a dead tree. Other mentions of death give a warning.
     """
     header = _status_column(table, codes, status)
     if header is None and dead_values:
@@ -72,10 +73,8 @@ def find_dead(
                 assume("trees.dead_by_remark", file=table.path.name, column=other, count=int(marked.sum()))
             dead = dead | marked
         elif status is None and other != header:
-            cause = (
-                f"marks a tree that column '{header}' does not give as dead. Make the two agree, or choose "
-            )
-            table.refuse(other, marked, cause + "the column with --status.")
+            cause = f"marks a tree that column '{header}' gives as live. Make the two agree, or set --status."
+            table.refuse(other, marked, cause)
         if (living := _rows_with(table, other, mentions) & ~dead).any():
             rows = columns.name_rows(table, living, 5)
             warn("trees.dead_counted", file=table.path.name, column=other, count=int(living.sum()), rows=rows)
@@ -86,13 +85,13 @@ def find_dead(
 
 def _mentions_of_death(cells: set[str]) -> set[str]:
     if len(cells) > columns.MAX_CODES and not re.search(_DEATH, " ".join(cells).casefold()):
-        return set()  # the quick way past ids and measurements
-    texts = (cell for cell in cells if columns.number_in(cell) is None)
-    return {text for text in texts if columns.header_says(text, _DEATH) or _code(text) in _DEAD}
+        return set()  # a fast path for columns of ids and measurements
+    texts = (cell for cell in cells if as_number(cell) is None)
+    return {text for text in texts if has_words(text, _DEATH) or _code(text) in _DEAD}
 
 
 def _of_whole_trees(mentions: set[str]) -> set[str]:
-    return {cell for cell in mentions if not columns.header_says(cell, _IN_PASSING)}
+    return {cell for cell in mentions if not has_words(cell, _NOT_THE_TREE)}
 
 
 def _says_dead(cell: str) -> bool:
@@ -102,17 +101,19 @@ def _says_dead(cell: str) -> bool:
     [True, True, False, False]
     """
     for clause in re.split("[,;/(、.]", tidy(cell)):
-        rest = re.sub(_DEATH, "", re.sub(_ASIDES, "", " ".join(units.words(clause))))
-        if _code(clause) in _DEAD or (columns.header_says(clause, _DEATH) and not rest.strip()):
+        rest = re.sub(_DEATH, "", re.sub(_FILLER, "", " ".join(units.words(clause))))
+        if _code(clause) in _DEAD or (has_words(clause, _DEATH) and not rest.strip()):
             return True
     return False
 
 
 def _status_column(table: Table, codes: dict[str, set[str]], chosen: str | None) -> str | None:
     if chosen is not None:
-        return columns.find_optional(table, STATUS, chosen)
+        return table.find_optional(STATUS, chosen)
     found = table.candidates(STATUS) or [
-        header for header, cells in codes.items() if _is_named_so(header, cells) or _holds_states(cells)
+        header
+        for header, cells in codes.items()
+        if _is_named_as_status(header, cells) or _holds_states(cells)
     ]
     if len(found) > 1:
         raise AmbiguousError(
@@ -124,15 +125,15 @@ def _status_column(table: Table, codes: dict[str, set[str]], chosen: str | None)
     return found[0] if found else None
 
 
-def _is_named_so(header: str, cells: set[str]) -> bool:
-    named = columns.header_says(header, f"{_DEATH}|{_LIFE}|{_STATE}")
-    measured = units.split_header(header).unit is not None or columns.header_says(header, _OTHER_MATTERS)
-    return named and not measured and len(cells) <= 30 and not all(map(is_blank, cells))
+def _is_named_as_status(header: str, cells: set[str]) -> bool:
+    named = has_words(header, f"{_DEATH}|{_LIFE}|{_STATE}")
+    measured = units.split_header(header).unit is not None or has_words(header, _OTHER_SUBJECTS)
+    return named and not measured and len(cells) <= MAX_NAMED_STATES and not all(map(is_blank, cells))
 
 
 def _holds_states(cells: set[str]) -> bool:
     """Initials such as A and D, or a few words of which one is for a dead tree."""
-    texts = [cell for cell in cells if columns.number_in(cell) is None]
+    texts = [cell for cell in cells if as_number(cell) is None]
     initials = len(texts) == len(cells) and {"d"} < set(map(_code, texts)) - {""} <= _INITIALS
     if initials or len(cells) > MAX_STATES:
         return initials
@@ -140,15 +141,13 @@ def _holds_states(cells: set[str]) -> bool:
     return any(map(_says_dead, mentions)) or ("" not in cells and bool(_of_whole_trees(mentions)))
 
 
-def _read_dead(table: Table, header: str | None, dead_values: str | None) -> columns.Rows:
+def _read_dead(table: Table, header: str | None, dead_values: str | None) -> RowMask:
     labels = columns.read_labels(table, header)
     codes = list(map(_code, labels.names))
     live, dead = _LIVE, _DEAD
     if dead_values:
-        live, dead = (
-            set(codes) - _DEAD,
-            {"" if code == "blank" else _code(code) for code in split(dead_values)},
-        )
+        live = set(codes) - _DEAD
+        dead = {"" if code == "blank" else _code(code) for code in split(dead_values)}
         if dead.isdisjoint(codes) and _DEAD.isdisjoint(codes) and _holds_states(set(labels.names)):
             raise InputError(
                 f"{table.path}: column '{header}' holds {quoted(labels.names)}, and none of --dead-values "
@@ -163,13 +162,14 @@ def _read_dead(table: Table, header: str | None, dead_values: str | None) -> col
     elif header and units.key(header) == "statuscd" and set(codes) <= _FIA_LIVE | _FIA_DEAD:
         assume("trees.fia_status", file=table.path.name, column=header)
         live, dead = _FIA_LIVE, _FIA_DEAD
-    elif header and not columns.header_says(header, f"{_STATE}|\\b(not|non|code|cd)\\b"):
-        asks = [columns.header_says(header, words) for words in (_DEATH, _LIFE)]
+    elif header and not has_words(header, f"{_STATE}|\\b(not|non|code|cd)\\b"):
+        # A header such as "dead" or "alive" asks a question, and its cells answer yes or no.
+        asks = [has_words(header, words) for words in (_DEATH, _LIFE)]
         if asks == [True, False]:
             live, dead = _LIVE | _NO, _DEAD | _YES
         elif asks == [False, True]:
             live, dead = _LIVE | _YES, _DEAD | _NO
-            if _NO.isdisjoint(codes) and not _YES.isdisjoint(codes):  # only the living may have been ticked
+            if _NO.isdisjoint(codes) and not _YES.isdisjoint(codes):  # with no "no", a blank may mean dead
                 live = live - {""}
     if unknown := [
         name or "blank" for name, code in zip(labels.names, codes, strict=True) if code not in live | dead
@@ -179,7 +179,7 @@ def _read_dead(table: Table, header: str | None, dead_values: str | None) -> col
 
 
 def _unknown_codes(table: Table, header: str, unknown: list[str], plain: list[str]) -> AmbiguousError:
-    """The readings: each of the first few codes as the dead one, all, or none. That of most trees is left as live."""
+    """The question of which codes mean dead: one of the first few, all, or none. A majority's code is taken as live."""
     counts = Counter("blank" if is_blank(cell) else cell for cell in table.text(header))
     sure = sorted({*plain, *(cell for cell in counts if _code(cell) in _DEAD)})
     rare = [code for code in unknown if 2 * counts[code] <= len(table)]
@@ -198,11 +198,11 @@ def _unknown_codes(table: Table, header: str, unknown: list[str], plain: list[st
     )
 
 
-def _rows_with(table: Table, header: str, cells: set[str]) -> columns.Rows:
+def _rows_with(table: Table, header: str, cells: set[str]) -> RowMask:
     return np.array([cell in cells for cell in table.text(header)], dtype=bool)
 
 
 def _code(text: str) -> str:
     """A code's plain spelling: 2.0 and 02 are 2, and a mark such as + stays itself."""
-    number = columns.number_in(text)
+    number = as_number(text)
     return (units.key(text) or tidy(text)) if number is None else f"{number:g}"

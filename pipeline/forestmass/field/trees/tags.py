@@ -1,13 +1,14 @@
-"""The numbers that tell a plot's stems apart, and stems that are listed twice."""
+"""Tags (the numbers that tell a plot's stems apart), and the check that no stem is listed twice."""
 
 import numpy as np
 
-from forestmass.field.trees import columns
-from forestmass.field.trees.columns import Indices, Labels, Rows
+from forestmass.field.trees.columns import Categorical
 from forestmass.notices import warn
 from forestmass.options.marks import split
 from forestmass.tables import Table, units
 from forestmass.tables.cells import BLANKS
+from forestmass.tables.headers import has_words
+from forestmass.tables.numeric import Indices, RowMask
 
 _NUMBERED = r" ?(id|no|nr|num|number|tag|code)?$"
 TREE_ID = rf"^(tree|individual|ind|tag|stem|arbre|arbol|baum){_NUMBERED}|^(样木|立木|树木?|单木|每木|标牌|挂牌)编?号$"
@@ -15,38 +16,38 @@ _PART = (
     rf"^(sub ?plot|subp|quadrat|quad|transect|fork|trunk){_NUMBERED}|^(子样地|小?样方|分枝|分叉|茎干?)编?号?$"
 )
 NO_TAG = -1
-_FEWEST_TWINS = 6  # so many pairs on a plot, and no single value, are no chance
+_FEWEST_PAIRS = 6  # so many pairs of equal values on a plot, with none left over, do not come by chance
 
 
 def id_columns(table: Table, chosen: str | None) -> list[str]:
     """The columns that tell a plot's stems apart: the tree's number, with its subplot and its stem."""
     if chosen is not None:
         return [] if chosen == "none" else [table.column(name) for name in split(chosen)]
-    ids = [header for header in table.headers if columns.header_says(header, TREE_ID)]
+    ids = [header for header in table.headers if has_words(header, TREE_ID)]
     # A column "tree" may hold species, and a column "stem" alone counts within each tree.
     ids = [header for header in ids if any(map(str.isdigit, "".join(table.text(header)[:1000])))]
     if all(units.key(header) == "stem" for header in ids):
         return []
-    return [*(header for header in table.headers if columns.header_says(header, _PART)), *ids]
+    return [*(header for header in table.headers if has_words(header, _PART)), *ids]
 
 
-def read_tags(table: Table, plots: Labels, headers: list[str]) -> Indices:
+def read_tags(table: Table, plots: Categorical, headers: list[str]) -> Indices:
     """A number for each stem of each plot, by these columns of ids. A row with no tree's id has NO_TAG."""
     tags = plots.pairs(_rows_as_labels(table, headers)) if headers else np.zeros(len(table), np.intp)
     tagged = np.zeros(len(table), dtype=bool)
-    for header in [header for header in headers if columns.header_says(header, TREE_ID)] or headers[-1:]:
+    for header in [header for header in headers if has_words(header, TREE_ID)] or headers[-1:]:
         tagged |= np.array([cell.casefold() not in BLANKS for cell in table.labels(header)])
     return np.where(tagged, tags, NO_TAG)
 
 
-def repeated(tags: Indices) -> Rows:
+def repeated(tags: Indices) -> RowMask:
     """The rows whose tag is on another row too."""
     found, times = np.unique(tags, return_counts=True)
     return np.isin(tags, found[(times > 1) & (found != NO_TAG)])
 
 
 def check_each_stem_once(
-    table: Table, plots: Labels, key: list[str], counted: Rows, chosen: str | None
+    table: Table, plots: Categorical, key: list[str], counted: RowMask, chosen: str | None
 ) -> None:
     """Stop if two counted rows of a plot have the same id or, with no ids, if its rows come in pairs."""
     ids = [header for header in id_columns(table, None if chosen == "none" else chosen) if header not in key]
@@ -69,8 +70,8 @@ def check_each_stem_once(
     )
 
 
-def _copies(table: Table, plots: Labels, plot_header: str, counted: Rows) -> tuple[str, str, Rows]:
-    """Rows that were pasted twice. Two surveys share a column too, such as the trees' numbers, by any name."""
+def _copies(table: Table, plots: Categorical, plot_header: str, counted: RowMask) -> tuple[str, str, RowMask]:
+    """With no tags: rows that come in pairs, whole or in one column; with the header and the cause to report."""
     pasted = _in_pairs(_rows_as_labels(table, table.headers), plots, counted)
     for header in () if pasted.any() else table.headers:
         paired = _in_pairs(_rows_as_labels(table, [header]), plots, counted)
@@ -79,16 +80,16 @@ def _copies(table: Table, plots: Labels, plot_header: str, counted: Rows) -> tup
     return plot_header, "has every tree twice.", pasted
 
 
-def _rows_as_labels(table: Table, headers: list[str]) -> Labels:
+def _rows_as_labels(table: Table, headers: list[str]) -> Categorical:
     places: dict[tuple[str, ...], int] = {}
     of_row = [places.setdefault(row, len(places)) for row in zip(*map(table.text, headers), strict=True)]
-    return Labels([",".join(row) for row in places], np.array(of_row, dtype=np.intp))
+    return Categorical([",".join(row) for row in places], np.array(of_row, dtype=np.intp))
 
 
-def _in_pairs(values: Labels, plots: Labels, counted: Rows) -> Rows:
+def _in_pairs(values: Categorical, plots: Categorical, counted: RowMask) -> RowMask:
     """The rows of plots on which each value comes an even number of times."""
     pairs, times = np.unique(plots.pairs(values)[counted], return_counts=True)
-    odd, twins = (
+    odd, doubles = (
         np.bincount(pairs // len(values.names), of, len(plots.names)) for of in (times % 2, times == 2)
     )
-    return np.asarray(counted & ((odd == 0) & (twins >= _FEWEST_TWINS))[plots.of_row])
+    return np.asarray(counted & ((odd == 0) & (doubles >= _FEWEST_PAIRS))[plots.of_row])

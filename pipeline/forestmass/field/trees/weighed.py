@@ -6,20 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.trees import columns
+from forestmass.field.trees import columns, measurements
 from forestmass.field.trees.allometry import GENERAL, Allometry
-from forestmass.field.trees.columns import Labels, Rows
+from forestmass.field.trees.columns import Categorical
 from forestmass.field.trees.equation import FORMS, EquationFit, fit_equation, tree_sizes
-from forestmass.field.trees.readings import unit_readings
 from forestmass.notices import warn
 from forestmass.options.trees import WeighedOptions
 from forestmass.tables import Table, units
-from forestmass.tables.numeric import Floats
+from forestmass.tables.headers import TREE_HEIGHT
+from forestmass.tables.numeric import Floats, RowMask
 
 log = logging.getLogger(__name__)
 
-MIN_TREES = 6
-MIN_TREES_OF_SPECIES = 10
+MIN_TREES = 6  # two more than the coefficients of the largest form
+MIN_TREES_OF_SPECIES = 10  # for an equation of the species' own
+_OUTLIER_FACTOR, _OUTLIER_MADS = 3, 7.5  # an outlier is off by both; 7.5 median absolute deviations are 5 SD
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,15 @@ class WeighedTrees:
     """The complete rows of a table of weighed trees."""
 
     table: Table
-    rows: Rows
+    rows: RowMask
     sizes: Floats
     mass_kg: Floats
-    species: Labels  # of these rows alone
+    species: Categorical  # of these rows alone
     pool: str | None
     with_height: bool
     with_density: bool
 
-    def of_species(self, name: str) -> Rows:
+    def of_species(self, name: str) -> RowMask:
         """Which of the trees an equation for `name` is fitted to."""
         return self.species.rows_where([name in (GENERAL, other) for other in self.species.names])
 
@@ -43,24 +44,13 @@ class WeighedTrees:
 def read_weighed_trees(table: Table, options: WeighedOptions) -> WeighedTrees:
     """Read the trees. Wood density and species are used only where their columns are named."""
     dbh, mass = table.find(columns.DBH, options.dbh), table.find(columns.MASS, options.mass)
-    height = columns.find_optional(table, columns.HEIGHT, options.height)
+    height = table.find_optional(TREE_HEIGHT, options.height)
     if len({dbh, height, mass}) < 3:
         raise InputError(f"{table.path}: --dbh, --height and --mass must name three different columns.")
-    dbh_cm, height_m = columns.read_sizes(
-        table, dbh, height, dbh_unit=options.dbh_unit, height_unit=options.height_unit
-    )
-    mass_kg = columns.read_mass(table, mass, options.mass_unit, dbh_cm)
-    if 4 < columns.mass_against_usual(mass_kg, dbh_cm) <= 20:  # inches taken for cm make it 2.54^2.4, or 9
-        cause = (
-            f"{columns.median(mass_kg):.4g} kg is very heavy for a DBH of {columns.median(dbh_cm):.4g} cm. "
-            f"Is '{dbh}' in inches?"
-        )
-        stated = table.given_unit(dbh, options.dbh_unit)
-        columns.doubt_unit(
-            table, dbh, stated.name if stated else None, cause, unit_readings("dbh_unit", "in cm")
-        )
+    diameters, height_m = measurements.read_sizes(table, dbh, height, options)
+    dbh_cm, mass_kg = diameters.values, measurements.read_weighed_mass(mass, options.mass_unit, diameters)
     wood_density, species = options.wood_density, options.species
-    density = columns.read_wood_density(table, table.column(wood_density)) if wood_density else None
+    density = measurements.read_wood_density(table, table.column(wood_density)) if wood_density else None
     sizes = tree_sizes(dbh_cm, height_m if height else None, density)
     incomplete = np.isnan(sizes).any(axis=1) | np.isnan(mass_kg)
     if incomplete.any():
@@ -76,9 +66,9 @@ def read_weighed_trees(table: Table, options: WeighedOptions) -> WeighedTrees:
     for role, chosen in ((columns.WOOD_DENSITY, wood_density), (columns.SPECIES, species)):
         if chosen is None and (found := table.candidates(role)):
             log.info(
-                "%s: column '%s' is not used; `allometry fit %s` would", table.path.name, found[0], role.flag
+                "%s: column '%s' is used only by `allometry fit %s`", table.path.name, found[0], role.flag
             )
-    pool = options.pool or columns.pool_of(table, mass)
+    pool = options.pool or measurements.pool_of(table, mass)
     return WeighedTrees(
         table, rows, sizes[rows], mass_kg[rows], labels, pool, bool(height), bool(wood_density)
     )
@@ -100,7 +90,7 @@ def fit_species(trees: WeighedTrees) -> dict[str, list[EquationFit]]:
     return fits
 
 
-def _fit_forms(trees: WeighedTrees, rows: Rows) -> list[EquationFit]:
+def _fit_forms(trees: WeighedTrees, rows: RowMask) -> list[EquationFit]:
     forms = FORMS if trees.with_height else ["D"]
     sizes, mass_kg = trees.sizes[rows], trees.mass_kg[rows]
     fits = (fit_equation(form, sizes, mass_kg, with_density=trees.with_density) for form in forms)
@@ -108,11 +98,11 @@ def _fit_forms(trees: WeighedTrees, rows: Rows) -> list[EquationFit]:
 
 
 def _warn_of_outliers(trees: WeighedTrees, fit: EquationFit) -> None:
-    """One mistyped mass moves m for every tree, since m follows the sum."""
+    """One mistyped mass moves m for every tree, since m is scaled to the sum of the masses."""
     errors = np.log(trees.mass_kg / fit.equation.mass_kg(trees.sizes))
     errors = np.abs(errors - np.median(errors))
     far = np.zeros_like(trees.rows)
-    far[trees.rows] = errors > max(np.log(3), 7.5 * np.median(errors))
+    far[trees.rows] = errors > max(np.log(_OUTLIER_FACTOR), _OUTLIER_MADS * np.median(errors))
     if far.any():
         warn("trees.odd_mass", file=trees.table.path.name, rows=columns.name_rows(trees.table, far))
 

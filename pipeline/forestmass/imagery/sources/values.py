@@ -1,4 +1,4 @@
-"""What imagery's numbers mean, judged from a sample of its pixels. Nothing doubtful is guessed."""
+"""The scale, offset and band order of imagery, checked against a sample of its pixels."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,17 +8,17 @@ import numpy as np
 import shapely
 from rasterio.windows import Window
 
+from forestmass.decision import decide
 from forestmass.errors import InputError
 from forestmass.field.region import Region
 from forestmass.imagery.scene import BANDS, Asset, Quality
 from forestmass.imagery.sources.source import Hints, Layers
-from forestmass.notices import assume
 from forestmass.reasons import MAPPED
 from forestmass_tiles.grid import Array, Grid, around, overlap
 from forestmass_tiles.read.fill import BRIGHT_FILLS, is_sure_fill
 from forestmass_tiles.read.raster import Want, fetch_ahead
 
-Factors = tuple[float, float]  # reflectance = value x the first + the second
+Factors = tuple[float, float]  # (scale, offset): reflectance = stored value x scale + offset
 AS_IS, TEN_THOUSANDTHS, LEVEL2, RAISED = (1.0, 0.0), (1e-4, 0.0), (2.75e-5, -0.2), (1e-4, -0.1)
 _LEVEL1 = (2e-5, -0.1)
 _USUAL = {  # in the order that they are suggested
@@ -42,7 +42,15 @@ _USUAL_ORDERS = (
     ["blue", "green", "red", "nir", "swir2", "swir1"],
 )
 ENOUGH = 500  # pixels to judge a raster by
+_MIN_SHAPED_SHARE = 0.4  # of pixels with the spectrum of land or plants; the rest may be water or cloud
+_MIN_COUNTS = 2.5  # values whose 90th percentile is above this are integer counts, and no reflectance
+_MAX_TEN_THOUSANDTHS_DARK = 5000  # no scene's darkest pixels have a reflectance of 0.5
+# Limits of reflectance.
+_BRIGHTEST = (0.005, 1.7)  # 90th percentile of the pixels' brightest band: dark water to sunlit snow
+_MIN_RED, _MIN_LEAF_RED = -0.02, -0.01  # medians: atmospheric correction overshoots, but by less
 _DARKEST_LEAVES = 0.1  # among a landscape's plants, some are darker than this in some band
+_LUSH_NIR_OVER_RED = 0.12  # the difference in a green canopy
+_MIN_LEAF_NIR = 0.1  # the 90th percentile of plants, even in shade
 
 
 def patches(grid: Grid, region: Region | None = None, count: int = 5, size: int = 32) -> list[Window]:
@@ -116,7 +124,7 @@ def clear_values(
 
 
 def look_at(bands: Mapping[str, Asset], quality: Quality, hints: Hints, *, briefly: bool = False) -> Array:
-    """(band, pixel): a sample of the six bands' clear pixels, searched for unless `briefly`. It may be empty."""
+    """(band, pixel): a sample of the six bands' clear pixels, maybe empty. `briefly` tries only a few patches."""
     assets = [bands.get(name, bands["red"]) for name in BANDS]
     grid = assets[0].raster.grid
     region = hints.region if assets[0].raster.is_remote else None
@@ -133,9 +141,10 @@ def look_at(bands: Mapping[str, Asset], quality: Quality, hints: Hints, *, brief
 
 
 def looks_like_land(sample: Array) -> bool:
-    """Whether six bands have land's shape in the order blue to SWIR2."""
+    """Whether six bands, taken in the order blue to SWIR2, have the spectrum of land."""
     blue, green, red, nir, swir1, swir2 = sample
-    return not nir.size or ((nir > red) & (nir > green) & (nir > blue) & (swir1 > swir2)).mean() > 0.4
+    is_land = (nir > red) & (nir > green) & (nir > blue) & (swir1 > swir2)
+    return not nir.size or is_land.mean() > _MIN_SHAPED_SHARE
 
 
 def fitting_order(sample: Array) -> list[str] | None:
@@ -143,13 +152,13 @@ def fitting_order(sample: Array) -> list[str] | None:
     for order in _USUAL_ORDERS:
         blue, green, red, nir, swir1, swir2 = (sample[order.index(band)] for band in BANDS)
         visible = np.max([blue, green, red], axis=0)
-        if nir.size and ((nir > swir1) & (swir1 > swir2) & (swir1 > visible)).mean() > 0.4:
+        if nir.size and ((nir > swir1) & (swir1 > swir2) & (swir1 > visible)).mean() > _MIN_SHAPED_SHARE:
             return order
     return None
 
 
 def is_out_of_order(sample: Array) -> bool:
-    """Whether six bands have a shape that neither land, water, cloud nor snow has."""
+    """Whether six bands have a spectrum that neither land, water, cloud nor snow has."""
     _, _, red, nir, swir1, swir2 = sample
     rising = (swir2 > 1.05 * swir1) & (swir2 > nir) & (swir2 > 1.5 * red)
     return bool(nir.size and (rising | ((red > 1.5 * nir) & (swir1 > 1.2 * nir))).mean() > 0.5)
@@ -162,21 +171,25 @@ def fault(sample: Array, factors: Factors) -> str | None:
     values = sample * factors[0] + factors[1]
     _, green, red, nir, swir1, _ = values
     brightest = np.quantile(values.max(axis=0), 0.9)
-    if not 0.005 < brightest < 1.7:
+    if not _BRIGHTEST[0] < brightest < _BRIGHTEST[1]:
         return f"its reflectance would run to {brightest:.3g}"
-    if np.median(red) < -0.02:
+    if np.median(red) < _MIN_RED:
         return f"its red reflectance would be about {np.median(red):.2g}"
-    if factors[0] > 1e-3 and 1.7 < sample.max() <= 255 and not (sample % 1).any():
+    if factors[0] > 1e-3 and _BRIGHTEST[1] < sample.max() <= 255 and not (sample % 1).any():
         return None  # 8-bit counts are not calibrated, so nothing more is known of them
-    plants = (red - green < 0.2 * (nir - red)) & (nir > swir1)  # no offset changes this
-    least = max(20, 0.02 * red.size)
-    if (lush := plants & (nir - red > 0.12)).sum() > least:
+    plants = (red - green < 0.2 * (nir - red)) & (
+        nir > swir1
+    )  # by differences, which a wrong offset does not change
+    least = max(20, 0.02 * red.size)  # pixels of plants to judge by
+    if (lush := plants & (nir - red > _LUSH_NIR_OVER_RED)).sum() > least:
         darkest = np.quantile(values[:, lush].min(axis=0), 0.02)
         if darkest > _DARKEST_LEAVES:
             return f"none of its plants would be darker than {darkest:.2g} in any band, as when an offset is left out"
-        if np.median(red[lush]) < -0.01:
+        if np.median(red[lush]) < _MIN_LEAF_RED:
             return f"its plants' red reflectance would be {np.median(red[lush]):.2g}"
-    elif (dim := plants & (nir > 3 * red)).sum() > red.size / 2 and np.quantile(nir[dim], 0.9) < 0.1:
+    elif (dim := plants & (nir > 3 * red)).sum() > red.size / 2 and np.quantile(
+        nir[dim], 0.9
+    ) < _MIN_LEAF_NIR:
         return f"its plants' NIR reflectance would be only {np.median(nir[dim]):.2g}"
     return None
 
@@ -184,11 +197,11 @@ def fault(sample: Array, factors: Factors) -> str | None:
 def likely(sample: Array) -> str:
     """The flags that would give a sample a possible reflectance."""
     low, high = np.quantile(sample, [0.02, 0.9])
-    if 2.5 < high <= 255:
+    if _MIN_COUNTS < high <= 255:
         return "--scale 0.004 (8-bit counts), or 0.01 for percentages"
-    hazy = np.median(sample[0] - sample[1]) > 0  # the air makes blue brighter than green
+    hazy = np.median(sample[0] - sample[1]) > 0  # without atmospheric correction, blue is brighter than green
     for (scale, offset), what in _USUAL.items():
-        too_high = scale == 1e-4 and low > 5000
+        too_high = scale == 1e-4 and low > _MAX_TEN_THOUSANDTHS_DARK
         unlikely = too_high or (offset > 0 and low >= 0) or ((scale, offset) == _LEVEL1 and not hazy)
         if not unlikely and not fault(sample, (scale, offset)):
             return f"--scale {scale:g}{f' --offset {offset:g}' * bool(offset)} ({what})"
@@ -196,7 +209,7 @@ def likely(sample: Array) -> str:
 
 
 def stated_factors(name: str, bands: Mapping[str, Asset], hints: Hints) -> Factors | None:
-    """The user's, or else those of the files."""
+    """The scale and offset of --scale and --offset, or else of the files' metadata, if either gives any."""
     if hints.scale is not None:
         return hints.scale, hints.offset or 0.0
     tagged = {(asset.scale, asset.offset) for band, asset in bands.items() if band in BANDS}
@@ -208,24 +221,20 @@ def stated_factors(name: str, bands: Mapping[str, Asset], hints: Hints) -> Facto
 
 
 def settle(layers: Layers, sample: Array, stated: Factors | None, own: Factors | None = None) -> Factors:
-    """The stated factors, or else the product's `own` or none, if the pixels bear them out."""
-    name = layers.name
-    if stated:
-        if wrong := fault(sample, stated):
-            raise InputError(
-                f"{name}: with scale {stated[0]:g} and offset {stated[1]:g}, {wrong}. Likely: {likely(sample)}."
-            )
-        return stated
-    if not sample.size:
-        return own or AS_IS
-    high = np.quantile(sample, 0.9)
-    factors = own if own and high > 2.5 else AS_IS
-    if wrong := fault(sample, factors):
-        cause = f"its values run to {high:g}" if high > 2.5 else f"as it is, {wrong}"
-        raise InputError(f"{name}: {cause}, and no scale or offset is stated. Likely: {likely(sample)}.")
-    if layers.is_stack or factors != own:
-        assume("imagery.factors", scene=name, scale=factors[0], offset=factors[1])
-    return factors
+    """The stated factors; or else the product's `own` for counts, and none for reflectance. The pixels must fit."""
+    high = np.quantile(sample, 0.9) if sample.size and not stated else np.inf
+    factors = decide(stated, None, own if own and high > _MIN_COUNTS else AS_IS)
+    scale, offset = factors.value
+    if wrong := fault(sample, factors.value):
+        if factors.is_assumed:
+            cause = f"its values run to {high:g}" if high > _MIN_COUNTS else f"as it is, {wrong}"
+            cause += ", and no scale or offset is stated"
+        else:
+            cause = f"with scale {scale:g} and offset {offset:g}, {wrong}"
+        raise InputError(f"{layers.name}: {cause}. Likely: {likely(sample)}.")
+    if sample.size and (layers.is_stack or factors.value != own):
+        factors.assume("imagery.factors", scene=layers.name, scale=scale, offset=offset)
+    return factors.value
 
 
 def scaled(bands: Mapping[str, Asset], factors: Factors) -> dict[str, Asset]:
