@@ -267,7 +267,7 @@ MISSPELT = TREES.replace({"plot": {4: "4x"}}), pd.DataFrame({"plot": [1, 2, 3, 4
         (MISSPELT, {"skip_other_plots": True}, "no row: '4'"),
         ([TREES.assign(h=60)], {"dbh_unit": "in"}, "column 'h' states no unit"),
         ([TREES.assign(area=600)], {"plot_area": "area", "plot_area_unit": "ha"}, "not between"),
-        ([TREES], {"plot_area": "0.06", "plot_area_unit": "m2"}, "no plot's area in m2"),
+        ([TREES], {"plot_area": "0.06", "plot_area_unit": "m2"}, "no plot has this area in m2"),
         ([TREES.assign(status=np.tile([*"AAAAD"], 8))], {"dead_values": "2,3"}, "none of --dead-values"),
         (
             [TREES.assign(agb=200)],

@@ -321,4 +321,4 @@ def test_values_that_no_forest_has_get_each_unit_with_its_result(read):
 
 def test_a_unit_that_is_stated_against_a_headers_own_area_is_warned_of(read, caplog):
     read("lon,lat,biomass (t/0.06 ha)\n100,22,9\n", unit="t/ha")
-    assert "against its header" in caplog.text
+    assert "although its header says otherwise" in caplog.text

@@ -84,7 +84,7 @@ def test_the_quantity_of_a_stored_model(header, unit, quantity):
         ({"agb": T_HA, "unit": ["t C/ha"] * 7}, {}, "Set --quantity"),
         ({"agb": T_HA, "unit": ["t/plot"] * 7}, {}, "mentions t/plot"),
         ({"agb": T_HA}, {"unit": "t C/ha", "quantity": "co2e"}, "Correct one"),
-        ({"v (m3/ha)": T_HA}, {"target": "v", "quantity": "carbon"}, "no mass of carbon"),
+        ({"v (m3/ha)": T_HA}, {"target": "v", "quantity": "carbon"}, "not a mass of carbon"),
     ],
 )
 def test_what_could_be_something_else_stops(read, columns, options, message):
@@ -106,6 +106,12 @@ def test_what_could_be_something_else_stops(read, columns, options, message):
 )
 def test_what_is_stated_or_plain_is_read(read, columns, options, expected):
     assert_allclose(read(columns, **options).observed, expected)
+
+
+@pytest.mark.parametrize("header", ["height", "Hdom", "chm", "h_2020", "平均高"])
+def test_a_height_with_no_unit_is_in_metres(read, header):
+    plots = read({header: T_HA / 10}, target=header)
+    assert (plots.unit, plots.quantity) == ("m", None)
 
 
 def test_plots_are_counted_on_reading(read, monkeypatch):

@@ -50,7 +50,7 @@ def test_units_in_headers(header, unit, expected):
 
 def test_a_stated_unit_wins_with_a_warning(caplog):
     assert one("dbh_cm", "cm", "mm") == pytest.approx(0.1)
-    assert "against its header" in caplog.text
+    assert "although its header says otherwise" in caplog.text
 
 
 @pytest.mark.parametrize(

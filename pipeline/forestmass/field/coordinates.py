@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyproj import CRS, Proj, Transformer
 
-from forestmass.field.datum import unbound
+from forestmass.field.datum import WGS84, unbound
 from forestmass.tables.numeric import Floats
 from forestmass_tiles.grid import Bounds
 
@@ -108,6 +108,27 @@ def fits(easting: Floats, northing: Floats, crs: CRS) -> bool:
     if crs.is_projected and could_be_degrees(easting, northing):
         return False
     return mostly(possible(*as_in(easting, northing, crs), crs), easting)
+
+
+def misfit(x: Floats, y: Floats, given: CRS | None, flag: str, columns: tuple[str, str] | None = None) -> str:
+    """Why points do not fit the CRS `given` (or with none, WGS 84), and what would mend it."""
+    first, crs = np.flatnonzero(np.isfinite(x))[0], given or WGS84
+    start = f"coordinates such as ({x[first]:.10g}, {y[first]:.10g})"
+    if fits(y, x, crs):
+        return f"{start} cannot be in {crs.name}. {swap_advice(columns)}"
+    cause = f"cannot be in {given.name}" if given else "are not degrees, and their CRS is not given"
+    return f"{start} {cause}. {suggest_crs(x, y, flag)}"
+
+
+def swap_advice(columns: tuple[str, str] | None) -> str:
+    """What to do about coordinates that fit the other way round, in two `columns` or in a vector file."""
+    if columns is None:
+        return "They fit with the two coordinates swapped: export the file with the easting first."
+    first, second = (f'"{name}"' if not name.replace("_", "").isalnum() else name for name in columns)
+    return (
+        f"They fit with the two coordinates swapped: is column {first} the northing? "
+        f"Set --easting {second} --northing {first}."
+    )
 
 
 def suggest_crs(easting: Floats, northing: Floats, flag: str) -> str:

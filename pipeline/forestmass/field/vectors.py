@@ -81,20 +81,14 @@ def read_shapes(
         raise InputError(f"{path}: none of its features has a shape. Export it again.")
     west, south, east, north = shapely.bounds(shapes).T
     x, y = np.concatenate([west, east]), np.concatenate([south, north])
-    hint = coordinates.suggest_crs(x, y, crs_flag)
     if (given := crs or layer.crs) is None:
+        hint = coordinates.suggest_crs(x, y, crs_flag)
         raise InputError(f"{path}: the file does not say what CRS its coordinates are in. {hint}")
     system = resolve_crs(given if crs is None else parse_crs(crs, crs_flag), str(path), datum_shift)
     if crs and layer.crs and not parse_crs(crs, crs_flag).equals(layer.crs, ignore_axis_order=True):
         warn("tables.other_crs", file=path.name, crs=system.name, flag=crs_flag)
     if not coordinates.fits(x, y, system):
-        first = np.flatnonzero(np.isfinite(x))[0]
-        if coordinates.fits(y, x, system):
-            hint = "They fit when swapped: export it with the easting first."
-        raise InputError(
-            f"{path}: coordinates such as ({x[first]:.10g}, {y[first]:.10g}) "
-            f"cannot be in {system.name}. {hint}"
-        )
+        raise InputError(f"{path}: {coordinates.misfit(x, y, system, crs_flag)}")
     # Only a shape that lies wholly beyond 180° may move: one that straddles it would be torn.
     if system.is_projected or np.nanmin(west) >= 180:
         shapes = shapely.transform(shapes, lambda x, y: coordinates.as_in(x, y, system), interleaved=False)

@@ -64,39 +64,39 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or is_error(cell) or (parse_angle(cell) is not None and not cell.strip().isalnum())
 
 
-def _values(row: Cells) -> int:
+def _n_values(row: Cells) -> int:
     return sum(map(_is_value, row))
 
 
-def _words(row: Cells) -> int:
+def _n_words(row: Cells) -> int:
     return sum(not is_blank(cell) and not _is_value(cell) for cell in row)
 
 
-def _filled(row: Cells) -> int:
+def _n_filled(row: Cells) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
 def _find_header(path: Path, top: list[Cells], numbers: list[int]) -> int:
     """The place of the header: the row with the most words above the numbers."""
-    width = max(map(_filled, top[len(top) // 2 :]))
-    is_data = [_values(row) > 0 and 2 * _filled(row) > width and ":" not in tidy(row[0]) for row in top]
+    width = max(map(_n_filled, top[len(top) // 2 :]))
+    is_data = [_n_values(row) > 0 and 2 * _n_filled(row) > width and ":" not in tidy(row[0]) for row in top]
     # The data start at two such rows in succession. One is not enough, as a title may hold a year.
     end = next((i for i in range(len(top) - 1) if is_data[i] and is_data[i + 1]), len(top))
     room = max(map(len, top[len(top) // 2 :]))
     # Ties go against the row that looks like a title: wider than the data, with a colon, or above an empty row.
     ranks = [
         (
-            min(_words(row), room),
-            _filled(row) <= room,
+            min(_n_words(row), room),
+            _n_filled(row) <= room,
             ":" not in tidy("".join(row)),
             number + 1 in numbers[: len(top)],
         )
         for row, number in zip(top, numbers, strict=False)
     ]
     at = max(range(end or 1), key=ranks.__getitem__)
-    if end < len(top) and _filled(top[end]) > _filled(top[at]) and _names_years(top[end]):
+    if end < len(top) and _n_filled(top[end]) > _n_filled(top[at]) and _names_years(top[end]):
         at = end
-    if _values(top[at]) >= _words(top[at]) and not _names_years(top[at]):
+    if _n_values(top[at]) >= _n_words(top[at]) and not _names_years(top[at]):
         raise InputError(
             f"{path}: there is no header: the first row holds values. "
             "Add a row that names the columns (or set --columns, where the command has it)."
@@ -115,7 +115,7 @@ def _read_header(top: list[Cells], at: int) -> tuple[list[str], int]:
 
 def _names_years(row: Cells) -> bool:
     """Whether a row could be a header such as "plot, 2010, 2020"."""
-    return _words(row) > 0 and _only_years(row)
+    return _n_words(row) > 0 and _only_years(row)
 
 
 def _only_years(row: Cells) -> bool:
@@ -130,13 +130,13 @@ def _has_row_names(header: Cells, body: list[Cells]) -> bool:
 
 def _continues_header(header: Cells, row: Cells, first_data: Cells) -> bool:
     """Whether `row` holds units, or the lower half of a header with merged cells."""
-    if _filled(header) < 2 or _values(header) or (_values(row) and not _only_years(row)):
+    if _n_filled(header) < 2 or _n_values(header) or (_n_values(row) and not _only_years(row)):
         return False
     filled = [cells for cells in zip_longest(header, row, first_data, fillvalue="") if cells[2].strip()]
     has_units = any(_is_value(value) and _is_unit(cell) for _, cell, value in filled)
     # A row with no id, and with words only above numbers, holds units that are not known here.
     above_numbers = [_is_value(value) for _, cell, value in filled if not is_blank(cell)]
-    has_units |= is_blank(row[0]) and not _values(row) and bool(above_numbers) and all(above_numbers)
+    has_units |= is_blank(row[0]) and not _n_values(row) and bool(above_numbers) and all(above_numbers)
     # A merged cell has its text at its top left, and leaves gaps in both rows.
     merged = any(not name and cell for name, cell, _ in filled) and any(n and not c for n, c, _ in filled)
     return has_units or (merged and ":" not in tidy("".join(header)))
@@ -164,8 +164,8 @@ def _join(upper: Cells, lower: Cells) -> list[str]:
 
 
 def _given_header(path: Path, top: list[Cells], names: Sequence[str]) -> tuple[list[str], int]:
-    start = next((i for i, row in enumerate(top) if 2 * _values(row) >= _filled(row) > 1), 0)
-    if _filled(top[start]) != len(names) and len(top[start]) != len(names):
+    start = next((i for i, row in enumerate(top) if 2 * _n_values(row) >= _n_filled(row) > 1), 0)
+    if _n_filled(top[start]) != len(names) and len(top[start]) != len(names):
         raise InputError(
             f"{path}: the rows have {len(top[start])} columns, and {len(names)} are named "
             f"({', '.join(names)}). Name each of them in --columns."
@@ -190,11 +190,11 @@ def _is_divider(row: Cells) -> bool:
 
 def _is_note(row: Cells, header: Cells, after_gap: bool) -> bool:
     first = next(tidy(cell) for cell in row if cell.strip())
-    if _filled(header) == 1 or _is_value(first):
+    if _n_filled(header) == 1 or _is_value(first):
         return False
-    if _values(row):
+    if _n_values(row):
         return first.endswith(":") and not _TOTAL.fullmatch(first)
-    return bool(_NOTE.search(first)) or _is_divider(row) or (after_gap and _filled(row) == 1)
+    return bool(_NOTE.search(first)) or _is_divider(row) or (after_gap and _n_filled(row) == 1)
 
 
 def _without_totals(path: Path, rows: list[Cells], numbers: list[int], heading: list[Cells]) -> list[int]:

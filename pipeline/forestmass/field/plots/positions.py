@@ -179,7 +179,8 @@ def _checked(
 ) -> tuple[Floats, Floats]:
     crs = given or WGS84
     if not coordinates.fits(x, y, crs):
-        raise InputError(f"{table.path}: {_misfit(columns, x, y, given)}")
+        cause = coordinates.misfit(x, y, given, CRS_FLAG, columns)
+        raise InputError(f"{table.path}: in columns {quoted(columns)}, {cause}")
     if crs.is_geographic:
         table.refuse(columns[1], np.abs(y) > 90, "is not a latitude. Are this row's coordinates swapped?")
         table.refuse(columns[0], np.abs(x) > 360, "is not a longitude. Correct it.")
@@ -208,24 +209,3 @@ def _as_decimal(
             "has 60 or more minutes or seconds. Correct it, or leave out --degrees dms.",
         )
     return unpacked[0], unpacked[1]
-
-
-def _misfit(columns: tuple[str, str], x: Floats, y: Floats, given: CRS | None) -> str:
-    first = np.flatnonzero(np.isfinite(x))[0]
-    start = f"the coordinates in {quoted(columns)}, such as ({x[first]:.10g}, {y[first]:.10g}),"
-    crs = given or WGS84
-    if coordinates.fits(y, x, crs):
-        return f"{start} cannot be in {crs.name}. {swap_advice(columns)}"
-    cause = f"cannot be in {given.name}" if given else "are not degrees, and their CRS is not given"
-    return f"{start} {cause}. {coordinates.suggest_crs(x, y, CRS_FLAG)}"
-
-
-def swap_advice(columns: tuple[str, str] | None) -> str:
-    """What to do about coordinates that fit the other way round."""
-    if columns is None:
-        return "They fit with the two coordinates swapped: export the file with the easting first."
-    first, second = (f'"{name}"' if not name.replace("_", "").isalnum() else name for name in columns)
-    return (
-        f"They fit with the two coordinates swapped: is column {first} the northing? "
-        f"Set --easting {second} --northing {first}."
-    )

@@ -14,7 +14,7 @@ from forestmass.field import coordinates
 from forestmass.field.datum import WGS84
 from forestmass.field.plots.dates import read_years
 from forestmass.field.plots.keys import read_clusters, read_key
-from forestmass.field.plots.positions import CRS_FLAG, Positions, read_positions, swap_advice
+from forestmass.field.plots.positions import CRS_FLAG, Positions, read_positions
 from forestmass.field.plots.sizes import Extent, polygon_areas_ha
 from forestmass.field.plots.target import Target, read_target, target_columns
 from forestmass.field.vectors import Geometries, polygonal, read_shapes
@@ -180,7 +180,7 @@ def _remedy(plots: Plots, bounds: Bounds, crs: CRS, likely: list[CRS]) -> str | 
     def fit(easting: Floats, northing: Floats, system: CRS) -> bool:
         return coordinates.mostly(coordinates.inside(easting, northing, system, bounds, crs), easting)
 
-    x, y, swap = plots.easting, plots.northing, swap_advice(plots.coordinate_columns)
+    x, y, swap = plots.easting, plots.northing, coordinates.swap_advice(plots.coordinate_columns)
     if fit(y, x, plots.crs):
         return swap
     for signs, missing in (((-1, 1), "longitude"), ((1, -1), "latitude"), ((-1, -1), "both coordinates")):

@@ -51,9 +51,8 @@ class Extent:
         drawn = np.full(len(table), np.nan) if of_plots is None else of_plots[plot_of_row]
         is_drawn = not np.isnan(drawn[needed]).any()
         # A bare "area" may be the whole stand's, so it is used only where nothing else gives one.
-        role = (
-            Role(self.area, "--plot-area", (), "area") if self.area else PLOT_AREA if is_drawn else _ANY_AREA
-        )
+        usual = PLOT_AREA if is_drawn else _ANY_AREA
+        role = replace(usual, name=self.area, synonyms=()) if self.area else usual
         source = table if table.candidates(role) else plots
         header = source.find(role, self.area, required=False)
         if header is None:
@@ -115,7 +114,7 @@ def _checked_area(number: float, unit: str | None) -> float:
     area_ha = number * hectares_in(unit or "ha")
     if not MIN_PLOT_HA <= area_ha < (MAX_STATED_HA if unit else MAX_PLOT_HA):
         raise InputError(
-            f"--plot-area {number:g}: this is no plot's area in {unit or 'hectares'}. Correct it, or give its "
+            f"--plot-area {number:g}: no plot has this area in {unit or 'hectares'}. Correct it, or give its "
             "unit, as in --plot-area-unit m2."
         )
     return area_ha

@@ -52,7 +52,9 @@ _MIN_MEDIAN = 1  # under this, a forest is hardly there
 _FEWEST_TO_JUDGE = 4  # plots with a value above 0
 _USUAL_PLOT_HA = 0.1  # for trying t/plot where no area is known
 _LARGE_PLOT_HA = 0.5  # above this, t/plot is too near t/ha to tell apart
-_MAX_NEGATIVE_SHARE = 0.1  # a few negative values are typing errors; more show that the column is no amount
+_MAX_NEGATIVE_SHARE = (
+    0.1  # a few negative values are typing errors; more show that the column is not an amount
+)
 
 
 @dataclass(frozen=True)
@@ -211,7 +213,7 @@ def _quantity(table: Table, header: str, result: str, unit: str | None, stated: 
     if result != "t/ha":
         if stated:
             raise InputError(
-                f"{table.path}: column '{header}' is in {result}, which is no mass of {stated} per area. "
+                f"{table.path}: column '{header}' is in {result}, which is not a mass of {stated} per area. "
                 "Set --unit, or leave out --quantity."
             )
         return None

@@ -21,11 +21,11 @@ from forestmass.tables.numeric import Indices, RowMask
 
 _OF_TREES = r"specie|genus|family|taxon|status|dead|live|sub ?plot|\bsubp\b|quadrat|crew|observer|树种|调查员"
 _BINOMIAL = re.compile(r"[A-Z][a-z]+(us|um|is|ix|ies|ia|ea|ula)[ _][a-z]{2}")  # a Latin name, as Picea abies
-_NUMBER = re.compile(r"[^.,]*\d[a-z]?")  # 17, T17 or 3-17a, and no measurement
+_NUMBER = re.compile(r"[^.,]*\d[a-z]?")  # 17, T17 or 3-17a, but not a measurement
 # On plots of ten trees or more, a fifth of the species or more have a single tree, as in the inventories of SCBI
-# and Nouragues. A site's part of a plot id seldom has.
+# and Nouragues. A column of sites seldom marks a single tree.
 _FEWEST_TREES, _SINGLE_TREE_SHARE = 10, 0.2
-_MIN_ROWS_PER_PLOT = 1.2  # on average: a column that leaves fewer numbers the trees, and does not group them
+_MIN_ROWS_PER_PLOT = 1.2  # on average: with fewer, a column numbers single trees and groups none
 
 
 @dataclass(frozen=True)

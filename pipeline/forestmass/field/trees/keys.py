@@ -30,7 +30,7 @@ PLOT = Role.of("plot id", "--tree-plot-id", f"{PLOT_NUMBERS} {PLOT_NAMES} stand 
 _MAY_LIE_WITHIN = r"^(transect|line|block|location|stratum|stand|unit|样带|样线)"
 # Alone, these words mean a size, a status or a unit of measure.
 _NO_PLACES = r"^(area|state|unit)\b(?! ?(id|no|number|code|cd|name))"
-FRACTION = re.compile(r"\d+\.\d*[1-9]\d*")  # a measurement, and no id
+FRACTION = re.compile(r"\d+\.\d*[1-9]\d*")  # a measurement, not an id
 
 
 @dataclass(frozen=True)
@@ -95,15 +95,13 @@ def _key_columns(table: Table, roster: Roster | None, chosen: str | None) -> lis
     """The columns `chosen`, or else those with the headers of the roster's key, or else the one named as the plot."""
     if chosen and split(chosen)[1:]:
         return named_columns(table, chosen)
-    counterparts = [_same_header(table, header) for header in roster.key] if roster and roster.key[1:] else []
-    if counterparts and all(counterparts) and (chosen is None or table.column(chosen) in counterparts):
-        return list(filter(None, counterparts))
+    shared = [_same_header(table, header) for header in roster.key] if roster and roster.key[1:] else []
+    if shared and all(shared) and (chosen is None or table.column(chosen) in shared):
+        return list(filter(None, shared))
     own = table.find(PLOT, chosen or _matching_column(table, roster))
-    return (
-        [counterpart or own for counterpart in counterparts]
-        if counterparts.count(None) == 1 and own not in counterparts
-        else [own]
-    )
+    if shared.count(None) == 1 and own not in shared:  # only the plot's number has another header here
+        return [header or own for header in shared]
+    return [own]
 
 
 def _matching_column(table: Table, roster: Roster | None) -> str | None:
@@ -115,13 +113,9 @@ def _matching_column(table: Table, roster: Roster | None) -> str | None:
     if len(named) == 1:
         return None
     if roster and roster.key:
-        listed, counterpart = _ids_in(roster.table, roster.key[-1]), _same_header(table, roster.key[-1])
-        found = [
-            header
-            for header in named or filter(None, [counterpart])
-            if _match(_ids_in(table, header), listed)
-        ]
-        found = [header for header in found if header == counterpart] or found
+        listed, same = _ids_in(roster.table, roster.key[-1]), _same_header(table, roster.key[-1])
+        found = [header for header in named or filter(None, [same]) if _match(_ids_in(table, header), listed)]
+        found = [header for header in found if header == same] or found
     else:
         found = [
             header

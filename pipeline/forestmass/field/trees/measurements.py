@@ -134,7 +134,7 @@ def _mass_against_dbh(mass: Measurement, dbh: Measurement) -> str:
     kg, ratio = median(mass.values), mass_ratio(mass.values, dbh.values)
     return (
         f"a median mass of {kg:.4g} kg ('{mass.header}') does not fit a DBH of {median(dbh.values):.4g} cm "
-        f"('{dbh.header}'), at which a tree has about {kg / (ratio or 1):.3g}."
+        f"('{dbh.header}'), at which a tree has about {kg / (ratio or 1):.3g} kg."
     )
 
 
@@ -145,11 +145,13 @@ def read_weighed_mass(header: str, stated: str | None, dbh: Measurement) -> Floa
     if ratio < POSSIBLE_RATIO[0] or ratio > POSSIBLE_RATIO[1]:
         cause = f"{_mass_against_dbh(mass, dbh)} Check --dbh-unit too."
         mass.doubt(ask_for_unit(table, cause, "mass_unit", "g kg" if ratio > 1 else "t kg"))
-    elif ratio > INCH_RATIO:
-        if dbh.unit.is_assumed:  # trees can be this heavy, so a header's unit is enough
-            raise ask_for_unit(table, f"{_mass_against_dbh(mass, dbh)} Is it in inches?", "dbh_unit", "in cm")
-        warn("trees.doubtful_unit", file=table.path.name, column=dbh.header, unit=dbh.unit.value)
     mass.accept()
+    if INCH_RATIO < ratio <= POSSIBLE_RATIO[1]:
+        if dbh.unit.is_assumed:  # trees can be this heavy, so a header's unit is enough
+            raise ask_for_unit(
+                table, f"{_mass_against_dbh(mass, dbh)} Is DBH in inches?", "dbh_unit", "in cm"
+            )
+        warn("trees.doubtful_unit", file=table.path.name, column=dbh.header, unit=dbh.unit.value)
     return mass.values
 
 

@@ -106,22 +106,18 @@ def read_tree_list(
         "without_mass" if mass else "without_dbh": unmeasured & options.skip_unmeasured,
     }
     counted, left_out = _leave_out(~empty, reasons)
-    fix = (
-        "give a plot with no trees 0 stems" if mean_dbh else "set --skip-unmeasured to count it as no biomass"
-    )
-    table.refuse(
-        needed.header, counted & unmeasured, f"is no {'mass' if mass else 'DBH'}. Fill it in, or {fix}."
-    )
+    fix = "give a treeless plot 0 stems" if mean_dbh else "set --skip-unmeasured to count it as no biomass"
+    cause = f"is not a {'mass' if mass else 'DBH'}. Fill it in, or {fix}."
+    table.refuse(needed.header, counted & unmeasured, cause)
     tags.check_each_stem_once(table, plots, inventory.plots.key, counted, options.tree_id)
     if stems:
-        table.refuse(
-            stems, counted & ~(counts > 0), "is no number of trees. Give every row one, of 0 or more."
-        )
+        table.refuse(stems, counted & ~(counts > 0), "is not a number of trees. Give every row 0 or more.")
     per = stocking.counted_per(table, stems, counts[counted], options.stems_per, is_expansion=is_expansion)
-    extent = Extent(None, area_ha, options.plot_area, options.plot_area_unit)
-    on_ha = (
-        extent.areas_ha(table, counted, inventory.roster.table, place) if per == "plot" else hectares_in(per)
-    )
+    if per == "plot":
+        extent = Extent(None, area_ha, options.plot_area, options.plot_area_unit)
+        on_ha = extent.areas_ha(table, counted, inventory.roster.table, place)
+    else:
+        on_ha = np.full(len(table), hectares_in(per))
     stems_ha = np.divide(counts, on_ha, out=np.zeros(len(table)), where=counted)
     trees = TreeList(
         table, counted, dead, place, species, dbh_cm, height_m, stems_ha, mass, pool, mean_dbh, left_out
@@ -195,7 +191,7 @@ def _quadratic_mean(dbh: Measurement, mean: str, options: TreeOptions) -> tuple[
         return dbh.values, mean
     own_unit = table.unit(header)
     spread = table.quantity(header, "cm", None if own_unit or dbh.unit.is_assumed else dbh.unit.value)
-    table.refuse(header, (dbh.values > 0) & ~(spread >= 0), "is no standard deviation. Give every stand one.")
+    table.refuse(header, (dbh.values > 0) & ~(spread >= 0), "is not a valid SD. Give every stand one.")
     return np.hypot(dbh.values, spread), "quadratic"
 
 

@@ -43,7 +43,7 @@ _USUAL_ORDERS = (
 )
 ENOUGH = 500  # pixels to judge a raster by
 _MIN_SHAPED_SHARE = 0.4  # of pixels with the spectrum of land or plants; the rest may be water or cloud
-_MIN_COUNTS = 2.5  # values whose 90th percentile is above this are integer counts, and no reflectance
+_MIN_COUNTS = 2.5  # values whose 90th percentile is above this are integer counts, not reflectance
 _MAX_TEN_THOUSANDTHS_DARK = 5000  # no scene's darkest pixels have a reflectance of 0.5
 # Limits of reflectance.
 _BRIGHTEST = (0.005, 1.7)  # 90th percentile of the pixels' brightest band: dark water to sunlit snow
