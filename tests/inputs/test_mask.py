@@ -1,5 +1,7 @@
 """Every form of one forest mask leaves the same ground."""
 
+from dataclasses import replace
+
 import geopandas
 import numpy as np
 import pytest
@@ -9,7 +11,11 @@ import shapely
 from numpy.testing import assert_array_equal
 
 import forestmass
-from forestmass.errors import InputError
+from forestmass.errors import InputError, Problems
+from forestmass.options.commands import SiteOptions
+from forestmass.site import open_site
+from forestmass.site.ground import Ground
+from forestmass.site.preflight import check_site
 from outputs import band
 
 COVER = np.random.default_rng(0).uniform(0.3, 1.1, (110, 110)).clip(max=1).astype("float32")
@@ -73,3 +79,16 @@ def test_polygons_whose_forest_is_not_named(survey, polygons, options, message):
 def test_bad_values(survey, values, message):
     with pytest.raises(InputError, match=message):
         forestmass.check(mask_values=values, **survey)
+
+
+def test_a_site_with_no_predictors_passes_the_checks(survey, tmp_path):
+    options, problems = SiteOptions(layer=[str(survey["layer"])], mask=str(survey["mask"])), Problems()
+    site = open_site(options, tmp_path, problems)
+    bare = replace(site, stack=replace(site.stack, layers=(), bounded=True), sources=[site.grid])
+    check_site(bare, problems)
+    assert not problems.messages
+
+    wider = replace(site.grid, width=2 * site.grid.width)
+    ground = Ground.on(wider, site.boundaries)
+    check_site(replace(bare, stack=replace(bare.stack, grid=wider), ground=ground, sources=[wider]), problems)
+    assert "does not reach over about 50%" in problems.messages[0]

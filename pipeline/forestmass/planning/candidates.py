@@ -1,4 +1,4 @@
-"""The first phase of a plan: some thousands of the forest's cells, every hectare with the same chance."""
+"""The first phase of a plan's two-phase sample: some thousands of forest pixels, drawn in proportion to area."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,30 +10,32 @@ from forestmass.estimate.ledger import is_unseen
 from forestmass.predictors.stack import OUTSIDE
 from forestmass.reasons import MAPPED
 from forestmass.site import Site
-from forestmass_tiles.grid import LONLAT, Array, scattered
+from forestmass_tiles.grid import LONLAT, Array
 from forestmass_tiles.grid.ground import area_ha, pixel_shape
+from forestmass_tiles.run.patches import read_patches
 from forestmass_tiles.run.runner import on_threads
 
 BLOCK = 512  # each block has a random stream of its own, so --tile-size and --workers change nothing
 PICTURE = 630  # cells along the longer side of `Candidates.reasons`
+PATCHES, MIN_FOREST_SHARE = 36, 0.02  # for a first guess of the forest's share of the grid
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Cells of forest, seen or not, each with its centre and its features (NaN where it is unseen)."""
+    """Pixels of forest, each with its centre and its features, which are NaN under cloud or in other gaps."""
 
     lon: Array
     lat: Array
     features: Array  # (cell, feature)
-    reasons: Array  # of the whole grid, thinned, for a picture
+    reasons: Array  # of every few pixels of the whole grid, for the plan's map
     ground_ha: float  # the area that they were drawn from, with its water
 
 
 def draw_candidates(site: Site, names: list[str], wanted: int, seed: int) -> Candidates:
     """From half to twice `wanted` cells, or all of a forest that has fewer."""
     grid, blocks = site.grid, site.grid.tiles(BLOCK)
-    looks = on_threads(lambda at: site.ground.reasons(at)[0], scattered(grid.window, 64, 36), site.workers)
-    rate = wanted / (grid.width * grid.height * max(np.mean(np.array(looks) == MAPPED).item(), 0.02))
+    forest = read_patches(lambda at: site.ground.reasons(at)[0] == MAPPED, grid.window, PATCHES, site.workers)
+    rate = wanted / (grid.width * grid.height * max(np.mean(forest).item(), MIN_FOREST_SHARE))
     stride = -(-max(grid.width, grid.height) // PICTURE)
     while True:
         read = partial(_read_block, site, names, min(rate, 1), stride, seed)
@@ -43,7 +45,7 @@ def draw_candidates(site: Site, names: list[str], wanted: int, seed: int) -> Can
             break
         rate *= wanted / max(len(rows), 10)
     pixel = pixel_shape(grid, cols, rows)
-    area = pixel.width * pixel.height
+    area = pixel.width * pixel.height  # it varies with latitude, so smaller pixels are kept less often
     kept = np.flatnonzero(np.random.default_rng([seed, 1]).random(len(area)) * area.max(initial=0) < area)
     if len(kept) > 2 * wanted:
         kept = np.sort(np.random.default_rng([seed, 2]).choice(kept, 2 * wanted, replace=False))
@@ -56,7 +58,7 @@ def draw_candidates(site: Site, names: list[str], wanted: int, seed: int) -> Can
 def _read_block(
     site: Site, names: list[str], rate: float, stride: int, seed: int, block: Window
 ) -> tuple[Array, Array, Array, float]:
-    """The rows and columns of the block's candidates, their features, its part of the picture, and its ground."""
+    """The rows and columns of the block's candidates, their features, its part of the picture, and its hectares."""
     rng, size = np.random.default_rng([seed, 0, block.row_off, block.col_off]), block.width * block.height
     drawn = np.sort(rng.choice(size, rng.binomial(size, rate), replace=False))
     pictured = np.s_[-block.row_off % stride :: stride, -block.col_off % stride :: stride]
@@ -65,7 +67,7 @@ def _read_block(
     start[pictured], start.flat[drawn] = ground[pictured], ground.flat[drawn]
     pixels = site.stack.read(block, names, start)
     reason = pixels.reason.flat[drawn]
-    # Without a region the ground ends with the imagery, which only the pictured cells tell.
+    # With no region, only ground within the imagery counts. The picture's cells estimate that share.
     looked = pixels.reason[pictured][ground[pictured] == MAPPED]
     imaged = np.mean(looked != OUTSIDE) if len(looked) else 1
     ground_ha = float(area_ha(site.grid, block)[ground == MAPPED].sum(dtype=float) * imaged)
@@ -74,9 +76,5 @@ def _read_block(
     features = np.full((len(drawn), len(names)), np.nan, np.float32)
     features[seen] = pixels.rows[:, np.searchsorted(np.flatnonzero(pixels.valid), drawn[seen])].T
     rows, cols = np.divmod(drawn, block.width)
-    return (
-        np.array([rows + block.row_off, cols + block.col_off]),
-        features,
-        pixels.reason[pictured].copy(),
-        ground_ha,
-    )
+    cells = np.array([rows + block.row_off, cols + block.col_off])
+    return cells, features, pixels.reason[pictured].copy(), ground_ha

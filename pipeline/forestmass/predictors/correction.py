@@ -13,7 +13,7 @@ from forestmass.predictors.stack import Stack
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.run.runner import on_threads
 
-_PATCH, _PATCHES = 128, 64  # of a scene, for fitting its correction
+_PATCH, _PATCHES = 128, 64  # pixels a side, and how many are drawn from those that the DEM covers
 
 
 def with_corrections(stack: Stack, workers: int | None) -> Stack:
@@ -42,7 +42,5 @@ def _corrected(scene: Scene, dem: Dem) -> Scene:
     windows = grid.tiles(_PATCH)
     cols, rows = np.array([(w.col_off + w.width / 2, w.row_off + w.height / 2) for w in windows]).T
     covered = np.flatnonzero(dem.mosaic.covers(*grid.world(cols, rows), grid.crs))
-    chosen = np.sort(
-        np.random.default_rng(0).permutation(covered if len(covered) else len(windows))[:_PATCHES]
-    )
-    return with_correction(scene, [windows[index] for index in chosen], gradient)
+    chosen = np.random.default_rng(0).permutation(covered if len(covered) else len(windows))[:_PATCHES]
+    return with_correction(scene, [windows[index] for index in sorted(chosen)], gradient)

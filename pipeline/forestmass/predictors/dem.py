@@ -13,7 +13,7 @@ from forestmass_tiles.read.fill import as_typed, grown, is_value
 from forestmass_tiles.read.mosaic import Mosaic
 from forestmass_tiles.read.raster import Raster
 
-LOWEST_M, HIGHEST_M = -500, 9000
+LOWEST_M, HIGHEST_M = -500, 9000  # beyond the Dead Sea's shore and Everest
 METRES = {"m": 1, "ft": 0.3048, "dm": 0.1, "cm": 0.01, "mm": 0.001}
 _SPELLINGS = {
     "ft": "ft|foot|feet",
@@ -22,17 +22,17 @@ _SPELLINGS = {
     "mm": "^mm|^milli",
     "m": "^m$|^met",
 }
-FEATHER = 8  # pixels: the widest rim of values that were blended with fill
-MIN_WALL_M = 20
+FEATHER = 8  # pixels: the widest rim of values that resampling has blended with fill
+MIN_WALL_M = 20  # a smaller drop between neighbouring pixels may be real ground
 
 
 @dataclass(frozen=True)
 class Dem:
-    """A DEM's files. `fills`, `all_real` and `unit` are the user's word, where the files do not say."""
+    """A DEM's files. `fills`, `all_real` and `unit` come from --dem-nodata and --dem-unit."""
 
     mosaic: Mosaic
     fills: tuple[float, ...] = ()
-    all_real: bool = False  # it has no other fill
+    all_real: bool = False  # the user says that it has no fill but `fills`
     unit: str | None = None
 
     def terrain(self, grid: Grid, window: Window) -> Terrain:
@@ -41,13 +41,12 @@ class Dem:
 
     def unit_of(self, raster: Raster) -> str | None:
         """The unit that the user or the file states."""
-        stated = (
-            unit for unit, spelling in _SPELLINGS.items() if re.search(spelling, raster.units[0].lower())
-        )
+        written = raster.units[0].lower()
+        stated = (unit for unit, spelling in _SPELLINGS.items() if re.search(spelling, written))
         return self.unit or next(stated, None)
 
     def nodata_flag(self, value: str) -> str:
-        """The flag that names its fill. It does not repeat, so it holds what is named already."""
+        """The flag that adds a fill value. It can be given only once, so it repeats those already named."""
         return f"--dem-nodata {as_typed(self.fills)}{',' * bool(self.fills)}{value}"
 
     def metres(self, raster: Raster, window: Window) -> Array:
@@ -80,11 +79,10 @@ def trim_feather(metres: Array, fill_m: float, grid: Grid) -> None:
     void = np.isnan(metres)
     for ring in range(FEATHER if void.any() else 0):
         rows, cols = np.nonzero((grown(void) & ~np.isnan(metres))[1:-1, 1:-1])
-        away = np.abs(
-            metres[rows + np.arange(3)[:, None, None], cols + np.arange(3)[:, None]] - np.float64(fill_m)
-        )
+        neighbours = metres[rows + np.arange(3)[:, None, None], cols + np.arange(3)[:, None]]  # 3 x 3 each
+        away = np.abs(neighbours - np.float64(fill_m))
         farthest = np.fmax.reduce(away, axis=(0, 1))
-        # A rim begins with a good share of the whole way from the fill to the ground.
+        # A blended rim spans FEATHER pixels at most, so its first step is a large part of the whole rise.
         blended = farthest - away[1, 1] > np.maximum(wall_m, 0 if ring else farthest / (2 * FEATHER))
         if not blended.any():
             return

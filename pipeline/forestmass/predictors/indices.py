@@ -11,7 +11,7 @@ import numpy as np
 from forestmass_tiles.compiled import F32, Number, clip, elementwise, formula
 from forestmass_tiles.grid import Array
 
-DARK = 0.01
+DARK = 0.01  # reflectance: about the error of atmospheric correction
 
 
 @formula

@@ -44,11 +44,11 @@ class Terrain:
 
     @property
     def elevation(self) -> Array:
-        """On the window itself."""
+        """The elevations without their margin."""
         return self.bordered[1:-1, 1:-1]
 
     def fill(self, rows: Mapping[str, Array], pixels: Selection) -> None:
-        """Write the named predictors of these pixels."""
+        """Write each named predictor, at the selected pixels, into its row."""
         east, north = pixels.take(self.east), pixels.take(self.north)
         for name, row in rows.items():
             if name in _FROM_GRADIENT:
@@ -104,13 +104,13 @@ def _gradients(bordered: Array, width: Number, height: Number, east: Array, nort
             if np.isnan(across[col] + up[col] + centre):
                 across[col] = _one_sided(middle[col], centre, middle[col + 2]) / width
                 up[col] = _one_sided(low[col + 1], centre, top[col + 1]) / height
-                if np.isnan(up[col]):  # `east` alone is looked at for gaps
+                if np.isnan(up[col]):  # callers find the gaps from `east` alone
                     across[col] = np.nan
 
 
 @formula
 def _degrees(opposite: Number, adjacent: Number) -> Number:
-    """The angle, 0 to 90, for two lengths. The arctangent is Abramowitz and Stegun's 4.4.49, good to 2e-8."""
+    """atan2 of two lengths in degrees, by Abramowitz and Stegun's 4.4.49: good to 2e-8, and it allows SIMD."""
     z = min(opposite, adjacent) / max(opposite, adjacent)
     q = z * z
     tail = F32(-0.0752896400) + q * (F32(0.0429096138) + q * (F32(-0.0161657367) + q * F32(0.0028662257)))
@@ -128,25 +128,25 @@ def _steepness(east: Number, north: Number) -> Number:
 
 @formula
 def slope(east: Number, north: Number) -> Number:
-    """In degrees, from the rise per metre to the east and to the north."""
+    """Slope in degrees, from the rise per metre to the east and to the north."""
     return _degrees(_steepness(east, north), F32(1))
 
 
 @formula
 def aspect_sin(east: Number, north: Number) -> Number:
-    """How far the way downhill points east; zero on level ground."""
+    """The sine of the aspect: the eastward part of the downhill direction. Zero on level ground."""
     return -east / max(_steepness(east, north), F32(1e-20))
 
 
 @formula
 def aspect_cos(east: Number, north: Number) -> Number:
-    """How far the way downhill points north."""
+    """The cosine of the aspect: the northward part of the downhill direction."""
     return aspect_sin(north, east)
 
 
 @formula
 def aspect(east: Number, north: Number) -> Number:
-    """The way downhill, in degrees; FLAT on level ground."""
+    """The downhill direction in degrees; FLAT on level ground."""
     angle = _degrees(abs(east), abs(north))
     angle = F32(180) - angle if north > 0 else angle
     angle = F32(360) - angle if east > 0 else angle

@@ -7,13 +7,14 @@ import numpy as np
 from forestmass_tiles.compiled import F32, kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.grid.runs import Selection
+from forestmass_tiles.read.fill import grown
 
-SIZES = (3, 7)
+SIZES = (3, 7)  # pixels across a neighbourhood
 MARGIN = max(SIZES) // 2
 
 
 def texture_names(bases: Iterable[str]) -> dict[str, str]:
-    """The names of some predictors' textures, each with its predictor.
+    """The name of each texture of some predictors, mapped to the name of its predictor.
 
     >>> list(texture_names(["nir"]))
     ['nir_mean3', 'nir_sd3', 'nir_mean7', 'nir_sd7']
@@ -22,12 +23,10 @@ def texture_names(bases: Iterable[str]) -> dict[str, str]:
 
 
 def widened(mask: Array) -> Array:
-    """On the window with its MARGIN, the pixels that the texture of these depends on."""
+    """A mask padded and dilated by MARGIN: the pixels that the texture of its own pixels depends on."""
     wider = np.pad(mask, MARGIN)
-    for view in (wider, wider.T):
-        for _ in range(MARGIN):
-            view[1:] |= view[:-1].copy()
-            view[:-1] |= view[1:].copy()
+    for _ in range(MARGIN):
+        wider = grown(wider)
     return wider
 
 

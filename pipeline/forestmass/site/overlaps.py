@@ -7,36 +7,42 @@ import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.notices import assume
+from forestmass.site import Site
 from forestmass.site.grid import pixel_m
-from forestmass_tiles.grid import LONLAT, Array, Grid, reproject, scattered
+from forestmass_tiles.grid import LONLAT, Array, Grid, reproject
 from forestmass_tiles.grid.resample import nearest, reaches
 from forestmass_tiles.read.mosaic import Mosaic, Values
 from forestmass_tiles.read.raster import Raster
+from forestmass_tiles.run.patches import read_patches, spread_points
 
-MARGIN = 0.2  # of a tile: Sentinel-2's share 9% with a neighbour. Smaller overlaps are not read
-MOST = 0.5  # of a file: one that shares more with another is not its neighbour
-FINER = 1.5  # times: the least ratio of pixel sizes between a patch and the raster under it
-# By how much two files may differ, as a share of the values in the whole of one of them.
+MARGIN = 0.2  # of a file: smaller overlaps are not read. Neighbouring Sentinel-2 tiles share 9%
+MOST = 0.5  # of a file: one that shares more with another is a version of it, not its neighbour
+FINER = 1.5  # a file whose pixels are this many times smaller is a local refinement of the other
+# The relative difference, over a whole file, that rounding and that resampling can explain.
 ROUNDING, RESAMPLING = 0.002, 0.05
-_POINTS, _PATCH, _PATCHES = 7, 64, 49
+_POINTS, _PATCHES = 7, 49  # points across a file, to measure overlaps; patches, to compare values
 
 
 def check_overlaps(
-    mosaic: Mosaic, values: Values, grid: Grid, *, of_classes: bool = False, finer_wins: bool = False
+    mosaic: Mosaic, values: Values, site: Site, *, of_classes: bool = False, finer_wins: bool = False
 ) -> None:
-    """Refuse files of which only one can be right, such as two years. Margins, copies and finer patches pass."""
+    """Refuse overlapping files that disagree, such as two years. Margins, copies and finer insets pass."""
     if len(mosaic.rasters) < 2:
         return
 
     @lru_cache(maxsize=64)
     def sample(raster: Raster, on: Grid) -> Array:
-        """(patch, band, row, column)."""
+        """A file's values in patches of a grid, as (patch, band, row, column)."""
         read = partial(values, raster)
-        return np.array([nearest(raster.grid, on, at)(read) for at in scattered(on.window, _PATCH, _PATCHES)])
+        patches = read_patches(
+            lambda at: nearest(raster.grid, on, at)(read), on.window, _PATCHES, site.workers
+        )
+        return np.array(patches)
 
-    for base, other, share in _overlapping([x for x in mosaic.rasters if reaches(x.grid, grid, grid.window)]):
+    rasters = [raster for raster in mosaic.rasters if reaches(raster.grid, site.grid, site.grid.window)]
+    for base, other, share in _overlapping(rasters):
         ratio = pixel_m(base.grid) / pixel_m(other.grid)
-        if ratio < 1 / FINER:  # judged the other way round, by how much of the coarser file it hides
+        if ratio < 1 / FINER:  # this pair is compared when the coarser file is the base
             assume("rasters.finer_wins", finer=base.name, coarser=other.name)
         elif ratio < FINER or (share > MOST and not finer_wins):
             _compare(base, other, partial(sample, on=base.grid), share, of_classes=of_classes)
@@ -44,31 +50,29 @@ def check_overlaps(
 
 def _overlapping(rasters: list[Raster]) -> Iterator[tuple[Raster, Raster, float]]:
     """Each file with each other one that covers more than a margin of it, and that share."""
-    steps = (np.arange(_POINTS) + 0.5) / _POINTS
-    across, down = (axis.ravel() for axis in np.meshgrid(steps, steps))
-    places = [x.grid.world(across * x.grid.width, down * x.grid.height, LONLAT) for x in rasters]
+    places = [raster.grid.world(*spread_points(raster.grid, _POINTS), LONLAT) for raster in rasters]
 
     @cache
     def in_crs(crs: str) -> tuple[Array, Array]:
         return reproject(LONLAT, crs, *np.swapaxes(places, 0, 1))
 
     for other in rasters:
-        shares = other.grid.holds(*other.grid.pixels(*in_crs(other.grid.crs))).mean(axis=1)
+        shares = other.grid.holds(*other.grid.pixels(*in_crs(other.grid.crs))).mean(axis=(1, 2))
         for at in np.flatnonzero(shares > MARGIN):
             if rasters[at] is not other:
                 yield rasters[at], other, float(shares[at])
 
 
 def _compare(
-    base: Raster, other: Raster, sample: Callable[[Raster], Array], boxed: float, *, of_classes: bool
+    base: Raster, other: Raster, sample: Callable[[Raster], Array], in_bounds: float, *, of_classes: bool
 ) -> None:
-    """`boxed` is the share of `base` within the bounds of `other`."""
+    """Refuse two files that differ. `in_bounds` is the share of `base` within the bounds of `other`."""
     first, second = sample(base), sample(other)
     both, aligned = ~np.isnan(first + second), base.grid.offset_in(other.grid) is not None
     if not both.any():
         return
     share = both.sum() / np.count_nonzero(~np.isnan(first))
-    if of_classes and boxed == 1 and share > MOST and np.ptp([first[both], second[both]]) == 0:
+    if of_classes and in_bounds == 1 and share > MOST and np.ptp([first[both], second[both]]) == 0:
         difference = 1 - share  # masks whose nodata means no forest differ only in where they have a value
     elif of_classes and aligned:
         difference = np.mean(first[both] != second[both])
@@ -77,11 +81,10 @@ def _compare(
         difference = np.abs(np.bincount(codes, np.repeat([1, -1], both.sum()))).sum() / len(codes)
     else:
         gaps = np.where(both, first - second, 0)
-        gaps = gaps if aligned else gaps.sum(axis=(2, 3))  # resampling changes pixels, and keeps their sums
+        if not aligned:  # resampling changes pixels, and keeps their sum over a patch
+            gaps = gaps.sum(axis=(2, 3), keepdims=True)
         sizes = np.where(both, np.abs(first) + np.abs(second), 0).sum(axis=(0, 2, 3)) / 2
-        difference = (
-            np.abs(gaps).swapaxes(0, 1).reshape(len(sizes), -1).sum(axis=1) / sizes.clip(1e-30)
-        ).max()
+        difference = (np.abs(gaps).sum(axis=(0, 2, 3)) / sizes.clip(1e-30)).max()  # of the worst band
     if share * difference > (ROUNDING if aligned and share > MOST else RESAMPLING):
         means = f"{first[both].mean():.4g} and {second[both].mean():.4g}"
         how = (

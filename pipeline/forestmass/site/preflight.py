@@ -1,4 +1,4 @@
-"""Checks on the rasters that take a moment, so that no long job fails or misleads at its end."""
+"""Quick checks on the rasters before mapping, so that a long job does not end in an error or a wrong total."""
 
 from collections.abc import Callable
 
@@ -13,19 +13,20 @@ from forestmass.options.ground import MaskOptions
 from forestmass.reasons import MAPPED, Reason
 from forestmass.site import Site
 from forestmass.site.ground import Mask
-from forestmass.site.value_checks import check_values, check_whole, sample_classes
-from forestmass_tiles.grid import Array, on_any
+from forestmass.site.value_checks import check_values, check_whole_numbers, sample_classes
+from forestmass_tiles.grid import on_any
 from forestmass_tiles.grid.resample import reaches
 from forestmass_tiles.grid.shapes import Shapes
 from forestmass_tiles.read.classes import RasterClasses
 from forestmass_tiles.read.mosaic import Mosaic
+from forestmass_tiles.run.patches import spread_points
 
-MAX_MISSED = 0.01  # of the region: less than this beyond a DEM's or a mask's edge is a ragged border
-_POINTS, _LOOKS = 80, 60
+MAX_MISSED = 0.01  # of the region: a DEM or a mask that misses less was merely clipped with a ragged border
+_POINTS, _READS = 80, 60  # points across the grid; and how many of those beyond a raster's edge are read
 
 
 def check_mask_choice(options: MaskOptions, problems: Problems) -> None:
-    """A model of forest is never spread over farmland unasked."""
+    """Require --mask or --all-land: a model of forest must not be applied to farmland by accident."""
     if bool(options.masks) == options.all_land:
         problems.messages.append(
             "Give --mask or --all-land, not both."
@@ -42,10 +43,13 @@ def check_site(
     thorough: bool = False,
     may_be_empty: bool = False,
 ) -> None:
-    """The rasters' values and their reach. With `thorough`, larger samples of the values are judged."""
+    """Check the rasters' values, and that they cover the region.
+
+    `thorough` takes larger samples. With `may_be_empty`, a site with no forest or no zone is no error.
+    """
     check_values(site, problems, survey, thorough=thorough)
     with problems.gather():
-        _check_dem_reach(site)
+        _check_dem_cover(site)
     with problems.gather():
         for mask in site.ground.masks:
             _check_mask(site, mask)
@@ -59,7 +63,7 @@ def check_site(
     for classes, flag in ((site.ground.zones, "--zones"), (site.ground.strata, "--strata")):
         if isinstance(classes, RasterClasses):
             with problems.gather():
-                check_whole(site, classes, flag)
+                check_whole_numbers(site, classes, flag)
     if not may_be_empty:
         with problems.gather():
             _check_some_zone(site)
@@ -77,45 +81,33 @@ def _check_some_zone(site: Site) -> None:
         )
 
 
-def _missed_share(site: Site, mosaic: Mosaic, matters: Callable[[Window], bool]) -> float:
-    """The share of the region that lies beyond a mosaic's files and `matters`, from a lattice of pixels."""
-    grid, steps = site.grid, (np.arange(_POINTS) + 0.5) / _POINTS
-    cols, rows = (
-        np.floor(axis).astype(int).ravel() for axis in np.meshgrid(steps * grid.width, steps * grid.height)
-    )
+def _missed_share(site: Site, mosaic: Mosaic, is_needed: Callable[[Window], bool]) -> float:
+    """Estimate the share of the region that lies beyond a mosaic's files, at pixels where it `is_needed`."""
+    grid = site.grid
+    cols, rows = np.floor(spread_points(grid, _POINTS)).astype(int)
     places = (*grid.world(cols + 0.5, rows + 0.5), grid.crs)
     inside = on_any(site.sources, *places) | site.stack.bounded
     beyond = ~mosaic.covers(*places)
-    if site.ground.region and beyond.any():
-        inside &= _in_region(site, cols, rows)
+    if (region := site.ground.region) and beyond.any():
+        for row in np.unique(rows).tolist():
+            inside[rows[:, 0] == row] &= region.inside(Window(0, row, grid.width, 1))[0, cols[0]]
     suspects = np.flatnonzero(inside & beyond)
     if not len(suspects):
         return 0
-    looked = np.random.default_rng(0).permutation(suspects)[:_LOOKS]
-    confirmed = np.mean([matters(Window(int(cols[at]), int(rows[at]), 1, 1)) for at in looked])
+    chosen = np.random.default_rng(0).permutation(suspects)[:_READS]
+    confirmed = np.mean([is_needed(Window(int(cols.flat[at]), int(rows.flat[at]), 1, 1)) for at in chosen])
     return float(confirmed * len(suspects) / inside.sum())
 
 
-def _in_region(site: Site, cols: Array, rows: Array) -> Array:
-    assert site.ground.region
-    inside = np.zeros(len(cols), bool)
-    for row in np.unique(rows).tolist():
-        inside[rows == row] = site.ground.region.inside(Window(0, row, site.grid.width, 1))[
-            0, cols[rows == row]
-        ]
-    return inside
-
-
-def _check_dem_reach(site: Site) -> None:
+def _check_dem_cover(site: Site) -> None:
     if not (dem := site.stack.dem):
         return
-
-    alone = not (site.stack.scenes or site.stack.layers)
+    is_only_predictor = not (site.stack.scenes or site.stack.layers)
 
     def lacks_dem(pixel: Window) -> bool:
         # Water and what the mask leaves out need no elevation.
         reason = site.stack.read(pixel, (), site.ground.reasons(pixel)[0]).reason[0, 0]
-        return bool(reason == (Reason.NO_SCENE if alone else Reason.NO_DEM))
+        return bool(reason == (Reason.NO_SCENE if is_only_predictor else Reason.NO_DEM))
 
     if (share := _missed_share(site, dem.mosaic, lacks_dem)) > MAX_MISSED:
         raise InputError(
@@ -125,21 +117,22 @@ def _check_dem_reach(site: Site) -> None:
 
 
 def _check_mask(site: Site, mask: Mask) -> None:
-    if isinstance(mask.classes, RasterClasses):
+    if not isinstance(mask.classes, RasterClasses):
+        return
 
-        def is_region(pixel: Window) -> bool:
-            reason = site.stack.read(pixel, (), np.zeros((1, 1), np.uint8)).reason[0, 0]
-            # A catalogue has no tiles for the open sea, so there only land that is seen counts.
-            return bool(reason == MAPPED if mask.name.startswith(PREFIX) else reason != Reason.OUTSIDE_REGION)
+    def needs_mask(pixel: Window) -> bool:
+        reason = site.stack.read(pixel, (), np.zeros((1, 1), np.uint8)).reason[0, 0]
+        # A catalogue has no tiles for the open sea, so its mask need cover only the land that can be mapped.
+        return bool(reason == MAPPED if mask.name.startswith(PREFIX) else reason != Reason.OUTSIDE_REGION)
 
-        if (share := _missed_share(site, mask.classes.mosaic, is_region)) > MAX_MISSED:
-            raise InputError(
-                f"{mask.name}: the mask does not reach over about {share:.0%} of the region. "
-                "Use a larger mask, or give a --region that it covers."
-            )
-        if not (mask.codes or mask.ranges):
-            codes, _ = sample_classes(site, mask.classes.read)
-            mask.refuse_several(codes[codes != 0])
+    if (share := _missed_share(site, mask.classes.mosaic, needs_mask)) > MAX_MISSED:
+        raise InputError(
+            f"{mask.name}: the mask does not reach over about {share:.0%} of the region. "
+            "Use a larger mask, or give a --region that it covers."
+        )
+    if not (mask.codes or mask.ranges):
+        codes, _ = sample_classes(site, mask.classes.read)
+        mask.refuse_several(codes[codes != 0])
 
 
 def _check_some_forest(site: Site, mask: Mask) -> None:
