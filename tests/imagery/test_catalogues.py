@@ -284,7 +284,7 @@ def test_a_region_across_the_antimeridian_is_searched_as_two_boxes():
 )
 def test_each_providers_assets_are_known(real_data, file, family, bands):
     found = listed(real_data / f"stac/{file}.json")[0]
-    assert (found.source.family, len(found.files)) == (family, bands)
+    assert (found.family.name, len(found.files)) == (family, bands)
     assert all(bool(each.access and each.access.token_url) == file.startswith("pc") for each in found.files)
 
 

@@ -1,1 +1,1 @@
-"""Products, quality bits, composites and illumination."""
+"""Satellite scenes: finding and reading them, masking their cloud, and compositing them."""

@@ -1,4 +1,4 @@
-"""Many scenes as one: the median of each pixel's clear views."""
+"""Median composites. A view of a pixel is one scene's observation of it, and the clear views are combined."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +20,7 @@ from forestmass_tiles.grid import Array, Grid, within
 from forestmass_tiles.grid.resample import MAX_SOURCE_PIXELS, halves, reaches
 from forestmass_tiles.read.raster import Want, fetch_ahead
 
-MAX_BYTES = 80 << 20  # of views at a time: beyond it, a window is read in parts
+MAX_BYTES = 80 << 20  # of views in memory at a time: a window that needs more is read in halves
 BATCH = 32  # scenes whose quality bands are fetched together
 MIN_PART = 256 * 256  # pixels: smaller parts would decode a block more than once
 
@@ -38,11 +38,11 @@ class Composite:
 
 @dataclass(frozen=True)
 class Compositor:
-    """Some bands of some scenes on a grid. Where all scenes store them alike, the median is of the stored counts."""
+    """Composites some bands of some scenes on a grid."""
 
     viewers: tuple[Viewer, ...]
-    as_stored: bool
-    most: int | None  # clear views of a pixel
+    as_stored: bool  # all scenes have one type and scale, so the median can be of the stored values
+    max_views: int | None  # of a pixel; None for all
 
     @classmethod
     def of(cls, scenes: Sequence[Scene], bands: Sequence[str], grid: Grid) -> "Compositor":
@@ -64,17 +64,16 @@ class Compositor:
             yield from viewer.quality_wants(request)
 
     def read(self, request: Request, gradient: Callable[[], Gradient]) -> Composite:
-        """The window's imagery. `gradient` is that of the same window."""
+        """The composite of a window. `gradient` gives its terrain, for the topographic correction."""
         window, first, viewers = request.window, self.viewers[0], self._reaching(request.window)
         bands, dtype = len(first.scale), first.dtype if self.as_stored else np.dtype(F32)
         scaling = (first.scale, first.offset) if self.as_stored else ((1.0,) * bands, (0.0,) * bands)
         pieces = Counter(each.scene.overpass or at for at, each in enumerate(viewers))
-        depth = max(min(len(pieces), self.most or len(pieces)), 1)
+        depth = max(min(len(pieces), self.max_views or len(pieces)), 1)
         pixels, parts = window.width * window.height, [each.parts[0] * each.parts[1] for each in viewers]
-        too_many = (
-            pixels > MIN_PART and pixels * (sum(parts[:BATCH]) + depth * bands * dtype.itemsize) > MAX_BYTES
-        )
-        if too_many or (pixels > 1 and pixels * max(parts, default=0) > MAX_SOURCE_PIXELS):
+        pixel_bytes = sum(parts[:BATCH]) + depth * bands * dtype.itemsize
+        is_too_large = pixels > MIN_PART and pixels * pixel_bytes > MAX_BYTES
+        if is_too_large or (pixels > 1 and pixels * max(parts, default=0) > MAX_SOURCE_PIXELS):
             return Composite(*self._in_halves(request, gradient), *scaling)
 
         shape = bands, window.height, window.width
@@ -83,8 +82,8 @@ class Compositor:
             clear = (found := self._read(viewers[0].view(request), gradient, values)) <= HAZY
             return Composite(found * ~clear, clear.view(np.uint8), values, *scaling)
         shared = [each.scene.overpass if pieces[each.scene.overpass or ""] > 1 else None for each in viewers]
-        views = _views(viewers, shared, tally := Tally(request, self.most))
-        first_view = list(islice(views, 1))  # many tiles wait here for the network, so the stack comes after
+        views = _views(viewers, shared, tally := Tally(request, self.max_views))
+        first_view = list(islice(views, 1))  # tiles wait here for the network, so allocate only after it
         values, stack = np.empty(shape, dtype), np.empty((depth, *shape), dtype)
         for view, overpass in zip(chain(first_view, views), shared, strict=False):
             if (places := tally.add(self._read(view, gradient, values), overpass)) is not None:
@@ -93,7 +92,7 @@ class Compositor:
         return Composite(tally.reason(), tally.views, middle, *scaling)
 
     def _read(self, view: View, gradient: Callable[[], Gradient], out: Array) -> Array:
-        """The view's reasons. Its values go to `out`, if any is of use."""
+        """The reason of each pixel in a view. Its values go to `out`, unless no wanted pixel is clear."""
         if not view.useful.any():
             return view.reasons()
         found = view.read(out, as_stored=self.as_stored)
@@ -117,10 +116,10 @@ class Compositor:
 
 
 def _views(viewers: Sequence[Viewer], overpasses: Sequence[str | None], tally: Tally) -> Iterator[View]:
-    """Each scene's view of the pixels that are open by then, until none is.
+    """Each scene's view of the pixels that still need one, until none does.
 
-    Remote scenes are fetched many at once, as far as their quality bands say that they will be needed. Pixels that
-    are open after those had fill in some bands and may have it again, so one band is tried before the others.
+    Remote scenes are prefetched in batches, as far as their quality bands predict a need. If those scenes were not
+    enough, their bands held fill. Later ones may too, so from then on only their first file is prefetched.
     """
     is_remote, is_second_try = any(each.files[0].raster.is_remote for each in viewers), False
     ahead: list[View] = []
@@ -142,7 +141,7 @@ def _likely_wants(
     views: list[View],
     files: int | None,
 ) -> Iterator[Want]:
-    """What so many files of each scene will be asked for, if its quality bands are right. It fills `views`."""
+    """The reads that the quality bands predict, of each scene's first `files`. Each view is appended to `views`."""
     request, trial = tally.request, deepcopy(tally)
     for viewer, overpass in zip(viewers, overpasses, strict=False):
         if trial.open.any():

@@ -22,13 +22,13 @@ from forestmass_tiles.read.raster import fetch_ahead
 
 Gradient = tuple[Array, Array]  # rise per metre, to the grid's east and north
 MAX_GAIN = 3.0  # beyond it, the correction multiplies mostly noise
-MIN_SLOPE_DEGREES = 5
-MIN_PIXELS = 200
+MIN_SLOPE_DEGREES = 5  # gentler ground shows too little shading to fit
+MIN_PIXELS = 200  # to fit C to
 _FAILED = Reason.CORRECTION_FAILED.value
 
 
 def cosines(sun: tuple[float, float], grid: Grid, gradient: Gradient) -> Array:
-    """cos i, and cos s·cos z."""
+    """cos i and cos s·cos z, which the kernels call `lit` and `level`."""
     zenith, azimuth = np.radians([90 - sun[0], sun[1] - float(central_pixel(grid).north)])
     towards_sun = np.sin(zenith) * np.sin(azimuth), np.sin(zenith) * np.cos(azimuth), np.cos(zenith)
     east, north = (np.ascontiguousarray(rise, F32).ravel() for rise in gradient)
@@ -56,7 +56,7 @@ def correct(bands: Array, reason: Array, scene: Scene, grid: Grid, gradient: Gra
 
 @formula
 def scs_c(lit: Number, level: Number, c: Number) -> tuple[Number, Number]:
-    """The factor on reflectance, and whether it is beyond trust."""
+    """The factor on reflectance, and whether it is negative or over MAX_GAIN."""
     top, bottom = level + c, lit + c
     return top / bottom, (top <= F32(0)) | (top >= F32(MAX_GAIN) * bottom)
 
@@ -101,22 +101,17 @@ def with_correction(
 
 
 def share_correction(scenes: list[Scene]) -> list[Scene]:
-    """Give the pieces of one overpass one C, fitted to them all, so that they meet with no seam."""
-    return [
-        replace(
-            scene,
-            correction=_fit(
-                [other.shading for other in scenes if other.overpass == scene.overpass and other.shading]
-            ),
-        )
-        if scene.overpass and scene.shading
-        else scene
-        for scene in scenes
-    ]
+    """Give the scenes of one overpass one C, fitted to them all, so that they meet with no seam."""
+
+    def shared(scene: Scene) -> Scene:
+        shadings = [other.shading for other in scenes if other.overpass == scene.overpass and other.shading]
+        return replace(scene, correction=_fit(shadings)) if scene.overpass and scene.shading else scene
+
+    return list(map(shared, scenes))
 
 
 def _fit(shadings: list[tuple[float, ...]]) -> tuple[float | None, ...]:
-    """C per band, from the sums of 1 and of cos i, each times (1, cos i, the bands). None for no shading."""
+    """C per band, from the summed normal equations of the bands on cos i. None for a band with no shading."""
     sums = np.sum(shadings, axis=0).reshape(2, -1)
     count, lit, lit_squared = sums[0, 0], sums[0, 1], sums[1, 1]
     if count < MIN_PIXELS or lit_squared / count - (lit / count) ** 2 < 1e-6:

@@ -1,4 +1,4 @@
-"""The median of each pixel's views. A sorting network orders many pixels' values at once."""
+"""The median of each pixel's views. A sorting network has no branches, so SIMD sorts many pixels at once."""
 
 from functools import cache
 
@@ -11,7 +11,7 @@ _LANES = 512  # pixels sorted side by side
 
 
 def stack_up(values: Array, places: Array, stack: Array) -> None:
-    """Put each pixel of (band, row, column) at its place in (view, band, row, column), unless that is -1."""
+    """Copy each pixel of (band, row, column) into (view, band, row, column), as the view in `places`; -1 skips it."""
     _stack_up(values.reshape(len(values), -1), places.ravel(), stack.reshape(*stack.shape[:2], -1))
 
 
@@ -30,7 +30,7 @@ def _stack_up(values: Array, places: Array, stack: Array) -> None:
 
 
 def median(stack: Array, views: Array) -> Array:
-    """For (view, band, row, column), the mean of the two middle values of each pixel's first so many `views`."""
+    """For (view, band, row, column), each pixel's median over its own number of `views`, which come first."""
     count, bands = stack.shape[:2]
     out = np.empty(stack.shape[1:], F32)
     last = stack.dtype.type(np.inf if stack.dtype.kind == "f" else np.iinfo(stack.dtype).max)
@@ -41,7 +41,7 @@ def median(stack: Array, views: Array) -> Array:
 
 @cache
 def sorting_network(size: int) -> Array:
-    """The pairs to put in order, one after another, to sort so many values: Batcher's odd-even merge sort.
+    """The compare-and-swap pairs, in order, that sort `size` values: Batcher's odd-even merge sort.
 
     >>> sorting_network(3).tolist()
     [[0, 1], [0, 2], [1, 2]]

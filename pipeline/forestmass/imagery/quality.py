@@ -15,12 +15,12 @@ from forestmass_tiles.grid.ground import central_pixel
 from forestmass_tiles.grid.resample import aligned, nearest, source_window
 from forestmass_tiles.read.raster import Want
 
-HAZY = 2  # stands between clear and every reason for no value, until the views are combined
+HAZY = 2  # a temporary reason: worse than clear, better than any gap. Composites count it as MAPPED
 _CLOUD, _SHADOW = Reason.CLOUD.value, Reason.SHADOW.value
 
 
 def quality_wants(quality: Quality, grid: Grid, window: Window, asked: Array) -> Iterator[Want]:
-    """What `quality_of` will read."""
+    """The reads that `quality_of` will make, for prefetching."""
     for asset, rule in quality:
         source, margin = asset.raster.grid, _margin(rule, asset.raster.grid)
         exact = not margin and aligned(source, grid, window)
@@ -42,7 +42,7 @@ def quality_of(quality: Quality, grid: Grid, window: Window, asked: Array) -> Ar
 
 
 def _reasons(asset: Asset, rule: QualityRule, asked: Array | None, window: Window) -> Array:
-    """On the quality band's own grid, so that the margin is the same whatever the output's grid and tiles."""
+    """The reasons on the quality band's own grid, so that cloud's buffer does not depend on the output grid."""
     source = asset.raster.grid
     margin = _margin(rule, source)
     wider = padded(window, margin) if margin else window
@@ -64,7 +64,7 @@ def _reasons(asset: Asset, rule: QualityRule, asked: Array | None, window: Windo
 
 @cache
 def _margin(rule: QualityRule, source: Grid) -> int:
-    """In pixels. `_widen` keeps distances in a byte, with 255 for none."""
+    """The buffer around cloud, in pixels. `_widen` keeps distances in a byte, with 255 for none."""
     return min(round(rule.margin_m / float(central_pixel(source).height)), 254) if rule.margin_m else 0
 
 

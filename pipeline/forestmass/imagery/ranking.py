@@ -1,4 +1,4 @@
-"""The order in which scenes serve a composite."""
+"""Each scene's cloud cover, by which a composite takes the clearest first."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,11 +17,11 @@ from forestmass.reasons import Reason
 from forestmass_tiles.compiled import F32
 from forestmass_tiles.run.runner import on_threads
 
-MAX_VIEWS = 10_000
+MAX_VIEWS = 10_000  # they are counted in int16
 
 
 def most_views(options: ImageryOptions) -> int | None:
-    """What --views says. None is all."""
+    """The most clear views that a pixel takes, from --views. None is all."""
     text = (options.views or str(DEFAULT_VIEWS)).strip().lower()
     if text != "all" and not (text.isdecimal() and 0 < int(text) <= MAX_VIEWS):
         raise InputError(f"--views {options.views}: give a whole number from 1 to {MAX_VIEWS}, or all.")
@@ -31,7 +31,7 @@ def most_views(options: ImageryOptions) -> int | None:
 def ranked(
     scenes: Sequence[Scene], views: int | None, region: Region | None, *, may_read: bool
 ) -> list[Scene]:
-    """The scenes of one composite. If a pixel may have more than it takes, each has its share of cloud."""
+    """The scenes of one composite with their limit of `views` and, if they exceed it, their cloud cover."""
     if views and len({scene.overpass or at for at, scene in enumerate(scenes)}) > views:
         shares = on_threads(partial(_cloud, region, may_read), scenes, None)
         scenes = [replace(scene, cloud=share) for scene, share in zip(scenes, shares, strict=True)]
@@ -39,15 +39,15 @@ def ranked(
 
 
 def _cloud(region: Region | None, may_read: bool, scene: Scene) -> float:
-    """As its Item states it; or else the share of a sample, over the region, that shows neither land nor water."""
+    """The cloud cover that its Item states, or else the share of a sample that shows neither land nor water."""
     stated = Item(dict(scene.item), "").cloud if scene.item else None
     if stated is not None or not may_read:
         return stated or 0
     viewer = Viewer.of(scene, [band for band in BANDS if band in scene.bands], scene.grid)
     counts = np.zeros(256)
-    for window in patches(scene.grid, region, 4):
+    for window in patches(scene.grid, region, count=4):
         view = viewer.view(Request(window, *np.ones((2, window.height, window.width), bool)))
-        if scene.cloud_above or not viewer.tells_fill:
+        if scene.cloud_above or not viewer.qa_marks_fill:
             view.read(np.empty((len(viewer.scale), window.height, window.width), F32), as_stored=False)
         counts += np.bincount(view.reasons().ravel(), minlength=256)
     imaged = counts[: Reason.NO_SCENE].sum()

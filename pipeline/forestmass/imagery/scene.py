@@ -31,18 +31,20 @@ class Asset:
 
 @dataclass(frozen=True)
 class QualityRule:
-    """What a quality band's values mean. A test is (reason, mask, value), and the first that matches counts.
-
-    It matches where `values & mask == value`. `margin_m` widens cloud and shadow. Pixels that match `hazy`,
-    a (mask, value), are used only where no other view is clear. A rule that `misses_cloud` is backed by
-    the test of brightness.
-    """
+    """What the values of a quality (QA) band mean."""
 
     name: str
-    tests: tuple[tuple[Reason, int, int], ...]
-    margin_m: float = 0.0
-    hazy: tuple[int, int] | None = None
-    misses_cloud: bool = False
+    tests: tuple[
+        tuple[Reason, int, int], ...
+    ]  # (reason, mask, value): the first with `x & mask == value` counts
+    margin_m: float = 0.0  # the buffer around cloud and shadow
+    hazy: tuple[int, int] | None = None  # (mask, value) of pixels that are used only if no view is clear
+    misses_cloud: bool = False  # so bright white pixels are masked as well
+
+    @property
+    def masks(self) -> set[Reason]:
+        """The reasons that the band can mark."""
+        return {reason for reason, _, _ in self.tests}
 
     def codes(self, values: Array) -> Array:
         """The values as uint8 or uint16. Exports store quality bands in the type of the other bands."""
@@ -69,10 +71,10 @@ def reason_table(rule: QualityRule) -> Array:
 
 @dataclass(frozen=True)
 class Footprint:
-    """The ground that imagery was meant to show, as coarse cells. Fill inside it is unseen ground."""
+    """The ground that imagery covers, holes included, as coarse cells. Fill inside it stays in the total."""
 
     grid: Grid
-    cells: bytes  # one a cell, row by row: 1 inside and 0 outside
+    cells: bytes  # a byte for each cell, row by row: 1 inside and 0 outside
 
     def covers(self, grid: Grid, window: Window) -> Array:
         """Whether each pixel of a window lies inside."""
@@ -98,37 +100,35 @@ class Scene:
     kind: str | None = None  # "surface" or "toa"
     sensor: str | None = None
     dates: tuple[date, date] | None = None
-    overpass: str | None = None  # scenes of one overpass are pieces of one view
+    overpass: str | None = None  # scenes from one pass of a satellite count as one view where they overlap
     sun: tuple[float, float] | None = None  # elevation and azimuth
     terrain_corrected: bool = False  # by its maker, so that it needs no correction of ours
-    correction: tuple[float | None, ...] | None = None  # SCS+C's C per band
+    correction: tuple[float | None, ...] | None = None  # the constant C of the SCS+C correction, per band
     shading: tuple[float, ...] = ()  # the sums that C is fitted from
     season: str = ""  # the name of the composite that it goes into
-    most_views: int | None = None  # of a pixel in that composite; None for all
-    cloud: float | None = None  # the share by which it ranks there, if there are more scenes than that
-    is_screened: bool = False  # it was kept from a long list, as some pixel needs it
+    most_views: int | None = None  # the most that a pixel takes in that composite; None for all
+    cloud: float | None = None  # its cloudy share, set only if there are more scenes than `most_views`
+    is_screened: bool = False  # it was chosen from a long list of Items, because some pixel needs it
     footprint: Footprint | None = None
-    item: Mapping[str, Any] | None = None  # the STAC Item that it came from, unsigned
+    item: Mapping[str, Any] | None = None  # the STAC Item that it came from, without access tokens
 
     @property
     def rasters(self) -> list[Raster]:
-        """Its files."""
+        """The files of its bands and quality bands, each once."""
         assets = [*self.bands.values(), *(asset for asset, _ in self.quality)]
         return list({asset.raster.path: asset.raster for asset in assets}.values())
 
     @property
     def masks(self) -> set[Reason]:
-        """What its quality bands can tell."""
-        return {reason for _, rule in self.quality for reason, _, _ in rule.tests}
+        """The reasons that its quality bands can mark."""
+        return {reason for _, rule in self.quality for reason in rule.masks}
 
     @property
     def cloud_above(self) -> float | None:
-        """The brightness that stands in for a quality band, if none marks all cloud."""
-        if any(
-            why == Reason.CLOUD for _, rule in self.quality if not rule.misses_cloud for why, *_ in rule.tests
-        ):
+        """The reflectance above which a white pixel is cloud. None if a quality band marks all cloud."""
+        if any(Reason.CLOUD in rule.masks and not rule.misses_cloud for _, rule in self.quality):
             return None
-        blue = self.bands["blue"]  # uncalibrated 8-bit counts of bare fields pass CLOUD_BRIGHT
+        blue = self.bands["blue"]  # in uncalibrated 8-bit imagery, bare fields exceed CLOUD_BRIGHT too
         return 2 * CLOUD_BRIGHT if blue.raster.dtype == "uint8" and not blue.offset else CLOUD_BRIGHT
 
     @property

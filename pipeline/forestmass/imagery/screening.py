@@ -1,4 +1,4 @@
-"""Which scenes of a long list of Items a composite needs at all, told from their cloud bands alone."""
+"""Finds which of many STAC Items a composite needs, from their cloud bands alone, so that the rest stay unopened."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,28 +16,30 @@ from forestmass.imagery.sources.opener import Opener
 from forestmass.imagery.sources.source import key_of
 from forestmass.imagery.tally import Tally
 from forestmass.imagery.view import Request
-from forestmass_tiles.grid import LONLAT, Grid, around
+from forestmass_tiles.grid import LONLAT, Grid
 from forestmass_tiles.grid.resample import reaches
 from forestmass_tiles.grid.shapes import Shapes, in_pixels
 from forestmass_tiles.read.raster import fetch_ahead, open_ahead
+from forestmass_tiles.run.patches import window_around
 from forestmass_tiles.run.runner import on_threads
 
-MANY_SCENES = 40  # fewer are opened sooner than they are screened
+MANY_SCENES = 40  # with fewer, opening them all is quicker than screening them
 MAX_SCREENED_PIXELS = 16_000_000  # over a larger region, opening a scene costs little beside reading it
-SPARE_VIEWS = 3  # for those that a scene's other bands take away
-_BATCH = 256  # scenes, at most
+SPARE_VIEWS = 3  # beyond --views, as fill or saturation in the other bands may cost a pixel some
+_BATCH = 256  # the most cloud bands that are opened at a time
 
 
 def needed(
     deliveries: Sequence[Delivery], periods: Iterable[Period | None], views: int | None, opener: Opener
 ) -> list[Delivery]:
-    """All but those of many Items that would add nothing to any pixel of the region."""
+    """The deliveries, less the Items of a long list that would add a view to no pixel of the region."""
     kept: set[Delivery] = set()
     for period in periods:
-        own = [each for each in deliveries if in_period(each.dates, period)]
-        listed = sorted(filter(_cloud_file, own), key=_rank)
-        unused = _unused(listed, views + SPARE_VIEWS, opener) if views and listed[MANY_SCENES:] else set()
-        kept |= set(own) - unused
+        own = {each for each in deliveries if in_period(each.dates, period)}
+        listed = sorted((each for each in deliveries if each in own and _cloud_file(each)), key=_rank)
+        if views and len(listed) > MANY_SCENES:
+            own -= _unused(listed, views + SPARE_VIEWS, opener)
+        kept |= own
     return [each for each in deliveries if each in kept]
 
 
@@ -47,13 +49,13 @@ def _rank(delivery: Delivery) -> tuple[float, object]:
 
 
 def _cloud_file(delivery: Delivery) -> File | None:
-    rule = delivery.source.cloud_rule if delivery.item else None
+    rule = delivery.family.cloud_rule if delivery.item else None
     return next((file for file in delivery.files if rule and key_of(file.label) == key_of(rule.name)), None)
 
 
 def _cloud_band(opener: Opener, delivery: Delivery) -> tuple[Asset, QualityRule] | None:
-    """None for one that is lost, which opening the scene reports."""
-    file, rule = _cloud_file(delivery), delivery.source.cloud_rule
+    """None if the file is gone or truncated. That is reported later, when the scene is opened."""
+    file, rule = _cloud_file(delivery), delivery.family.cloud_rule
     assert file and rule
     try:
         (raster := opener.raster(file.address, None, file.access)).verify()
@@ -63,7 +65,7 @@ def _cloud_band(opener: Opener, delivery: Delivery) -> tuple[Asset, QualityRule]
 
 
 def _unused(deliveries: Sequence[Delivery], views: int, opener: Opener) -> set[Delivery]:
-    """Those that add nothing, as they are taken in this order."""
+    """The deliveries that add no view to any pixel, when they are taken in this order."""
     unused, days = set(deliveries), Counter(each.dates for each in deliveries)
     grid, tallies, done = None, list[Tally](), 0
 
@@ -88,7 +90,7 @@ def _unused(deliveries: Sequence[Delivery], views: int, opener: Opener) -> set[D
         unused -= set(batch) - set(bands)
         if bands and not grid:
             first, _ = next(iter(bands.values()))
-            grid, tallies = _ground(deliveries, first.raster.grid, opener, views)
+            grid, tallies = _empty_tallies(deliveries, first.raster.grid, opener, views)
             if not tallies:
                 return set()
         unused = unused.difference(*on_threads(partial(useful, bands), tallies, None))
@@ -96,19 +98,18 @@ def _unused(deliveries: Sequence[Delivery], views: int, opener: Opener) -> set[D
     return unused
 
 
-def _ground(
+def _empty_tallies(
     deliveries: Sequence[Delivery], like: Grid, opener: Opener, views: int
 ) -> tuple[Grid, list[Tally]]:
     """A grid over the region or else the Items, and each tile's tally. There are no tallies if it is too large."""
-    outlines = (
-        [opener.area.outline] if opener.area else [each.item and each.item.outline for each in deliveries]
-    )
-    if not all(outlines):
+    if opener.area:
+        outline = opener.area.outline
+    elif all(outlines := [each.item and each.item.outline for each in deliveries]):
+        outline = shapely.geometrycollections(outlines).convex_hull
+    else:
         return like, []
-    outline = outlines[0] if opener.area else shapely.geometrycollections(outlines).convex_hull
     lon, lat = shapely.get_coordinates(outline).T
-    corners = like.pixels(lon, lat, LONLAT)
-    grid = like.crop(around(*np.clip(np.nan_to_num(corners), -1e9, 1e9)))
+    grid = like.crop(window_around(like, lon, lat, LONLAT))
     if grid.width * grid.height > MAX_SCREENED_PIXELS:
         return grid, []
     shape = Shapes.of(in_pixels(np.array([outline]), LONLAT, grid))

@@ -1,4 +1,4 @@
-"""Which views of a pixel count, as scenes are taken one after another."""
+"""Counts each pixel's clear views as scenes are read, so that reading stops once it has enough."""
 
 from collections.abc import Hashable
 
@@ -10,7 +10,7 @@ from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.compiled import Number, kernel
 from forestmass_tiles.grid import Array
 
-_ALL = 0x7FFF  # views: more than any pixel has
+_ALL = 0x7FFF  # the limit for --views all: more than any pixel has
 _WATER, _NO_SCENE = Reason.WATER.value, Reason.NO_SCENE.value
 
 
@@ -18,25 +18,26 @@ class Tally:
     """The views of a window's pixels so far. A pixel is `open` while another scene could still change it.
 
     Hazy views count only where none is clear. A pixel that is water more often than land is water. A wanted pixel
-    has enough with `most` clear views, or once water leads by so many; any other, once a scene reaches it.
+    closes at `most` clear views, or at `most` more of water than of land. Any other closes once a scene covers it.
     """
 
     def __init__(self, request: Request, most: int | None) -> None:
         shape = request.asked.shape
         self._request, self._most = request, np.int16(most or _ALL)
         self.open, self.views = request.asked.copy(), np.zeros(shape, np.int16)
-        self._best, self._wetness = np.full(shape, _NO_SCENE, np.uint8), np.zeros(shape, np.int16)
+        self._best = np.full(shape, _NO_SCENE, np.uint8)  # the lowest reason of any view
+        self._wetness = np.zeros(shape, np.int16)  # views as water, less views as land
         self._overpasses: dict[Hashable, Array] = {}
 
     @property
     def request(self) -> Request:
-        """The pixels that are open."""
+        """The request for just the pixels that are still open."""
         return Request(self._request.window, self._request.wanted & self.open, self.open.copy())
 
     def add(self, found: Array, overpass: Hashable | None = None) -> Array | None:
-        """Count a scene's reasons. The pieces of an `overpass` are one view, from the first that sees a pixel best.
+        """Count the reasons `found` in a scene. Scenes of one `overpass` give a pixel one view, the clearest.
 
-        Returns the place of each pixel among its views, or -1 where it is not taken; None if nothing has changed.
+        Returns each pixel's index among its views, or -1 where it is not taken; None if nothing has changed.
         """
         before = self._overpasses.get(overpass)
         before = np.full(found.shape, _NO_SCENE, np.uint8) if before is None else before

@@ -1,4 +1,4 @@
-"""How much of the imagery will be read, as its headers tell."""
+"""Estimates how many bytes of imagery a run will read, from the files' headers."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
@@ -12,6 +12,8 @@ from forestmass.imagery.sources.stac import Item
 from forestmass_tiles.grid import LONLAT, Array, Grid, reproject
 from forestmass_tiles.grid.shapes import in_pixels
 
+_POINTS = 24  # across the region
+
 
 def gigabytes(
     seasons: Mapping[str, Sequence[Scene]], region: Region | None, features: Collection[str]
@@ -20,13 +22,12 @@ def gigabytes(
     touched, total = cache(partial(_touched, region)), 0.0
     for scenes in seasons.values():
         for scene, share in zip(scenes, _shares(scenes, region), strict=True):
-            bands = [
-                x for name, x in scene.bands.items() if name in BANDS or any(name in f for f in features)
-            ]
+            names = [name for name in scene.bands if name in BANDS or any(name in each for each in features)]
+            bands = [scene.bands[name] for name in names]
             for assets, part in ((bands, share), ([asset for asset, _ in scene.quality], 1)):
                 for raster in {asset.raster.path: asset.raster for asset in assets}.values():
                     blocks = touched(raster.grid, raster.block)
-                    least = 1 / max(blocks.sum(), 1) if scene.is_screened else 0  # one block
+                    least = 1 / max(blocks.sum(), 1) if scene.is_screened else 0  # it needs a block at least
                     total += max(part, least) * (raster.block_bytes() * blocks).sum()
     return total / 1e9
 
@@ -47,9 +48,8 @@ def _shares(scenes: Sequence[Scene], region: Region | None) -> Array:
     """The share of each scene's blocks that should be needed, from a lattice of points over the ground."""
     if region:
         west, south, east, north = region.outline.bounds
-        lon, lat = reproject(
-            region.crs, LONLAT, *np.meshgrid(np.linspace(west, east, 24), np.linspace(south, north, 24))
-        )
+        points = np.meshgrid(np.linspace(west, east, _POINTS), np.linspace(south, north, _POINTS))
+        lon, lat = reproject(region.crs, LONLAT, *points)
     else:
         lon, lat = np.transpose([x.grid.world(x.grid.width / 2, x.grid.height / 2, LONLAT) for x in scenes])
     views, shares = np.zeros(lon.shape), np.ones(len(scenes))
@@ -61,7 +61,7 @@ def _shares(scenes: Sequence[Scene], region: Region | None) -> Array:
         if item and item.outline and (imaged := on & shapely.intersects_xy(item.outline, lon, lat)).any():
             on = imaged
         short = views[on] < (scene.most_views or np.inf)
-        # Cloud spares a block only if it hides all of it.
+        # A block is skipped only if cloud hides all of it.
         shares[at] = (short.mean() if on.any() else 1) * clear**0.5
         views[on] += clear**2  # a block is read until its cloudiest pixel has enough
     return shares

@@ -1,4 +1,4 @@
-"""What one scene shows of a window: first its quality bands, then the bands where those leave a wanted pixel."""
+"""Reads one scene on a window: first its quality bands, and then its other bands only where a pixel is clear."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -25,20 +25,20 @@ from forestmass_tiles.web.access import Missing
 # Reflectance beyond these is fill: -0.2 is what a Level-2 zero scales to.
 DARKEST, BRIGHTEST = -0.19999, 1.99999
 GLARE = 0.99  # no ground is this bright in all six bands, but fills such as 255, 9999 and 65535 are
-FINER = 1.2  # imagery with so many pixels across one of the grid's is averaged
+FINER = 1.2  # imagery whose pixels are this many times smaller than the grid's is averaged
 _CLOUD, _MISSING_BAND, _NO_SCENE = Reason.CLOUD.value, Reason.MISSING_BAND.value, Reason.NO_SCENE.value
 
 
 @dataclass(frozen=True)
 class Request:
-    """Of a window, the pixels whose values are `wanted`, and all those `asked` whether a scene reaches them."""
+    """The pixels of a window that are to be read."""
 
     window: Window
-    wanted: Array
-    asked: Array
+    wanted: Array  # their values are needed
+    asked: Array  # these and more: all that is needed is whether a scene covers them
 
     def finer(self, across: int, down: int) -> "Request":
-        """The same on a grid that is so many times finer."""
+        """This request on a grid whose pixels are cut into `across` x `down` parts."""
         if across * down == 1:
             return self
         wanted, asked = (_finer(mask, across, down) for mask in (self.wanted, self.asked))
@@ -50,7 +50,7 @@ def _finer(mask: Array, across: int, down: int) -> Array:
 
 
 class _File(NamedTuple):
-    """Some bands of one file, their place among the viewer's, and its offset if it lies on the grid's lattice."""
+    """Some bands of one file, their indices among the viewer's bands, and its offset if its pixels are the grid's."""
 
     raster: Raster
     bands: list[int]
@@ -66,64 +66,54 @@ class Viewer:
     grid: Grid
     fine: Grid
     parts: tuple[int, int]  # pixels of `fine` across and down one of `grid`
-    files: tuple["_File", ...]
+    files: tuple[_File, ...]
     dtype: np.dtype[Any]
     scale: tuple[float, ...]
     offset: tuple[float, ...]
-    limits: tuple[Number, ...]  # as stored: too dark, too bright, and glare
+    limits: tuple[Number, ...]  # DARKEST, BRIGHTEST and GLARE as stored values
     fills: tuple[tuple[int, float], ...]  # bands whose declared nodata lies within the limits, and its value
-    tells_fill: bool
+    qa_marks_fill: bool
 
     @classmethod
     def of(cls, scene: Scene, bands: Sequence[str], grid: Grid) -> "Viewer":
         """`bands` start with blue, green, red and NIR."""
         assets, files, first = [scene.bands[name] for name in bands], [], 0
         across, down = map(_parts, np.max([fineness(asset.raster.grid, grid) for asset in assets], axis=0))
-        fine = grid
-        if across * down > 1:
-            fine = Grid(
-                grid.crs,
-                grid.transform @ Affine.scale(1 / across, 1 / down),
-                grid.width * across,
-                grid.height * down,
-            )
+        transform = grid.transform @ Affine.scale(1 / across, 1 / down)
+        fine = Grid(grid.crs, transform, grid.width * across, grid.height * down)
         for raster, group in groupby(assets, lambda asset: asset.raster):
             numbers = [asset.band for asset in group]
-            files.append(
-                _File(
-                    raster, numbers, slice(first, first := first + len(numbers)), offset_of(fine, raster.grid)
-                )
-            )
+            place = slice(first, first + len(numbers))
+            files.append(_File(raster, numbers, place, offset_of(fine, raster.grid)))
+            first = place.stop
         stored = np.result_type(*(asset.raster.dtype for asset in assets))
-        dtype = next(
-            (np.dtype(kind) for kind in (np.uint16, np.int16) if np.can_cast(stored, kind)), np.dtype(F32)
-        )
+        dtype = np.dtype(next((kind for kind in (np.uint16, np.int16) if np.can_cast(stored, kind)), F32))
         scale, offset = zip(*((asset.scale, asset.offset) for asset in assets), strict=True)
         dark, bright, glare = (np.array([[DARKEST], [BRIGHTEST], [GLARE]]) - offset) / scale
-        if min(offset) < 0:  # counts with an offset keep zero for fill
+        if min(offset) < 0:  # products with an offset reserve the count 0 for fill
             dark = dark.clip(0)
         limits = F32(dark.min()), F32(bright.max()), F32(glare.max())
         declared = ((band, asset.raster.nodata) for band, asset in enumerate(assets))
         fills = tuple(
             (band, fill)
             for band, fill in declared
-            if fill is not None and dark.min() < fill < bright.max() and _holds(dtype, fill)
+            if fill is not None and dark.min() < fill < bright.max() and _fits_in(dtype, fill)
         )
-        tells_fill = Reason.NO_SCENE in scene.masks
+        has_qa = Reason.NO_SCENE in scene.masks
         return cls(
-            scene, grid, fine, (across, down), tuple(files), dtype, scale, offset, limits, fills, tells_fill
+            scene, grid, fine, (across, down), tuple(files), dtype, scale, offset, limits, fills, has_qa
         )
 
     def quality_wants(self, request: Request) -> Iterator[Want]:
-        """What `view` will read."""
+        """The reads that `view` will make, for prefetching."""
         fine = request.finer(*self.parts)
         return quality_wants(self.scene.quality, self.fine, fine.window, fine.asked)
 
     def view(self, request: Request) -> "View":
-        """The window, as far as the quality bands tell."""
+        """The scene on a window, with only its quality bands read so far."""
         fine = request.finer(*self.parts)
         # Without a quality band, only the bands can say where the scene ends.
-        needed = fine.wanted if self.tells_fill else fine.asked
+        needed = fine.wanted if self.qa_marks_fill else fine.asked
         with _advising_to_skip(self.scene):
             reason = quality_of(self.scene.quality, self.fine, fine.window, fine.asked)
         return View(self, fine.window, needed, reason)
@@ -131,14 +121,14 @@ class Viewer:
 
 @contextmanager
 def _advising_to_skip(scene: Scene) -> Iterator[None]:
-    """A file that fails only once it is read cannot be left out unasked, as other tiles have used it."""
+    """Suggest --skip-scene if a file fails while it is read. It is too late to drop it, as other tiles have used it."""
     try:
         yield
     except (Damaged, Missing) as error:
         raise InputError(f"{error} Or leave the scene out: --skip-scene {scene.name}") from None
 
 
-def _holds(dtype: np.dtype[Any], value: float) -> bool:
+def _fits_in(dtype: np.dtype[Any], value: float) -> bool:
     return dtype.kind == "f" or (
         float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
     )
@@ -146,15 +136,13 @@ def _holds(dtype: np.dtype[Any], value: float) -> bool:
 
 @lru_cache(maxsize=256)
 def _parts(ratio: float) -> int:
-    """Into how many parts a pixel is cut so that each lies in one finer pixel, or else nearly so."""
+    """Into how many parts to cut a pixel, so that each lies within a source pixel that is `ratio` times smaller."""
     if ratio < FINER:
         return 1
-    exact = (
-        round(n * ratio)
-        for n in (1, 2, 3)
-        if abs(n * ratio - round(n * ratio)) < 0.01 and (n == 1 or ratio < 3)
-    )
-    return next(exact, max(math.ceil(ratio), 3))
+    for multiple in (ratio, 2 * ratio, 3 * ratio) if ratio < 3 else (ratio,):  # 30 m from 20 m takes 3
+        if abs(multiple - round(multiple)) < 0.01:
+            return round(multiple)
+    return max(math.ceil(ratio), 3)
 
 
 @dataclass(frozen=True)
@@ -177,7 +165,7 @@ class View:
         return replace(self, needed=self.needed & _finer(pixels, *self.viewer.parts))
 
     def wants(self) -> Iterator[Want]:
-        """What `read` will read."""
+        """The reads that `read` will make, for prefetching."""
         useful = self.useful
         return (self._want(file, useful) for file in (self.viewer.files if useful.any() else ()))
 
@@ -193,7 +181,7 @@ class View:
         with _advising_to_skip(viewer.scene):
             self._read_counts(counts)
         flat, reason = counts.reshape(len(counts), -1), self.reason.ravel()
-        beyond = _MISSING_BAND if viewer.tells_fill else _NO_SCENE
+        beyond = _MISSING_BAND if viewer.qa_marks_fill else _NO_SCENE
         _mark_fill(flat, viewer.limits, beyond, np.empty((2, 4096), flat.dtype), reason)
         for band, fill in viewer.fills:
             at = np.flatnonzero((flat[band] == flat.dtype.type(fill)) & (reason <= HAZY))
@@ -214,23 +202,19 @@ class View:
         viewer, useful, grid, samplers = self.viewer, self.useful, self.viewer.fine, {}
         for at, (raster, bands, place, offset) in enumerate(viewer.files):
             if at == 1 and raster.is_remote and would_wait(self._want(viewer.files[1], useful)):
-                if viewer.tells_fill:  # fill in the first band spares the others
+                if viewer.qa_marks_fill:  # where the first band is fill, skip the others
                     useful = useful & (counts[0] > viewer.limits[0]) & (counts[0] < viewer.limits[1])
                 fetch_ahead(replace(self, needed=useful).wants())
             if offset:
-                raster.read(
-                    shifted(self.window, *offset) if any(offset) else self.window,
-                    bands,
-                    counts[place],
-                    useful,
-                )
+                window = shifted(self.window, *offset) if any(offset) else self.window
+                raster.read(window, bands, counts[place], useful)
                 continue
             if raster.grid not in samplers:
                 samplers[raster.grid] = nearest(raster.grid, grid, self.window)
             counts[place] = samplers[raster.grid](partial(raster.read, bands=bands))
 
     def reasons(self) -> Array:
-        """On the output grid, from what has been read so far."""
+        """Each pixel's reason on the output grid, from what has been read so far."""
         reason, viewer = self.reason, self.viewer
         if viewer.scene.footprint and (missing := reason == _NO_SCENE).any():
             reason[missing & viewer.scene.footprint.covers(viewer.fine, self.window)] = _MISSING_BAND
@@ -244,7 +228,7 @@ class View:
 
 @formula
 def reflectance(count: Number, scale: Number, offset: Number) -> Number:
-    """From a stored value."""
+    """Reflectance from a stored value."""
     return F32(count) * scale + offset
 
 
@@ -259,9 +243,9 @@ def _clear_reflectance(counts: Array, scale: Number, offset: Number, reason: Arr
 def _mark_fill(
     counts: Array, limits: tuple[Number, ...], beyond: int, extremes: Array, reason: Array
 ) -> None:
-    """Fill is NaN or impossible reflectance in any band, or no light or glare in every band.
+    """Mark fill: NaN or impossible reflectance in any band, or all bands at or below 0, or all over GLARE.
 
-    Where it is the same in every band, its reason is `beyond`.
+    Fill that is the same in every band gets the reason `beyond`, and other fill MISSING_BAND.
     """
     (dark, bright, glare), lows, highs = limits, extremes[0], extremes[1]
     for start in range(0, len(reason), len(lows)):
@@ -281,7 +265,7 @@ def _mark_fill(
 
 @formula
 def looks_like_cloud(blue: Number, red: Number, nir: Number, bright: Number) -> Number:
-    """Bright and white."""
+    """Whether a pixel is as bright and as white as cloud."""
     return (blue > bright) & (red > bright) & (nir > bright) & (red < F32(CLOUD_WHITE) * blue)
 
 

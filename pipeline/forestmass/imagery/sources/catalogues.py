@@ -3,7 +3,7 @@
 import logging
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -28,12 +28,12 @@ _CHARGING_BUCKETS = ("s3://usgs-landsat/", "s3://sentinel-s2-l2a/", "s3://sentin
 
 @dataclass(frozen=True)
 class Catalogue:
-    """A STAC API. Files whose address matches `signs` need a token from `tokens`/ACCOUNT/CONTAINER."""
+    """A STAC API."""
 
     url: str
     collections: Mapping[str, tuple[str, ...]]  # by the short names that follow stac:
-    tokens: str = ""
-    signs: str = ""
+    tokens: str = ""  # the address of its token service, to which /ACCOUNT/CONTAINER is added
+    signs: str = ""  # a pattern for the addresses of the files that need such a token
 
 
 CATALOGUES = {
@@ -61,7 +61,7 @@ CATALOGUES = {
 
 
 def lists_items(address: str) -> bool:
-    """Whether an address is a search, or a file of Items. A server's Items need no suffix."""
+    """Whether an address is a search, or a file of Items. Those on a STAC API need no .json suffix."""
     name = File.at(address).name.lower()
     is_file = name.endswith((".json", ".geojson")) and not name.endswith("mtl.json")
     on_api = web_url(address) and re.search(
@@ -79,13 +79,13 @@ def read_items(address: str) -> list[Item]:
     if web_url(address) and re.search(rb'"rel"\s*:\s*"next"', content):
         items = _all_pages(address, lambda io: io.get_pages(address))
     if not items:
-        raise InputError(f"{public(address)}: it lists no Item.")
+        raise InputError(f"{address}: it lists no Item.")
     return items
 
 
 @dataclass(frozen=True)
-class Search:
-    """Some collections of a catalogue, over an area."""
+class CatalogueSearch:
+    """A search of some collections of a catalogue, over an area."""
 
     address: str
     catalogue: Catalogue
@@ -93,16 +93,14 @@ class Search:
     area: Area
 
     @classmethod
-    def of(cls, address: str, catalog: str | None, area: Area | None) -> "Search":
-        """What `stac:NAME` and --catalog mean."""
+    def of(cls, address: str, catalog: str | None, area: Area | None) -> "CatalogueSearch":
+        """The search that `stac:NAME` and --catalog ask for."""
         if not area:
             raise InputError(f"{address} needs --region, to know where to search.")
         name, catalog = address.removeprefix(PREFIX), (catalog or next(iter(CATALOGUES))).rstrip("/")
         known = next((c for key, c in CATALOGUES.items() if catalog in (key, c.url)), None)
         if not (known or web_url(catalog)):
-            raise InputError(
-                f"--catalog {public(catalog)}: give {', '.join(CATALOGUES)} or the URL of a STAC API."
-            )
+            raise InputError(f"--catalog {catalog}: give {', '.join(CATALOGUES)} or the URL of a STAC API.")
         short = {"sentinel2": "sentinel-2"}.get(name.lower(), name.lower())
         usual = tuple(dict.fromkeys(id_ for c in CATALOGUES.values() for id_ in c.collections.get(short, ())))
         if known and usual and short not in known.collections:
@@ -113,7 +111,7 @@ class Search:
         return cls(address, known or Catalogue(catalog, {}), collections, area)
 
     def items(self, period: Period | None = None, most: int | None = None) -> list[Item]:
-        """All pages. Cloud is not asked about: some servers ignore that, and others then find nothing."""
+        """The Items of all pages. No cloud filter is sent: some servers ignore it, and others then find nothing."""
         url, days = self.catalogue.url, period and f"{period[0]}/{period[1]}"
 
         def pages(io: Any) -> Any:
@@ -141,7 +139,7 @@ class Search:
     def nothing_found(self) -> InputError:
         """The error for an area that the collections do not reach."""
         return InputError(
-            f"{self.address}: {public(self.catalogue.url)} has no Item of {' or '.join(self.collections)} over the "
+            f"{self.address}: {self.catalogue.url} has no Item of {' or '.join(self.collections)} over the "
             f"region (box {self.area.boxes[0]}). Check --region and its CRS, the collection's id, and --catalog."
         )
 
@@ -152,7 +150,7 @@ def _all_pages(url: str, pages: Any) -> list[Item]:
     from pystac_client.warnings import PystacClientWarning
 
     class Requests(StacApiIO):
-        """A search goes out as files do: with the same certificates, proxy and retries."""
+        """Sends searches through our own HTTP client, for the same certificates, proxy and retries as files."""
 
         def request(
             self, href: str, method: str | None = None, headers: Any = None, parameters: Any = None
@@ -167,14 +165,14 @@ def _all_pages(url: str, pages: Any) -> list[Item]:
             found = (feature for page in pages(Requests()) for feature in page["features"])
             features = list(islice(found, MAX_ITEMS + 1))
     except Unreachable as error:
-        raise InputError(f"{public(url)}: the search failed: {error.cause}") from None
+        raise InputError(f"{url}: the search failed: {error.cause}") from None
     except (STACError, STACTypeError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{public(url)}: the search failed, as this is no STAC API's answer ({str(error)[:200]}). Check --catalog."
+            f"{url}: the search failed, as the answer is not STAC ({str(error)[:200]}). Check --catalog."
         ) from None
     if len(features) > MAX_ITEMS:
         raise InputError(
-            f"{public(url)}: over {MAX_ITEMS} Items match, which is past the limit. Narrow --dates or --region."
+            f"{url}: over {MAX_ITEMS} Items match, which is past the limit. Narrow --dates or --region."
         )
     return items_in(features, url)
 
@@ -186,30 +184,31 @@ def asset_file(item: Item, key: str, *, requester_pays: bool) -> File:
         asset, address = asset | other, other["href"]
     file = replace(File.at(address), label=key, access=Access() if web_url(address) else None)
     if address.startswith("s3://"):
-        charged = asset.get("storage:requester_pays")
-        if (charged or address.startswith(_CHARGING_BUCKETS)) and not requester_pays:
+        stated = asset.get("storage:requester_pays")
+        is_charged = stated or address.startswith(_CHARGING_BUCKETS)
+        if is_charged and not requester_pays:
             raise InputError(
                 f"{'/'.join(address.split('/')[:3])}: the requester pays for these files, so AWS would charge your "
                 "account. Use --catalog planetary-computer, which is free, or set --requester-pays."
             )
-        if charged or address.startswith(_CHARGING_BUCKETS):
-            return replace(file, access=Access(s3="requester-pays", region=asset.get("storage:region")))
-        return (
-            file
-            if charged is None
-            else replace(file, access=Access(s3="anonymous", region=asset.get("storage:region")))
+        if not is_charged and stated is None:
+            return file
+        access = Access(
+            s3="requester-pays" if is_charged else "anonymous", region=asset.get("storage:region")
         )
+        return replace(file, access=access)
     for catalogue in CATALOGUES.values():
         if catalogue.signs and re.match(catalogue.signs, address) and _is_from(item, catalogue):
             url = urlsplit(address)
             account, container = url.netloc.split(".")[0], url.path.split("/")[1]
+            access = Access(f"{catalogue.tokens}/{account}/{container}")
             return replace(
-                file, address=public(address), access=Access(f"{catalogue.tokens}/{account}/{container}")
-            )
+                file, address=public(address), access=access
+            )  # a token in the Item may have expired
     return file
 
 
 def _is_from(item: Item, catalogue: Catalogue) -> bool:
     root = item.link("root")
-    own: Sequence[str] = [id_ for ids in catalogue.collections.values() for id_ in ids]
+    own = [id_ for ids in catalogue.collections.values() for id_ in ids]
     return root.startswith(catalogue.url) if root else item.collection in own

@@ -1,4 +1,4 @@
-"""From files and Items to deliveries, and from those to scenes."""
+"""Groups files into deliveries (a bundle, a stack or one product's files), and opens those as scenes."""
 
 import logging
 import re
@@ -15,22 +15,22 @@ from forestmass.imagery.periods import DATED_BAND, Period
 from forestmass.imagery.scene import BANDS, Asset, Scene
 from forestmass.imagery.sources import landsat
 from forestmass.imagery.sources.files import File, members, zipped_files
-from forestmass.imagery.sources.known import FLAG_KEYS, FLAG_LABELS, SOURCES, source_of
+from forestmass.imagery.sources.known import FAMILIES, FLAG_KEYS, FLAG_LABELS, family_of
 from forestmass.imagery.sources.mtl import MTL
 from forestmass.imagery.sources.source import (
+    BANDS_BY_KEY,
     METADATA,
     UNUSED,
-    WORDS,
+    FileRole,
     Hints,
     Layers,
     MissingBand,
-    Place,
-    Source,
+    SensorFamily,
     key_of,
 )
 from forestmass.imagery.sources.stac import Item
 from forestmass.notices import warn
-from forestmass_tiles.errors import Absent, Damaged, public
+from forestmass_tiles.errors import Absent, Damaged
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.read.netcdf import open_dataset
 from forestmass_tiles.read.raster import Raster
@@ -39,8 +39,8 @@ from forestmass_tiles.web.addresses import NETCDF_SUFFIXES, RASTER_SUFFIXES, fil
 
 log = logging.getLogger(__name__)
 LOST = Absent, Missing, Damaged  # the errors of a file that is gone or truncated for good
-_WORDS = ("red[_-]?edge[123]", "nir[_-]?broad", "nir08", "nir1", "swir16", "swir22", *BANDS)  # longest first
-_LABELS = "|".join([r"(?:(?:SR_)?B|(?:sr|toa)_band)\d+", "B8A", *FLAG_LABELS, *_WORDS])
+_NAMES = ("red[_-]?edge[123]", "nir[_-]?broad", "nir08", "nir1", "swir16", "swir22", *BANDS)  # longest first
+_LABELS = "|".join([r"(?:(?:SR_)?B|(?:sr|toa)_band)\d+", "B8A", *FLAG_LABELS, *_NAMES])
 _BAND_FILE = re.compile(
     rf"(?P<stem>.*?)(?:^|[_.-])(?P<label>(?:{_LABELS})(?:_[126]0m)?)(?P<tail>[_.-][a-z\d()]+)?\.\w+",
     re.IGNORECASE,
@@ -57,22 +57,22 @@ class Delivery:
     item: Item | None = None
 
     @property
-    def source(self) -> Source:
-        """The family of sensors that its name or its files' labels tell."""
-        return self._source_with(file.label for file in self.files)
+    def family(self) -> SensorFamily:
+        """The sensor family, by its name or its files' labels."""
+        return self._family_by(file.label for file in self.files)
 
-    def _source_with(self, labels: Iterable[str]) -> Source:
-        return source_of(f"{self.name} {self.item.description}" if self.item else self.name, labels)
+    def _family_by(self, labels: Iterable[str]) -> SensorFamily:
+        return family_of(f"{self.name} {self.item.description}" if self.item else self.name, labels)
 
     @property
     def dates(self) -> Period | None:
-        """When it was taken, as far as its Item or name says. A bundle, an MTL or a NetCDF file may know better."""
+        """When it was taken, by its Item or its name. None if only the content of its files can say."""
         if self.item:
             return self.item.dates
         if self.files[0].name.lower().endswith(NETCDF_SUFFIXES):
             return None
         holds_more = any(file.is_bundle or file.label == METADATA for file in self.files)
-        return None if holds_more and not source_of(self.name).sensors else self.source.dates(self.name)
+        return None if holds_more and not family_of(self.name).sensors else self.family.dates(self.name)
 
     @property
     def rasters(self) -> list[File]:
@@ -80,17 +80,17 @@ class Delivery:
         return [file for file in self.files if file.label != METADATA and not file.is_bundle]
 
     def scenes(self, hints: Hints, scratch: Path, is_wanted: Callable[[Grid], bool]) -> list[Scene]:
-        """Its scenes. No pixel is read of one whose grid is not wanted."""
+        """Open it as scenes. One whose grid is not wanted is skipped before any pixel is read."""
         if self.files[0].is_bundle:
             inner = _deliveries(members(self.files[0], scratch, _is_part_of_product), set())
             if not inner:
                 raise InputError(
-                    f"{public(self.files[0].address)}: no Landsat, Sentinel-2 or HLS bands in this bundle. "
+                    f"{self.files[0].address}: no Landsat, Sentinel-2 or HLS bands in this bundle. "
                     "Check the download, or unpack it if it holds a stack."
                 )
             return [scene for part in inner for scene in part.scenes(hints, scratch, is_wanted)]
         if not self.rasters:
-            raise InputError(f"{public(self.files[0].address)}: no band files lie beside it. Download them.")
+            raise InputError(f"{self.files[0].address}: no band files lie beside it. Download them.")
         opened, absent = self._opened(hints, is_wanted)
         if opened and all(len(raster.names) > 1 for _, raster in opened):
             return [
@@ -113,7 +113,7 @@ class Delivery:
     def _opened(
         self, hints: Hints, is_wanted: Callable[[Grid], bool]
     ) -> tuple[list[tuple[File, Raster]], list[InputError]]:
-        """The files' headers, and the errors of listed bands that are lost and may not be needed."""
+        """The opened files, and the errors of an Item's missing bands, which matter only if those are needed."""
         opened: list[tuple[File, Raster]] = []
         absent: list[InputError] = []
         for file in self.rasters:
@@ -140,33 +140,28 @@ class Delivery:
 
     def _stack(self, file: File, raster: Raster, hints: Hints) -> Scene:
         own = list(raster.names)
-        layers = Layers(
-            self.name,
-            _as_told(raster.name, own, hints),
-            lambda at: self._asset(file, raster, at + 1),
-            is_stack=True,
-        )
-        scene = self._scene(layers, own, hints)
-        piece = _PIECE.search(Path(file.name).stem)
-        return (
-            replace(scene, overpass=f"{file.folder}/{self.name}") if piece and not scene.overpass else scene
-        )
+        labels = _relabelled(raster.name, own, hints)
+        product = Layers(self.name, labels, lambda at: self._asset(file, raster, at + 1), is_stack=True)
+        scene = self._scene(product, own, hints)
+        if _PIECE.search(Path(file.name).stem) and not scene.overpass:
+            return replace(scene, overpass=f"{file.folder}/{self.name}")
+        return scene
 
     def _of_band_files(self, opened: list[tuple[File, Raster]], hints: Hints) -> Scene:
-        opened = sorted(
+        opened = sorted(  # B2 before B10
             opened, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(2), each[0].label.lower())
         )
         own = labels = [file.label for file, _ in opened]
-        if not (self.item or source_of(self.name).sensors or set(map(key_of, own)) & set(BANDS)):
-            labels = _as_told(self.name, own, hints)
+        if not (self.item or family_of(self.name).sensors or set(map(key_of, own)) & set(BANDS)):
+            labels = _relabelled(self.name, own, hints)
         scene = self._scene(Layers(self.name, labels, lambda at: self._asset(*opened[at], 1)), own, hints)
-        _refuse_other_ground(scene, alike=not self.source.mixed_grids)
+        _refuse_unlike_grids(scene, same_pixels=not self.family.mixed_grids)
         return scene
 
-    def _scene(self, layers: Layers, own_labels: list[str], hints: Hints) -> Scene:
-        metadata = [read for file in self.files if file.label == METADATA and (read := _if_there(file))]
-        source = self._source_with([*own_labels, *layers.labels])
-        scene = source.scene(replace(layers, metadata=metadata, item=self.item), hints)
+    def _scene(self, product: Layers, own_labels: list[str], hints: Hints) -> Scene:
+        metadata = next((_with_content(file) for file in self.files if file.label == METADATA), None)
+        family = self._family_by([*own_labels, *product.labels])
+        scene = family.scene(replace(product, metadata=metadata, item=self.item), hints)
         if item := self.item:
             record = item.record(file.label for file in self.files if file.label in item.assets)
             scene = replace(scene, item=record, dates=item.dates or scene.dates, sun=scene.sun or item.sun)
@@ -187,7 +182,7 @@ def _by_day(name: str, raster: Raster) -> dict[str, Raster]:
     }
 
 
-def _if_there(file: File) -> File | None:
+def _with_content(file: File) -> File | None:
     try:
         return replace(file, content=file.read())
     except Missing:
@@ -196,7 +191,7 @@ def _if_there(file: File) -> File | None:
         raise
 
 
-def _as_told(name: str, own: list[str], hints: Hints) -> list[str]:
+def _relabelled(name: str, own: list[str], hints: Hints) -> list[str]:
     """The labels of --bands, if it is given. A quality band stays one unless it is named as something else."""
     if not hints.bands:
         return own
@@ -207,30 +202,27 @@ def _as_told(name: str, own: list[str], hints: Hints) -> list[str]:
             told.insert(at, own[at])
     if len(told) != len(own):
         raise InputError(f"{name}: it has {len(own)} bands, and --bands names {len(hints.bands)}.")
-    meant = {*WORDS, *FLAG_KEYS, "skip"}
+    meant = {*BANDS_BY_KEY, *FLAG_KEYS, "skip"}
     return [own[at] if at in flags and key_of(label) not in meant else label for at, label in enumerate(told)]
 
 
-def _refuse_other_ground(scene: Scene, *, alike: bool) -> None:
+def _refuse_unlike_grids(scene: Scene, *, same_pixels: bool) -> None:
     first = scene.bands["red"].raster
     for raster in scene.rasters:
         grid = raster.grid
-        if alike:
-            fits = grid == first.grid or (
-                grid.offset_in(first.grid) == (0, 0) and grid.window == first.grid.window
-            )
+        if same_pixels:
+            is_aligned = grid == first.grid or grid.offset_in(first.grid) == (0, 0)
+            fits = is_aligned and grid.window == first.grid.window
         else:  # to within a pixel or two of the coarser one
             cols, rows = first.grid.pixels(*grid.world([0, grid.width], [0, grid.height]), grid.crs)
             slack = 2 * max(1, first.grid.width / grid.width)
             fits = max(*abs(cols - [0, first.grid.width]), *abs(rows - [0, first.grid.height])) <= slack
         if not fits:
-            raise InputError(
-                f"{public(raster.path)}: its grid differs from that of {first.name}. Clip them alike."
-            )
+            raise InputError(f"{raster.path}: its grid differs from that of {first.name}. Clip them alike.")
 
 
 def find_deliveries(addresses: Sequence[str]) -> list[Delivery]:
-    """All that lies at these addresses, each once, in an order that does not depend on theirs."""
+    """The deliveries at these addresses, each once, in an order that does not depend on the addresses' order."""
     listed = {address: _files_at(address) for address in addresses}
     named = {files[0].address for address, files in listed.items() if files and not Path(address).is_dir()}
     files = {file.address: file for files in listed.values() for file in files}
@@ -245,7 +237,7 @@ def find_deliveries(addresses: Sequence[str]) -> list[Delivery]:
 
 
 def _files_at(address: str) -> list[File]:
-    """A product's metadata file, or a remote product's folder or band, brings its other files."""
+    """The files at an address. A metadata file, or a remote Landsat folder or band, stands for its whole product."""
     if is_remote(address):
         return landsat.files_beside(address) or [File.at(address)]
     paths = [Path(file) for file in files_under(address)]
@@ -257,20 +249,20 @@ def _files_at(address: str) -> list[File]:
 
 
 def _deliveries(files: list[File], named: set[str]) -> list[Delivery]:
-    """Files go together by folder and name. Metadata joins each group that has its stem."""
+    """Group files by product, and give each group its metadata file. `named` were given one by one, not in a folder."""
     groups: dict[tuple[str, ...], list[File]] = {}
     metadata: dict[tuple[str, ...], File] = {}
-    for file in sorted(
+    in_order = sorted(
         files, key=lambda file: (file.name.endswith((".xml", ".json")), file.name, file.address)
-    ):
-        place = _place(file, named=file.address in named)
-        if place.label == METADATA:
-            metadata.setdefault((place.folder, place.stem), replace(file, label=METADATA))
-        elif place != UNUSED:
-            suffix = "" if place.label else Path(file.name).suffix
-            groups.setdefault((place.name, place.folder, place.stem, suffix), []).append(
-                replace(file, label=place.label)
-            )
+    )
+    for file in in_order:  # so MTL.txt is preferred to its other forms
+        role = _role_of(file, named=file.address in named)
+        if role.label == METADATA:
+            metadata.setdefault((role.folder, role.stem), replace(file, label=METADATA))
+        elif role != UNUSED:
+            suffix = "" if role.label else Path(file.name).suffix
+            group = groups.setdefault((role.name, role.folder, role.stem, suffix), [])
+            group.append(replace(file, label=role.label))
     deliveries, unused = [], dict(metadata)
     for (name, folder, stem, _), group in sorted(groups.items()):
         if not _is_stray(group, named):
@@ -283,25 +275,25 @@ def _deliveries(files: list[File], named: set[str]) -> list[Delivery]:
     ]
 
 
-def _place(file: File, *, named: bool = False) -> Place:
-    place = next(filter(None, (source.place(file) for source in SOURCES)), None) or _usual_place(file, named)
-    return place if source_of(place.name, [place.label]).uses(place.name, key_of(place.label)) else UNUSED
+def _role_of(file: File, *, named: bool = False) -> FileRole:
+    role = next(filter(None, (family.role_of(file) for family in FAMILIES)), None) or _usual_role(file, named)
+    return role if family_of(role.name, [role.label]).uses(role.name, key_of(role.label)) else UNUSED
 
 
-def _usual_place(file: File, named: bool) -> Place:
+def _usual_role(file: File, named: bool) -> FileRole:
     name = file.name
     is_raster = name.lower().endswith(RASTER_SUFFIXES)
     if is_raster and (found := _BAND_FILE.fullmatch(name)):
         stem = landsat.stem_of(found["stem"], file)
-        return Place(stem + (found["tail"] or ""), file.folder, stem, found["label"])
-    if is_raster or file.is_bundle or (named and not landsat.product_of(name)):
+        return FileRole(stem + (found["tail"] or ""), file.folder, stem, found["label"])
+    if is_raster or file.is_bundle or (named and not landsat.product_id_in(name)):
         whole = _PIECE.sub("", re.sub(r"(\.tar|\.SAFE)?\.\w+$", "", name))
-        return Place(whole, file.folder, landsat.stem_of(whole, file))
+        return FileRole(whole, file.folder, landsat.stem_of(whole, file))
     return UNUSED
 
 
 def _is_part_of_product(file: File) -> bool:
-    return bool(_place(file).label)
+    return bool(_role_of(file).label)
 
 
 def _is_stray(group: list[File], named: set[str]) -> bool:
@@ -315,9 +307,8 @@ def _is_stray(group: list[File], named: set[str]) -> bool:
             warn("imagery.zip_passed_over", file=file.name)
         return stray
     found = _BAND_FILE.fullmatch(file.name)
-    if file.is_bundle or (
-        found and not found["tail"] and source_of(file.name).sensors
-    ):  # all that is left of a product
+    is_lone_band = found and not found["tail"] and family_of(file.name).sensors  # its product is incomplete
+    if file.is_bundle or is_lone_band:
         return False
     with suppress(RasterioError), open_dataset(file.address) as dataset:
         if dataset.count < len(BANDS):

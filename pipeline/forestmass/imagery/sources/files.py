@@ -24,13 +24,13 @@ MAX_METADATA_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class File:
-    """`address` is what is opened. A member of a bundle has the bundle's stamp, and metadata its content."""
+    """A file of imagery or of metadata."""
 
     name: str
     folder: str
-    address: str
-    stamp: str | None = None
-    content: bytes | None = None
+    address: str  # what is opened
+    stamp: str | None = None  # for a member of a bundle, the bundle's version
+    content: bytes | None = None  # of a metadata file that has been read
     access: Access | None = None
     label: str = ""  # its band, if it holds one
     optional: bool = False  # a server may not have it
@@ -54,7 +54,7 @@ class File:
 
 
 def zipped_files(bundle: File) -> list[File]:
-    """The names in a local zip file, which cannot be opened by them. Empty if it is damaged."""
+    """The members of a local zip file, for their names only: they cannot be opened. Empty if it is damaged."""
     try:
         with zipfile.ZipFile(bundle.address) as archive:
             return [_member(bundle, name) for name in archive.namelist()]
@@ -63,7 +63,7 @@ def zipped_files(bundle: File) -> list[File]:
 
 
 def members(bundle: File, scratch: Path, is_needed: Callable[[File], bool]) -> list[File]:
-    """A bundle's needed files. Those that it stores plainly on disk are read in place, and the rest unpacked."""
+    """A bundle's needed files. Uncompressed ones are read in place, and the rest are unpacked."""
     path = bundle.address
     version = versions_of([path])[0] if is_remote(path) else stamp(path)
     if is_remote(path):
@@ -81,7 +81,7 @@ def members(bundle: File, scratch: Path, is_needed: Callable[[File], bool]) -> l
             raise
         cause = str(error).splitlines()[0].rstrip(":")
         raise InputError(
-            f"{public(bundle.address)}: the bundle is truncated or damaged ({cause}). Download it again."
+            f"{bundle.address}: the bundle is truncated or damaged ({cause}). Download it again."
         ) from error
 
 
@@ -92,13 +92,15 @@ def _member(bundle: File, path: str) -> File:
 
 
 def _scratch_path(file: File, scratch: Path) -> Path:
-    """The name on disk is ours, so no member can steer where it is written."""
+    """Where a file is unpacked. Its name is hashed, which prevents path traversal."""
     scratch.mkdir(parents=True, exist_ok=True)
     return scratch.absolute() / sha256(f"{file.folder}/{file.name}".encode()).hexdigest()[:20]
 
 
 @dataclass
 class _Unpacking:
+    """One pass over a bundle, which counts its members and bytes against the limits."""
+
     bundle: File
     path: str  # on disk
     version: str
@@ -111,7 +113,7 @@ class _Unpacking:
         self.count, self.size = self.count + 1, self.size + unpacked_bytes
         if self.count > MAX_MEMBERS or self.size > MAX_UNPACKED_BYTES:
             raise InputError(
-                f"{public(self.bundle.address)}: the bundle unpacks to over {MAX_UNPACKED_BYTES >> 30} GB or "
+                f"{self.bundle.address}: the bundle unpacks to over {MAX_UNPACKED_BYTES >> 30} GB or "
                 f"{MAX_MEMBERS} files, which is past the limit. Unpack the scenes that you need."
             )
         file = replace(_member(self.bundle, path), stamp=self.version)
@@ -120,24 +122,21 @@ class _Unpacking:
     def _taken(self, file: File, source: IO[bytes], in_place: str | None) -> File:
         if file.name.lower().endswith((".txt", ".xml", ".json")):
             return replace(file, content=source.read(MAX_METADATA_BYTES))
-        return replace(file, address=in_place or self._copied(file, source))
-
-    def _copied(self, file: File, source: IO[bytes]) -> str:
+        if in_place:
+            return replace(file, address=in_place)
         with (target := _scratch_path(file, self.scratch)).open("wb") as copy:
             shutil.copyfileobj(source, copy, 1 << 20)
-        return str(target)
+        return replace(file, address=str(target))
 
     def zip(self) -> Iterator[File]:
         with zipfile.ZipFile(self.path) as archive:
             for member in archive.infolist():
                 plain = member.compress_type == zipfile.ZIP_STORED
-                if (
-                    file := self._needed(member.filename, member.file_size * (not plain))
-                ) and not member.is_dir():
+                file = self._needed(member.filename, member.file_size * (not plain))
+                if file and not member.is_dir():
+                    address = f"/vsizip/{{{self.path}}}/{member.filename}"
                     with archive.open(member) as source:
-                        yield self._taken(
-                            file, source, f"/vsizip/{{{self.path}}}/{member.filename}" if plain else None
-                        )
+                        yield self._taken(file, source, address if plain else None)
 
     def tar(self, archive: tarfile.TarFile, *, in_place: bool) -> Iterator[File]:
         for member in archive:
@@ -145,7 +144,7 @@ class _Unpacking:
             if file and member.isfile() and (source := archive.extractfile(member)):
                 address = f"/vsisubfile/{member.offset_data}_{member.size},{self.path}"
                 yield self._taken(file, source, address if in_place else None)
-        # tarfile takes a cut between two members for the end. Reading on also makes gzip compare its checksum.
+        # tarfile misses a truncation between two members. Reading to the end also makes gzip verify its checksum.
         assert archive.fileobj
         rest = archive.fileobj.read(1 << 20)
         if len(rest) < tarfile.BLOCKSIZE or any(rest[: tarfile.BLOCKSIZE]):

@@ -1,14 +1,22 @@
-"""Harmonized Landsat and Sentinel-2, version 2: L30 and S30 are one family."""
+"""Harmonized Landsat and Sentinel-2 (HLS), version 2. L30 comes from Landsat, and S30 from Sentinel-2."""
 
 import re
-from datetime import date, timedelta
+from functools import partial
 
-from forestmass.imagery.periods import Period, dates_in
 from forestmass.imagery.scene import QualityRule, Scene
 from forestmass.imagery.sources.files import File
-from forestmass.imagery.sources.source import UNUSED, Hints, Layers, Place, Source, key_of
-from forestmass.imagery.sources.stack import bands_of, checked_sample
-from forestmass.imagery.sources.values import TEN_THOUSANDTHS, scaled, settle, stated_factors
+from forestmass.imagery.sources.source import (
+    UNUSED,
+    FileRole,
+    Hints,
+    Layers,
+    SensorFamily,
+    dates_by_day_of_year,
+    key_of,
+    overpass_of,
+)
+from forestmass.imagery.sources.stack import bands_of, calibrated
+from forestmass.imagery.sources.values import TEN_THOUSANDTHS, scaled
 from forestmass.reasons import Reason
 
 _VISIBLE = {"blue": "B02", "green": "B03", "red": "B04"}
@@ -31,7 +39,8 @@ FMASK = QualityRule(
     hazy=(3 << 6, 3 << 6),
 )
 _PRODUCT = re.compile(r"(?<![a-z])HLS2?[._-]?([LS]30)", re.IGNORECASE)
-_DAY = re.compile(r"(?:\.|doy)((?:19|20)\d\d)([0-3]\d\d)(?:T\d{6}|(?!\d))")
+_DAY = re.compile(r"(?:\.|doy)(?P<year>(?:19|20)\d\d)(?P<day>[0-3]\d\d)(?:T\d{6}|(?!\d))")
+_dates = partial(dates_by_day_of_year, _DAY)
 _UNUSED_FILE = re.compile(
     r".*HLS\.[LS]30\.T\w{5}\.\d{7}T\d{6}\.v\d\.\d[._]"
     r"([SV][AZ]A|coastal-aerosol|water-vapor|cirrus|tir[12])(\.subset)?\.tiff?",
@@ -42,62 +51,52 @@ _APPEEARS_FILE = re.compile(
 )
 
 
-def _product(name: str) -> str | None:
+def _l30_or_s30(name: str) -> str | None:
     return found[1].upper() if (found := _PRODUCT.search(name)) else None
 
 
-def _place(file: File) -> Place | None:
+def _role_of(file: File) -> FileRole | None:
     if found := _APPEEARS_FILE.fullmatch(file.name):
-        return Place(found["name"] + found["tail"], file.folder, "", found["label"])
+        return FileRole(found["name"] + found["tail"], file.folder, "", found["label"])
     return UNUSED if _UNUSED_FILE.fullmatch(file.name) else None
 
 
 def _uses(name: str, key: str) -> bool:
-    product = _product(name)
-    return not (product and re.fullmatch(r"b\d+a?", key)) or key in map(
-        key_of, _NUMBERS[product or ""].values()
-    )
+    if (variant := _l30_or_s30(name)) and re.fullmatch(r"b\d+a?", key):
+        return key in map(key_of, _NUMBERS[variant].values())
+    return True
 
 
-def _dates(name: str) -> Period | None:
-    if found := _DAY.search(name):
-        day = date(int(found[1]), 1, 1) + timedelta(int(found[2]) - 1)
-        return day, day
-    return dates_in(name)
-
-
-def _scene(layers: Layers, hints: Hints) -> Scene:
-    name, item = layers.name, layers.item
-    product = _product(item.description if item else name) or (
-        "S30" if {"b8a", "b12"} & set(layers.keys) else "L30"
-    )
-    quality = ((flags, FMASK),) if (flags := layers.flags("fmask")) else ()
-    bands = bands_of(layers, _NUMBERS[product], quality, hints)
+def _scene(product: Layers, hints: Hints) -> Scene:
+    name, item = product.name, product.item
+    by_bands = "S30" if {"b8a", "b12"} & set(product.keys) else "L30"
+    variant = _l30_or_s30(item.description if item else name) or by_bands
+    quality = ((flags, FMASK),) if (flags := product.flags("fmask")) else ()
+    bands = bands_of(product, _NUMBERS[variant], quality, hints)
     red = bands["red"].raster
-    if (item or red.is_remote) and red.dtype == "int16" and not layers.is_stack:
-        factors = TEN_THOUSANDTHS
+    if (item or red.is_remote) and red.dtype == "int16" and not product.is_stack:  # as NASA delivers it
+        bands = scaled(bands, TEN_THOUSANDTHS)
     else:
-        sample = checked_sample(layers, bands, quality, hints)
-        factors = settle(layers, sample, stated_factors(name, bands, hints), TEN_THOUSANDTHS)
+        bands = calibrated(product, bands, quality, hints, TEN_THOUSANDTHS)
     dates = (item.dates if item else None) or _dates(name)
     return Scene(
         name=name,
         grid=red.grid,
-        bands=scaled(bands, factors),
+        bands=bands,
         quality=quality,
         kind="surface",
-        sensor=f"HLS-{product}",
+        sensor=f"HLS-{variant}",
         dates=dates,
-        overpass=f"{product} {dates[0]}" if dates and dates[0] == dates[1] else None,
+        overpass=overpass_of(variant, dates),
     )
 
 
-HLS = Source(
+HLS = SensorFamily(
     "HLS",
     ("HLS-L30", "HLS-S30"),
-    lambda name, keys: bool(_product(name)) or "fmask" in keys,
+    lambda name, keys: bool(_l30_or_s30(name)) or "fmask" in keys,
     _scene,
-    _place,
+    _role_of,
     _uses,
     _dates,
     flags=("Fmask",),

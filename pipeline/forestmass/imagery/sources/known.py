@@ -1,25 +1,25 @@
-"""The sources of imagery. A new sensor is a module that makes a `Source`, and an entry of SOURCES."""
+"""The sensor families that can be read. A new one is a module that makes a `SensorFamily`, listed in FAMILIES."""
 
 from collections.abc import Iterable
 
 from forestmass.imagery.sources.hls import HLS
 from forestmass.imagery.sources.landsat import LANDSAT
 from forestmass.imagery.sources.sentinel2 import SENTINEL2
-from forestmass.imagery.sources.source import Source, key_of
+from forestmass.imagery.sources.source import SensorFamily, key_of
 from forestmass.imagery.sources.stack import STACK
 
-SOURCES = (HLS, SENTINEL2, LANDSAT, STACK)  # the first that claims a product reads it
-FLAG_LABELS = tuple(label for source in SOURCES for label in source.flags)
+FAMILIES = (HLS, SENTINEL2, LANDSAT, STACK)  # the first that claims a product reads it
+FLAG_LABELS = tuple(label for family in FAMILIES for label in family.flags)
 FLAG_KEYS = frozenset(map(key_of, FLAG_LABELS))
 
 
-def source_of(name: str, labels: Iterable[str] = ()) -> Source:
-    """The source that a product's name tells, or else its bands' labels."""
+def family_of(name: str, labels: Iterable[str] = ()) -> SensorFamily:
+    """The family that claims a product by its name alone, or else by its bands' labels."""
     keys = set(map(key_of, labels))
-    return next((s for told in (set(), keys) for s in SOURCES if s.claims(name, told)), STACK)
+    return next((each for known in (set(), keys) for each in FAMILIES if each.claims(name, known)), STACK)
 
 
 def families_of(sensors: Iterable[str | None]) -> list[str]:
-    """The families that these sensors belong to."""
+    """The names of the families that these sensors belong to."""
     names = set(sensors)
-    return [source.family for source in SOURCES if names & set(source.sensors)]
+    return [family.name for family in FAMILIES if names & set(family.sensors)]

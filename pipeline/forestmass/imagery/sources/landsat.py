@@ -1,20 +1,29 @@
-"""Landsat 4 to 9: USGS products of all collections, ESPA orders, and stacks made from them."""
+"""Landsat 4 to 9: USGS products of all collections, orders from its ESPA service, and stacks made from them."""
 
 import re
-from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.imagery.periods import Period, dates_in
 from forestmass.imagery.scene import BANDS, Asset, Quality, Scene
 from forestmass.imagery.sources import landsat_flags
 from forestmass.imagery.sources.files import File
 from forestmass.imagery.sources.mtl import MTL, Mtl
-from forestmass.imagery.sources.source import METADATA, UNUSED, Hints, Layers, Place, Source, key_of
-from forestmass.imagery.sources.stack import bands_of, checked_sample
+from forestmass.imagery.sources.source import (
+    METADATA,
+    UNUSED,
+    FileRole,
+    Hints,
+    Layers,
+    SensorFamily,
+    dates_by_day_of_year,
+    key_of,
+    overpass_of,
+)
+from forestmass.imagery.sources.stack import bands_of, calibrated, checked_sample
 from forestmass.imagery.sources.values import (
     AS_IS,
     LEVEL2,
@@ -30,17 +39,19 @@ from forestmass.notices import assume
 
 @dataclass(frozen=True)
 class Sensor:
-    """`radsat` holds the QA_RADSAT bits of the six bands, and that of hidden terrain or dropped pixels."""
+    """A Landsat instrument."""
 
     name: str
-    numbers: tuple[int, ...]
-    radsat: int
+    numbers: tuple[int, ...]  # of the six bands, from blue to SWIR2
+    radsat: int  # the QA_RADSAT bits that mark those as saturated, or a pixel as hidden by terrain or dropped
 
 
 OLI = Sensor("OLI", (2, 3, 4, 5, 6, 7), 0b1000_0111_1110)
 ETM = Sensor("ETM+", (1, 2, 3, 4, 5, 7), 0b0010_0101_1111)
 TM = Sensor("TM", ETM.numbers, ETM.radsat)
-SENSORS = {4: TM, 5: TM, 7: ETM, 8: OLI, 9: OLI}
+SENSORS = {4: TM, 5: TM, 7: ETM, 8: OLI, 9: OLI}  # by satellite
+MAX_REFLECTANCE = 1.5  # a median above this is of counts
+MIN_RED = -0.05  # a median below this shows that an MTL's factors were applied already
 
 _PRODUCT_ID = re.compile(  # catalogues leave out the day of processing
     r"L[COTEM]0(?P<satellite>\d)_(?P<level>L[12][A-Z]{2})_\d{6}_\d{8}(?:_\d{8})?_(?P<collection>\d\d)_\w\w",
@@ -57,10 +68,12 @@ _NOT_REFLECTIVE = re.compile(
 )
 _TENFOLD = {"b20", "b30", "b40", "b50", "b70"}  # TM's and ETM+'s bands as they were named until 2012
 _FLAG_KEYS = set(map(key_of, landsat_flags.LABELS))
+_NEEDS_MTL = "Level-1 counts need the scene's MTL file beside them"
+_dates = partial(dates_by_day_of_year, _SCENE_ID)
 
 
 @dataclass(frozen=True)
-class Product:
+class ProductId:
     """What a USGS product id says. Ids from before the collections give no level."""
 
     id: str
@@ -74,34 +87,30 @@ class Product:
         return None if self.id[1] in "Mm" else SENSORS.get(self.satellite)
 
 
-def product_of(name: str) -> Product | None:
-    """The product whose id is in a file's name.
+def product_id_in(name: str) -> ProductId | None:
+    """The USGS id in a file's name, if it has one.
 
-    >>> product_of("LC09_L2SP_010065_20220129_20220131_02_T1_SR_B4.TIF").satellite
+    >>> product_id_in("LC09_L2SP_010065_20220129_20220131_02_T1_SR_B4.TIF").satellite
     9
     """
     if found := _PRODUCT_ID.search(name):
-        return Product(found[0], int(found["satellite"]), found["level"].upper(), int(found["collection"]))
-    return Product(found[0], int(found["satellite"])) if (found := _SCENE_ID.search(name)) else None
+        return ProductId(found[0], int(found["satellite"]), found["level"].upper(), int(found["collection"]))
+    return ProductId(found[0], int(found["satellite"])) if (found := _SCENE_ID.search(name)) else None
 
 
 def files_beside(address: str) -> list[File]:
     """The files of the product that a remote folder, MTL or band belongs to: servers do not list their folders."""
     folder, _, name = address.rstrip("/").rpartition("/")
-    product = product_of(name)
-    if "?" in address or not product or not re.fullmatch(rf"{product.id}(_MTL\.\w+|(_SR)?_B\d\.TIF)?", name):
+    usgs = product_id_in(name)
+    if "?" in address or not usgs or not re.fullmatch(rf"{usgs.id}(_MTL\.\w+|(_SR)?_B\d\.TIF)?", name):
         return []
-    folder = f"{folder}/{name}" if name == product.id else folder
-    prefix = "SR_" if product.level.startswith("L2") else ""
-    labels = [f"{prefix}B{n}" for n in (product.sensor.numbers if product.sensor else [1])]
-    quality = (
-        ["QA_PIXEL", "QA_RADSAT", *["SR_QA_AEROSOL"] * bool(prefix)] if product.collection > 1 else ["BQA"]
-    )
-    needed = [f"{product.id}_{label}.TIF" for label in labels]
-    others = [
-        *(f"{product.id}_{label}.TIF" for label in quality),
-        name if MTL.search(name) else f"{product.id}_MTL.txt",
-    ]
+    folder = f"{folder}/{name}" if name == usgs.id else folder
+    prefix = "SR_" if usgs.level.startswith("L2") else ""
+    labels = [f"{prefix}B{n}" for n in (usgs.sensor.numbers if usgs.sensor else [1])]
+    quality = ["QA_PIXEL", "QA_RADSAT", *["SR_QA_AEROSOL"] * bool(prefix)] if usgs.collection > 1 else ["BQA"]
+    needed = [f"{usgs.id}_{label}.TIF" for label in labels]
+    others = [f"{usgs.id}_{label}.TIF" for label in quality]
+    others.append(name if MTL.search(name) else f"{usgs.id}_MTL.txt")
     return [
         File(file, folder, f"{folder}/{file}", optional=file not in (*needed, name))
         for file in needed + others
@@ -109,22 +118,15 @@ def files_beside(address: str) -> list[File]:
 
 
 def stem_of(name: str, file: File) -> str:
-    """What a file's MTL is named after."""
-    return product.id if (product := product_of(name)) else name or Path(file.folder).name
+    """The stem of the name of a file's MTL (metadata) file."""
+    return usgs.id if (usgs := product_id_in(name)) else name or Path(file.folder).name
 
 
-def _place(file: File) -> Place | None:
+def _role_of(file: File) -> FileRole | None:
     if found := MTL.search(file.name):
         stem = stem_of(file.name[: found.start()], file)
-        return Place(stem, file.folder, stem, METADATA)
-    return UNUSED if product_of(file.name) and _NOT_REFLECTIVE.search(file.name) else None
-
-
-def _dates(name: str) -> Period | None:
-    if found := _SCENE_ID.search(name):
-        day = date(int(found["year"]), 1, 1) + timedelta(int(found["day"]) - 1)
-        return day, day
-    return dates_in(name)
+        return FileRole(stem, file.folder, stem, METADATA)
+    return UNUSED if product_id_in(file.name) and _NOT_REFLECTIVE.search(file.name) else None
 
 
 def _satellite(name: str) -> int | None:
@@ -133,21 +135,19 @@ def _satellite(name: str) -> int | None:
 
 
 def _claims(name: str, keys: set[str]) -> bool:
-    return bool(
-        _satellite(name) or keys & (_FLAG_KEYS | _TENFOLD) or any(re.fullmatch(r"b\d+", key) for key in keys)
-    )
+    return bool(_satellite(name) or keys & _FLAG_KEYS or any(re.fullmatch(r"b\d+", key) for key in keys))
 
 
 def _uses(name: str, key: str) -> bool:
-    sensor = product.sensor if (product := product_of(name)) else None
-    return not (
-        sensor and re.fullmatch(r"b\d\d?", key) and key not in _TENFOLD and int(key[1:]) not in sensor.numbers
-    )
+    sensor = usgs.sensor if (usgs := product_id_in(name)) else None
+    if sensor and re.fullmatch(r"b\d\d?", key) and key not in _TENFOLD:
+        return int(key[1:]) in sensor.numbers
+    return True
 
 
-def _sensor_of(layers: Layers, level2: bool) -> Sensor | None:
-    """None where the numbers could be Sentinel-2's, or just a count of the bands."""
-    keys = set(layers.keys)
+def _sensor_of(product: Layers, level2: bool) -> Sensor | None:
+    """The sensor that the band numbers imply. None if they could be Sentinel-2's, or merely count the bands."""
+    keys = set(product.keys)
     numbers = {int(key[1:]) for key in keys if re.fullmatch(r"b\d+", key)}
     if "b6vcid1" in keys:
         return ETM
@@ -156,51 +156,47 @@ def _sensor_of(layers: Layers, level2: bool) -> Sensor | None:
     if numbers == set(TM.numbers) and not keys & {"srqaaerosol", "sraerosol"}:
         return TM
     has_thermal = 10 in numbers and (11 in numbers or 8 not in numbers)  # Sentinel-2's Level-2A has no B10
-    told = has_thermal or (max(numbers) > 7 and keys & _FLAG_KEYS)
-    return OLI if level2 or numbers == set(OLI.numbers) or (set(OLI.numbers) < numbers and told) else None
+    is_landsat = has_thermal or (max(numbers) > 7 and keys & _FLAG_KEYS)
+    oli = set(OLI.numbers)
+    return OLI if level2 or numbers == oli or (numbers > oli and is_landsat) else None
 
 
-def _scene(layers: Layers, hints: Hints) -> Scene:
-    name = layers.name
-    if set(layers.keys) & _TENFOLD and not layers.is_stack:
+def _scene(product: Layers, hints: Hints) -> Scene:
+    name, item = product.name, product.item
+    if set(product.keys) & _TENFOLD and not product.is_stack:
         raise InputError(
             f"{name}: a product of this age has no reflectance factors. "
             "Fetch this scene's Collection 2 version from USGS."
         )
-    mtl = Mtl.parse(layers.metadata[0].name, layers.metadata[0].read()) if layers.metadata else None
-    product = _product(name, mtl)
-    if product and not product.sensor:
+    mtl = Mtl.parse(product.metadata.name, product.metadata.read()) if product.metadata else None
+    usgs = _best_id(name, mtl)
+    if usgs and not usgs.sensor:
         raise InputError(f"{name}: MSS has no blue or SWIR band. Use TM, ETM+ or OLI (Landsat 4 to 9).")
-    layers, espa_kind = _espa_bands(layers)
+    product, espa_kind = _espa_bands(product)
     level2 = not espa_kind and (
-        any(re.match(r"sr_?b\d", label, re.IGNORECASE) for label in layers.labels)
-        or bool(product and product.level.startswith("L2"))
-        or bool(
-            layers.item and "L2" in (layers.item.get("landsat:correction") or layers.item.collection.upper())
-        )
+        any(re.match(r"sr_?b\d", label, re.IGNORECASE) for label in product.labels)
+        or bool(usgs and usgs.level.startswith("L2"))
+        or bool(item and "L2" in (item.get("landsat:correction") or item.collection.upper()))
     )
     if mtl and level2 and not mtl.is_surface:
         raise InputError(f"{mtl.name}: this is a Level-1 MTL, beside Level-2 bands. Use their own, or none.")
-    satellite = product.satellite if product else _satellite(layers.item.description if layers.item else name)
-    sensor = SENSORS.get(satellite or 0) or _sensor_of(layers, level2 or bool(espa_kind))
-    quality = landsat_flags.quality_of(
-        layers,
-        sensor.radsat if sensor else 0xFFFF,
-        before_collections=bool(product and not product.collection),
+    satellite = usgs.satellite if usgs else _satellite(item.description if item else name)
+    sensor = SENSORS.get(satellite or 0) or _sensor_of(product, level2 or bool(espa_kind))
+    radsat = sensor.radsat if sensor else 0xFFFF
+    quality = landsat_flags.quality_bands(
+        product, radsat, before_collections=bool(usgs and not usgs.collection)
     )
     numbers = {band: f"B{n}" for band, n in zip(BANDS, sensor.numbers, strict=True)} if sensor else {}
-    bands = bands_of(layers, numbers, quality, hints)
+    bands = bands_of(product, numbers, quality, hints)
     if espa_kind:
-        sample = checked_sample(layers, bands, quality, hints)
-        bands = scaled(bands, settle(layers, sample, stated_factors(name, bands, hints), TEN_THOUSANDTHS))
+        bands = calibrated(product, bands, quality, hints, TEN_THOUSANDTHS)
     else:
-        bands = _calibrated(
-            layers, bands, quality, hints, mtl, sensor, level2=level2, is_product=bool(product)
+        bands = _as_reflectance(
+            product, bands, quality, hints, mtl, sensor, level2=level2, is_product=bool(usgs)
         )
     surface = level2 or bool(mtl and mtl.is_surface)
-    usual = "surface" if "pixelqa" in layers.keys else "toa" if product else None
-    dates = _dates(product.id if product else name)
-    day = (layers.item.dates if layers.item else None) or dates
+    usual = "surface" if "pixelqa" in product.keys else "toa" if usgs else None
+    dates = _dates(usgs.id if usgs else name)
     return Scene(
         name=name,
         grid=bands["red"].raster.grid,
@@ -209,32 +205,30 @@ def _scene(layers: Layers, hints: Hints) -> Scene:
         kind=espa_kind or ("surface" if surface else hints.kind or usual),
         sensor=sensor.name if sensor else None,
         dates=dates,
-        overpass=f"{satellite} {day[0]}" if satellite and day and day[0] == day[1] else None,
+        overpass=overpass_of(satellite, (item.dates if item else None) or dates),
         sun=mtl.sun if mtl else None,
     )
 
 
-def _product(name: str, mtl: Mtl | None) -> Product | None:
-    """The id of a collection comes first: archives keep the older scene id as a name."""
+def _best_id(name: str, mtl: Mtl | None) -> ProductId | None:
+    """The id in the name or the MTL. One that states a collection wins, as archives keep older ids as names."""
     names = [name, *(mtl.get(key) or "" for key in ("LANDSAT_PRODUCT_ID", "LANDSAT_SCENE_ID") if mtl)]
-    return min(filter(None, map(product_of, names)), key=lambda product: not product.collection, default=None)
+    return min(filter(None, map(product_id_in, names)), key=lambda usgs: not usgs.collection, default=None)
 
 
-def _espa_bands(layers: Layers) -> tuple[Layers, str | None]:
-    """An ESPA order's best bands alone, and their kind. It may hold counts and both kinds of reflectance."""
+def _espa_bands(product: Layers) -> tuple[Layers, str | None]:
+    """An ESPA order may hold counts and both kinds of reflectance. Keep the most processed, and give its kind."""
     for prefix, kind in (("sr_band", "surface"), ("toa_band", "toa")):
-        if any(label.lower().startswith(prefix) for label in layers.labels):
-            keep = [
-                label.lower().startswith(prefix) or key_of(label) in _FLAG_KEYS for label in layers.labels
-            ]
-            return replace(
-                layers, labels=[label * kept for label, kept in zip(layers.labels, keep, strict=True)]
-            ), kind
-    return layers, None
+        if any(label.lower().startswith(prefix) for label in product.labels):
+            kept = (
+                label.lower().startswith(prefix) or key_of(label) in _FLAG_KEYS for label in product.labels
+            )
+            return product.keeping(kept), kind
+    return product, None
 
 
-def _calibrated(
-    layers: Layers,
+def _as_reflectance(
+    product: Layers,
     bands: dict[str, Asset],
     quality: Quality,
     hints: Hints,
@@ -244,37 +238,28 @@ def _calibrated(
     level2: bool,
     is_product: bool,
 ) -> dict[str, Asset]:
-    """The bands with the MTL's factors, or Level 2's, or stated ones: the first that the pixels bear out."""
-    name, red = layers.name, bands["red"]
-    as_delivered = not layers.is_stack and red.raster.dtype.startswith("uint")
-    if (
-        level2
-        and as_delivered
-        and (layers.item or red.raster.is_remote)
-        and (red.scale, red.offset) in (AS_IS, LEVEL2)
-    ):
+    """The bands with the MTL's factors, or Level 2's, or stated ones: the first that fit the pixels."""
+    name, red = product.name, bands["red"]
+    as_delivered = not product.is_stack and red.raster.dtype.startswith("uint")
+    is_from_provider = as_delivered and (product.item or red.raster.is_remote)
+    if level2 and is_from_provider and (red.scale, red.offset) in (AS_IS, LEVEL2):
         return scaled(bands, LEVEL2)
     if mtl and sensor and as_delivered:
         own = _with_factors(bands, mtl, sensor)
         reds = look_at(bands, quality, hints, briefly=True)[2] * own["red"].scale + own["red"].offset
-        if not reds.size or np.median(reds) > -0.05:
+        if not reds.size or np.median(reds) > MIN_RED:
             return own
-    sample, stated = checked_sample(layers, bands, quality, hints), stated_factors(name, bands, hints)
-    if is_product and not level2 and not stated and sample.size and np.median(sample) > 1.5:
+    sample, stated = checked_sample(product, bands, quality, hints), stated_factors(name, bands, hints)
+    if is_product and not level2 and not stated and sample.size and np.median(sample) > MAX_REFLECTANCE:
         if mtl and sensor:
             own = _with_factors(bands, mtl, sensor)
             factors = np.array([(own[band].scale, own[band].offset) for band in BANDS])
             if not fault(sample * factors[:, :1] + factors[:, 1:], AS_IS):
                 assume("imagery.level1_counts", scene=name)
                 return own
-        raise InputError(
-            f"{name}: {'its values are not the counts that its MTL describes' if mtl else _NEEDS_MTL}. "
-            "If these are reflectance already, set --scale."
-        )
-    return scaled(bands, settle(layers, sample, stated, LEVEL2 if level2 else None))
-
-
-_NEEDS_MTL = "Level-1 counts need the scene's MTL file beside them"
+        cause = "its values are not the counts that its MTL describes" if mtl else _NEEDS_MTL
+        raise InputError(f"{name}: {cause}. If these are reflectance already, set --scale.")
+    return scaled(bands, settle(product, sample, stated, LEVEL2 if level2 else None))
 
 
 def _with_factors(bands: dict[str, Asset], mtl: Mtl, sensor: Sensor) -> dict[str, Asset]:
@@ -284,12 +269,12 @@ def _with_factors(bands: dict[str, Asset], mtl: Mtl, sensor: Sensor) -> dict[str
     }
 
 
-LANDSAT = Source(
+LANDSAT = SensorFamily(
     "Landsat",
     (TM.name, ETM.name, OLI.name),
     _claims,
     _scene,
-    _place,
+    _role_of,
     _uses,
     _dates,
     flags=landsat_flags.LABELS,

@@ -1,20 +1,20 @@
-"""From the Items of a search or a file to the imagery and the tiles that are wanted."""
+"""Chooses the scenes, or the tiles of a DEM, a mask or a layer, among the STAC Items of a search or a file."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from forestmass.errors import InputError
 from forestmass.imagery.periods import Period, in_period
 from forestmass.imagery.scene import BANDS
-from forestmass.imagery.sources.catalogues import PREFIX, Search, asset_file, read_items
+from forestmass.imagery.sources.catalogues import PREFIX, CatalogueSearch, asset_file, read_items
 from forestmass.imagery.sources.deliveries import Delivery
 from forestmass.imagery.sources.files import File
-from forestmass.imagery.sources.known import FLAG_KEYS, source_of
-from forestmass.imagery.sources.landsat import product_of
-from forestmass.imagery.sources.source import METADATA, WORDS, key_of
+from forestmass.imagery.sources.known import FLAG_KEYS, family_of
+from forestmass.imagery.sources.landsat import product_id_in
+from forestmass.imagery.sources.source import BANDS_BY_KEY, METADATA, key_of
 from forestmass.imagery.sources.stac import Area, Item
 from forestmass.notices import assume, warn
 from forestmass.options.imagery import ImageryOptions
@@ -27,49 +27,45 @@ _SAME_GROUND = 0.95  # of an older Item: a newer one that covers less is another
 def listed_deliveries(
     address: str, options: ImageryOptions, area: Area | None, periods: Mapping[str, Period | None]
 ) -> list[Delivery]:
-    """The Items that meet every condition. `periods` are by the flags that gave them."""
+    """The scenes of the region, the dates and --max-cloud. `periods` are keyed by their flags, for messages."""
     if address.startswith(PREFIX):
-        items = _searched(Search.of(address, options.catalog, area), periods)
+        items = _searched(CatalogueSearch.of(address, options.catalog, area), periods)
     else:
         items = read_items(address)
 
     def keep(test: Callable[[Item], object], error: str) -> list[Item]:
         if not (kept := [item for item in items if test(item)]):
-            raise InputError(f"{public(address)}: {error.replace('{count}', str(len(items)))}")
+            raise InputError(f"{address}: {error}")
         return kept
 
     assets, items = ", ".join(items[0].assets), list(map(_with_known_keys, items))
     items = keep(
         _band_keys,
-        f"none of its {{count}} Items has optical bands. The first has the assets {assets}. Is it meant for --dem, "
+        f"none of its {len(items)} Items has optical bands. The first has the assets {assets}. Is it meant for --dem, "
         "--mask or --layer? If not, give its assets the common names of STAC's eo:bands.",
     )
     if area:
         items = keep(
             lambda item: not area.part_in(item).is_empty,
-            "none of its {count} scenes reaches into the region. Check --region, and --region-crs.",
+            f"none of its {len(items)} scenes reaches into the region. Check --region, and --region-crs.",
         )
     days = sorted(day for item in items for day in item.dates or ())
     items = keep(
         lambda item: any(in_period(item.dates, period) for period in periods.values()),
-        f"none of its {{count}} scenes lies in {' or '.join(periods)}. "
+        f"none of its {len(items)} scenes lies in {' or '.join(periods)}. "
         f"They run from {days[:1] and days[0]} to {days[-1:] and days[-1]}.",
     )
     if (most := options.max_cloud) is not None:
-        least = min(map(_cloud, items))
+        least = min(item.cloud or 0 for item in items)
         items = keep(
-            lambda item: _cloud(item) <= most,
-            f"all {{count}} scenes of the region and dates have more cloud than --max-cloud {most:g}. "
-            f"The clearest has {least:.1f}%: raise it, or widen --dates.",
+            lambda item: (item.cloud or 0) <= most / 100,
+            f"all {len(items)} scenes of the region and dates have more cloud than --max-cloud {most:g}. "
+            f"The clearest has {least:.1%}: raise it, or widen --dates.",
         )
     return [_delivery(item, options) for item in items]
 
 
-def _cloud(item: Item) -> float:
-    return item.number("eo:cloud_cover") or 0
-
-
-def _searched(search: Search, periods: Mapping[str, Period | None]) -> list[Item]:
+def _searched(search: CatalogueSearch, periods: Mapping[str, Period | None]) -> list[Item]:
     items = []
     for flag, period in periods.items():
         if not period:
@@ -86,24 +82,18 @@ def _searched(search: Search, periods: Mapping[str, Period | None]) -> list[Item
 
 @lru_cache(maxsize=1024)
 def _is_known(label: str) -> bool:
-    return key_of(label) in (*WORDS, *FLAG_KEYS) or bool(re.fullmatch(r"b\d+a?", key_of(label)))
+    return key_of(label) in (*BANDS_BY_KEY, *FLAG_KEYS) or bool(re.fullmatch(r"b\d+a?", key_of(label)))
 
 
 def _with_known_keys(item: Item) -> Item:
-    """An Item whose keys do not name its bands, with those that `eo:bands` gives in their place."""
+    """The Item with its assets renamed after their `eo:bands`, if their keys do not name the bands."""
     if sum(map(_is_known, item.assets)) >= len(BANDS):
         return item
     assets: dict[str, Any] = {}
     rasters = _raster_keys(item)
     for key, asset in item.assets.items():
         band, *more = asset.get("eo:bands") or asset.get("bands") or [{}]
-        names = [
-            key,
-            band.get("common_name"),
-            band.get("eo:common_name"),
-            band.get("name"),
-            key.rpartition(".")[0],
-        ]
+        names = [key, *map(band.get, ("common_name", "eo:common_name", "name")), key.rpartition(".")[0]]
         label = next(filter(_is_known, map(str, names)), key) if key in rasters and not more else key
         if label in assets:
             raise InputError(
@@ -121,9 +111,9 @@ def _band_keys(item: Item) -> list[str]:
             key: len(x.get("eo:bands") or x.get("raster:bands") or x.get("bands") or ())
             for key, x in item.assets.items()
         }
-        return [key for key in _raster_keys(item) if counts[key] >= 6][:1]
-    source = source_of(item.description, keys)
-    return [key for key in keys if source.uses(item.description, key_of(key))]
+        return [key for key in _raster_keys(item) if counts[key] >= len(BANDS)][:1]
+    family = family_of(item.description, keys)
+    return [key for key in keys if family.uses(item.description, key_of(key))]
 
 
 def _raster_keys(item: Item) -> list[str]:
@@ -131,19 +121,16 @@ def _raster_keys(item: Item) -> list[str]:
 
 
 def _delivery(item: Item, options: ImageryOptions) -> Delivery:
-    files = [asset_file(item, key, requester_pays=options.requester_pays) for key in sorted(_band_keys(item))]
-    product = product_of(files[0].name) or product_of(item.id)
-    if product and not product.level.startswith("L2"):  # only the MTL has Level 1's factors
-        keys = [key for key in item.assets if key.lower() == "mtl.txt"]
-        files += [
-            replace(asset_file(item, key, requester_pays=options.requester_pays), label=METADATA)
-            for key in keys
-        ]
-    return Delivery(product.id if product else item.id, tuple(files), item)
+    file_of = partial(asset_file, item, requester_pays=options.requester_pays)
+    files = [file_of(key) for key in sorted(_band_keys(item))]
+    usgs = product_id_in(files[0].name) or product_id_in(item.id)
+    if usgs and not usgs.level.startswith("L2"):  # only the MTL has Landsat Level 1's factors
+        files += [replace(file_of(key), label=METADATA) for key in item.assets if key.lower() == "mtl.txt"]
+    return Delivery(usgs.id if usgs else item.id, tuple(files), item)
 
 
 def latest_versions(deliveries: Sequence[Delivery]) -> list[Delivery]:
-    """Each overpass of a tile once, as it was last processed."""
+    """Drop the older versions of scenes that the provider has processed more than once."""
     kept: dict[tuple[str, ...], list[Delivery]] = {}
     for delivery in sorted(deliveries, key=_version, reverse=True):
         item = delivery.item
@@ -171,15 +158,10 @@ def _acquisition(name: str, item: Item) -> tuple[str, ...]:
 def _version(delivery: Delivery) -> tuple[str | bool, ...]:
     item = delivery.item
     assert item
-    declares_truly = not item.get("earthsearch:boa_offset_applied")
+    states_true_offset = not item.get("earthsearch:boa_offset_applied")
     made = item.get("s2:generation_time") or item.get("landsat:product_generated")
-    return (
-        item.get("s2:processing_baseline"),
-        made[:19],
-        declares_truly,
-        delivery.name,
-        delivery.files[0].address,
-    )
+    baseline = item.get("s2:processing_baseline")
+    return baseline, made[:19], states_true_offset, delivery.name, delivery.files[0].address
 
 
 def _covers(newer: Item, older: Item) -> bool:
@@ -190,18 +172,13 @@ def _covers(newer: Item, older: Item) -> bool:
 
 def listed_tiles(address: str, options: ImageryOptions, area: Area | None, year: int | None) -> list[File]:
     """The files of a DEM, a mask or a layer. Where a tile has several years, the one nearest to `year`."""
-    search = Search.of(address, options.catalog, area) if address.startswith(PREFIX) else None
-    items = [
-        x
-        for x in (search.items() if search else read_items(address))
-        if not (area and area.part_in(x).is_empty)
-    ]
+    search = CatalogueSearch.of(address, options.catalog, area) if address.startswith(PREFIX) else None
+    listed = search.items() if search else read_items(address)
+    items = [item for item in listed if not (area and area.part_in(item).is_empty)]
+    if search and not items:
+        raise search.nothing_found()
     if not items:
-        raise (
-            search.nothing_found()
-            if search
-            else InputError(f"{public(address)}: none of its Items reaches into the region.")
-        )
+        raise InputError(f"{address}: none of its Items reaches into the region. Check --region.")
 
     def distance(item: Item) -> tuple[int, int, str]:
         return abs(_year(item) - (year or 9999)), _year(item), item.id
@@ -219,19 +196,19 @@ def listed_tiles(address: str, options: ImageryOptions, area: Area | None, year:
         else:
             years = ", ".join(map(str, sorted(set(map(_year, items)))))
             raise InputError(
-                f"{public(address)}: it holds the same ground in {years}, and nothing says which year is meant. "
+                f"{address}: it holds the same ground in {years}, and nothing says which year is meant. "
                 "Give the files or the Items of one year."
             )
     return [asset_file(item, _tile_key(item), requester_pays=options.requester_pays) for item in tiles]
 
 
 def _year(item: Item) -> int:
-    """That of the middle of its span, which for a yearly map may end on the next New Year's Day."""
+    """The year of the middle of its dates, as a yearly map's may end on 1 January of the next."""
     return (item.dates[0] + (item.dates[1] - item.dates[0]) / 2).year if item.dates else 0
 
 
 def _is_same_tile(first: Item, second: Item) -> bool:
-    """By the code of their grid, or else by their overlap. An outline follows the valid pixels, so it varies."""
+    """Judged by `grid:code`, or else by overlap: outlines follow the valid pixels, so they vary by year."""
     if first.get("grid:code") and second.get("grid:code"):
         return first.get("grid:code") == second.get("grid:code")
     one, other = first.extent, second.extent

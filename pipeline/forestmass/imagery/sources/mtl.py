@@ -1,4 +1,4 @@
-"""USGS metadata in its three forms. Keys stay in their groups: a Level-2 file repeats them for Level 1."""
+"""Landsat's metadata (MTL) file, as text, XML or JSON. Keys stay in groups, as Level 2 repeats those of Level 1."""
 
 import json
 import math
@@ -30,7 +30,7 @@ def parse_text(text: str) -> Groups:
             del open_groups[-1:]
         elif equals and open_groups:
             groups.setdefault(open_groups[-1], {})[key] = value.strip('"')
-    if open_groups:  # a cut could have fallen inside a number
+    if open_groups:  # it is truncated, perhaps in the middle of a number
         raise ValueError(f"it ends inside the group {open_groups[-1]}")
     return groups
 

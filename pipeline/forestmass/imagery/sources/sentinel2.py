@@ -12,9 +12,17 @@ from forestmass.errors import InputError
 from forestmass.imagery.periods import dates_in
 from forestmass.imagery.scene import BANDS, Asset, Quality, QualityRule, Scene
 from forestmass.imagery.sources.files import File
-from forestmass.imagery.sources.source import METADATA, UNUSED, Hints, Layers, Place, Source
-from forestmass.imagery.sources.stac import Item, parse_items
-from forestmass.imagery.sources.stack import bands_of, checked_sample
+from forestmass.imagery.sources.source import (
+    METADATA,
+    UNUSED,
+    FileRole,
+    Hints,
+    Layers,
+    SensorFamily,
+    overpass_of,
+)
+from forestmass.imagery.sources.stac import parse_items
+from forestmass.imagery.sources.stack import bands_of, checked_sample, stored_sample
 from forestmass.imagery.sources.values import (
     ENOUGH,
     RAISED,
@@ -26,7 +34,6 @@ from forestmass.imagery.sources.values import (
     scaled,
     settle,
     stated_factors,
-    stored_in,
 )
 from forestmass.notices import assume, warn
 from forestmass.reasons import Reason
@@ -44,7 +51,7 @@ NUMBERS = {
     "rededge3": "B07",
     "nir_broad": "B08",
 }
-# Classes 2 (dark) and 7 (unclassified) are kept: they hold shaded forest.
+# The scene classification layer (SCL). Classes 2 (dark) and 7 (unclassified) are kept: they hold shaded forest.
 _CLASSES = {
     0: Reason.NO_SCENE,
     1: Reason.SATURATED,
@@ -60,8 +67,11 @@ QA60 = QualityRule(
     "QA60", tuple((Reason.CLOUD, 0xF000 | 1 << bit, 1 << bit) for bit in (10, 11)), misses_cloud=True
 )
 _OFFSET_COUNTS = 1000  # added to every count from baseline 04.00 on
-_GLIMPSE_ROWS = 16
-_TELLING = ("nir", "red", "blue", "swir2")  # plants absorb all but the first
+_WITHOUT_OFFSET = 900  # counts that are typically below this cannot hold the offset
+_PLANT_CONTRAST = 1500  # counts of NIR above red, which no offset changes
+_MIN_PIXELS = 50  # to tell the offset by
+_GLIMPSE_ROWS = 16  # of a block, which are decoded for a first look
+_OFFSET_BANDS = ("nir", "red", "blue", "swir2")  # they reveal the offset, as plants are dark in all but NIR
 _NAMED = re.compile(
     r"(?<![a-z\d])(S2[A-D]_|sentinel[-_ ]?2(?!\d))|(?<![a-z\d])T\d\d[A-Z]{3}_\d{8}T\d{6}", re.IGNORECASE
 )
@@ -71,17 +81,18 @@ _ESA_FILE = re.compile(
 _INSIDE_PRODUCT = re.compile(r"[\\/](GRANULE[\\/].*|(IMG_DATA[\\/])?R\d0m)$")
 
 
-def _place(file: File) -> Place | None:
+def _role_of(file: File) -> FileRole | None:
     root = _INSIDE_PRODUCT.sub("", file.folder)
-    product = PurePath(root).name.removesuffix(".SAFE")
-    if re.fullmatch(r"MTD_MSIL(2A|1C)\.xml", file.name) or (
-        _NAMED.match(product) and file.name == f"{product}.json"
-    ):
-        return Place("", root, "", METADATA)
+    folder_name = PurePath(root).name.removesuffix(".SAFE")
+    is_item = _NAMED.match(folder_name) and file.name == f"{folder_name}.json"
+    if is_item or re.fullmatch(r"MTD_MSIL(2A|1C)\.xml", file.name):
+        return FileRole("", root, "", METADATA)
     if found := _ESA_FILE.fullmatch(file.name):
-        is_named = re.match(r"S2[A-D]_", product) and dates_in(product) == dates_in(found["name"][-15:])
-        name = (product if is_named else found["name"]) + (found["tail"] or "")
-        return Place(name, root, "", found["label"])
+        is_named = re.match(r"S2[A-D]_", folder_name) and dates_in(folder_name) == dates_in(
+            found["name"][-15:]
+        )
+        name = (folder_name if is_named else found["name"]) + (found["tail"] or "")
+        return FileRole(name, root, "", found["label"])
     return UNUSED if "GRANULE" in file.folder[len(root) :] else None
 
 
@@ -89,58 +100,54 @@ def _uses(_: str, key: str) -> bool:
     return key not in ("b1", "b9", "b10", "aot", "wvp", "tci", "pvi")
 
 
-def _scene(layers: Layers, hints: Hints) -> Scene:
-    name, (product, declared) = layers.name, _declared(layers)
-    if "L1C" in product.upper() and not layers.is_stack:
+def _scene(product: Layers, hints: Hints) -> Scene:
+    name, (full_name, declared) = product.name, _declared(product)
+    is_level1 = "L1C" in full_name.upper()
+    if is_level1 and not product.is_stack:
         raise InputError(
-            f"{name}: Level-1C is not corrected for the air and has no SCL. Fetch its Level-2A product."
+            f"{name}: Level-1C has no atmospheric correction and no SCL cloud mask. Fetch its Level-2A product."
         )
-    level2 = (
-        "L2A" in product.upper()
-        or "scl" in layers.keys
-        or any(re.search(r"_\d0m$", x) for x in layers.labels)
-    )
+    has_sizes = any(re.search(r"_\d0m$", label) for label in product.labels)
+    level2 = "L2A" in full_name.upper() or "scl" in product.keys or has_sizes
     size = 10 if hints.resolution and hints.resolution < 20 else 20
-    layers = _at_resolution(layers, size)
-    quality = tuple((x, rule) for x, rule in ((_classes(layers), SCL), (layers.flags("qa60"), QA60)) if x)
-    has_narrow = bool({"b8a", "nir"} & set(layers.keys)) or "b8" not in layers.keys
+    product = _at_resolution(product, size)
+    quality = tuple((x, rule) for x, rule in ((_classes(product), SCL), (product.flags("qa60"), QA60)) if x)
+    has_narrow = bool({"b8a", "nir"} & set(product.keys)) or "b8" not in product.keys
     numbers = NUMBERS if has_narrow else NUMBERS | {"nir": "B08"}
-    if layers.is_stack:
-        bands = bands_of(layers, numbers, quality, hints)
+    if product.is_stack:
+        bands = bands_of(product, numbers, quality, hints)
     else:
-        bands = layers.bands(numbers, may_lack_swir=hints.may_lack_swir)
+        bands = product.bands(numbers, may_lack_swir=hints.may_lack_swir)
     if not has_narrow:
         assume("imagery.broad_nir", scene=name)
     grid = (bands["red"] if size == 10 else bands.get("swir1", bands["nir"])).raster.grid
-    if not layers.is_stack:
+    if not product.is_stack:
         bands = {name: _at_pixels_of(grid, asset) for name, asset in bands.items()}
-    dates = dates_in(product) or (layers.item.dates if layers.item else None)
-    kind = "surface" if level2 else hints.kind or ("toa" if "L1C" in product.upper() else None)
+    dates = dates_in(full_name) or (product.item.dates if product.item else None)
+    kind = "surface" if level2 else hints.kind or ("toa" if is_level1 else None)
     return Scene(
         name=name,
         grid=grid,
-        bands=scaled(bands, _factors(layers, bands, quality, grid, declared, hints)),
+        bands=scaled(bands, _factors(product, bands, quality, grid, declared, hints)),
         quality=quality,
         kind=kind,
         sensor="MSI" if has_narrow else "MSI-B08",
         dates=dates,
-        overpass=f"Sentinel-2 {dates[0]}" if dates and dates[0] == dates[1] else None,
+        overpass=overpass_of("Sentinel-2", dates),
         terrain_corrected=kind == "surface",
     )
 
 
-def _at_resolution(layers: Layers, size: int) -> Layers:
+def _at_resolution(product: Layers, size: int) -> Layers:
     """Each band once, from the file nearest to this pixel size."""
-    sizes = [int(found[1]) if (found := re.search(r"_(\d0)m$", label)) else 0 for label in layers.labels]
+    sizes = [int(found[1]) if (found := re.search(r"_(\d0)m$", label)) else 0 for label in product.labels]
     best: dict[str, int] = {}
-    for key, own in sorted(zip(layers.keys, sizes, strict=True), key=lambda pair: abs(pair[1] - size)):
+    for key, own in sorted(zip(product.keys, sizes, strict=True), key=lambda pair: abs(pair[1] - size)):
         best.setdefault(key, own)
-    # Earth Search calls B08 `nir`, and B8A `nir08`.
-    labels = ["B08" if layers.item and label == "nir" else label for label in layers.labels]
-    return replace(
-        layers,
-        labels=[x * (best[key] == own) for x, key, own in zip(labels, layers.keys, sizes, strict=True)],
-    )
+    # Earth CatalogueSearch calls B08 `nir`, and B8A `nir08`.
+    labels = ["B08" if product.item and label == "nir" else label for label in product.labels]
+    kept = (best[key] == own for key, own in zip(product.keys, sizes, strict=True))
+    return replace(product, labels=labels).keeping(kept)
 
 
 def _at_pixels_of(grid: Grid, asset: Asset) -> Asset:
@@ -149,29 +156,37 @@ def _at_pixels_of(grid: Grid, asset: Asset) -> Asset:
     return replace(asset, raster=overview) if offset_of(grid, overview.grid) else asset
 
 
-def _classes(layers: Layers) -> Asset | None:
+def _classes(product: Layers) -> Asset | None:
     """The SCL band, unless it is a composite's average of classes."""
-    flags = layers.flags("scl")
-    if flags and flags.raster.dtype.startswith("float"):
-        grid = flags.raster.grid
-        if (np.nan_to_num(stored_in(flags, grid, patches(grid, size=128))) % 1).any():
-            warn("imagery.averaged_flags", scene=layers.name, band="SCL")
-            return None
+    flags = product.flags("scl")
+    if flags and flags.raster.dtype.startswith("float") and (np.nan_to_num(stored_sample(flags)) % 1).any():
+        warn("imagery.averaged_flags", scene=product.name, band="SCL")
+        return None
     return flags
 
 
-def _declared(layers: Layers) -> tuple[str, Factors | None]:
-    """The product's fullest name, and the factors that its baseline and provider imply."""
-    item, product = layers.item, layers.name
-    for file in layers.metadata:
-        if file.name.endswith(".json"):
-            item = parse_items(file.address, file.read())[0]
-        else:
-            return _declared_in_xml(file)
-    if item:
-        return _declared_in_item(item)
-    baseline = re.search(r"_N(\d\d)\d\d_", product)
-    return product, baseline and (RAISED if int(baseline[1]) >= 4 else TEN_THOUSANDTHS)
+def _declared(product: Layers) -> tuple[str, Factors | None]:
+    """The product's fullest name, and the factors that its processing baseline and its provider imply."""
+    file = product.metadata
+    if file and not file.name.endswith(".json"):
+        return _declared_in_xml(file)
+    item = parse_items(file.address, file.read())[0] if file else product.item
+    if not item:
+        return product.name, _of_baseline(product.name)
+    name = item.get("s2:product_uri") or item.description
+    if item.get("earthsearch:boa_offset_applied") == "True":
+        return name, TEN_THOUSANDTHS
+    if factors := _of_baseline(name, item.get("s2:processing_baseline") or item.get("processing:version")):
+        return name, factors
+    # An asset's own offset counts last: Earth CatalogueSearch declares one that it has already subtracted.
+    stated = {item.factors(key) for key in item.assets}
+    return name, next((factors for factors in (RAISED, TEN_THOUSANDTHS) if factors in stated), None)
+
+
+def _of_baseline(name: str, baseline: str = "") -> Factors | None:
+    """The factors of a processing baseline such as 04.00, or else of the one in a product's name."""
+    found = re.match(r"(\d+)", baseline) if baseline else re.search(r"_N(\d\d)\d\d_", name)
+    return found and (RAISED if int(found[1]) >= 4 else TEN_THOUSANDTHS)
 
 
 def _declared_in_xml(file: File) -> tuple[str, Factors]:
@@ -183,54 +198,37 @@ def _declared_in_xml(file: File) -> tuple[str, Factors]:
     return root.findtext(".//PRODUCT_URI") or file.name, RAISED if raised else TEN_THOUSANDTHS
 
 
-def _declared_in_item(item: Item) -> tuple[str, Factors | None]:
-    """An asset's own offset counts last: Earth Search declares one that it has taken off."""
-    product = item.get("s2:product_uri") or item.description
-    named = re.search(r"_N(\d\d)\d\d_", product)
-    baseline = (
-        item.get("s2:processing_baseline") or item.get("processing:version") or (named[1] if named else "")
-    )
-    if item.get("earthsearch:boa_offset_applied") == "True":
-        return product, TEN_THOUSANDTHS
-    if found := re.match(r"\d+", baseline):
-        return product, RAISED if int(found[0]) >= 4 else TEN_THOUSANDTHS
-    stated = {item.factors(key) for key in item.assets}
-    return product, next((factors for factors in (RAISED, TEN_THOUSANDTHS) if factors in stated), None)
-
-
 def _factors(
-    layers: Layers,
+    product: Layers,
     bands: dict[str, Asset],
     quality: Quality,
     grid: Grid,
     declared: Factors | None,
     hints: Hints,
 ) -> Factors:
-    """Band files of counts can only have the offset or not. Anything else may have been rescaled."""
-    stated = stated_factors(layers.name, bands, hints)
-    is_counts = bands["red"].raster.dtype in ("uint16", "int16") and not layers.is_stack
+    """The scale and offset. For band files of counts only the offset is in doubt; other files may be rescaled."""
+    stated = stated_factors(product.name, bands, hints)
+    is_counts = bands["red"].raster.dtype in ("uint16", "int16") and not product.is_stack
     if is_counts and (declared or not stated):
-        return _offset_by_pixels(layers.name, bands, quality, grid, declared, hints)
-    sample = checked_sample(layers, bands, quality, hints)
-    seen = _offset_seen(sample[[BANDS.index(band) for band in _TELLING]]) if sample.size else None
-    return settle(layers, sample, stated, seen or declared)
+        return _offset_by_pixels(product.name, bands, quality, grid, declared, hints)
+    sample = checked_sample(product, bands, quality, hints)
+    seen = _offset_seen(sample[[BANDS.index(band) for band in _OFFSET_BANDS]]) if sample.size else None
+    return settle(product, sample, stated, seen or declared)
 
 
 def _offset_seen(sample: Array) -> Factors | None:
-    """The factors that counts of the _TELLING bands allow, if only one does."""
-    darkest, plants = sample[1:].min(axis=0), sample[0] - sample[1] > 1500
-    if darkest.size >= 50 and np.median(darkest) < 0.9 * _OFFSET_COUNTS:
+    """The factors that counts of the _OFFSET_BANDS imply. None if they could be with or without the offset."""
+    darkest, plants = sample[1:].min(axis=0), sample[0] - sample[1] > _PLANT_CONTRAST
+    if darkest.size >= _MIN_PIXELS and np.median(darkest) < _WITHOUT_OFFSET:
         return TEN_THOUSANDTHS
-    if plants.sum() >= 50:
-        low = np.quantile(darkest[plants], [0.02, 0.25])
-        return (
-            RAISED if low[0] > _OFFSET_COUNTS else TEN_THOUSANDTHS if low[1] < 0.9 * _OFFSET_COUNTS else None
-        )
-    return None
+    if plants.sum() < _MIN_PIXELS:
+        return None
+    lowest, quartile = np.quantile(darkest[plants], [0.02, 0.25])
+    return RAISED if lowest > _OFFSET_COUNTS else TEN_THOUSANDTHS if quartile < _WITHOUT_OFFSET else None
 
 
 def _glimpsed(assets: list[Asset], quality: Quality, grid: Grid, near: list[Window]) -> Factors | None:
-    """What the top rows of a block allow. They cost a fraction of a block, which the composite may never need."""
+    """The factors that the top rows of some blocks imply. That is cheaper than blocks that may never be needed."""
     height, width = assets[0].raster.block
     tops = [
         Window(w.col_off // width * width, w.row_off // height * height, width, _GLIMPSE_ROWS) for w in near
@@ -245,7 +243,7 @@ def _offset_by_pixels(
     name: str, bands: dict[str, Asset], quality: Quality, grid: Grid, declared: Factors | None, hints: Hints
 ) -> Factors:
     """The declared factors, unless the pixels rule them out."""
-    assets = [bands[band] for band in _TELLING if band in bands]
+    assets = [bands[band] for band in _OFFSET_BANDS if band in bands]
     remote = assets[0].raster.is_remote
     if declared and remote and hints.headers_only:
         return declared
@@ -269,14 +267,14 @@ def _offset_by_pixels(
     )
 
 
-SENTINEL2 = Source(
+SENTINEL2 = SensorFamily(
     "Sentinel-2",
     ("MSI", "MSI-B08"),
     lambda name, keys: bool(
         _NAMED.search(name) or keys & {"scl", "qa60", "b8a"} or ("b12" in keys and "b2" in keys)
     ),
     _scene,
-    _place,
+    _role_of,
     _uses,
     flags=("SCL", "QA60"),
     cloud_rule=SCL,

@@ -1,8 +1,9 @@
-"""What a source of imagery provides, and what it is given."""
+"""What the module of each sensor family implements, and the types that it is given."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from forestmass_tiles.read.raster import Raster, open_raster
 from forestmass_tiles.web.access import Access
 
 EXTRA_BANDS = ("rededge1", "rededge2", "rededge3", "nir_broad")
-WORDS = {name.replace("_", ""): name for name in (*BANDS, *EXTRA_BANDS)}
+BANDS_BY_KEY = {name.replace("_", ""): name for name in (*BANDS, *EXTRA_BANDS)}
 _ALIASES = {
     **dict.fromkeys(("nir08", "nir1", "nirnarrow", "nearinfrared"), "nir"),
     "swir16": "swir1",
@@ -30,7 +31,7 @@ _NUMBERED = re.compile(r"(?:(?:sr)?b|(?:sr|toa)band)0?(\d+a?)")
 
 @lru_cache(maxsize=1024)
 def key_of(label: str) -> str:
-    """A band's label without the ways that it is spelled.
+    """A band's label in one canonical spelling.
 
     >>> [key_of(label) for label in ("SR_B5_median", "B05", "sr_band5", "B8A_20m", "swir16", "QA_PIXEL")]
     ['b5', 'b5', 'b5', 'b8a', 'swir1', 'qapixel']
@@ -52,25 +53,31 @@ class Hints:
     region: Region | None = None
     resolution: float | None = None
     extra: Sequence[str] = ()  # the bands beyond the six that are asked for
-    may_lack_swir: bool = False  # no model is fitted or used
+    may_lack_swir: bool = False  # true where no model is fitted or used
     headers_only: bool = False  # no pixel of remote imagery is read
 
 
 @dataclass(frozen=True)
 class Layers:
-    """One product's bands by their labels. `asset` opens one, with the scale that its file or Item states."""
+    """One product's bands by their labels. `asset` opens the n-th, with the scale that its file or Item states."""
 
     name: str
     labels: Sequence[str]
     asset: Callable[[int], Asset]
-    metadata: Sequence[File] = ()
+    metadata: File | None = None
     item: Item | None = None
-    is_stack: bool = False
+    is_stack: bool = False  # all its bands are in one file
 
     @property
     def keys(self) -> list[str]:
         """The labels as `key_of` gives them."""
         return [key_of(label) for label in self.labels]
+
+    def keeping(self, kept: Iterable[bool]) -> "Layers":
+        """The product with only some of its bands. The others lose their labels, so that nothing finds them."""
+        return replace(
+            self, labels=[label if keep else "" for label, keep in zip(self.labels, kept, strict=True)]
+        )
 
     def find(self, key: str) -> Asset | None:
         """The band with this key, if there is one."""
@@ -82,20 +89,19 @@ class Layers:
         return self.asset(found[0]) if found else None
 
     def flags(self, key: str) -> Asset | None:
-        """The quality band with this key. One that is named as a mean or a median holds no flags."""
+        """The quality band with this key. None if its name says that it is a mean or a median of flags."""
         named = [label for label in self.labels if key_of(label) == key]
         if named and all(re.search(r"_(median|mean|p\d+)$", label, re.IGNORECASE) for label in named):
             warn("imagery.averaged_flags", scene=self.name, band=named[0])
             return None
-        found = self.find(key)
-        return found and Asset(found.raster, found.band)
+        return self.find(key)
 
     def bands(self, numbers: Mapping[str, str], *, may_lack_swir: bool = False) -> dict[str, Asset]:
-        """The bands by our names: labelled with those words, or else with a sensor's `numbers` for them."""
+        """The bands by common name, such as nir. Each is found by that name, or else by its label in `numbers`."""
         found = {
             name: asset
-            for word, name in WORDS.items()
-            if (asset := self.find(word) or (name in numbers and self.find(key_of(numbers[name]))))
+            for key, name in BANDS_BY_KEY.items()
+            if (asset := self.find(key) or (name in numbers and self.find(key_of(numbers[name]))))
         }
         lacking = [name for name in BANDS if name not in found]
         if lacking and may_lack_swir and set(lacking) <= {"swir1", "swir2"}:
@@ -110,30 +116,43 @@ class MissingBand(InputError):
     """A product lacks one of the six bands."""
 
 
-class Place(NamedTuple):
-    """Where a file belongs. Those with one name and folder are one product; `stem` finds its metadata."""
+class FileRole(NamedTuple):
+    """Which product a file belongs to, and as what. Files with the same name and folder are one product."""
 
     name: str
     folder: str
-    stem: str
+    stem: str  # shared with the product's metadata file
     label: str = ""  # its band; empty for a stack, or METADATA
 
 
 METADATA = "metadata"
-UNUSED = Place("", "", "")  # a part of a product that is not read
+UNUSED = FileRole("", "", "")  # a part of a product that is not read
 
 
 @dataclass(frozen=True)
-class Source:
-    """A family of sensors whose scenes may share a composite and a model."""
+class SensorFamily:
+    """Sensors whose scenes may share a composite and a model, and how their products are read."""
 
-    family: str
+    name: str
     sensors: tuple[str, ...]
     claims: Callable[[str, set[str]], bool]  # whether a product's name, or its bands' keys, are this family's
     scene: Callable[[Layers, Hints], Scene]
-    place: Callable[[File], Place | None] = lambda _: None  # for files that are named in its own way
-    uses: Callable[[str, str], bool] = lambda *_: True  # whether a product, by name, needs the band of a key
-    dates: Callable[[str], Period | None] = dates_in
+    role_of: Callable[[File], FileRole | None] = lambda _: None  # for files that are named in its own way
+    uses: Callable[[str, str], bool] = lambda *_: True  # given a product's name and a band's key
+    dates: Callable[[str], Period | None] = dates_in  # from a product's name
     flags: tuple[str, ...] = ()  # the labels of its quality bands
-    cloud_rule: QualityRule | None = None  # for the asset of its Items that has the rule's name
+    cloud_rule: QualityRule | None = None  # of its main cloud band, which is a STAC asset of the rule's name
     mixed_grids: bool = False  # whether its bands differ in their pixel size
+
+
+def dates_by_day_of_year(pattern: re.Pattern[str], name: str) -> Period | None:
+    """The day in a name, from a pattern's groups `year` and `day`. Without a match, any dates that it holds."""
+    if found := pattern.search(name):
+        day = date(int(found["year"]), 1, 1) + timedelta(int(found["day"]) - 1)
+        return day, day
+    return dates_in(name)
+
+
+def overpass_of(satellite: str | int | None, dates: Period | None) -> str | None:
+    """A name for one satellite's scenes of one day. None if either is unknown."""
+    return f"{satellite} {dates[0]}" if satellite and dates and dates[0] == dates[1] else None

@@ -15,6 +15,7 @@ from urllib.request import url2pathname
 
 import numpy as np
 import shapely
+from shapely.affinity import translate
 
 from forestmass.errors import InputError
 from forestmass.field.region import Region
@@ -28,7 +29,7 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Item:
-    """One Item. `base` is the address that it was read from."""
+    """A STAC Item: one scene or tile of a catalogue. `base` is the address that it was read from."""
 
     json: Json
     base: str
@@ -40,7 +41,7 @@ class Item:
 
     @property
     def collection(self) -> str:
-        """Empty if it names none."""
+        """The id of its collection, which is empty if it names none."""
         return str(self.json.get("collection") or "")
 
     @property
@@ -51,7 +52,7 @@ class Item:
 
     @property
     def description(self) -> str:
-        """All that may tell its sensor."""
+        """Its id, collection and platform as one text, in which to look for the sensor."""
         return " ".join([self.id, self.collection, self.get("platform")])
 
     def get(self, key: str) -> str:
@@ -65,10 +66,9 @@ class Item:
         return None
 
     def link(self, relation: str) -> str:
-        """The address of its `self` or `root`, or nothing."""
-        return next(
-            (str(x.get("href")) for x in self.json.get("links") or () if x.get("rel") == relation), ""
-        )
+        """The address of a link such as `self` or `root`, which is empty if it has none."""
+        links = self.json.get("links") or ()
+        return next((str(link.get("href")) for link in links if link.get("rel") == relation), "")
 
     @property
     def dates(self) -> Period | None:
@@ -80,13 +80,13 @@ class Item:
 
     @property
     def cloud(self) -> float | None:
-        """The share of cloud that it states."""
+        """The cloud cover that it states, from 0 to 1."""
         percent = self.number("eo:cloud_cover")
         return percent / 100 if percent is not None and percent >= 0 else None
 
     @property
     def sun(self) -> tuple[float, float] | None:
-        """Elevation and azimuth."""
+        """The sun's elevation and azimuth, in degrees."""
         elevation, azimuth = self.number("view:sun_elevation"), self.number("view:sun_azimuth")
         return None if elevation is None or azimuth is None else (elevation, azimuth)
 
@@ -117,19 +117,15 @@ class Item:
         assets = {key: self.assets[key] | {"href": self.address(key)} for key in keys}
         links = [{"rel": "root", "href": root}] if "://" in (root := self.link("root")) else []
         text = json.dumps(self.json | {"assets": assets, "links": links}, sort_keys=True)
-        return dict(
-            json.loads(
-                text, object_hook=lambda x: {k: public(v) if isinstance(v, str) else v for k, v in x.items()}
-            )
-        )
+        return dict(json.loads(text, object_hook=_without_tokens))
 
     @cached_property
     def outline(self) -> Any:
-        """In degrees, and in one piece across the antimeridian. None if it is unknown, or goes round the world."""
+        """Its footprint in degrees, in one piece across the antimeridian. None if unknown, or round the world."""
         geometry = shapely.from_geojson(json.dumps(self.json.get("geometry")), on_invalid="ignore")
         if geometry is None or geometry.is_empty:
             return None
-        whole = shapely.make_valid(_near(geometry, shapely.get_coordinates(geometry)[0, 0]))
+        whole = shapely.make_valid(_unwrapped(geometry, shapely.get_coordinates(geometry)[0, 0]))
         return whole if whole.area and whole.bounds[2] - whole.bounds[0] < 180 else None
 
     @cached_property
@@ -139,22 +135,26 @@ class Item:
         return self.outline or (shapely.box(*box[:2], *box[len(box) // 2 :][:2]) if len(box) >= 4 else None)
 
 
+def _without_tokens(fields: Json) -> Json:
+    return {key: public(value) if isinstance(value, str) else value for key, value in fields.items()}
+
+
 def parse_items(address: str, content: bytes) -> list[Item]:
     """The Items of an Item or ItemCollection file."""
     try:
         found = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{public(address)}: not JSON, or truncated ({error}). Give a STAC Item or ItemCollection."
+            f"{address}: not JSON, or truncated ({error}). Give a STAC Item or ItemCollection."
         ) from error
     return items_in(found.get("features", [found]) if isinstance(found, dict) else found, address)
 
 
 def items_in(features: Any, base: str) -> list[Item]:
-    """GeoJSON features as Items, if they are."""
+    """GeoJSON features as Items. Anything else is refused."""
     if not (isinstance(features, list) and all(map(_is_item, features))):
         raise InputError(
-            f"{public(base)}: this is no STAC Item or ItemCollection, with an id, properties and assets. "
+            f"{base}: this is not a STAC Item or ItemCollection, with an id, properties and assets. "
             "For a STAC API, give --imagery stac:COLLECTION and --catalog URL."
         )
     return [Item(feature, base) for feature in features]
@@ -169,8 +169,8 @@ def _is_item(feature: Any) -> bool:
     )
 
 
-def _near(geometry: Any, longitude: float) -> Any:
-    """The geometry with each longitude as the one of its meridian that is nearest to this one."""
+def _unwrapped(geometry: Any, longitude: float) -> Any:
+    """The geometry with each longitude shifted by whole turns, to within 180° of this one."""
 
     def moved(points: Array) -> Array:
         return points - np.outer(np.round((points[:, 0] - longitude) / 360), [360, 0])
@@ -186,13 +186,13 @@ class Area:
 
     @classmethod
     def of(cls, region: Region) -> "Area":
-        """From the convex hulls of the region's parts."""
+        """The area that the convex hulls of a region's parts cover."""
         hulls = shapely.geometrycollections(shapely.convex_hull(shapely.get_parts(region.outline)))
         dense = shapely.segmentize(hulls, region.outline.convex_hull.length / 200)
         degrees = shapely.transform(dense, lambda xy: np.column_stack(reproject(region.crs, LONLAT, *xy.T)))
         if not np.isfinite(points := shapely.get_coordinates(degrees)).all():
             raise InputError(f"{region.path}: it has no place on the Earth in its CRS. Check --region-crs.")
-        return cls(_near(degrees, points[0, 0]).buffer(0.01, quad_segs=2))
+        return cls(_unwrapped(degrees, points[0, 0]).buffer(0.01, quad_segs=2))
 
     @property
     def boxes(self) -> list[Bounds]:
@@ -210,6 +210,4 @@ class Area:
         if item.outline is None:
             return self.outline
         turns = round((self.outline.centroid.x - item.outline.centroid.x) / 360)
-        return self.outline & shapely.transform(
-            item.outline, lambda points: points + np.array([360 * turns, 0])
-        )
+        return self.outline & translate(item.outline, 360 * turns)

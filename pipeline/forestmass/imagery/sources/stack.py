@@ -1,12 +1,13 @@
-"""Rasters of no known sensor, whose bands are named by words or not at all."""
+"""Multi-band rasters of no known sensor, and the checks of bands and scale that all sensors share with them."""
 
 from dataclasses import replace
 
 from forestmass.errors import InputError
 from forestmass.imagery.periods import dates_in
 from forestmass.imagery.scene import BANDS, Asset, Quality, Scene
-from forestmass.imagery.sources.source import Hints, Layers, Source, key_of
+from forestmass.imagery.sources.source import Hints, Layers, SensorFamily, key_of
 from forestmass.imagery.sources.values import (
+    Factors,
     fitting_order,
     is_out_of_order,
     look_at,
@@ -14,62 +15,67 @@ from forestmass.imagery.sources.values import (
     scaled,
     settle,
     stated_factors,
+    stored_in,
 )
 from forestmass.notices import assume, warn
 from forestmass_tiles.grid import Array
+from forestmass_tiles.run.patches import patches_from_centre
 
 
-def bands_of(layers: Layers, numbers: dict[str, str], quality: Quality, hints: Hints) -> dict[str, Asset]:
-    """The bands by their words or a sensor's `numbers`; or six unnamed ones, if they have land's shape."""
-    keys = set(layers.keys)
-    if keys & {*BANDS, *map(key_of, numbers.values())} or (numbers and not layers.is_stack):
-        return layers.bands(numbers)
-    if len(layers.labels) == len(BANDS) and not quality and not keys & {"b8", "b11"}:
-        bands = replace(layers, labels=BANDS).bands({})
+def bands_of(product: Layers, numbers: dict[str, str], quality: Quality, hints: Hints) -> dict[str, Asset]:
+    """The bands by their common names or a sensor's `numbers`; or six unnamed ones, if their spectrum is land's."""
+    keys = set(product.keys)
+    if keys & {*BANDS, *map(key_of, numbers.values())} or (numbers and not product.is_stack):
+        return product.bands(numbers)
+    if len(product.labels) == len(BANDS) and not quality and not keys & {"b8", "b11"}:
+        bands = replace(product, labels=BANDS).bands({})
         if looks_like_land(look_at(bands, quality, hints)):
-            assume("imagery.band_order", scene=layers.name, bands=list(BANDS))
+            assume("imagery.band_order", scene=product.name, bands=list(BANDS))
             return bands
-    raise unnamed(layers)
+    raise _unnamed_bands(product)
 
 
-def unnamed(layers: Layers) -> InputError:
-    """The refusal of bands that could be those of several sensors."""
+def _unnamed_bands(product: Layers) -> InputError:
     return InputError(
-        f"{layers.name}: which of its {len(layers.labels)} bands is which is not stated, and Landsat and "
+        f"{product.name}: which of its {len(product.labels)} bands is which is not stated, and Landsat and "
         f"Sentinel-2 number theirs differently. Name them all in order, as in --bands {','.join(BANDS)} "
         "(any other word skips a band); or give it as --layer."
     )
 
 
-def checked_sample(layers: Layers, bands: dict[str, Asset], quality: Quality, hints: Hints) -> Array:
-    """A sample of bands that have been through other software, and so may be other than their labels say."""
+def checked_sample(product: Layers, bands: dict[str, Asset], quality: Quality, hints: Hints) -> Array:
+    """A sample of the clear pixels, after checking the bands' order: other software may have mislabelled them."""
     sample = look_at(bands, quality, hints)
     if hints.bands and not looks_like_land(sample) and (order := fitting_order(sample)):
         raise InputError(
-            f"{layers.name}: in the order of --bands, its values do not have the shape of land's. They would if "
-            f"{','.join(BANDS)} were {','.join(order)}. Look up its order, and mend --bands."
+            f"{product.name}: in the order of --bands, its values do not look like land. They would if "
+            f"{','.join(BANDS)} were {','.join(order)}. Look up its order, and correct --bands."
         )
-    if is_out_of_order(sample):
-        if not (hints.bands or set(layers.keys) & set(BANDS)):
-            raise unnamed(layers)
-        warn("imagery.odd_order", scene=layers.name)
-    elif hints.bands and not looks_like_land(sample):
-        warn("imagery.odd_order", scene=layers.name)
+    is_impossible = is_out_of_order(sample)
+    if is_impossible and not (hints.bands or set(product.keys) & set(BANDS)):
+        raise _unnamed_bands(product)
+    if is_impossible or (hints.bands and not looks_like_land(sample)):
+        warn("imagery.odd_order", scene=product.name)
     return sample
 
 
-def _scene(layers: Layers, hints: Hints) -> Scene:
-    bands = bands_of(layers, {}, (), hints)
-    factors = settle(
-        layers, checked_sample(layers, bands, (), hints), stated_factors(layers.name, bands, hints)
-    )
-    return Scene(
-        layers.name,
-        bands["red"].raster.grid,
-        scaled(bands, factors),
-        kind=hints.kind,
-        dates=dates_in(layers.name),
-    )
+def calibrated(
+    product: Layers, bands: dict[str, Asset], quality: Quality, hints: Hints, usual: Factors | None = None
+) -> dict[str, Asset]:
+    """The bands with the stated scale and offset, or else the sensor's `usual` ones, checked against the pixels."""
+    sample = checked_sample(product, bands, quality, hints)
+    return scaled(bands, settle(product, sample, stated_factors(product.name, bands, hints), usual))
 
 
-STACK = Source("stack", (), claims=lambda *_: False, scene=_scene)
+def stored_sample(asset: Asset) -> Array:
+    """A band's stored values in patches spread over its file, with nothing masked."""
+    grid = asset.raster.grid
+    return stored_in(asset, grid, patches_from_centre(grid.window, across=5, size=128))
+
+
+def _scene(product: Layers, hints: Hints) -> Scene:
+    bands = calibrated(product, bands_of(product, {}, (), hints), (), hints)
+    return Scene(product.name, bands["red"].raster.grid, bands, kind=hints.kind, dates=dates_in(product.name))
+
+
+STACK = SensorFamily("stack", (), claims=lambda *_: False, scene=_scene)
