@@ -6,10 +6,10 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from benchmarks.coverage.ground import BIOMASS, Ground, holds, map_of, reasons, width
-from forestmass.estimate.likeness import feature_excess
 from forestmass.estimate.model_based import share_elsewhere
 from forestmass.estimate.region import estimate_total
 from forestmass.estimate.regression import correct_map
+from forestmass.estimate.representativeness import feature_excess
 from forestmass.estimate.sample import Sample
 from forestmass.estimate.skill import beats_the_mean
 from forestmass.model.calibration import Calibration

@@ -10,7 +10,8 @@ from pytest import approx
 
 from forestmass import InputError, fit_allometry, plot_biomass
 from forestmass.field.survey import read_survey
-from forestmass.field.trees.change import biomass_at_censuses
+from forestmass.field.trees.change import sum_censuses
+from forestmass.field.trees.keys import Roster
 from forestmass.options.plots import PlotOptions
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import read_table, write_table
@@ -125,8 +126,8 @@ def test_change_keeps_late_stems_and_refuses_censuses_in_the_wrong_order(tmp_pat
 
     def change(**options):
         roster = read_table(write("p.csv", "plot 1 2 3 4"))
-        found = biomass_at_censuses(
-            tmp_path / "t.csv", "m=0.1,n=2", roster, [*"1234"], 0.01, TreeOptions(**options)
+        found = sum_censuses(
+            tmp_path / "t.csv", "m=0.1,n=2", Roster(roster, [*"1234"]), 0.01, TreeOptions(**options)
         )
         return found.after.t_ha - found.before.t_ha
 

@@ -5,7 +5,8 @@ import pytest
 from pytest import approx
 
 from forestmass import InputError, fit_allometry, plot_biomass
-from forestmass.field.trees.change import biomass_at_censuses
+from forestmass.field.trees.change import sum_censuses
+from forestmass.field.trees.keys import Roster
 from forestmass.notices import collecting
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import read_table, write_table
@@ -179,8 +180,8 @@ def test_the_order_of_rows_and_columns_and_the_plots_names_change_nothing(tmp_pa
 def censuses(write, lines, equation="m=0.1,n=2", **options):
     roster = read_table(write("plots.csv", "plot A B C"))
     with collecting():
-        return biomass_at_censuses(
-            write("t.csv", lines), equation, roster, [*"ABC"], 0.01, TreeOptions(**options)
+        return sum_censuses(
+            write("t.csv", lines), equation, Roster(roster, [*"ABC"]), 0.01, TreeOptions(**options)
         )
 
 

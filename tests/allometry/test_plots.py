@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 
 from forestmass import InputError, fit_allometry, plot_biomass
 from forestmass.cli.main import make_app
-from forestmass.field.trees.biomass import biomass_at_plots
+from forestmass.field.trees.biomass import sum_plots
+from forestmass.field.trees.keys import Roster
 from forestmass.options.trees import TreeOptions
 from forestmass.tables import read_table, write_table
 from sample_data.generate_trees import tree_list, weighed_trees
@@ -192,8 +193,8 @@ def test_synthetic_lists_give_back_their_biomass(tmp_path, write):
     truth = np.linspace(0, 240, len(ids))
     write_table(tmp_path / "trees.csv", tree_list(rng, ids, truth))
     roster = read_table(write("plots.csv", "plot " + " ".join(ids)))
-    result = biomass_at_plots(
-        tmp_path / "trees.csv", "m=0.055,n=2.15,r=0.45", roster, ids, 0.06, TreeOptions()
+    _, result = sum_plots(
+        tmp_path / "trees.csv", "m=0.055,n=2.15,r=0.45", Roster(roster, ids), 0.06, TreeOptions()
     )
     assert result.t_ha == approx(truth, rel=0.03)
     assert result.t_ha.sum() == approx(truth.sum(), rel=0.004)
@@ -216,8 +217,8 @@ def test_nested_inventory_plots_in_inches_and_acres(real_data, tmp_path):
 
 def test_plots_may_have_an_area_each(write):
     roster = read_table(write("plots.csv", "plot A B"))
-    result = biomass_at_plots(
-        write("t.csv", TREES), "m=0.05,n=2,r=0.5", roster, ["A", "B"], [0.1, 0.01], TreeOptions()
+    _, result = sum_plots(
+        write("t.csv", TREES), "m=0.05,n=2,r=0.5", Roster(roster, ["A", "B"]), [0.1, 0.01], TreeOptions()
     )
     assert result.t_ha == approx([0.95, 22.5])
 

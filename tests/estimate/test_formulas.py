@@ -8,11 +8,11 @@ from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
 from benchmarks.coverage.ground import BIOMASS, Ground, reasons
-from forestmass.estimate.interval import Figure, tail_allowance
+from forestmass.estimate.interval import Statistic, tail_allowance
 from forestmass.estimate.kriging import krige
-from forestmass.estimate.likeness import distance_from_region, empty_share, feature_excess
 from forestmass.estimate.region import estimate_total
 from forestmass.estimate.regression import correct_map
+from forestmass.estimate.representativeness import distance_from_region, empty_share, feature_excess
 from forestmass.estimate.sample import Sample
 from forestmass.reasons import Reason
 from forestmass.report.estimates import estimate_summary
@@ -108,7 +108,7 @@ def test_a_few_plots_of_savanna_hold_its_mean(count):
     """Log-normal, with a mean of exp(1/2). Student's interval holds it about 84% and 87% of the time."""
     y = np.random.default_rng(0).lognormal(0, 1, (2000, count))
     third = stats.moment(y, 3, axis=1) / count**2
-    mean = Figure(
+    mean = Statistic(
         y.mean(axis=1), stats.sem(y, axis=1) ** 2, count - 1, third, np.array([*map(tail_allowance, y)])
     )
     low, high = mean.bounds()
@@ -169,7 +169,7 @@ def test_skew_shifts_the_interval_by_halls_transformation(sign):
         for y in (t, -t)
     ]
     expected = sorted(100 - sign * 2 * end for end in ends)
-    assert Figure(100, 4, 44, sign * 0.2 * 8).bounds(0.9) == pytest.approx(expected)
+    assert Statistic(100, 4, 44, sign * 0.2 * 8).bounds(0.9) == pytest.approx(expected)
 
 
 def test_kriging_is_ordinary_kriging(errors):

@@ -11,7 +11,7 @@ from forestmass.cli.main import make_app
 from forestmass.model.stored import load_model
 from forestmass.model.table_features import table_inputs
 from forestmass.model.training import TrainingSet
-from forestmass.network.folds import check_split
+from forestmass.network.folds import paper_split
 from forestmass.network.recipes import fit_paper
 from forestmass.options.commands import TrainOptions
 from forestmass.tables import read_table
@@ -86,7 +86,7 @@ def test_rows_are_those_of_the_file_and_a_blank_one_is_named_once(plots, tmp_pat
 
 
 def test_a_plot_has_no_say_in_the_choice_that_predicts_it(plots):
-    x, y, fold = plots.to_numpy()[:, :-1], plots["biomass"].to_numpy(), check_split(45)
+    x, y, fold = plots.to_numpy()[:, :-1], plots["biomass"].to_numpy(), paper_split(45)
     wild = np.where(np.arange(45) == np.flatnonzero(fold == 0)[0], -1e5, y)
     options = StudyOptions(None, epochs=15, workers=1)
     first, second = (search(TrainingSet([], x, values, "", ""), fold == 0, options) for values in (y, wild))

@@ -11,7 +11,7 @@ from matplotlib.image import imread
 from pyproj import CRS, Geod
 
 from forestmass.report.map_figures import map_figure
-from forestmass.report.map_sheet import PAD, Frame
+from forestmass.report.map_sheet import PAD, MapFrame
 from forestmass.report.model_figures import error_by_class, model_figures
 from forestmass.report.plot_list import PlotList
 from forestmass.report.styles import DIVERGING, GREENS, LARGE, MapFigure, NamedClasses, Ramp
@@ -70,7 +70,7 @@ def test_a_diverging_ramp_is_centred_on_zero_and_classes_have_their_colours(tmp_
 def test_a_grid_in_degrees_keeps_its_shape_and_the_scale_bar_is_true(tmp_path):
     geod = Geod(ellps="WGS84")
     across, down = geod.inv(20, 60, 20.2, 60)[2], geod.inv(20, 59.9, 20, 60.1)[2]
-    frame = Frame.fit(DEGREES, LARGE)
+    frame = MapFrame.fit(DEGREES, LARGE)
     assert frame.width / frame.height == pytest.approx(across / down, rel=0.005)
     bar = draw(tmp_path, DEGREES, 80)[PAD + LARGE + 28, PAD + 55 :]
     black_dots = (bar[:100].max(axis=1) < 0.6).sum()
@@ -93,7 +93,9 @@ def test_a_large_map_is_read_from_an_overview(tmp_path):
     with rasterio.open(tmp_path / "map.tif", "r+") as file:
         file.build_overviews([4, 8, 16])
         file.write(np.zeros((1, 1600, 1600), np.uint8))
-    np.testing.assert_array_equal(Frame.fit(grid, 500).read(tmp_path / "map.tif"), np.full((1, 500, 500), 7))
+    np.testing.assert_array_equal(
+        MapFrame.fit(grid, 500).read(tmp_path / "map.tif"), np.full((1, 500, 500), 7)
+    )
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3000, 1), (1, 3000)])

@@ -131,3 +131,19 @@ def test_plots_of_one_date_give_maps_and_no_total(tmp_path):
 def test_refusals(given, message, tmp_path):
     with pytest.raises(forestmass.InputError, match=message):
         forestmass.change(**QUICK | given, plots=PLOTS, out=tmp_path)
+
+
+def test_two_seasons_are_composited_at_each_date(tmp_path):
+    """The sample has a scene in January and one in February at each date."""
+    summary = forestmass.change(**QUICK, plots=PLOTS, season=["a=2015-01", "b=2015-02"], out=tmp_path)
+    assert summary["change"]["low"] < TRUTH["change_t"] < summary["change"]["high"]
+    columns = table(tmp_path / "plots.csv")[
+        [f"{date}_{season}_nir" for date in ("before", "after") for season in "ab"]
+    ]
+    assert columns.mean().nunique() == 4
+
+
+def test_plots_unlike_the_region_are_warned_of_as_in_a_run(tmp_path):
+    rich = PLOTS.nlargest(18, "biomass_2020")
+    summary = forestmass.change(**QUICK | {"design": "purposive"}, plots=rich, out=tmp_path)
+    assert summary["change"]["plots_unlike_region"]["after_red"] < 0

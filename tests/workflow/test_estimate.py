@@ -13,7 +13,7 @@ from scipy import stats
 import forestmass
 import outputs
 from forestmass import InputError
-from forestmass.estimate.interval import Figure
+from forestmass.estimate.interval import Statistic
 from sample_data import landscape
 from sample_data.landscape import CRS, ORIGIN
 
@@ -53,7 +53,7 @@ def test_the_difference_estimator_by_hand_with_a_clouded_plot_and_the_equations_
     hectares = area["mapped"] + area["no_data"]
     total = summary["map_total"] + area["no_data"] * summary["map_mean"] + hectares * residual.mean()
     se = np.hypot(hectares * residual.sem(), total * summary["trees"]["relative_se"])
-    expected = Figure(
+    expected = Statistic(
         total, se**2, 44, stats.skew(residual) / 45**0.5 * (hectares * residual.sem()) ** 3
     ).bounds()
     assert [estimate["total"], estimate["se"], estimate["low"], estimate["high"]] == pytest.approx(

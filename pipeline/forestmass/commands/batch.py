@@ -44,7 +44,7 @@ from forestmass_tiles.run.runner import close_all
 from forestmass_tiles.write.outputs import is_intact
 
 log = logging.getLogger(__name__)
-Row = dict[str, Any]
+SceneRow = dict[str, Any]
 _NO_EFFECT = (
     "workers",
     "tile_size",
@@ -68,7 +68,7 @@ class _AlreadyMapped(Exception):
 
 
 @command(BatchOptions)
-def batch(options: BatchOptions) -> list[Row]:
+def batch(options: BatchOptions) -> list[SceneRow]:
     """Map each scene into `out`/NAME/, and return the rows of scenes.csv.
 
     A scene that fails has the status "failed" and its error, and the others go on. Scenes whose outputs are
@@ -94,7 +94,7 @@ def batch(options: BatchOptions) -> list[Row]:
     problems.raise_any()
     if not deliveries:
         raise InputError("--imagery is needed.")
-    rows: list[Row] = []
+    rows: list[SceneRow] = []
     with workspace(options, ["scenes.csv"]) as work, head_start(options) as ahead:
         job = _Batch(opener, files_in, model, options, ahead, work.scratch, Counter())
         for delivery in deliveries:
@@ -120,7 +120,7 @@ class _Batch:
     scratch: Path
     folders: Counter[str]
 
-    def map_delivery(self, delivery: Delivery) -> list[Row]:
+    def map_delivery(self, delivery: Delivery) -> list[SceneRow]:
         try:
             scenes = scenes_of(delivery, self.opener, self.scratch)
             # The files of a split export are scenes of one name, and make one map.
@@ -132,7 +132,7 @@ class _Batch:
             shutil.rmtree(self.scratch, ignore_errors=True)  # or every bundle would stay unpacked to the end
         return rows or [_row(delivery.name, "skipped", note="it lies outside the region or the dates")]
 
-    def _try(self, pieces: list[Scene]) -> Row:
+    def _try(self, pieces: list[Scene]) -> SceneRow:
         try:
             return self._map(pieces, self._folder(pieces[0].name))
         except (InputError, OSError) as error:
@@ -143,7 +143,7 @@ class _Batch:
         self.folders[safe.lower()] += 1
         return safe if (count := self.folders[safe.lower()]) == 1 else f"{safe}-{count}"
 
-    def _map(self, pieces: list[Scene], folder: str) -> Row:
+    def _map(self, pieces: list[Scene], folder: str) -> SceneRow:
         log.info("Scene %s", pieces[0].name)
         options, model, note = self.options, self.model, ""
         out = options.out / folder
@@ -176,12 +176,14 @@ def _summary(folder: Path) -> Summary:
     return {}
 
 
-def _failed(name: str, error: Exception) -> Row:
+def _failed(name: str, error: Exception) -> SceneRow:
     log.error("%s: %s", name, error)
     return _row(name, "failed", note=" ".join(str(error).splitlines()))
 
 
-def _row(scene: str, status: str, folder: str = "", note: str = "", figures: Summary | None = None) -> Row:
+def _row(
+    scene: str, status: str, folder: str = "", note: str = "", figures: Summary | None = None
+) -> SceneRow:
     return {
         "scene": scene,
         "status": status,

@@ -9,7 +9,7 @@ from forestmass.estimate.correlation import Correlation
 from forestmass.estimate.design_based import plot_mean, supports_a_mean
 from forestmass.estimate.disturbance import MIN_MAPPED_SHARE, PRIOR_SHARE, Disturbance, Felling, unmet_felling
 from forestmass.estimate.frame import choose_frame, with_frame
-from forestmass.estimate.interval import Figure, Quantity
+from forestmass.estimate.interval import Quantity, Statistic
 from forestmass.estimate.model_based import ErrorModel, MapErrors, share_elsewhere
 from forestmass.estimate.region import Estimate, estimate_total
 from forestmass.estimate.sample import MIN_SAMPLE, Sample
@@ -21,8 +21,8 @@ from forestmass_tiles.grid import Array
 DATES = ("before", "after")
 # The first outputs of a map of change: the dates; 1 on disturbed ground; and the dates on that ground alone.
 SUMMED = (*DATES, "disturbed_ha", "disturbed_before", "disturbed_after")
-MIN_EXPLAINED = 0.1  # a poorer model would only add its noise to the change
-SCALE_SE = 0.5  # of a map's contrasts, where no plots can check them
+MIN_EXPLAINED = 0.1  # held-out R²: a poorer model would only add its noise to the change
+SCALE_SE = 0.5  # the prior standard error of the slope of the true change on the mapped change
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class ChangeEstimate:
     paired: int  # plots measured at both dates
     once: int
     years: float | None = None  # the mean time between the visits
-    per_year: Figure | None = None
+    per_year: Statistic | None = None
     disturbance: Disturbance | None = None
 
     @property
@@ -99,10 +99,8 @@ def estimate_change(
     sample = with_frame(totals.recast(np.array([-1, 1])), replace(sample, contrast=np.array([-1.0, 1])))
     of_change: dict[str, Any] = dict(of_loss)
     if equation_change_se is not None:
-        of_change["equation_at_plots"] = (
-            float(np.diff(np.nanmean(sample.observed, axis=0))[0]),
-            equation_change_se,
-        )
+        mean_change = float(np.diff(np.nanmean(sample.observed, axis=0))[0])
+        of_change["equation_at_plots"] = mean_change, equation_change_se
     before, after = estimate(totals, sample, [1, 0]), estimate(totals, sample, [0, 1], **of_loss)
     change = estimate(totals, sample, [-1, 1], **of_change)
     if not felling or felling.by_layer:
@@ -117,7 +115,7 @@ def estimate_change(
     )
     if span <= 0:
         return result
-    # A ratio estimator: the part of a plot's change that its longer or shorter interval explains is no error.
+    # A ratio estimator: change that is due to a plot's longer or shorter interval is not counted as error.
     levelled = sample.observed.copy()
     levelled[twice, 1] -= change.mean.value * (spans[twice] / span - 1)
     whole = replace(totals, zones=None, types=None)
@@ -165,7 +163,7 @@ def _with_disturbed_stratum(
     layout, residual, disturbed = sample.layout, sample.residual, felling.share
     members = layout.seen & (layout.in_region | (not layout.by_chance))
     bias = float(np.nanmean(residual[members, 0])) if np.isfinite(residual[members, 0]).any() else 0.0
-    before, after, area, lost_from, replaced = np.eye(len(SUMMED))
+    before, after, area, lost_from, replaced = np.eye(len(SUMMED))  # the weights that pick each output
     stock, sums = lost_from + bias * area, totals.region.total[: len(SUMMED), 0]
     area_ha, stock_t = np.array([area, stock]) @ sums
     change, here = np.diff(sample.observed)[:, 0], members & (disturbed > 0)
@@ -185,7 +183,7 @@ def _with_disturbed_stratum(
     found = Disturbance.of(area_ha, stock_t / area_ha, loss, stocks, part, cluster, prior)
     totals = totals.recast(np.array([before, after - replaced + lost_from - found.share * stock, stock]))
 
-    def redone(predicted: Array) -> Array:
+    def on_new_map(predicted: Array) -> Array:
         choices: list[Any] = [
             predicted[:, 0] + change - missed,
             (1 - found.share * disturbed) * found.stock - bias,
@@ -193,12 +191,9 @@ def _with_disturbed_stratum(
         later = np.select([pairs, here & np.isnan(change)], choices, predicted[:, 1])
         return np.column_stack([predicted[:, 0], later])
 
-    predicted, on_forest = redone(sample.predicted), redone(sample.on_forest)
-    return (
-        found,
-        totals,
-        replace(sample, predicted=predicted, on_forest=on_forest, map_mean=totals.region.mean[:2, 0]),
-    )
+    predicted, on_forest = on_new_map(sample.predicted), on_new_map(sample.on_forest)
+    sample = replace(sample, predicted=predicted, on_forest=on_forest, map_mean=totals.region.mean[:2, 0])
+    return found, totals, sample
 
 
 def _of_contrast(
@@ -213,7 +208,7 @@ def _of_contrast(
     if not supports_a_mean(layout, sample.residual, np.flatnonzero(use), 2):
         use = layout.on_mask & (sample.weight > 0)
     mean = plot_mean(layout, sample.residual, np.ones(len(use)), np.flatnonzero(use))
-    bias = mean.figure(replace(layout, spread_in=None), sample.contrast)
+    bias = mean.statistic(replace(layout, spread_in=None), sample.contrast)
     if known.get("loss_variance"):
         totals = totals.recast(np.array([[*contrast, 0], [0, 0, 1]]), np.array([bias.value, 0]))
     else:
@@ -230,14 +225,14 @@ def _of_contrast(
 
 
 def _variance(sample: Sample, values: Array) -> float:
-    """Of the contrast of (plot, date) values. With few pairs, the dates are taken as independent."""
+    """The variance of the contrast of (plot, date) values. With few pairs, the dates are taken as independent."""
     if np.isfinite(combined := sample.combined(values)).sum() >= MIN_SAMPLE:
         return float(np.nanvar(combined, ddof=1))
     return float(np.nanvar(values, axis=0, ddof=1) @ sample.contrast**2)
 
 
-def _error_model(sample: Sample, use: Array, bias: Figure, map_mean: float) -> ErrorModel:
-    """Its one feature is the map. Where the map departs from its mean at the plots, it may be off in scale."""
+def _error_model(sample: Sample, use: Array, bias: Statistic, map_mean: float) -> ErrorModel:
+    """An error model whose one feature is the map: a regression of the errors on it, with a prior on the slope."""
     layout, known = sample.layout, use & np.isfinite(sample.errors)
     errors, variance = sample.errors[known], _variance(sample, sample.residual[use])
     centre, scale_variance, places = map_mean, SCALE_SE**2, None

@@ -26,11 +26,10 @@ def distances(first: Array, second: Array) -> Array:
     """The Euclidean distance matrix, as SciPy's `cdist` gives it, which is slow to import."""
     first, second = first - second.mean(axis=0), second - second.mean(axis=0)
     squares = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T
-    result: Array = np.sqrt(np.maximum(squares, 0))
-    return result
+    return np.asarray(np.sqrt(np.maximum(squares, 0)))
 
 
-def thinned(count: int, most: int) -> Array:
+def fixed_subsample(count: int, most: int) -> Array:
     """The indices of at most `most` out of `count` items: random, but the same each time."""
     return np.random.default_rng(0).permutation(count)[:most]
 
@@ -52,7 +51,7 @@ class Correlation:
                 np.geomspace(SHORTEST_M, UNKNOWN_EXTENT_M / 4, RANGES),
                 np.full(RANGES, SHARES.mean() / RANGES),
             )
-        some = thinned(len(residual), MAX_FITTED)
+        some = fixed_subsample(len(residual), MAX_FITTED)
         apart = distances(positions_m[some], positions_m[some])
         ranges = np.geomspace(SHORTEST_M, max(apart.max() / 4, 2 * SHORTEST_M), RANGES)
         likelihood = np.array([_log_likelihood(residual[some], apart / length) for length in ranges])
@@ -68,7 +67,7 @@ class Correlation:
 
     def between_clusters(self, positions_m: Array, cluster: Array) -> float:
         """The mean ρ over pairs of places in different clusters."""
-        some = thinned(len(cluster), MAX_PAIRED)
+        some = fixed_subsample(len(cluster), MAX_PAIRED)
         other = cluster[some, None] != cluster[some]
         return (
             float(self.at(distances(positions_m[some], positions_m[some]))[other].mean())
@@ -84,8 +83,7 @@ class Correlation:
         area = np.maximum(area_ha, pixel_ha)
         u = np.sqrt(area * 1e4 / np.pi)[..., None] / self.ranges_m
         pairs = (1 / (1 + 0.905 * u + u * u / 2)) @ self.shares
-        result: Array = pairs + (1 - pairs) * pixel_ha / area
-        return result
+        return np.asarray(pairs + (1 - pairs) * pixel_ha / area)
 
 
 def _log_likelihood(residual: Array, ranges_apart: Array) -> Array:
@@ -104,5 +102,4 @@ def _log_likelihood(residual: Array, ranges_apart: Array) -> Array:
     (oo, ov), (_, vv) = np.einsum("kai,kbi->abk", factor[:, count:, :count], factor[:, count:, :count])
     log_determinant = 2 * np.log(factor.diagonal(axis1=1, axis2=2)[:, :count]).sum(axis=1)
     squares = np.maximum(vv - ov**2 / oo, 1e-300)
-    result: Array = -0.5 * (log_determinant + np.log(oo) + (count - 1) * np.log(squares))
-    return result
+    return np.asarray(-0.5 * (log_determinant + np.log(oo) + (count - 1) * np.log(squares)))

@@ -1,7 +1,7 @@
-"""Means and totals from plots that were placed by chance. They hold whatever the model's faults.
+"""Design-based means and totals, for a probability sample. They are unbiased however poor the model is.
 
 Given the residuals e, they are the correction of the difference estimator, T = Σ a·m + A·mean(e). Each is linear in
-the plots, so it carries a score for each plot: its share of the error. The design turns scores into a variance.
+the plots, so it carries a score (a linearised error) for each plot. The design turns scores into a variance.
 """
 
 from collections.abc import Mapping
@@ -11,13 +11,13 @@ from functools import cached_property
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.estimate.interval import Figure
+from forestmass.estimate.interval import Statistic
 from forestmass.estimate.sample import MIN_SAMPLE, Frame, Layout, Sample, is_measured
 from forestmass.estimate.sums import MapTotals
 from forestmass_tiles.grid import Array
 
 MIN_PAIRS = 8  # clusters measured twice, under which the correlation of the dates is too unsure to use
-_EDGE_SD = 0.1  # of the share off the mask: open stands teach the model about as much as this spread would
+_EDGE_SD = 0.1  # added to the spread of the plots' shares off the mask, as open stands resemble such plots
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class Scored:
     df: float
 
     def times(self, factor: float) -> "Scored":
-        """In another unit."""
+        """Multiplied by a constant."""
         return replace(self, value=self.value * factor, scores=self.scores * factor)
 
     def __add__(self, other: "Scored") -> "Scored":
         plots, scores = np.r_[self.plots, other.plots], np.vstack([self.scores, other.scores])
         return Scored(self.value + other.value, plots, scores, self.df)
 
-    def figure(self, layout: Layout, contrast: Array) -> Figure:
+    def statistic(self, layout: Layout, contrast: Array) -> Statistic:
         """The variance is the sum of the clusters' squared scores, or that of a balanced design."""
         scores = self.scores @ contrast
         sums = np.bincount(np.unique(layout.cluster[self.plots], return_inverse=True)[1], scores)
@@ -48,7 +48,7 @@ class Scored:
         # A change's errors have two long tails, so the skew of a sample of them often points the wrong way.
         skewed = plain > 0 and contrast.min() >= 0
         third = float((sums**3).sum()) * (variance / plain) ** 1.5 if skewed else 0.0
-        return Figure(float(self.value @ contrast), variance, self.df, third)
+        return Statistic(float(self.value @ contrast), variance, self.df, third)
 
 
 def _local_variance(layout: Layout, scores: Array) -> float:
@@ -128,8 +128,7 @@ class Strata:
         return self._layout.frame or Frame()
 
     def _on_mask(self, code: float) -> Array:
-        result: Array = self._layout.on_mask & (self._layout.stratum == code)
-        return result
+        return np.asarray(self._layout.on_mask & (self._layout.stratum == code))
 
     def has_plots_on_mask(self, code: float, least: int) -> bool:
         """Whether so many measured plots or clusters lie on a stratum's forest."""
@@ -155,15 +154,17 @@ class Strata:
         return {
             code: self._over_all_land(code, values, weight, self._layout.on_mask)
             if code in self._frame.all_land and not self.has_plots_on_mask(code, MIN_SAMPLE)
-            else self._past_edges(self._mean(values, weight, self._on_mask(code)), code).times(hectares)
+            else self._with_edge_variance(self._mean(values, weight, self._on_mask(code)), code).times(
+                hectares
+            )
             for code, hectares in self.forest_ha.items()
         }
 
-    def _past_edges(self, mean: Scored, code: float) -> Scored:
-        """Plots across the mask's edge hold a share u of other ground, and the map holds none.
+    def _with_edge_variance(self, mean: Scored, code: float) -> Scored:
+        """Plots across the mask's edge have a share u of other ground, and the map's pixels have none.
 
-        The model bridges that gap, and is unsure of it as a regression on u is at zero: 1 + mean(u)²/var(u) times
-        the variance of a mean. Where the ground off the mask is counted, there is no gap.
+        So the model extrapolates to u = 0. As for the intercept of a regression on u, that multiplies the variance
+        by 1 + mean(u)²/var(u). Where the ground off the mask is counted, nothing is extrapolated.
         """
         layout = self._layout
         if layout.forest_share is None or code in self._frame.counted:
@@ -174,7 +175,8 @@ class Strata:
     def beyond(self, values: Array) -> dict[float, Scored]:
         """Each stratum's total off the mask, k·Σy.
 
-        k is all its land over all its plots or, where the treeless ones may be left out, its forest over those on it.
+        The weight k is the stratum's area over its number of plots. If the table may leave out the treeless plots,
+        it is the mask's area over the number of plots on the mask.
         """
         layout, known, totals = self._layout, np.isfinite(values), {}
         off = layout.off_mask & known.any(axis=1)
@@ -196,9 +198,9 @@ class Strata:
         return {code: total for code, total in self.beyond(values).items() if code in self._frame.counted}
 
     def unmet_variance(self) -> float:
-        """That of one more plot with trees off the mask in each counted stratum, for the upper bound of a stock.
+        """The variance of one more plot with trees off the mask in each counted stratum, for a stock's upper bound.
 
-        Such plots are rare. A sample that meets fewer than are due has both too low a total and too small a variance.
+        Such plots are rare. A sample with fewer than expected has both too low a total and too small a variance.
         """
         sample, layout, variance = self.sample, self._layout, 0.0
         values = sample.observed[layout.in_region, sample.contrast.argmax()]
@@ -211,14 +213,16 @@ class Strata:
             variance += (min(plot_ha, off_ha) * values[values > 0].mean()) ** 2
         return variance
 
-    def figures(self, *parts: Mapping[float, Scored]) -> dict[float, Figure]:
+    def by_stratum(self, *parts: Mapping[float, Scored]) -> dict[float, Statistic]:
         """The sum of some totals, for each stratum."""
         added: dict[float, Scored] = {}
         for part in parts:
             for code, total in part.items():
                 added[code] = added[code] + total if code in added else total
-        return {code: total.figure(self.sample.layout, self.sample.contrast) for code, total in added.items()}
+        return {
+            code: total.statistic(self.sample.layout, self.sample.contrast) for code, total in added.items()
+        }
 
-    def total(self, *parts: Mapping[float, Scored]) -> Figure:
+    def total(self, *parts: Mapping[float, Scored]) -> Statistic:
         """The sum of some totals over all strata."""
-        return Figure.sum(list(self.figures(*parts).values()))
+        return Statistic.sum(list(self.by_stratum(*parts).values()))

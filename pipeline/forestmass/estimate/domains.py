@@ -8,7 +8,7 @@ import numpy as np
 
 from forestmass.estimate.design_based import Strata, plot_mean, supports_a_mean
 from forestmass.estimate.disturbance import PRIOR_SE
-from forestmass.estimate.interval import Figure
+from forestmass.estimate.interval import Statistic
 from forestmass.estimate.kriging import krige
 from forestmass.estimate.model_based import MapErrors
 from forestmass.estimate.sample import MIN_SAMPLE, Sample
@@ -16,7 +16,7 @@ from forestmass.estimate.sums import Domains, MapTotals, Sums, ratio
 from forestmass_tiles.grid import Array
 
 DESIGN_BASED, MODEL_BASED = "design-based", "model-based"
-# Plots or clusters for a domain's own estimate. Kriging serves a zone with fewer; nothing does as well for a type.
+# Plots or clusters for a domain's own estimate. A zone with fewer is kriged, which a type cannot be.
 MIN_PLOTS = {"zones": 10, "types": 5}
 TYPE_SE = 0.5  # of the residuals' standard deviation: how far a model may be off for a whole forest type
 
@@ -25,7 +25,7 @@ TYPE_SE = 0.5  # of the residuals' standard deviation: how far a model may be of
 class DomainEstimates:
     """An entry for each domain: the mean over its forest, NaN if it has none; the method; and its plots."""
 
-    mean: Figure
+    mean: Statistic
     method: list[str]
     plots: Array
 
@@ -37,7 +37,7 @@ class DomainEstimator:
     totals: MapTotals
     errors: MapErrors
     sample: Sample | None
-    of_strata: Mapping[float, Figure]  # the design-based corrections to the strata's totals
+    of_strata: Mapping[float, Statistic]  # the design-based corrections to the strata's totals
 
     def estimate(self, kind: str, domains: Domains) -> DomainEstimates:
         """For "zones", "types" or "strata"."""
@@ -52,13 +52,11 @@ class DomainEstimator:
         tail = np.zeros(len(seen))
         for at, rows in members.items():
             plots[at] = len(rows)
-            if area[at] and (own := self._own(kind, domains.codes[at], rows, area[at])):
+            if area[at] and (own := self._design_based(kind, domains.codes[at], rows, area[at])):
                 table[:, at], method[at] = own.plus(mapped[at]).moments, DESIGN_BASED
                 tail[at] = self.sample.tail(rows) if self.sample else 0
-        mean = replace(Figure(*table), tail=tail)
-        if (
-            self.errors.loss_variance
-        ):  # each domain has events of its own, which the region's plots say little of
+        mean = replace(Statistic(*table), tail=tail)
+        if self.errors.loss_variance:  # each domain's disturbed ground may have lost another share
             mean = mean.plus(variance=np.nan_to_num(sums.mean[1] * PRIOR_SE) ** 2)
         return DomainEstimates(
             mean.plus(variance=self.errors.of_equation(mean.value)), method.tolist(), plots
@@ -74,7 +72,7 @@ class DomainEstimator:
             inside = {code: np.flatnonzero(layout.stratum == code) for code in codes}
         return {at: inside[code][useful[inside[code]]] for at, code in enumerate(codes) if code in inside}
 
-    def _own(self, kind: str, code: float, plots: Array, forest_ha: float) -> Figure | None:
+    def _design_based(self, kind: str, code: float, plots: Array, forest_ha: float) -> Statistic | None:
         """The correction of a domain's mean from its own plots."""
         if not (sample := self.sample) or not sample.layout.by_chance:
             return None
@@ -84,7 +82,7 @@ class DomainEstimator:
             sample.layout, sample.residual, plots, least
         ):
             return None
-        return plot_mean(sample.layout, sample.residual, self._ground_ha, plots).figure(
+        return plot_mean(sample.layout, sample.residual, self._ground_ha, plots).statistic(
             sample.layout, sample.contrast
         )
 
@@ -127,18 +125,13 @@ class DomainEstimator:
         return error, variance + sum(self._shared.values()) - self._shared["correlated_error"]
 
     def _of_classes(self, sums: Sums, members: Mapping[int, Array]) -> tuple[Array, Array]:
-        """As for zones. A class's mean residual is shrunk towards zero, the more so the fewer its plots."""
-        error, clusters, model = (
-            np.zeros(len(sums.mapped_ha)),
-            np.zeros(len(sums.mapped_ha)),
-            self.errors.model,
-        )
+        """The map's error over each class, and its variance: the mean residual, shrunk towards zero."""
+        error, clusters = np.zeros((2, len(sums.mapped_ha)))
+        model = self.errors.model
         for at, plots in members.items():
             if self.sample and len(plots := plots[np.isfinite(self.sample.errors[plots])]):
-                error[at], clusters[at] = (
-                    self.sample.errors[plots].mean(),
-                    self.sample.layout.clusters_among(plots),
-                )
-        trust = clusters / (clusters + TYPE_SE**-2)
+                error[at] = self.sample.errors[plots].mean()
+                clusters[at] = self.sample.layout.clusters_among(plots)
+        weight = clusters / (clusters + TYPE_SE**-2)
         variance = model.of_fit(sums.mean_features) + sum(self._shared.values())
-        return trust * error, variance + (1 - trust) * TYPE_SE**2 * model.residual_variance
+        return weight * error, variance + (1 - weight) * TYPE_SE**2 * model.residual_variance

@@ -13,15 +13,15 @@ import numpy as np
 
 from forestmass.errors import InputError
 from forestmass.estimate.design_based import Strata
-from forestmass.estimate.interval import Figure
+from forestmass.estimate.interval import Statistic
 from forestmass.estimate.sample import COUNT, IGNORE, MIN_SAMPLE, SLIPPED, Frame, Sample
 from forestmass.estimate.sums import MapTotals
 from forestmass.notices import assume, warn
 
 MATERIAL_SE = 0.5  # readings whose totals differ by more standard errors than this must be asked about
 TOO_FEW_ALPHA = 0.01  # significance level at which fewer plots lie off the mask than its area would give
-ABOUT_DUE = 1.2  # times their due share on the mask pass untested, as plots across its edge count by their larger part
-TREELESS_ALPHA = 0.05  # and at which those off it are too often treeless to have slipped from it
+ON_MASK_EXCESS = 1.2  # times the expected plots on the mask are usual, as those across its edge count too
+TREELESS_ALPHA = 0.05  # significance level at which the plots off it are too often treeless to have slipped
 _MEANINGS = {
     COUNT: "they were drawn from all land, and the mask misses forest",
     SLIPPED: "they were drawn on the mask, and their positions are rough",
@@ -40,7 +40,7 @@ class _OffMask:
 
 
 def choose_frame(totals: MapTotals, sample: Sample) -> Frame:
-    """The stated reading, or else the one that fits. Of several, the lowest, unless they differ materially."""
+    """The frame of --beyond-mask, or else the one that fits the plots. If several fit and disagree, ask."""
     layout, stated = sample.layout, sample.layout.beyond_mask
     off = layout.off_mask & sample.measured
     strata = Strata.of(totals, sample)
@@ -55,9 +55,9 @@ def choose_frame(totals: MapTotals, sample: Sample) -> Frame:
             all_land=tuple(code for code, each in found.items() if each.lists_treeless),
         )
 
-    def figures(reading: str) -> dict[float, Figure]:
+    def figures(reading: str) -> dict[float, Statistic]:
         read = Strata.of(totals, sample.drawn_from(frame(dict.fromkeys(found, reading))))
-        return read.figures(
+        return read.by_stratum(
             read.within(read.sample.residual, read.sample.weight), read.counted(read.sample.residual)
         )
 
@@ -73,7 +73,7 @@ def choose_frame(totals: MapTotals, sample: Sample) -> Frame:
     for code, each in unsure.items():
         values = {reading: results[reading][code].value for reading in each.likely}
         readings[code], gap = min(values, key=values.__getitem__), gap + np.ptp(list(values.values()))
-    whole = {reading: Figure.sum(list(each.values())) for reading, each in results.items()}
+    whole = {reading: Statistic.sum(list(each.values())) for reading, each in results.items()}
     if gap <= MATERIAL_SE * min(figure.se for figure in whole.values()):
         return frame(readings)
     mapped = float(totals.region.mean[0, 0] * totals.region.forest_ha[0])
@@ -96,31 +96,31 @@ def _off_mask(strata: Strata, code: float) -> _OffMask:
     sample, layout = strata.sample, strata.sample.layout
     here = sample.measured & (layout.stratum == code)
     on, off = here & layout.on_mask, here & layout.off_mask
-    treeless, clusters = off & ~sample.wooded, layout.clusters_among(on | off)
-    share_off, due = off.sum() / (on | off).sum(), 1 - strata.mask_ha[code] / (strata.area_ha[code] or 1)
-    as_due = (
-        1 - share_off <= ABOUT_DUE * (1 - due)
-        or bdtr(round(share_off * clusters), clusters, due) > TOO_FEW_ALPHA
+    treeless, clusters = off & ~sample.has_trees, layout.clusters_among(on | off)
+    share_off, expected = off.sum() / (on | off).sum(), 1 - strata.mask_ha[code] / (strata.area_ha[code] or 1)
+    as_expected = (
+        1 - share_off <= ON_MASK_EXCESS * (1 - expected)
+        or bdtr(round(share_off * clusters), clusters, expected) > TOO_FEW_ALPHA
     )
-    lists_treeless = bool(treeless.any() and as_due and clusters > 1)
+    lists_treeless = bool(treeless.any() and as_expected and clusters > 1)
     compared = off | (sample.measured & layout.on_mask)
-    p_value = bdtrc(treeless.sum() - 1, (compared & ~sample.wooded).sum(), off.sum() / compared.sum())
+    p_value = bdtrc(treeless.sum() - 1, (compared & ~sample.has_trees).sum(), off.sum() / compared.sum())
     may_have_slipped = bool(p_value > TREELESS_ALPHA)
     near, rounded, no_count = code in layout.near_mask, layout.rounded_positions, ""
-    if not lists_treeless and (off & sample.wooded).any():
+    if not lists_treeless and (off & sample.has_trees).any():
         if not strata.has_plots_on_mask(code, MIN_SAMPLE):
             no_count = f"under {MIN_SAMPLE} plots of their stratum lie on the mask"
         elif rounded:
             no_count = "the positions are rounded"
     likely: tuple[str, ...]
     if near and may_have_slipped:
-        # A mask also misses forest along its edges. That puts about the due share of plots off it, and slips fewer.
-        edges_missed = not no_count and off.sum() > 1 and 2 * share_off >= due
+        # A mask also misses forest along its edges. That puts the expected share of plots off it; slips put fewer.
+        edges_missed = not no_count and off.sum() > 1 and 2 * share_off >= expected
         likely = (SLIPPED, COUNT) if lists_treeless or edges_missed else (SLIPPED,)
     elif lists_treeless:
         likely = (COUNT,)
     else:
-        likely = (IGNORE, COUNT) if (off & sample.wooded).any() else (IGNORE,)
+        likely = (IGNORE, COUNT) if (off & sample.has_trees).any() else (IGNORE,)
     return _OffMask(lists_treeless, may_have_slipped, likely, no_count)
 
 
@@ -159,7 +159,7 @@ def with_frame(totals: MapTotals, sample: Sample) -> Sample:
         (layout.off_mask & layout.counted, True),
         (layout.off_mask & ~layout.counted, False),
     ):
-        if count := int((plots & sample.wooded).sum()):
+        if count := int((plots & sample.has_trees).sum()):
             share = float(amount[plots].sum() / amount[layout.in_region].sum())
             code = (
                 "beyond_ignored"

@@ -1,4 +1,4 @@
-"""A figure with its error, and the interval that follows from them."""
+"""An estimated mean or total with its error, and its confidence interval."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +10,14 @@ from forestmass_tiles.grid import Array
 
 LEVEL = 0.95
 CO2_PER_CARBON = 44 / 12
-MAX_SKEW = 0.35  # near 0.5, Hall's cubic is flat and its inverse runs away
-CLOSED_FOREST, SAVANNA = 0.15, 0.35  # spreads that need no tail allowance, and all of it; set by simulation
+MAX_SKEW = 0.35  # near 0.5, Hall's cubic is flat and its inverse is unstable
+# The weighted squared coefficients of variation at which the tail allowance begins and is full; set by simulation.
+CLOSED_FOREST, SAVANNA = 0.15, 0.35
 Number: TypeAlias = Any  # a float, or an array with an entry for each domain
 
 
 @dataclass(frozen=True)
-class Figure:
+class Statistic:
     """An estimated mean or total, with its variance, degrees of freedom and third central moment.
 
     `tail` is from `tail_allowance`. `above` and `below` are added to the variance for that bound alone.
@@ -31,8 +32,8 @@ class Figure:
     below: Number = 0.0
 
     @classmethod
-    def sum(cls, parts: Sequence["Figure"]) -> "Figure":
-        """Of independent parts, with Satterthwaite's degrees of freedom."""
+    def sum(cls, parts: Sequence["Statistic"]) -> "Statistic":
+        """The sum of independent parts, with Satterthwaite's degrees of freedom."""
         value, variance, df, third = np.array([part.moments for part in parts], float).T
         effective = variance.sum() ** 2 / (variance**2 / df).sum() if variance.any() else df.sum()
         return cls(float(value.sum()), float(variance.sum()), float(effective), float(third.sum()))
@@ -47,22 +48,24 @@ class Figure:
         """The standard error."""
         return self.variance**0.5
 
-    def times(self, factor: Number) -> "Figure":
-        """In another unit."""
+    def times(self, factor: Number) -> "Statistic":
+        """Multiplied by a constant."""
         variance, above, below = (each * factor**2 for each in (self.variance, self.above, self.below))
-        return Figure(self.value * factor, variance, self.df, self.third * factor**3, self.tail, above, below)
+        return Statistic(
+            self.value * factor, variance, self.df, self.third * factor**3, self.tail, above, below
+        )
 
-    def plus(self, value: Number = 0.0, variance: Number = 0.0) -> "Figure":
+    def plus(self, value: Number = 0.0, variance: Number = 0.0) -> "Statistic":
         """With a known amount, or an independent error, added."""
         return replace(self, value=self.value + value, variance=self.variance + variance)
 
     def bounds(self, level: float = LEVEL) -> tuple[Number, Number]:
         """Student's interval, shifted for skew by Hall's (1992) transformation.
 
-        With γ the figure's skewness, t + γt²/3 + γ²t³/27 + γ/6 is taken to follow Student's distribution.
+        With γ the estimate's skewness, t + γt²/3 + γ²t³/27 + γ/6 is taken to follow Student's distribution.
         γ is first shrunk by the variance that it has in a normal sample, 6/n².
 
-        >>> [round(float(end), 2) for end in Figure(10, 1, 44).bounds()]
+        >>> [round(float(end), 2) for end in Statistic(10, 1, 44).bounds()]
         [7.98, 12.02]
         """
         from scipy.special import stdtrit
@@ -85,10 +88,10 @@ class Figure:
 
 
 def tail_allowance(amounts: Array) -> float:
-    """Room above a mean for rich stands that no plot met, as a share of that mean and of Student's quantile to the 4th.
+    """The allowance for rare, heavy stands that no plot met. Times the mean and t⁴, it is added to the upper bound.
 
-    A sample that misses them shows neither their variance nor their skew. Its sign of a long tail is the squared
-    coefficient of variation over the biomass, in place of over the area, which bare ground does not change.
+    A sample that misses them shows neither their variance nor their skew. So a long tail is judged by the squared
+    coefficient of variation, weighted by biomass so that treeless plots do not change it.
 
     >>> tail_allowance(np.array([0, 0, 90, 100, 150])), tail_allowance(np.array([0, 2, 3, 5, 10, 30]))
     (0.0, 0.2)
@@ -116,7 +119,7 @@ class Quantity:
         """Whether values add up to a total over an area. Heights do not."""
         return self.unit.endswith("/ha")
 
-    def interval(self, mean: Figure, area_ha: Number) -> dict[str, Number]:
+    def interval(self, mean: Statistic, area_ha: Number) -> dict[str, Number]:
         """The figures that are reported of a mean over an area. None of them lies below the floor.
 
         `se`, `low` and `high` are those of the total, or of the mean where there is no total.

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forestmass.estimate.design_based import Strata
-from forestmass.estimate.interval import Figure
+from forestmass.estimate.interval import Statistic
 
 
 @dataclass(frozen=True)
 class MaskAccuracy:
     """The forest's true area, and the shares of the region, of the mask and of the forest that the mask has right."""
 
-    forest_ha: Figure
+    forest_ha: Statistic
     overall: float
     users: float
     producers: float
@@ -24,9 +24,9 @@ class MaskAccuracy:
         layout = sample.layout
         # The trees of a plot across the mask's edge may all stand on the mask.
         across = layout.off_mask & (layout.forest_share > 0) if layout.forest_share is not None else np.False_
-        wooded = np.where(sample.measured, sample.wooded & ~across, np.nan)[:, None]
+        has_trees = np.where(sample.measured, sample.has_trees & ~across, np.nan)[:, None]
         strata = replace(strata, sample=replace(sample, contrast=np.ones(1)))
-        within, beyond = strata.within(wooded, np.ones(len(wooded))), strata.beyond(wooded)
+        within, beyond = strata.within(has_trees, np.ones(len(has_trees))), strata.beyond(has_trees)
         forest, hit, masked = (
             strata.total(within, beyond),
             strata.total(within).value,

@@ -1,37 +1,38 @@
 """The error of a map's mean where the plots are no probability sample. It assumes they represent the forest.
 
 The fitted model's part is gᵀΣg. The network is replaced there by its linear approximation, so g is (1, the
-area's mean features) and Σ is the sandwich covariance of a ridge regression, with the network's own residuals
-as the filling. That takes a few numbers a zone where the weights' gradient takes hundreds.
+area's mean features) and Σ is the sandwich covariance of a ridge regression, from the network's own residuals.
+So each zone needs only its mean features, and not the gradient in the network's hundreds of weights.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Ge
 
-from forestmass.estimate.correlation import Correlation, distances, thinned
+from forestmass.estimate.correlation import MAX_PAIRED, Correlation, distances, fixed_subsample
 from forestmass.estimate.sample import PURPOSIVE, Layout, Sample
 from forestmass.estimate.sums import MapTotals
+from forestmass.stored import Finite, FiniteArray, NonNegative
 from forestmass_tiles.grid import Array
 
-# Allowances for what no plot can show. Each is a standard error of the mean.
+# Allowances for biases that no plot can show, set by simulation. Each is a standard error of the mean.
 UNSEEN_SE = 0.5  # of the plots' standard deviation: for ground that is unseen, or unlike every plot
 CHOICE_SE = 0.3  # of the residuals' standard deviation: for plots that people chose
-UNLIKE_SE = (
-    1.0  # likewise: more for them, for each standard deviation from their mean features to the region's
-)
-ELSEWHERE_SE = 0.5  # likewise: for plots that all lie outside the region
+UNLIKE_SE = 1.0  # of the same, for each standard deviation between their mean features and the region's
+ELSEWHERE_SE = 0.5  # of the same: for plots that all lie outside the region
 
 
 @dataclass(frozen=True)
 class ErrorModel:
     """How large a model's errors are, and how they are correlated. Variances are in the target's unit, squared."""
 
-    centre: Array
-    covariance: Array
-    residual_variance: float
+    centre: FiniteArray  # the plots' mean features
+    covariance: FiniteArray  # Σ, of the intercept and the slopes
+    residual_variance: NonNegative
     correlation: Correlation
-    df: float
+    df: Annotated[Finite, Ge(1)]
 
     @classmethod
     def fit(
@@ -55,13 +56,13 @@ class ErrorModel:
         influence = np.column_stack([np.full(len(x), 1 / len(x)), left * singular @ directions])
         _, cluster = np.unique(cluster, return_inverse=True)
         scores = np.zeros((cluster.max() + 1, influence.shape[1]))
-        # Held-out residuals hold the fit's error, which g counts already, and fitted ones are too small.
-        # Their geometric mean is the unbiased filling of a linear model (HC2).
-        filling = np.sign(residual) * np.sqrt(np.abs(residual * (observed - fitted)))
-        np.add.at(scores, cluster, influence * filling[:, None])
+        # Held-out residuals include the fit's error, which g counts already, and fitted ones are too small.
+        # In a linear model, their geometric mean is the residual of the HC2 sandwich estimator.
+        adjusted = np.sign(residual) * np.sqrt(np.abs(residual * (observed - fitted)))
+        np.add.at(scores, cluster, influence * adjusted[:, None])
         variance = float(np.mean(residual**2))
         covariance = scores.T @ scores
-        covariance[1:, 1:] += penalty * variance * directions.T @ directions  # what shrinkage leaves unknown
+        covariance[1:, 1:] += penalty * variance * directions.T @ directions  # the bias of shrinkage
         correlation = Correlation.fit(residual, positions_m, cluster)
         return cls(centre, covariance, variance, correlation, _degrees_of_freedom(scores[:, 0] ** 2))
 
@@ -69,8 +70,7 @@ class ErrorModel:
         """gᵀΣg for each row of mean features. A row of NaN is taken to be like the plots."""
         offsets = np.nan_to_num(np.atleast_2d(mean_features) - self.centre)
         g = np.column_stack([np.ones(len(offsets)), offsets])
-        result: Array = ((g @ self.covariance) * g).sum(axis=1)
-        return result
+        return np.asarray(((g @ self.covariance) * g).sum(axis=1))
 
     def of_placement(
         self, plots_m: Array | None, cluster: Array, ground_m: Array, area_ha: float, pixel_ha: float
@@ -83,16 +83,15 @@ class ErrorModel:
         rho = self.correlation
         if plots_m is None or len(ground_m) < 10:
             return self.residual_variance * (rho.among_plots + float(rho.within(area_ha, pixel_ha)))
-        ground = ground_m[thinned(len(ground_m), 800)]
-        across = rho.at(distances(plots_m[thinned(len(plots_m), 800)], ground)).mean()
+        ground = ground_m[fixed_subsample(len(ground_m), MAX_PAIRED)]
+        across = rho.at(distances(plots_m[fixed_subsample(len(plots_m), MAX_PAIRED)], ground)).mean()
         over = rho.between_clusters(ground, np.arange(len(ground))) + pixel_ha / area_ha
         return self.residual_variance * max(rho.between_clusters(plots_m, cluster) - 2 * across + over, 0)
 
     def of_zones(self, zone_ha: Array, region_ha: float, pixel_ha: float) -> Array:
         """The variance of zones' mean error about the region's (Krige's relation)."""
         excess = self.correlation.within(zone_ha, pixel_ha) - self.correlation.within(region_ha, pixel_ha)
-        result: Array = self.residual_variance * np.maximum(excess, 0)
-        return result
+        return np.asarray(self.residual_variance * np.maximum(excess, 0))
 
 
 @dataclass(frozen=True)
@@ -102,18 +101,16 @@ class MapErrors:
     model: ErrorModel
     observed_sd: float
     equation_se: float | None = None  # the tree equation's relative standard error
-    growth: float = 0.0  # errors go with 1 + growth x the map's value
+    growth: float = 0.0  # errors are in proportion to 1 + growth x the map's value
     design: str = PURPOSIVE  # of the plots behind the model
     elsewhere: float = 0.0  # from 0, where those plots sample the mapped ground, to 1
     distance: float = 0.0  # of those plots' mean features from the region's, in standard deviations
     richer_plots: bool = False  # whether those plots are no poorer than the map, which then errs high
     equation_at_plots: tuple[float, float] = (0.0, 0.0)  # their mean change, and its error from the equation
-    loss_variance: float = (
-        0.0  # of the share that disturbed ground lost; its stock is the map's second output
-    )
+    loss_variance: float = 0.0  # of the share that disturbed ground lost. Its stock is the second output
 
     def of_equation(self, mean: Array | float) -> Array | float:
-        """One error in the tree equation's coefficients moves every plot, and so the mean, together.
+        """The variance from the tree equation, whose error moves all plots together.
 
         A change's error is not in proportion to it, as growth and deaths are of trees of different sizes.
         """
@@ -126,7 +123,7 @@ class MapErrors:
         return CHOICE_SE**2 + (UNLIKE_SE * self.distance) ** 2
 
     @property
-    def low_only(self) -> float:
+    def lower_bound_only(self) -> float:
         """The part of that variance which the upper bound does not need."""
         applies = self.richer_plots and self.design == PURPOSIVE
         return applies * (UNLIKE_SE * self.distance) ** 2 * self.model.residual_variance
@@ -150,14 +147,14 @@ class MapErrors:
         return sources
 
     def of_unknown(self, share: Array | float) -> Array | float:
-        """The variance from a share of the ground that the map says nothing sure about."""
+        """The variance from a share of the ground that is unseen, or outside the area of applicability."""
         return (share * UNSEEN_SE * self.observed_sd) ** 2
 
 
-def mostly(share: float) -> float:
+def beyond_half(share: float) -> float:
     """Zero up to a half, and from there rising to one.
 
-    >>> mostly(0.4), mostly(0.75)
+    >>> beyond_half(0.4), beyond_half(0.75)
     (0.0, 0.5)
     """
     return max(2 * share - 1, 0.0)
@@ -165,11 +162,11 @@ def mostly(share: float) -> float:
 
 def share_elsewhere(layout: Layout, used: Array) -> float:
     """How far the plots behind a model lie outside the region, from 0 to 1."""
-    return mostly(1 - float(layout.in_region[used].mean()))
+    return beyond_half(1 - float(layout.in_region[used].mean()))
 
 
 def _degrees_of_freedom(squares: Array) -> float:
-    """Satterthwaite's, giving each cluster's squared score one. They are few if a few errors dominate.
+    """Satterthwaite's degrees of freedom, with one for each cluster's squared score: few if a few errors dominate.
 
     >>> _degrees_of_freedom(np.array([1.0] * 9 + [3]))
     8.0

@@ -8,10 +8,10 @@ from forestmass.errors import InputError
 from forestmass.estimate.design_based import Scored, Strata, supports_a_mean
 from forestmass.estimate.domains import DESIGN_BASED, MODEL_BASED, DomainEstimates, DomainEstimator
 from forestmass.estimate.frame import MATERIAL_SE, with_frame
-from forestmass.estimate.interval import Figure, Quantity
-from forestmass.estimate.likeness import empty_share, non_response_shift
+from forestmass.estimate.interval import Quantity, Statistic
 from forestmass.estimate.mask import MaskAccuracy
 from forestmass.estimate.model_based import MapErrors
+from forestmass.estimate.representativeness import empty_share, non_response_shift
 from forestmass.estimate.sample import Layout, Sample
 from forestmass.estimate.sums import MapTotals
 from forestmass.notices import assume, warn
@@ -22,9 +22,9 @@ MAX_UNSAMPLED = 0.005  # of the area: slivers between strata
 
 @dataclass(frozen=True)
 class PlotsAlone:
-    """What the plots would give with no map, and how many more would make up for it."""
+    """What the plots would give with no map, and how many more plots would match the map's precision."""
 
-    mean: Figure
+    mean: Statistic
     count: int
     more_plots: int | None
 
@@ -33,7 +33,7 @@ class PlotsAlone:
 class BeyondMask:
     """What the plots found off the mask, and whether it is part of the estimate."""
 
-    mean: Figure
+    mean: Statistic
     plots: int  # those with trees
     counted: bool
 
@@ -43,26 +43,24 @@ class Estimate:
     """A region's mean with its error. Every mean in it is a total divided by `area_ha`, the mask's forest."""
 
     quantity: Quantity
-    mean: Figure
+    mean: Statistic
     area_ha: float
     design: str
     method: str
     sources: dict[str, float]  # the variance of the mean, by its source
-    within_mask: Figure
+    within_mask: Statistic
     layout: Layout | None = None  # of its plots, in their frame
     beyond_mask: BeyondMask | None = None
     mask: MaskAccuracy | None = None
     plots_alone: PlotsAlone | None = None
     domains: dict[str, DomainEstimates] = field(default_factory=dict)  # "zones", "types" and "strata"
-    unlike_features: dict[str, float] = field(
-        default_factory=dict
-    )  # the plots' excess, in standard deviations
+    unlike_features: dict[str, float] = field(default_factory=dict)  # plots less region, in SDs
 
 
 def estimate_total(
     totals: MapTotals, quantity: Quantity, errors: MapErrors, sample: Sample | None
 ) -> Estimate:
-    """Of the map's first output: design-based with a probability sample, and else model-based."""
+    """The estimate for the map's first output: design-based with a probability sample, and else model-based."""
     area, mapped = float(totals.region.forest_ha[0]), float(totals.region.mean[0, 0])
     strata = None
     if sample:
@@ -85,10 +83,12 @@ def estimate_total(
         sources = {"sampling": whole.variance} | (
             {"unseen_ground": 0.0} if totals.region.unseen_ha[0] else {}
         )
-        method, of_strata = f"{DESIGN_BASED} ({errors.design})", strata.figures(corrections, counted)
+        method, of_strata = f"{DESIGN_BASED} ({errors.design})", strata.by_stratum(corrections, counted)
     else:
         method, of_strata, sources = MODEL_BASED, {}, _model_based(totals, errors, sample)
-        within = whole = Figure(mapped, sum(sources.values()), errors.model.df, above=-errors.low_only)
+        within = whole = Statistic(
+            mapped, sum(sources.values()), errors.model.df, above=-errors.lower_bound_only
+        )
         if strata and counted:
             extra = strata.total(counted).times(1 / area)
             sources["beyond_mask"], whole = extra.variance, within.plus(extra.value, extra.variance)
@@ -132,26 +132,26 @@ def estimate_total(
     if beyond:
         off = strata.total(counted or beyond).times(1 / area)
         off = _with_equation(off, replace(errors, equation_at_plots=(0, 0)))
-        count = int((layout.off_mask & strata.sample.wooded).sum())
+        count = int((layout.off_mask & strata.sample.has_trees).sum())
         mask = MaskAccuracy.of(strata) if layout.by_chance else None
         estimate = replace(estimate, beyond_mask=BeyondMask(off, count, bool(counted)), mask=mask)
     return replace(estimate, plots_alone=_plots_alone(strata, errors, estimate))
 
 
 def _with_empty_ground(totals: MapTotals, errors: MapErrors, sample: Sample) -> MapErrors:
-    """Plots that leave much of the forest empty are no probability sample of it. Others lie elsewhere, in part."""
+    """Refuse a probability sample that leaves much of the forest empty. Other plots get an allowance for it."""
     if (empty := empty_share(totals, sample)) and sample.layout.by_chance:
         raise InputError(
             f"{empty:.0%} of the region's forest, in one piece, has no measured plot. Chance would not leave that, so "
-            f"the plots are no {sample.layout.design} sample of it. Give the --region that they were drawn from. "
+            f"the plots are not a {sample.layout.design} sample of it. Give the --region that they were drawn from. "
             "If stands were drawn first, and then plots within them, name the stands' column with --cluster. "
             "Otherwise set --design purposive, whose interval allows for the empty ground."
         )
     return replace(errors, elsewhere=max(errors.elsewhere, empty))
 
 
-def _ask_for_design(layout: Layout, beyond: dict[float, Scored], contrast: Array, within: Figure) -> None:
-    """Plots that were placed by chance would count the forest that they found off the mask."""
+def _ask_for_design(layout: Layout, beyond: dict[float, Scored], contrast: Array, within: Statistic) -> None:
+    """Ask for --design if it matters: a probability sample would count the forest that it found off the mask."""
     found = sum(
         float(total.value @ contrast) for code, total in beyond.items() if code not in layout.near_mask
     )
@@ -167,7 +167,7 @@ def _has_a_mean(sample: Sample) -> bool:
     return supports_a_mean(sample.layout, sample.observed, np.flatnonzero(sample.layout.on_mask), 2)
 
 
-def _with_equation(mean: Figure, errors: MapErrors) -> Figure:
+def _with_equation(mean: Statistic, errors: MapErrors) -> Statistic:
     return mean.plus(variance=errors.of_equation(mean.value))
 
 

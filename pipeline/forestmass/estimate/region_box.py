@@ -1,24 +1,24 @@
-"""The box round the region that a model's plots sampled, by which a later map knows that it lies elsewhere."""
+"""The bounding box of the region that a model's plots sampled. It shows when the model is used on other ground."""
 
 import numpy as np
 
-from forestmass.estimate.model_based import mostly
+from forestmass.estimate.model_based import beyond_half
 from forestmass_tiles.grid import LONLAT, Grid
 
 Box = tuple[float, float, float, float]  # west, south, east, north; east passes 180 across the antimeridian
-SLIVER = 0.05  # scenes of one place differ by less
+MIN_SHARE = 0.05  # the boxes of two scenes of one place differ by less
 
 
 def region_box(grid: Grid) -> Box:
-    """From the grid, never from the plots, and rounded outwards to a hundredth of a degree."""
+    """Rounded outwards to a hundredth of a degree. It comes from the grid, as the plots' positions may be secret."""
     west, south, east, north = (100 * edge for edge in _box(grid))
     return tuple((np.r_[np.floor([west, south]), np.ceil([east, north])] / 100).tolist())
 
 
 def lies_elsewhere(grid: Grid, sampled: Box) -> float:
-    """From 0 to 1: the share of a map beyond the box or, if that is more, how far most of the box is beyond the map."""
-    share = max(1 - _share_in(_box(grid), sampled), mostly(1 - _share_in(sampled, region_box(grid))))
-    return share if share > SLIVER else 0.0
+    """From 0 to 1: the share of a map outside the box. A map of under half of the box counts as elsewhere too."""
+    share = max(1 - _share_in(_box(grid), sampled), beyond_half(1 - _share_in(sampled, region_box(grid))))
+    return share if share > MIN_SHARE else 0.0
 
 
 def _box(grid: Grid) -> Box:

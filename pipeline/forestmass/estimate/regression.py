@@ -7,9 +7,9 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.estimate.design_based import Strata
 from forestmass.estimate.interval import Quantity
-from forestmass.estimate.likeness import UNKNOWN_DISTANCE, distance_from_region
 from forestmass.estimate.model_based import ErrorModel, MapErrors, share_elsewhere
 from forestmass.estimate.region import Estimate, estimate_total
+from forestmass.estimate.representativeness import UNKNOWN_DISTANCE, distance_from_region
 from forestmass.estimate.sample import MIN_SAMPLE, Layout, Sample
 from forestmass.estimate.sums import MapTotals, ratio
 from forestmass_tiles.grid import Array

@@ -12,7 +12,7 @@ from forestmass.reasons import MAPPED, MASKED_OUT
 from forestmass_tiles.grid import Array
 
 PURPOSIVE, BALANCED = "purposive", "balanced"
-COUNT, SLIPPED, IGNORE = "count", "slipped", "ignore"  # the readings of the plots off the mask
+COUNT, SLIPPED, IGNORE = "count", "slipped", "ignore"  # the values of --beyond-mask
 MIN_SAMPLE = 5  # plots or clusters
 
 
@@ -38,9 +38,7 @@ class Layout:
     pixels: Array  # column and row on the map
     is_declared: bool = True  # false if the design is only the default
     beyond_mask: str | None = None  # the stated reading of the plots off the mask
-    near_mask: tuple[
-        float, ...
-    ] = ()  # the strata whose plots off the mask lie within their position's error of it
+    near_mask: tuple[float, ...] = ()  # the strata whose plots off the mask lie within GPS error of it
     rounded_positions: bool = False
     forest_share: Array | None = None  # of each plot's extent, if some lie across the mask's edge
     frame: Frame | None = None  # None until it is chosen
@@ -55,37 +53,31 @@ class Layout:
     @cached_property
     def seen(self) -> Array:
         """On forest with a value on the map, in the region or not."""
-        result: Array = self.reason == MAPPED
-        return result
+        return np.asarray(self.reason == MAPPED)
 
     @cached_property
     def slipped(self) -> Array:
         """Drawn on the mask, though their positions are off it."""
-        result: Array = self._masked_out & np.isin(self.stratum, (self.frame or Frame()).slipped)
-        return result
+        return np.asarray(self._masked_out & np.isin(self.stratum, (self.frame or Frame()).slipped))
 
     @cached_property
     def on_mask(self) -> Array:
         """On the region's forest, seen or not."""
-        result: Array = self.in_region & (self.seen | is_unseen(self.reason)) | self.slipped
-        return result
+        return np.asarray(self.in_region & (self.seen | is_unseen(self.reason)) | self.slipped)
 
     @cached_property
     def off_mask(self) -> Array:
         """In the region, on ground that is masked out."""
-        result: Array = self._masked_out & ~self.slipped
-        return result
+        return np.asarray(self._masked_out & ~self.slipped)
 
     @cached_property
     def counted(self) -> Array:
         """In a stratum whose estimate includes the ground off the mask."""
-        result: Array = self.in_region & np.isin(self.stratum, (self.frame or Frame()).counted)
-        return result
+        return np.asarray(self.in_region & np.isin(self.stratum, (self.frame or Frame()).counted))
 
     @property
     def _masked_out(self) -> Array:
-        result: Array = self.in_region & np.isin(self.reason, MASKED_OUT)
-        return result
+        return np.asarray(self.in_region & np.isin(self.reason, MASKED_OUT))
 
     @cached_property
     def neighbours(self) -> tuple[Array, Array]:
@@ -104,7 +96,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Sample:
-    """Values at the plots, as (plot, date), NaN where there is none. `contrast` weighs the dates.
+    """Values at the plots, as (plot, date), NaN where there is none. `contrast` weighs the dates: (-1, 1) is change.
 
     `on_forest` is the prediction for just that part of a plot which lies on the mask.
     """
@@ -142,13 +134,13 @@ class Sample:
         return Sample.of(self.layout, observed, predicted, np.asarray(self.map_mean)[date], on_forest)
 
     def shifted(self, amount: Array) -> "Sample":
-        """Against a map with an amount added at each date."""
+        """The sample for a map that has an amount added at each date."""
         moved = {name: getattr(self, name) + amount for name in ("predicted", "on_forest", "map_mean")}
         return replace(self, **moved)
 
     @cached_property
     def residual(self) -> Array:
-        """Against the map: its mean where a plot is unseen or slipped, and zero off the mask.
+        """Measured less mapped. The map is its mean at an unseen or slipped plot, and zero off the mask.
 
         Where the ground off the mask is counted, the map is averaged over the whole of a plot across the edge.
         """
@@ -157,14 +149,12 @@ class Sample:
         if layout.forest_share is not None:
             part = np.where(np.isnan(self.on_forest) & ~layout.seen[:, None], self.map_mean, self.on_forest)
             mapped = np.where(layout.counted[:, None], part * layout.forest_share[:, None], mapped)
-        result: Array = self.observed - mapped
-        return result
+        return np.asarray(self.observed - mapped)
 
     def combined(self, values: Array) -> Array:
         """The contrast of (plot, date) values; NaN for a plot that lacks a date of it."""
         used = self.contrast != 0
-        result: Array = values[:, used] @ self.contrast[used]
-        return result
+        return np.asarray(values[:, used] @ self.contrast[used])
 
     def tail(self, plots: Array) -> float:
         """The tail allowance of a mean of some plots. A change, or a value that can be negative, has none."""
@@ -178,17 +168,17 @@ class Sample:
 
     @cached_property
     def measured(self) -> Array:
-        """At either date."""
+        """Whether each plot was measured at any date."""
         return is_measured(self.observed)
 
     @cached_property
-    def wooded(self) -> Array:
-        """With more than nothing at either date."""
+    def has_trees(self) -> Array:
+        """Whether each plot's value is above zero at any date."""
         return np.asarray((self.observed > 0).any(axis=1))
 
     @cached_property
     def weight(self) -> Array:
-        """One, or zero with no residual. Where only check plots have one, they stand for the other seen plots too."""
+        """One for a plot with a residual, else zero. With the paper recipe, check plots stand for the others too."""
         layout, known = self.layout, is_measured(self.residual)
         seen, weight = layout.on_mask & layout.seen & self.measured, known.astype(float)
         for code in np.unique(layout.stratum[seen & known]):

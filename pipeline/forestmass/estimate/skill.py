@@ -5,11 +5,11 @@ import numpy as np
 from forestmass_tiles.grid import Array
 
 MIN_R2 = 0.04  # a gain of 2% in the RMSE
-CHANCE = 3.0  # predictors of pure noise seldom reach a held-out R² of this over the number of plots
+NOISE_R2_TIMES_N = 3.0  # predictors of pure noise seldom reach a held-out R² of 3 / n
 
 
 def beats_the_mean(observed: Array, held_out: Array, least_r2: float = MIN_R2) -> bool:
-    """For values by plot, or by (plot, date).
+    """Whether the held-out R² is high enough, for values by plot or by (plot, date).
 
     >>> values = np.arange(20.0)
     >>> beats_the_mean(values, values / 2 + 5), beats_the_mean(values, values / 20 + 9)
@@ -19,4 +19,6 @@ def beats_the_mean(observed: Array, held_out: Array, least_r2: float = MIN_R2) -
     if not known.any() or not (spread := observed[known].var()):
         return False
     plots = np.count_nonzero(known.reshape(len(known), -1).any(axis=1))
-    return bool(1 - np.mean((observed - held_out)[known] ** 2) / spread > max(least_r2, CHANCE / plots))
+    return bool(
+        1 - np.mean((observed - held_out)[known] ** 2) / spread > max(least_r2, NOISE_R2_TIMES_N / plots)
+    )

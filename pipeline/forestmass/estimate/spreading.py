@@ -70,5 +70,4 @@ def _close_pairs(points: Array) -> Array:
     pairs = pairs[:, np.argsort(distance[:, 1], kind="stable")]
     best = np.full(len(points), len(points))
     np.minimum.at(best, pairs.ravel(), np.tile(own, 2))
-    result: Array = pairs[:, (best[pairs] == own).all(axis=0)]
-    return result
+    return np.asarray(pairs[:, (best[pairs] == own).all(axis=0)])

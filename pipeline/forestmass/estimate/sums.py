@@ -25,7 +25,7 @@ class Sums:
     positions: Array  # (3, domain), for zones: mapped area x column, x row and x (column² + row²)
 
     def recast(self, weights: Array, offset: Array | float) -> "Sums":
-        """Of the maps offset + weights·outputs, one for each row of weights."""
+        """The sums of the maps offset + weights·outputs, one for each row of weights."""
         total = np.atleast_2d(weights) @ self.total[: weights.shape[-1]]
         return replace(self, total=total + np.reshape(offset, (-1, 1)) * self.mapped_ha)
 
@@ -36,8 +36,7 @@ class Sums:
     @property
     def forest_ha(self) -> Array:
         """The ground that is estimated, seen or not."""
-        result: Array = self.mapped_ha + self.unseen_ha
-        return result
+        return np.asarray(self.mapped_ha + self.unseen_ha)
 
     @property
     def mean(self) -> Array:
@@ -98,5 +97,4 @@ class MapTotals:
 
 def ratio(top: Array, bottom: Array) -> Array:
     """NaN where there is nothing to divide by."""
-    result: Array = top / np.where(bottom > 0, bottom, np.nan)
-    return result
+    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))

@@ -49,8 +49,7 @@ class Planned:
     @property
     def unused(self) -> Array:
         """Reserves that were not needed: they are no part of the sample, and no non-response."""
-        result: Array = self.reserve & ~self.measured
-        return result
+        return np.asarray(self.reserve & ~self.measured)
 
     @property
     def disturbed(self) -> int:

@@ -13,8 +13,8 @@ from forestmass.field.plots.order import content_order
 from forestmass.field.plots.reading import Plots, read_plots
 from forestmass.field.plots.sizes import Extent, parse_size, polygon_areas_ha
 from forestmass.field.plots.target import Target
-from forestmass.field.trees.biomass import PlotBiomass, biomass_at_plots
-from forestmass.field.trees.keys import key_of_trees
+from forestmass.field.trees.biomass import PlotBiomass, sum_plots
+from forestmass.field.trees.keys import Roster, key_of_trees
 from forestmass.options.plots import PlotOptions
 from forestmass.tables import read_table
 from forestmass.tables.writing import Column
@@ -67,8 +67,8 @@ def read_survey(options: PlotOptions, datum_shift: str | None, *, need_target: b
     plots, trees = open_plots(options, datum_shift, need_target=None if options.trees else need_target), None
     if options.trees:
         area_ha = extent_of(options, plots).drawn_ha(len(plots.ids))
-        trees = biomass_at_plots(
-            options.trees, options.equation, plots.table, plots.ids, area_ha, options, plots.key
+        _, trees = sum_plots(
+            options.trees, options.equation, Roster(plots.table, plots.ids, plots.key), area_ha, options
         )
         plots = plots.measuring(Target("biomass", trees.t_ha, "t/ha", "biomass"))
     years = np.full(len(plots.ids), np.nan) if plots.years is None else plots.years

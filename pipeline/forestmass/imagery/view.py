@@ -157,8 +157,7 @@ class View:
     @property
     def useful(self) -> Array:
         """The pixels for which the bands have to be read."""
-        result: Array = self.needed & (self.reason <= HAZY)
-        return result
+        return np.asarray(self.needed & (self.reason <= HAZY))
 
     def within(self, pixels: Array) -> "View":
         """The view for just these pixels of the output grid."""

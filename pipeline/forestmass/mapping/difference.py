@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forestmass.estimate.change import DATES, SUMMED
-from forestmass.estimate.interval import Figure
+from forestmass.estimate.interval import Statistic
 from forestmass.mapping.disturbed import DisturbanceTest
 from forestmass.mapping.surface import ModelSurface, Values
 from forestmass.model.pixels import PixelInterval, half_width
@@ -113,5 +113,5 @@ def change_interval(model: Model, observed: Array, predicted: Array, level: floa
     if pixels := model.calibration.pixels:
         return PixelInterval(2**0.5 * pixels.base, 2**0.5 * pixels.growth, None, pixels.level)
     accuracy = model.training["accuracy"]
-    half = Figure(0, 2 * accuracy["rmse"] ** 2, accuracy["n"]).bounds(level)[1]
+    half = Statistic(0, 2 * accuracy["rmse"] ** 2, accuracy["n"]).bounds(level)[1]
     return PixelInterval(float(half), 0.0, None, level)

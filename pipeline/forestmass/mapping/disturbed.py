@@ -15,7 +15,8 @@ from forestmass.predictors.stack import Stack
 from forestmass.site import Site
 from forestmass.site.at_plots import PlotFeatures, sample_plots
 from forestmass_tiles.compiled import F32, elementwise
-from forestmass_tiles.grid import Array, overlap, padded, scattered
+from forestmass_tiles.grid import Array, overlap, padded
+from forestmass_tiles.run.patches import PATCH, read_patches
 from forestmass_tiles.run.runner import on_threads
 
 DEVIATIONS = 5  # robust standard deviations: Gaussian noise never falls so far
@@ -26,7 +27,7 @@ CONTRASTS = (
     "red",
 )  # the burn ratio compares NIR with the first of these that the imagery has
 MIN_CORRELATION = 0.5  # with the plots' values, for a layer to show felling
-PATCH, PATCHES = 64, 36
+PATCHES = 36
 MIN_PIXELS = 500  # for a median and its deviation
 
 
@@ -95,24 +96,22 @@ def disturbance_test(site: Site, sampled: PlotFeatures) -> DisturbanceTest | Non
         return None
     test, least_fall = chosen
 
-    def falls(windows: list[Window]) -> Array:
-        def read(window: Window) -> Array:
-            return test.fall(site.stack.read(window, test.features, site.ground.reasons(window)[0]).rows)
+    def falls(window: Window) -> Array:
+        return test.fall(site.stack.read(window, test.features, site.ground.reasons(window)[0]).rows)
 
-        return np.concatenate([np.empty(0), *on_threads(read, windows, site.workers)])
-
-    found = falls(scattered(site.grid.window, PATCH, PATCHES))
-    if len(found) < MIN_PIXELS:  # the forest lies between the patches, and the plots show where
+    found = np.concatenate(read_patches(falls, site.grid.window, PATCHES, site.workers))
+    if len(found) < MIN_PIXELS:  # the patches missed the forest, so read around the plots
         places = np.column_stack([sampled.cols, sampled.rows])[sampled.usable].astype(int)
-        near = [
+        near = (
             padded(Window(*at, 1, 1), PATCH // 2) for at in places[:: 1 + len(places) // PATCHES].tolist()
-        ]
-        found = falls([window for each in near if (window := overlap(each, site.grid.window))])
+        )
+        windows = [window for each in near if (window := overlap(each, site.grid.window))]
+        found = np.concatenate([np.empty(0), *on_threads(falls, windows, site.workers)])
     return replace(test, limit=unusual_fall(found, least_fall)) if len(found) else None
 
 
 def unusual_fall(falls: Array, least: float = MIN_FALL) -> float:
-    """The limit of ordinary variation, by the median and the median absolute deviation."""
+    """The limit of ordinary variation, from the median and the median absolute deviation (MAD)."""
     usual = float(np.median(falls))
-    deviation = 1.4826 * float(np.median(np.abs(falls - usual)))
+    deviation = 1.4826 * float(np.median(np.abs(falls - usual)))  # the MAD as a standard deviation
     return usual + max(DEVIATIONS * deviation, least)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forestmass.estimate.correlation import distances, thinned
+from forestmass.estimate.correlation import distances, fixed_subsample
 from forestmass.stored import FiniteArray, NonNegative
 from forestmass_tiles.compiled import F32, formula, kernel
 from forestmass_tiles.grid import Array
@@ -152,7 +152,7 @@ def _compact(features: int, count: int, batch: Array, needs: Array, places: Arra
 
 def _covering_first(plots: Array, radius: float) -> Array:
     """The plots in order, starting with a greedy set cover: a few that have all the others within `radius`."""
-    some = thinned(len(plots), _MATRIX_ROWS)
+    some = fixed_subsample(len(plots), _MATRIX_ROWS)
     near = distances(plots[some], plots[some]) <= radius
     chosen, covers, left = [], near.sum(axis=1), np.ones(len(some), bool)
     while left.any():

@@ -1,32 +1,21 @@
 """What a model keeps of its plots, to give intervals and applicability wherever it is used."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
-from annotated_types import Ge
-from pydantic import GetPydanticSchema, model_validator
+from pydantic import model_validator
 
 from forestmass.estimate.interval import LEVEL
-from forestmass.estimate.likeness import distance_from_region
 from forestmass.estimate.model_based import ErrorModel, MapErrors
+from forestmass.estimate.representativeness import distance_from_region
 from forestmass.estimate.sums import Sums
 from forestmass.model.applicability import Applicability
 from forestmass.model.pixels import PixelInterval
 from forestmass.network.recipes import Fit
 from forestmass.network.ridge import fit_ridge
-from forestmass.stored import Finite, FiniteArray, NonNegative, Positive
+from forestmass.stored import NonNegative, Positive
 from forestmass_tiles.grid import Array
-
-
-@dataclass(frozen=True)
-class _StoredErrors(ErrorModel):
-    """An `ErrorModel`, with what its fields must be in a file."""
-
-    centre: FiniteArray
-    covariance: FiniteArray
-    residual_variance: NonNegative
-    df: Annotated[Finite, Ge(1)]
 
 
 @dataclass(frozen=True)
@@ -36,7 +25,7 @@ class Calibration:
     `equation_se` is the tree equation's relative standard error.
     """
 
-    errors: Annotated[ErrorModel, GetPydanticSchema(lambda _, schema_of: schema_of(_StoredErrors))]
+    errors: ErrorModel
     applicability: Applicability
     pixels: PixelInterval | None
     observed_sd: Positive
@@ -69,9 +58,7 @@ class Calibration:
             equation_se,
         )
 
-    def map_errors(
-        self, region: Sums, plots_mean: float, design: str, elsewhere: float = 0.0
-    ) -> MapErrors:
+    def map_errors(self, region: Sums, plots_mean: float, design: str, elsewhere: float = 0.0) -> MapErrors:
         """The inputs of a model-based interval for a region. `elsewhere`, 0 to 1, is how far the plots miss it."""
         growth, area = self.pixels.growth / self.pixels.base if self.pixels else 0.0, self.applicability
         return MapErrors(

@@ -23,7 +23,7 @@ class Regressor(Protocol):
 
 
 @dataclass(frozen=True)
-class Foreign:
+class ExternalRegressor:
     """Adapts another library's regressor to the interface of `Ensemble`."""
 
     regressor: Regressor
@@ -53,7 +53,7 @@ class Model:
     features: tuple[str, ...]
     target: str
     unit: str
-    network: Ensemble | Foreign
+    network: Ensemble | ExternalRegressor
     calibration: Calibration | None = None
     imagery: dict[str, Any] | None = None
     pixel_m: float | None = None
@@ -82,7 +82,7 @@ def load_model(source: str | Path | Regressor, features: list[str], unit: str | 
     if len(names) != getattr(source, "n_features_in_", len(names)) or not names:
         raise InputError("Name the regressor's inputs in order, as in features='nir,swir1,elevation'.")
     unit = unit or "t/ha"
-    return Model(names, "biomass", unit, Foreign(source, 0.0 if unit.endswith("/ha") else None))
+    return Model(names, "biomass", unit, ExternalRegressor(source, 0.0 if unit.endswith("/ha") else None))
 
 
 def _from_dict(body: dict[str, Any]) -> Model:

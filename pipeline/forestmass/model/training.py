@@ -17,6 +17,7 @@ from forestmass.model.stored import Model
 from forestmass.network.accuracy import score
 from forestmass.network.folds import group_labels
 from forestmass.network.recipes import RECIPES, Fit
+from forestmass.predictors.feature import Feature
 from forestmass.predictors.stack import STANDARD
 from forestmass.predictors.terrain import CIRCULAR
 from forestmass.tables import units
@@ -37,9 +38,8 @@ def in_fixed_order(names: Sequence[str]) -> list[str]:
     usual = {name: place for place, name in enumerate(STANDARD)}
 
     def place(name: str) -> tuple[int, str, str]:
-        numbered = re.sub(
-            r"\d+", lambda digits: digits[0].zfill(12), units.key(name)
-        )  # band 2 before band 10
+        # Padded numbers put band 2 before band 10.
+        numbered = re.sub(r"\d+", lambda digits: digits[0].zfill(12), units.key(name))
         return usual.get(units.key(name), len(usual)), numbered, name
 
     return sorted(names, key=place)
@@ -47,7 +47,7 @@ def in_fixed_order(names: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Plots with every feature and a value. `positions_m` are on the Earth, and `rows` in a table."""
+    """Plots with every feature and a value. `positions_m` are Earth-centred; `rows` index a table."""
 
     names: list[str]
     x: Array
@@ -65,11 +65,13 @@ class TrainingSet:
         cls, source: Path, features: Mapping[str, Array], y: Array, *, left_out: str = "", **rest: Any
     ) -> "TrainingSet":
         """Refuse plots that nothing can be learnt from. `left_out` says what became of the others."""
-        # As `sample` writes them, so that a model from its table is the model of `run`.
+        # In float32, as `sample` writes them, so that a model from its table is the model of `run`.
         features = {
             name: np.asarray(values, np.float32).astype(float)
             for name, values in features.items()
-            if "=" not in name or values.any() or not len(y)  # a class that no plot has
+            if not Feature.parse(name).class_code
+            or values.any()
+            or not len(y)  # drops a class that no plot has
         }
         rest.setdefault("quantity", quantity_of(rest["target"], rest["unit"]))
         training = cls(list(features), np.column_stack(list(features.values())), y, **rest)
@@ -95,7 +97,7 @@ class TrainingSet:
         if constant := [
             name
             for name, values in features.items()
-            if "=" not in name and np.ptp(values) <= 1e-9 * np.abs(values).max()
+            if not Feature.parse(name).class_code and np.ptp(values) <= 1e-9 * np.abs(values).max()
         ]:
             problems.messages.append(
                 f"{source}: the feature {', '.join(constant)} is constant over the plots, so nothing can be learnt "

@@ -56,10 +56,10 @@ def out_of_fold(fold: Ints, predict: Callable[[NDArray[np.bool_]], Floats]) -> F
     return predicted
 
 
-def check_split(count: int, *, seed: int = 0) -> Ints:
+def paper_split(count: int, *, seed: int = 0) -> Ints:
     """The Pu'er study's split: a third of the plots, drawn without replacement, are fold 0 and check the fit.
 
-    >>> int((check_split(45) == 0).sum())
+    >>> int((paper_split(45) == 0).sum())
     15
     """
     return np.where(np.random.default_rng(seed).permutation(count) < round(count / 3), 0, NEVER)

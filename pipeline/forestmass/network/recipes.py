@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from forestmass.errors import InputError
 from forestmass.network.ensemble import Ensemble
-from forestmass.network.folds import NEVER, Ints, check_split, group_labels, random_folds
+from forestmass.network.folds import NEVER, Ints, group_labels, paper_split, random_folds
 from forestmass.network.robust import fit_member
 from forestmass.network.trainers import as_matrix, train_network
 from forestmass.tables.numeric import Floats
@@ -56,7 +56,7 @@ def fit_paper(
 ) -> Fit:
     """The Pu'er study as written: one network of `train_network`'s defaults, fitted to two plots in three."""
     x, y, labels = _checked(x, y, groups)
-    fold = check_split(labels.max() + 1, seed=seed)[labels]
+    fold = paper_split(labels.max() + 1, seed=seed)[labels]
     network = Ensemble.of(train_network(x[fold == NEVER], y[fold == NEVER], seed=seed).network, floor)
     return Fit(network, network.predict_held_out(x, fold), fold)
 

@@ -18,12 +18,12 @@ from forestmass.tables.sources import reading_as
 
 Keywords = ParamSpec("Keywords")
 Options = TypeVar("Options")
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 
 def command(
     group: Callable[Keywords, Options], *, despite_unknown_keys: bool = False
-) -> Callable[[Callable[[Options], Result]], Callable[Keywords, Result]]:
+) -> Callable[[Callable[[Options], T]], Callable[Keywords, T]]:
     """The function takes the fields of `group` as its arguments, for editors and for `help` alike.
 
     With `despite_unknown_keys`, it runs even if the config has a wrong key, and all problems are raised together.
@@ -33,8 +33,8 @@ def command(
     if len(positional) > 1:  # the config follows other arguments only as a keyword
         positional = [name for name in positional if name != "config"]
 
-    def decorate(function: Callable[[Options], Result]) -> Callable[Keywords, Result]:
-        def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Result:
+    def decorate(function: Callable[[Options], T]) -> Callable[Keywords, T]:
+        def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> T:
             if len(arguments) > len(positional) or keywords.keys() & positional[: len(arguments)]:
                 raise TypeError(
                     f"{function.__name__}() takes {', '.join(positional)} once, and then keywords"

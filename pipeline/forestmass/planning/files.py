@@ -53,10 +53,10 @@ def draw_map(path: Path, grid: Grid, plan: Plan, language: str) -> None:
     """The plots and the reserves on the forest."""
     from matplotlib.colors import to_rgba_array
 
-    from forestmass.report.map_sheet import PAD, Frame, map_sheet
+    from forestmass.report.map_sheet import PAD, MapFrame, map_sheet
     from forestmass.report.words import Words
 
-    frame, thinned = Frame.fit(grid, PICTURE), plan.cells.reasons
+    frame, thinned = MapFrame.fit(grid, PICTURE), plan.cells.reasons
     rows, cols = (
         np.arange(dots) * size // dots
         for dots, size in zip((frame.height, frame.width), thinned.shape, strict=True)

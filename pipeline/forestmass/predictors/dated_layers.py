@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from forestmass.errors import InputError
 from forestmass.notices import assume
@@ -10,11 +11,20 @@ from forestmass.options.config import split_name
 from forestmass_tiles.read.mosaic import Mosaic
 
 
-def paired(before: list[str], after: list[str]) -> list[tuple[str | None, str, str]]:
-    """The name, if one is given, and the two addresses of each pair. They pair by NAME=, or else in order.
+class LayerPair(NamedTuple):
+    """The addresses of a layer at two dates. Without a `name`, and with unnamed bands, it is called by its `stem`."""
 
-    >>> paired(["a.tif", "h=b.tif"], ["h=c.tif", "d.tif"])
-    [('h', 'b.tif', 'c.tif'), (None, 'a.tif', 'd.tif')]
+    stem: str
+    name: str | None
+    before: str
+    after: str
+
+
+def paired(before: list[str], after: list[str]) -> list[LayerPair]:
+    """The layers pair by NAME=, or else in order. The pairs are sorted, as the flags' order must change no result.
+
+    >>> [tuple(pair) for pair in paired(["a.tif", "h=b.tif"], ["h=c.tif", "d.tif"])]
+    [('h', 'h', 'b.tif', 'c.tif'), ('layer2', None, 'a.tif', 'd.tif')]
     """
     if len(before) != len(after):
         raise InputError(
@@ -27,29 +37,29 @@ def paired(before: list[str], after: list[str]) -> list[tuple[str | None, str, s
     def named_first(layer: tuple[str | None, str]) -> tuple[bool, str]:
         return (False, layer[0]) if layer[0] in shared else (True, "")
 
+    earlier.sort(key=named_first)
+    later.sort(key=named_first)
     pairs = []
-    for (name, first), (other, second) in zip(
-        sorted(earlier, key=named_first), sorted(later, key=named_first), strict=True
-    ):
+    for number, ((name, first), (other, second)) in enumerate(zip(earlier, later, strict=True), 1):
         if name and other and name != other:
             raise InputError(
                 f"--layer-after has no {name}, and --layer-before no {other}. Give a pair one name."
             )
+        stem = name or other or _shared_words(first, second) or f"layer{number if before[1:] else ''}"
         if name not in shared and len(before) - len(shared) > 1:
-            called = name or other or shared_stem(first, second)
-            assume("rasters.paired_layers", before=Path(first).name, after=Path(second).name, name=called)
-        pairs.append((name or other, first, second))
-    return pairs
+            assume("rasters.paired_layers", before=Path(first).name, after=Path(second).name, name=stem)
+        pairs.append(LayerPair(stem, name or other, first, second))
+    return sorted(pairs, key=lambda pair: pair.stem)
 
 
-def shared_stem(*addresses: str) -> str:
-    """The words that the files' names share, which leaves out their years.
+def _shared_words(*addresses: str) -> str:
+    """What two files' names have in common, apart from years.
 
-    >>> shared_stem("lidar/chm_2015.tif", "chm-2020.tif"), shared_stem("old.tif", "new.tif")
-    ('chm', 'layer')
+    >>> _shared_words("lidar/chm_2015.tif", "chm-2020.tif"), _shared_words("p95_2015.tif", "p95_2020.tif")
+    ('chm', 'p95')
     """
-    first, *others = (re.findall(r"[^\W\d_]+\d{0,3}(?!\d)|[^\W\d_]+", Path(each).stem) for each in addresses)
-    return "_".join(word for word in first if all(word in words for words in others)) or "layer"
+    first, second = (re.findall(r"[^\W\d_]+(?:\d{1,3}(?!\d))?", Path(each).stem) for each in addresses)
+    return "_".join(word for word in first if word in second)
 
 
 def with_same_bands(before: Mosaic, after: Mosaic) -> tuple[Mosaic, Mosaic]:

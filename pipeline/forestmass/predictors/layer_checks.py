@@ -3,7 +3,6 @@
 The thresholds are empirical: they separate the good and the bad layers of tests/features/test_values.py.
 """
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +11,7 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.notices import warn
 from forestmass.predictors.layers import ClassLayer, ExtraLayer
+from forestmass.tables.headers import has_words, is_height
 from forestmass_tiles.grid import Array
 from forestmass_tiles.read.fill import USUAL_FILLS, as_typed, grown
 
@@ -31,9 +31,7 @@ PATCHY = 0.35  # in a map of classes, fewer neighbouring pixels than this share 
 UNORDERED = 0.25  # and of those that differ, more than this share skip a value
 CODE_STEP = 4  # legends that skip numbers skip more than this, as in 10, 20, 30
 LONG_CODE = 1e7  # administrative codes are this large, and measurements are not
-_QUANTITY = re.compile(
-    r"(?i)(?<![a-z])(age|years?|height|canopy|treecover|chm|volume|percent|pct)(?![a-z]|.?class)|林龄|树高"
-)
+_QUANTITY = r"\b(age|years?|canopy|treecover|volume|percent|pct)\b|林龄"
 
 
 @dataclass(frozen=True)
@@ -208,7 +206,10 @@ def _is_fill(layer: ExtraLayer, band: BandSample, value: float) -> bool:
 def _holds_codes(layer: ExtraLayer, band: BandSample) -> bool:
     """Whether the values are a few whole numbers in patches, whose neighbours are not the next up or down."""
     values, first = band.histogram[0], layer.mosaic.rasters[0]
-    is_quantity = any(first.units) or first.scales[0] != 1 or _QUANTITY.search(layer.name)
+    is_named = (
+        has_words(layer.name, _QUANTITY) or is_height(layer.name)
+    ) and "class" not in layer.name.lower()
+    is_quantity = any(first.units) or first.scales[0] != 1 or is_named
     if is_quantity or (values % 1).any() or (len(values) > MANY_CLASSES and values[1] < LONG_CODE):
         return False
     left, right = band.neighbours()

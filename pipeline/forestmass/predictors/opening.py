@@ -16,7 +16,7 @@ from forestmass.options.commands import ChangeOptions
 from forestmass.options.config import split_name
 from forestmass.options.marks import split
 from forestmass.options.predictors import PredictorOptions
-from forestmass.predictors.dated_layers import paired, shared_stem, with_same_bands
+from forestmass.predictors.dated_layers import LayerPair, paired, with_same_bands
 from forestmass.predictors.dem import Dem
 from forestmass.predictors.indices import INDICES
 from forestmass.predictors.layers import ClassLayer, ExtraLayer, band_names
@@ -75,8 +75,8 @@ def open_predictors(opener: Opener, problems: Problems) -> PredictorFiles:
             layers.append(_layer(mosaic, name, stem, layers, "--class-layer" if of_classes else "--layer"))
     if isinstance(options, ChangeOptions):
         with problems.gather():
-            for name, first, second in sorted(paired(options.layer_before, options.layer_after), key=str):
-                layers += _at_both_dates(name, {"before": first, "after": second}, layers, opener)
+            for pair in paired(options.layer_before, options.layer_after):
+                layers += _at_both_dates(pair, layers, opener)
     if len(problems.messages) == before:
         with problems.gather():
             layers = _as_described(layers, options)
@@ -102,15 +102,13 @@ def _layer(mosaic: Mosaic, name: str | None, stem: str, earlier: list[ExtraLayer
     return (ClassLayer if of_classes else ExtraLayer)(mosaic, names, name)
 
 
-def _at_both_dates(
-    name: str | None, addresses: dict[str, str], earlier: list[ExtraLayer], opener: Opener
-) -> list[ExtraLayer]:
+def _at_both_dates(pair: LayerPair, earlier: list[ExtraLayer], opener: Opener) -> list[ExtraLayer]:
     """Two layers that give the same features, each at its own date."""
-    mosaics = with_same_bands(
-        *(opener.at_date(date).mosaic([address]) for date, address in addresses.items())
+    before, after = with_same_bands(
+        opener.at_date("before").mosaic([pair.before]), opener.at_date("after").mosaic([pair.after])
     )
-    layer = _layer(mosaics[0], name, shared_stem(*addresses.values()), earlier, "--layer-before")
-    return [replace(layer, mosaic=mosaic, date=date) for date, mosaic in zip(addresses, mosaics, strict=True)]
+    layer = _layer(before, pair.name, pair.stem, earlier, "--layer-before")
+    return [replace(layer, date="before"), replace(layer, mosaic=after, date="after")]
 
 
 def _as_described(layers: list[ExtraLayer], options: PredictorOptions) -> list[ExtraLayer]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from forestmass.estimate.change import ChangeEstimate
-from forestmass.estimate.interval import CO2_PER_CARBON, Figure, Quantity
+from forestmass.estimate.interval import CO2_PER_CARBON, Quantity, Statistic
 from forestmass.estimate.region import Estimate
 from forestmass.report.summary import Summary
 
@@ -37,7 +37,7 @@ def change_summary(found: ChangeEstimate) -> Summary:
     return summary | {"design": design, "visits": {"paired": found.paired, "once": found.once}}
 
 
-def _interval(quantity: Quantity, mean: Figure, area_ha: float) -> Summary:
+def _interval(quantity: Quantity, mean: Statistic, area_ha: float) -> Summary:
     figures = quantity.interval(mean, area_ha) | {"df": mean.df}
     return {key: None if value is None else float(value) for key, value in figures.items()}
 

@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
 from forestmass.reasons import MASKED_OUT, NO_DATA
 from forestmass.report.canvas import round_ticks
-from forestmass.report.map_sheet import WIDTH, Frame, Sheet, map_sheet
+from forestmass.report.map_sheet import WIDTH, MapFrame, Sheet, map_sheet
 from forestmass.report.plot_list import PlotList
 from forestmass.report.styles import MapFigure, NamedClasses, Ramp
 from forestmass.report.words import Words
@@ -22,7 +22,7 @@ _LETTER = 9  # dots
 
 def map_figure(folder: Path, figure: MapFigure, grid: Grid, words: Words) -> bytes:
     """The PNG of a raster in `folder`. Ground with no value is coloured by flags.tif, if there is one."""
-    frame, style = Frame.fit(grid, figure.dots), figure.style
+    frame, style = MapFrame.fit(grid, figure.dots), figure.style
     values = figure.values(frame.read(folder / f"{figure.raster}.tif"))
     flags = np.zeros(values.shape, np.uint8)
     if figure.raster != "flags" and (folder / "flags.tif").exists():

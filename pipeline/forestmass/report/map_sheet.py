@@ -31,7 +31,7 @@ _ENLARGE = 1.5  # an overview may be this much coarser than the picture
 
 
 @dataclass(frozen=True)
-class Frame:
+class MapFrame:
     """A grid drawn at so many dots, with the same scale across and down."""
 
     grid: Grid
@@ -39,7 +39,7 @@ class Frame:
     height: int
 
     @classmethod
-    def fit(cls, grid: Grid, most: int) -> "Frame":
+    def fit(cls, grid: Grid, most: int) -> "MapFrame":
         """The largest frame within a square. Pixels in degrees are not square on the ground."""
         pixel = central_pixel(grid)
         sides = np.array([grid.width * pixel.width, grid.height * pixel.height])
@@ -84,7 +84,7 @@ class _Picture(Artist):
 class Sheet:
     """The map on the left; legend entries run down the right, in the order that they are added."""
 
-    def __init__(self, figure: Figure, frame: Frame, top: int) -> None:
+    def __init__(self, figure: Figure, frame: MapFrame, top: int) -> None:
         self.figure, self.frame, self.top = figure, frame, top
         self.left, self.next = PAD + max(frame.width, 300) + 24, top
 
@@ -149,7 +149,7 @@ class Sheet:
 
 
 @contextmanager
-def map_sheet(path: Destination, frame: Frame, rgba: Array, words: Words) -> Iterator[Sheet]:
+def map_sheet(path: Destination, frame: MapFrame, rgba: Array, words: Words) -> Iterator[Sheet]:
     """A sheet that shows the picture and awaits its legend. It is saved as a PNG if the block ends well."""
     height = max(PAD + frame.height + FOOT, MIN_HEIGHT)
     with blank_figure(path, (WIDTH / DOTS_PER_INCH, height / DOTS_PER_INCH)) as figure:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from forestmass.estimate.interval import Quantity
 from forestmass.notices import Phrase, phrase, wording
+from forestmass.tables.headers import is_height
 
 _KIND_OF_UNIT = {"m3/ha": "volume", "m2/ha": "basal_area", "stems/ha": "stems"}
-_HEIGHT = re.compile(r"height|(?<![a-z])(ht?|hgt|hdom|chm)(?![a-z])|[树均势层]高")
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,14 @@ def label(key: str, value: str) -> Phrase | str:
 
 
 def quantity_name(quantity: Quantity, target: str) -> Phrase | str:
-    """What is mapped, for titles. The target's header is the last resort: it may state a unit that is gone.
+    """What is mapped, for titles. The target's header is the last resort, as it may name the unit before conversion.
 
     >>> quantity_name(Quantity("m3/ha"), "vol_cuft_acre").text(), quantity_name(Quantity("%"), "cover")
     ('volume', 'cover')
     """
-    is_height = quantity.unit == "m" and _HEIGHT.search(target.lower())
-    kind = quantity.kind or ("height" if is_height else _KIND_OF_UNIT.get(quantity.unit))
+    kind = quantity.kind or (
+        "height" if quantity.unit == "m" and is_height(target) else _KIND_OF_UNIT.get(quantity.unit)
+    )
     return label("quantity", kind) if kind else target
 
 

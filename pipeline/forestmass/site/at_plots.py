@@ -13,18 +13,19 @@ from rasterio.windows import Window, union
 from forestmass.errors import InputError
 from forestmass.field.plots.reading import misplaced
 from forestmass.field.survey import Survey
+from forestmass.model.training import MIN_PLOTS
 from forestmass.notices import phrase
 from forestmass.predictors.stack import OUTSIDE
 from forestmass.predictors.terrain import CIRCULAR, aspect_of
 from forestmass.reasons import MAPPED, Reason
 from forestmass.site import Site
+from forestmass.site.points import by_square
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array, around, on_any, within
 from forestmass_tiles.grid.ground import pixel_shape
 from forestmass_tiles.grid.shapes import Shapes, in_pixels
 from forestmass_tiles.run.runner import on_threads
 
-_CELL = 512  # plots within one such square of pixels are read together: it is the usual block of a file
 MAX_PLOT_PIXELS = 4_000_000
 Convert = Callable[[Array], Array]  # of (feature, pixel)
 
@@ -49,8 +50,7 @@ class PlotFeatures:
     @property
     def usable(self) -> Array:
         """The plots that can train a model. They may lie outside the region."""
-        result: Array = (self.reason == MAPPED) & np.isfinite(self.survey.plots.observed)
-        return result
+        return np.asarray((self.reason == MAPPED) & np.isfinite(self.survey.plots.observed))
 
     def exclusions(self) -> list[str]:
         """Why each plot trains no model, as a key of wording/reasons.toml; empty for those that do."""
@@ -62,7 +62,7 @@ class PlotFeatures:
         return list(why)
 
     def excluded(self) -> list[str]:
-        """The same in English."""
+        """`exclusions` in English."""
         return [code and phrase(f"reasons.{code}").text() for code in self.exclusions()]
 
     def tally(self) -> str:
@@ -72,7 +72,7 @@ class PlotFeatures:
         )
 
     def columns(self) -> dict[str, Column]:
-        """The start of every table of plots."""
+        """The first columns of every table of plots: id, position, cluster and features."""
         survey = self.survey
         columns: dict[str, Column] = {
             "plot_id": survey.plots.ids,
@@ -94,18 +94,18 @@ def sample_plots(site: Site, survey: Survey, names: list[str], convert: Convert 
     crs, count = plots.crs.to_wkt(), len(plots.ids)
     cols, rows = grid.pixels(plots.easting, plots.northing, crs)
     imaged = on_any(site.sources, plots.easting, plots.northing, crs)
-    if 2 * imaged.sum() < np.isfinite(plots.easting).sum() and imaged.sum() < 10:
+    if 2 * imaged.sum() < np.isfinite(plots.easting).sum() and imaged.sum() < MIN_PLOTS:
         west, south, east, north = np.array(
             [np.ravel([f(s.outline(grid.crs), axis=1) for f in (np.min, np.max)]) for s in site.sources]
         ).T
-        raise InputError(misplaced(plots, (west.min(), south.min(), east.max(), north.max()), CRS(grid.crs)))
+        bounds = west.min(), south.min(), east.max(), north.max()
+        raise InputError(
+            misplaced(plots, bounds, CRS(grid.crs), "imagery" if site.stack.sources else "region")
+        )
     near = np.flatnonzero(imaged | grid.holds(cols, rows))
     shapes = _outlines(site, survey, near, cols, rows)
-    groups: dict[tuple[float, float], list[int]] = {}
-    for plot in near.tolist():
-        groups.setdefault((rows[plot] // _CELL, cols[plot] // _CELL), []).append(plot)
-    # From the last to the first, so that the blocks which stay decoded are those of the first tiles.
-    ordered = [group for _, group in sorted(groups.items(), reverse=True)]
+    # In reverse, so that the blocks left in the cache are those that the first tiles need.
+    ordered = by_square(cols, rows, near)[::-1]
     label = "Plots" if site.stack.is_remote else None
     results = on_threads(
         partial(_sample_group, site, names, convert, shapes, cols, rows), ordered, site.workers, label
@@ -149,7 +149,7 @@ def _sample_group(
     shapes: Shapes | None,
     cols: Array,
     rows: Array,
-    group: list[int],
+    group: Array,
 ) -> Array:
     """A row a plot: its reason, if it is in the region, its forest share, its stratum and both sets of features."""
     centres = [Window(int(cols[plot] // 1), int(rows[plot] // 1), 1, 1) for plot in group]

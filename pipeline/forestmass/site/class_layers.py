@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from rasterio.windows import Window
 
 from forestmass.errors import InputError
 from forestmass.field.survey import Survey
 from forestmass.model.training import TrainingSet
 from forestmass.notices import warn
+from forestmass.predictors.feature import Feature
 from forestmass.predictors.layers import ClassLayer
 from forestmass.site import Site
-from forestmass.site.value_checks import at_places, sample_classes
-from forestmass_tiles.read.mosaic import Masked
+from forestmass.site.points import classes_at
+from forestmass.site.value_checks import sample_classes
 
 MAX_CLASSES, COMMON_CLASSES = 60, 10
 
@@ -23,12 +23,8 @@ def with_plot_classes(site: Site, survey: Survey) -> Site:
     """The site whose class layers have a feature for the class at each plot's centre."""
 
     def at_plots(layer: ClassLayer) -> list[int]:
-        def read(window: Window) -> Masked:
-            found = layer.codes(site.grid, window)
-            return found.codes[None], found.known[None]
-
-        codes, known = at_places(site, read, survey.lon, survey.lat)
-        classes, plots = np.unique(codes[known]), int(known.sum())
+        codes = classes_at(site, partial(layer.codes, site.grid), survey.lon, survey.lat)
+        classes, plots = np.unique(codes[np.isfinite(codes)]), int(np.isfinite(codes).sum())
         if len(classes) > min(MAX_CLASSES, max(plots / 2, 10)):
             raise InputError(
                 f"{layer.mosaic.rasters[0].path}: {plots} plots lie in {len(classes)} classes, too many to learn. "
@@ -41,12 +37,13 @@ def with_plot_classes(site: Site, survey: Survey) -> Site:
 
 def with_model_classes(site: Site, features: Sequence[str]) -> Site:
     """The site whose class layers have the classes that a model's features name."""
-    parts = [feature.partition("=") for feature in features]
+    parsed = list(map(Feature.parse, features))
     given = {layer.name for layer in site.stack.layers if isinstance(layer, ClassLayer)}
-    for name, sign, code in parts:
-        if sign and name not in given and f"{name}={code}" not in site.stack.available:
+    for feature in parsed:
+        name, code = feature.name, feature.class_code
+        if code and name not in given and feature.label not in site.stack.available:
             raise InputError(f"The model needs the classes of {name}. Add --class-layer {name}=PATH.")
-        if not sign and name in given:
+        if not code and name in given:
             raise InputError(
                 f"The model takes {name} as a quantity. Give it with --layer, not --class-layer."
             )
@@ -55,7 +52,7 @@ def with_model_classes(site: Site, features: Sequence[str]) -> Site:
                 f"The model knows the classes of {name} as words, such as '{code}', and a raster holds numbers. "
                 "Train it again with `forestmass run --class-layer`, or on the table that `sample` writes."
             )
-    return _with_classes(site, lambda layer: [int(code) for name, _, code in parts if name == layer.name])
+    return _with_classes(site, lambda layer: [int(x.class_code) for x in parsed if x.name == layer.name])
 
 
 def with_common_classes(site: Site) -> Site:
@@ -74,12 +71,14 @@ def _with_classes(site: Site, classes: Callable[[ClassLayer], Iterable[int]]) ->
 
 
 def warn_of_thin_classes(training: TrainingSet) -> None:
-    """Say which classes the plots can teach nothing of."""
-    counts = {
-        name: np.count_nonzero(x) for name, x in zip(training.names, training.x.T, strict=True) if "=" in name
+    """Warn of a layer with one class at all plots, and of classes with one plot: they teach nothing."""
+    classes = {
+        name: x
+        for name, x in zip(training.names, training.x.T, strict=True)
+        if Feature.parse(name).class_code
     }
-    for name, x in zip(training.names, training.x.T, strict=True):
-        if name in counts and (x == 1).all():
-            warn("rasters.one_class", name=name.partition("=")[0])
-    if thin := [name for name, count in counts.items() if count == 1]:
+    for name, x in classes.items():
+        if (x == 1).all():
+            warn("rasters.one_class", name=Feature.parse(name).name)
+    if thin := [name for name, x in classes.items() if np.count_nonzero(x) == 1]:
         warn("rasters.thin_classes", classes=thin)

@@ -1,4 +1,4 @@
-"""The plots as a sample of the region."""
+"""The sampling design: how the plots were placed, and whether they can support an estimate of the region."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -29,20 +29,22 @@ from forestmass.options.estimate import DesignOptions, check_estimate_options
 from forestmass.reasons import Reason
 from forestmass.site import Site
 from forestmass.site.at_plots import PlotFeatures
+from forestmass.site.points import classes_at, grouped
 from forestmass.site.slips import lie_near_mask, rounding_m
 from forestmass_tiles.grid import LONLAT, Array, reproject
 from forestmass_tiles.grid.ground import positions_m
 from forestmass_tiles.read.classes import ClassWindow, RasterClasses
 
-MAX_OFF_MASK = 0.2  # of the biomass of the plots in the region
+MAX_OFF_MASK = 0.2  # of the plots' biomass: more than this off the mask needs an explanation
 OFF_MASK_Z = 1.645  # standard errors by which that share must be passed: a one-sided test at 5%
-MAX_ROUNDED = 0.1  # of the plots; a few precise positions end in zeros by chance
-GROUND_TOLERANCE = 0.02  # of a plan's area: another grid, and the plan's own estimate of it, move it by less
-_CELL = 256  # plots within one such square of pixels are read together
+MAX_ROUNDED = 0.1  # of the plots: fewer with round coordinates than this may be precise, and round by chance
+GROUND_TOLERANCE = (
+    0.02  # relative: a plan's area differs by less from that of the same ground on another grid
+)
 
 
 def check_design_choice(options: DesignOptions) -> None:
-    """Strata and a stratified design go together."""
+    """Refuse strata without a stratified design, and the reverse."""
     if options.design == "stratified" and not options.strata:
         raise InputError("--design stratified needs --strata, a raster or polygons of the strata.")
     if options.strata and options.design != "stratified":
@@ -51,7 +53,7 @@ def check_design_choice(options: DesignOptions) -> None:
 
 @dataclass(frozen=True)
 class Design:
-    """Plots that can support their design, and where they lie."""
+    """The plots' layout, once it has passed the checks of its design."""
 
     sampled: PlotFeatures
     layout: Layout
@@ -78,7 +80,7 @@ class Design:
             positions_m(survey.lon, survey.lat),
             np.column_stack([sampled.cols, sampled.rows]),
             is_declared=bool(options.design or planned),
-            beyond_mask=_reading(options.beyond_mask, plots.unit, planned),
+            beyond_mask=_beyond_mask(options.beyond_mask, plots.unit, planned),
             rounded_positions=bool(np.mean(rounding > GPS_ERROR_M) > MAX_ROUNDED),
             forest_share=sampled.forest_share if (sampled.forest_share % 1).any() else None,
         )
@@ -95,11 +97,11 @@ class Design:
         if layout.by_chance or layout.beyond_mask == COUNT:
             design._check_sample(measured)
             design._check_strata(site, measured, options)
-            design._tell_non_response(measured, planned)
+            design._warn_of_non_response(measured, planned)
         return design
 
     def _check_mask(self, amount: Array, measured: Array) -> None:
-        """Stop before any mapping if surely much of the biomass lies off the mask, and nothing says why."""
+        """Stop before mapping if significantly over `MAX_OFF_MASK` of the biomass lies off the mask, unexplained."""
         layout, sampled = self.layout, self.sampled
         beyond = layout.off_mask & (sampled.forest_share == 0) & ~np.isin(layout.stratum, layout.near_mask)
         if layout.beyond_mask or (layout.in_region & measured).sum() < MIN_SAMPLE:
@@ -123,13 +125,13 @@ class Design:
             raise InputError(
                 f"{plots.path}: only {count} plots or clusters lie in the region's forest, too few "
                 + (
-                    f"for a {layout.design} sample of it. Set --design purposive to rest on the model."
+                    f"for a {layout.design} sample of it. Set --design purposive for a model-based estimate."
                     if layout.by_chance
                     else "to tell what lies beyond the mask. Set --beyond-mask ignore."
                 )
             )
 
-    def _tell_non_response(self, measured: Array, planned: Planned | None) -> None:
+    def _warn_of_non_response(self, measured: Array, planned: Planned | None) -> None:
         layout, survey = self.layout, self.sampled.survey
         blank = layout.on_mask & ~(measured | (planned.unused if planned else False))
         if missing := int(blank.sum()) + (planned.deleted if planned else 0):
@@ -155,7 +157,7 @@ class Design:
             )
 
     def _check_plan_ground(self, ledger: Ledger) -> None:
-        """A plan's plots stand for the ground that it was drawn on. Water depends on the imagery, so it is in both."""
+        """Refuse other ground than a plan was drawn on. Both areas include water, as that depends on the imagery."""
         if not (planned := self.planned) or not len(planned.grounds_ha):
             return
         ground_ha = ledger.mapped + ledger.no_data + ledger.hectares[Reason.WATER]
@@ -174,31 +176,25 @@ class Design:
         self._check_plan_ground(ledger)
         ground, zones, survey, domains = site.ground, site.boundaries.zones, self.sampled.survey, {}
         plots = np.flatnonzero(self.layout.on_mask)
+        lon, lat = survey.lon[plots], survey.lat[plots]
+
+        def by_class(read: Callable[[Window], ClassWindow | None]) -> dict[float, Array]:
+            codes = classes_at(site, read, lon, lat)
+            return grouped(codes[np.isfinite(codes)], plots[np.isfinite(codes)])
+
         if isinstance(zones, Polygons):
-            points = shapely.points(
-                *reproject(LONLAT, zones.crs.to_wkt(), survey.lon[plots], survey.lat[plots])
-            )
+            points = shapely.points(*reproject(LONLAT, zones.crs.to_wkt(), lon, lat))
             zone, plot = shapely.STRtree(points).query(zones.geometry, "intersects")
-            domains["zones"] = _grouped(zone, plots[plot])
+            domains["zones"] = grouped(zone, plots[plot])
         elif isinstance(ground.zones, RasterClasses):
-            domains["zones"] = self._by_class(ground.zones.read, plots)
+            domains["zones"] = by_class(ground.zones.read)
         if ground.mask and ground.mask.types:
-            domains["types"] = self._by_class(lambda window: ground.reasons(window, anywhere=True)[1], plots)
+            domains["types"] = by_class(lambda window: ground.reasons(window, anywhere=True)[1])
         return replace(self.layout, domains=domains)
 
-    def _by_class(self, read: Callable[[Window], ClassWindow | None], plots: Array) -> dict[float, Array]:
-        pixels, codes = (self.layout.pixels[plots] // 1).astype(int), np.full(len(plots), np.nan)
-        cells = np.unique(pixels // _CELL, axis=0, return_inverse=True)[1].ravel()
-        for group in _grouped(cells, np.arange(len(plots))).values():
-            corner = pixels[group].min(axis=0)
-            if found := read(Window(*corner.tolist(), *(np.ptp(pixels[group], axis=0) + 1).tolist())):
-                cols, rows = (pixels[group] - corner).T
-                codes[group] = np.where(found.known[rows, cols], found.codes[rows, cols], np.nan)
-        return _grouped(codes[np.isfinite(codes)], plots[np.isfinite(codes)])
 
-
-def _reading(stated: str | None, unit: str, planned: Planned | None) -> str | None:
-    """What plots off the mask mean, as far as that is settled without looking at them."""
+def _beyond_mask(stated: str | None, unit: str, planned: Planned | None) -> str | None:
+    """How to treat plots off the mask, if the flag, the unit or a plan settles it."""
     if not unit.endswith("/ha"):  # a mean, such as a height, is that of the mask alone
         return IGNORE
     return SLIPPED if planned and len(planned.grounds_ha) and stated != IGNORE else stated
@@ -212,7 +208,7 @@ def _strata_near_mask(
     planned: Planned | None,
     rounding: Array,
 ) -> tuple[float, ...]:
-    """A plot that was moved from its planned place has its reason to be off the mask, however far."""
+    """The strata whose plots off the mask all lie near it. Plots that were moved from a plan are not tested."""
     off, near = layout.off_mask & measured, []
     for code in np.unique(layout.stratum[off]).tolist():
         plots = off & (layout.stratum == code) & ~(planned.moved if planned else np.False_)
@@ -225,24 +221,16 @@ def _as_planned(layout: Layout, sampled: PlotFeatures, planned: Planned, measure
     if added := int((planned.added & measured & layout.in_region).sum()):
         warn("estimate.not_in_plan", count=added)
         layout = replace(layout, in_region=layout.in_region & ~planned.added)
-    if layout.design != BALANCED:
+    # Without predictors, a trend over the region stays in the residuals, and the local variance understates it.
+    if layout.design != BALANCED or planned.by_position or not sampled.features:
         return layout
     members = layout.on_mask & measured
     if not planned.is_intact:
         warn("estimate.plan_disturbed", count=planned.disturbed, of=planned.count)
     elif layout.clusters_among(members) >= max((1 - MAX_DISTURBED) * members.sum(), MIN_SAMPLE):
-        used = {} if planned.by_position else sampled.features
-        features = np.reshape(
-            [values for name, values in used.items() if name != "aspect"], (-1, len(members))
-        ).T
+        features = np.column_stack([values for name, values in sampled.features.items() if name != "aspect"])
         space = spreading_space(features[members], layout.positions_m[members])
         spread_in = np.full((len(members), space.shape[1]), np.nan)
         spread_in[members] = space
         return replace(layout, spread_in=spread_in)
     return layout
-
-
-def _grouped(keys: Array, values: Array) -> dict[float, Array]:
-    order = np.argsort(keys, kind="stable")
-    distinct, first = np.unique(keys[order], return_index=True)
-    return dict(zip(distinct.tolist(), np.split(values[order], first[1:]), strict=False))

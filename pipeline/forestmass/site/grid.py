@@ -14,6 +14,7 @@ from forestmass.field.region import Region
 from forestmass.options.ground import GridOptions
 from forestmass_tiles.grid import LONLAT, Grid, around, overlap, padded, reproject, same_crs
 from forestmass_tiles.grid.ground import central_pixel
+from forestmass_tiles.run.patches import window_around
 
 MAX_PIXELS = 2_000_000_000  # 1.8 million km² at 30 m
 MAX_SPREAD = 30  # times the extent of the rasters: past it, a boundary has a stray vertex
@@ -27,7 +28,7 @@ AREA_PIXELS, AREA_PIXEL_M = (
 def choose_grid(
     region: Region | None, options: GridOptions, sources: list[Grid], *, within_sources: bool = False
 ) -> Grid:
-    """The lattice of the source that covers most of the region, over the region or else over all sources."""
+    """A grid aligned with the source that covers most of the region. It spans the region, or else all sources."""
     main = max(dict.fromkeys(sources), key=lambda grid: (_cover(region, grid), *_tie_break(grid)))
     base = _as_asked(main.north_up(), options)
     cols, rows = base.pixels(*np.hstack([source.outline(base.crs) for source in sources]))
@@ -72,7 +73,7 @@ def _window_of(region: Region, grid: Grid) -> Window:
     """The window around the region's convex hull, whose sides may curve in the grid's CRS."""
     hull = region.outline.convex_hull
     easting, northing = shapely.get_coordinates(shapely.segmentize(hull, hull.length / 200)).T
-    return around(*np.clip(np.nan_to_num(grid.pixels(easting, northing, region.crs)), -1e9, 1e9))
+    return window_around(grid, easting, northing, region.crs)
 
 
 def _tie_break(grid: Grid) -> tuple[float, tuple[float, ...], int, int, str]:
@@ -91,7 +92,7 @@ def _cover(region: Region | None, grid: Grid) -> float:
 
 
 def _as_asked(grid: Grid, options: GridOptions) -> Grid:
-    """A grid on the lattice that --crs and --resolution ask for."""
+    """A grid whose pixels are those that --crs and --resolution ask for. Its extent is set later."""
     size = options.resolution
     crs = resolve_crs(options.crs or grid.crs, "--crs", options.datum_shift)
     if size and crs.is_geographic and size >= 1:

@@ -1,10 +1,11 @@
 """The region, the forest mask, the zones and the strata, on the output grid."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 from rasterio.windows import Window
 
 from forestmass.errors import InputError
@@ -38,11 +39,13 @@ class Mask:
         return self.codes if 1 < len(self.codes) <= MAX_TYPES and not self.ranges else ()
 
     def is_forest(self, found: ClassWindow) -> Array:
-        """For a window of `classes`."""
+        """Which pixels of a window of `classes` are forest."""
         values = found.codes
         if self.codes or self.ranges:
             forest: Array = np.zeros(values.shape, bool)
-            for code in self.codes:  # Python's numbers take the file's type: 0.3 as float32 holds it
+            for (
+                code
+            ) in self.codes:  # not np.isin: == compares in the file's type, so that 0.3 matches in float32
                 forest |= values == code
             for low, high in self.ranges:
                 forest |= (low <= values) & (values <= high)
@@ -54,7 +57,7 @@ class Mask:
         return marked
 
     def refuse_several(self, present: Array) -> None:
-        """A land-cover map must not pass for a map of forest."""
+        """Refuse a mask with several classes and no --mask-values: it may be a map of all land cover."""
         names = [self.classes.name(code) for code in np.unique(present)]
         if len(names) > 1:
             listed = ",".join(names[:20]) + (",…" if len(names) > 20 else "")
@@ -75,18 +78,16 @@ class Ground:
     @classmethod
     def on(cls, grid: Grid, boundaries: Boundaries) -> "Ground":
         """The boundaries on a grid."""
-        region, source, outline = boundaries.region, boundaries.zones, None
+        region, file, outline = boundaries.region, boundaries.zones, None
         if region:
             outline = _in_pixels(np.array([region.outline]), region.crs, region.path, grid)
-        zones: Shapes | RasterClasses | None = (
-            RasterClasses(source, grid) if isinstance(source, Mosaic) else None
-        )
-        if isinstance(source, Polygons):
-            placed = _in_pixels(source.geometry, source.crs.to_wkt(), source.path, grid)
+        zones: Shapes | RasterClasses | None = RasterClasses(file, grid) if isinstance(file, Mosaic) else None
+        if isinstance(file, Polygons):
+            placed = _in_pixels(file.geometry, file.crs.to_wkt(), file.path, grid)
             zones = Shapes.of(placed if outline is None else _clipped(placed, outline[0]))
         return cls(
             None if outline is None else Shapes.of(outline),
-            tuple(_mask(file, grid) for file in boundaries.masks),
+            tuple(_mask(mask, grid) for mask in boundaries.masks),
             zones,
             _classes(boundaries.strata, grid) if boundaries.strata else None,
         )
@@ -107,16 +108,12 @@ class Ground:
         forest = self.masks[0].is_forest(types)
         for mask in self.masks[1:]:  # ground that only a later mask calls forest has that mask's type
             more = mask.is_forest(later := mask.classes.read(window)) & ~forest
-            types, forest = (
-                ClassWindow(np.where(more, later.codes, types.codes), types.known | more),
-                forest | more,
-            )
+            types = ClassWindow(np.where(more, later.codes, types.codes), types.known | more)
+            forest = forest | more
         return np.maximum(reason, ~forest * np.uint8(Reason.NOT_FOREST)), types
 
 
 def _in_pixels(geometry: Array, crs: str, path: Path, grid: Grid) -> Array:
-    import shapely
-
     placed = in_pixels(geometry, crs, grid)
     if np.isinf(shapely.bounds(placed)).any():
         raise InputError(
@@ -126,13 +123,12 @@ def _in_pixels(geometry: Array, crs: str, path: Path, grid: Grid) -> Array:
 
 
 def _clipped(zones: Array, outline: object) -> Array:
-    import shapely
-
+    """The zones, cut to the region's outline."""
     shapely.prepare(outline)
     zones, reaching_out = zones.copy(), ~shapely.contains_properly(outline, zones)
     crossing = reaching_out & shapely.intersects(outline, zones)
     zones[reaching_out & ~crossing] = shapely.Polygon()
-    # An intersection takes as long as the outline is, so neighbours share the piece of it that they touch.
+    # An intersection costs time by the outline's length, so nearby zones share one small piece of it.
     outline, at = shapely.make_valid(outline), np.flatnonzero(crossing)
     _, squares = np.unique(shapely.bounds(zones[at])[:, :2] // 256, axis=0, return_inverse=True)
     for square in np.unique(squares):
@@ -155,18 +151,18 @@ def _classes(source: ClassFile, grid: Grid) -> Classes:
 def _mask(file: MaskFile, grid: Grid) -> Mask:
     name, source, wanted = file.address, file.source, split(file.options.mask_values)
     if isinstance(source, Mosaic):
-        if not wanted and all(map(_WORLDCOVER.search, [name] if name.startswith(PREFIX) else _names(source))):
-            wanted = ["10", "95"]
+        names = [name] if name.startswith(PREFIX) else [raster.name for raster in source.rasters]
+        if not wanted and all(map(_WORLDCOVER.search, names)):
+            wanted = ["10", "95"]  # tree cover and mangroves
             assume("rasters.worldcover", file=Path(name).name)
         return _raster_mask(name, RasterClasses(source, grid), wanted)
     if wanted and not file.options.mask_field:
         raise InputError(f"{name}: --mask-values needs --mask-field, to name the column that holds them.")
     if not file.options.mask_field:
         assume("mapping.every_polygon", file=source.path.name)
-    labels = source.labels if file.options.mask_field else ["forest"] * len(source.labels)
-    classes = PolygonClasses.of(
-        Shapes.of(_in_pixels(source.geometry, source.crs.to_wkt(), source.path, grid)), labels
-    )
+        source = replace(source, labels=["forest"] * len(source.labels))
+    classes = _classes(source, grid)
+    assert isinstance(classes, PolygonClasses)
     if unknown := [value for value in wanted if value not in classes.names]:
         raise InputError(
             f"{name}: no polygon has the class {unknown[0]}. Set --mask-values from {', '.join(classes.names[:20])}."
@@ -175,10 +171,6 @@ def _mask(file: MaskFile, grid: Grid) -> Mask:
     if not wanted:
         mask.refuse_several(classes.codes)
     return mask
-
-
-def _names(mosaic: Mosaic) -> list[str]:
-    return [raster.name for raster in mosaic.rasters]
 
 
 def _raster_mask(name: str, classes: RasterClasses, wanted: list[str]) -> Mask:

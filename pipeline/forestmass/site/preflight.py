@@ -9,7 +9,6 @@ from forestmass.errors import InputError, Problems
 from forestmass.field.survey import Survey
 from forestmass.field.vectors import Polygons
 from forestmass.imagery.sources.catalogues import PREFIX
-from forestmass.options.ground import MaskOptions
 from forestmass.reasons import MAPPED, Reason
 from forestmass.site import Site
 from forestmass.site.ground import Mask
@@ -23,16 +22,6 @@ from forestmass_tiles.run.patches import spread_points
 
 MAX_MISSED = 0.01  # of the region: a DEM or a mask that misses less was merely clipped with a ragged border
 _POINTS, _READS = 80, 60  # points across the grid; and how many of those beyond a raster's edge are read
-
-
-def check_mask_choice(options: MaskOptions, problems: Problems) -> None:
-    """Require --mask or --all-land: a model of forest must not be applied to farmland by accident."""
-    if bool(options.masks) == options.all_land:
-        problems.messages.append(
-            "Give --mask or --all-land, not both."
-            if options.masks
-            else "Say where the forest is with --mask, or set --all-land if the plots stand for all land here."
-        )
 
 
 def check_site(

@@ -7,6 +7,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from forestmass.errors import InputError, Problems
+from forestmass.estimate.change import DATES
 from forestmass.field.survey import Survey
 from forestmass.notices import warn
 from forestmass.predictors.dem import Dem
@@ -17,21 +18,17 @@ from forestmass.reasons import MAPPED
 from forestmass.site import Site
 from forestmass.site.grid import pixel_m
 from forestmass.site.overlaps import check_overlaps
-from forestmass_tiles.grid import LONLAT, Array, Grid, around, overlap, padded
+from forestmass.site.points import at_places
+from forestmass_tiles.grid import Array, Grid, overlap, padded
 from forestmass_tiles.read.classes import ClassWindow, RasterClasses
 from forestmass_tiles.read.fill import is_sure_fill
-from forestmass_tiles.read.mosaic import Masked
 from forestmass_tiles.read.raster import Raster
 from forestmass_tiles.run.patches import PATCH, read_patches, window_around
-from forestmass_tiles.run.runner import on_threads
 
 DEM_PATCHES, LAYER_PATCHES, CLASS_PATCHES = 25, 144, 25
 THOROUGH = 9  # times as many patches, for `check`
-MAX_BLANK = (
-    0.01  # of the forest: more nodata than this, in the layer that defines the region, draws a warning
-)
+MAX_BLANK = 0.01  # of the forest: more nodata in the layer that defines the region draws a warning
 MAX_PLOTS = 300  # at which a layer is read, to tell clear-cuts from fill
-_GROUP = 256  # pixels: places in one square of this size are read together
 
 
 def check_values(
@@ -85,12 +82,14 @@ def _check_layer(site: Site, layer: ExtraLayer, count: int, ground: Array, surve
     at_plots, observed = np.empty((len(values), 0)), np.empty(0)
     if survey and not isinstance(layer, ClassLayer):
         some = np.s_[:: 1 + len(survey.lon) // MAX_PLOTS]
-        found, known = at_places(site, read, survey.lon[some], survey.lat[some])
-        at_plots, observed = np.where(known, found, np.nan), survey.plots.observed[some]
+        measured = survey.observed[:, DATES.index(layer.date)] if layer.date else survey.plots.observed
+        at_plots, observed = at_places(site, read, survey.lon[some], survey.lat[some]), measured[some]
     source_pixels = grid.width * grid.height * (pixel_m(grid) / pixel_m(mosaic.rasters[0].grid)) ** 2
     for band, known, band_at_plots in zip(values, valid, at_plots, strict=True):
         check_layer(layer, BandSample(band, known, forest, border, band_at_plots, observed), source_pixels)
-    defines_region = layer is site.stack.layers[0] and not (site.stack.bounded or site.stack.scenes)
+    defines_region = layer is site.stack.layers[0] and not (
+        site.stack.bounded or site.stack.scenes or layer.date
+    )
     blank = float((forest & ~valid.any(axis=0)).sum() / max(forest.sum(), 1))
     if defines_region and (site.ground.masks or layer.fills) and blank > MAX_BLANK:
         warn("rasters.blank_is_outside", file=mosaic.rasters[0].name, share=blank)
@@ -104,28 +103,6 @@ def _forest_and_border(site: Site, window: Window) -> tuple[Array, Array]:
     rows, cols = np.ogrid[window.toslices()]
     border = np.isin(rows, (0, site.grid.height - 1)) | np.isin(cols, (0, site.grid.width - 1))
     return site.ground.reasons(window)[0] == MAPPED, border
-
-
-def at_places(site: Site, read: Callable[[Window], Masked], lon: Array, lat: Array) -> Masked:
-    """What `read` gives at the pixel of each place, as (band, place), and where that is valid."""
-    cols, rows = site.grid.pixels(lon, lat, LONLAT)
-    placed = np.flatnonzero(np.abs(cols) + np.abs(rows) < 1e7)  # the others have no place in this CRS
-    groups: dict[tuple[float, float], list[int]] = {}
-    for place in placed.tolist():
-        groups.setdefault((rows[place] // _GROUP, cols[place] // _GROUP), []).append(place)
-
-    def pick(group: list[int]) -> Masked:
-        col, row = np.floor(cols[group]).astype(int), np.floor(rows[group]).astype(int)
-        values, valid = read(around(np.r_[col, col + 1], np.r_[row, row + 1]))
-        at = np.s_[:, row - row.min(), col - col.min()]
-        return values[at], valid[at]
-
-    like = read(Window(0, 0, 1, 1))[0]
-    values, valid = np.zeros((len(like), len(lon)), like.dtype), np.zeros((len(like), len(lon)), bool)
-    ordered = [group for _, group in sorted(groups.items())]
-    for group, found in zip(ordered, on_threads(pick, ordered, site.workers), strict=True):
-        values[:, group], valid[:, group] = found
-    return values, valid
 
 
 def sample_classes(site: Site, read: Callable[[Window], ClassWindow]) -> tuple[Array, Array]:

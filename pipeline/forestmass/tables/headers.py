@@ -48,7 +48,9 @@ TREE_HEIGHT = Role.of(
     "树高 树高h 全高 平均高 平均树高 林分平均高",
     "length",
 )
-_HEIGHT = re.compile(r"height|hgt|^chm|^(top|mean|dom|lorey|canopy|tree)?ht?(dom|mean|max|top)?\d*$|高")
+_HEIGHT = re.compile(
+    r"height|hgt|chm(?![a-z])|^chm|^(top|mean|dom|lorey|canopy|tree)?ht?(dom|mean|max|top)?\d*$|高"
+)
 
 
 def is_height(header: str) -> bool:

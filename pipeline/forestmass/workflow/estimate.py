@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forestmass.estimate.change import DATES, ChangeEstimate, estimate_change
-from forestmass.estimate.likeness import UNKNOWN_DISTANCE, distance_from_region, feature_excess
 from forestmass.estimate.region import Estimate, estimate_total
 from forestmass.estimate.region_box import lies_elsewhere
 from forestmass.estimate.regression import Corrected, correct_map
+from forestmass.estimate.representativeness import UNKNOWN_DISTANCE, distance_from_region, feature_excess
 from forestmass.estimate.sample import Layout, Sample
 from forestmass.estimate.sums import MapTotals
 from forestmass.notices import assume, warn

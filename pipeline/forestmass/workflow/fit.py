@@ -28,7 +28,7 @@ from forestmass.site import Site
 from forestmass.site.design import Design
 from forestmass.site.grid import pixel_m
 from forestmass.workflow.change_checks import check_blank_visits
-from forestmass.workflow.sample import Sampled, Visits
+from forestmass.workflow.sample import Sampled, SurveyFeatures
 from forestmass_tiles.grid import Array
 
 
@@ -36,7 +36,7 @@ from forestmass_tiles.grid import Array
 class AtPlots:
     """A surface at the plots, as (plot, date). A model's values are from the member that never saw the plot."""
 
-    visits: Visits
+    visits: SurveyFeatures
     design: Design
     predicted: Array
     on_forest: Array  # the same for the part of each plot that lies on the mask

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Visits:
+class SurveyFeatures:
     """A survey on its site. A visit is one plot at one date.
 
     Each date is sampled alone, so that a plot under cloud at one date still trains the model at the other.
@@ -72,7 +72,7 @@ class Visits:
 class Sampled:
     """A survey's visits, their design and, if a model is to be fitted, its training set."""
 
-    visits: Visits
+    visits: SurveyFeatures
     design: Design
     training: TrainingSet | None
 
@@ -87,7 +87,7 @@ def sample_survey(inputs: Inputs, options: RunOptions, problems: Problems) -> Sa
                 refuse_training_plots(Path(address), inputs.survey)
             visits = _visits(site, inputs.survey, site.stack.usual(), options)
             site, plots = with_map_gaps(site, visits.plots, options)
-            visits = Visits(site, {"": plots}, plots)
+            visits = SurveyFeatures(site, {"": plots}, plots)
         elif not options.has_predictors:
             visits = _without_predictors(site, inputs.survey, options)
         else:
@@ -121,7 +121,7 @@ def _as_spelled(typed: str, known: list[str]) -> list[str]:
     return meant or [typed]
 
 
-def _visits(site: Site, survey: Survey, names: list[str], options: RunOptions) -> Visits:
+def _visits(site: Site, survey: Survey, names: list[str], options: RunOptions) -> SurveyFeatures:
     by_date = {date: sample_plots(site, survey, site.stack.at_date(names, date)) for date in options.periods}
     each = list(by_date.values())
     together = replace(
@@ -130,15 +130,15 @@ def _visits(site: Site, survey: Survey, names: list[str], options: RunOptions) -
         reason=in_all_seasons([sampled.reason for sampled in each])[0],
         in_region=np.any([sampled.in_region for sampled in each], axis=0),
     )
-    return Visits(site, by_date, together)
+    return SurveyFeatures(site, by_date, together)
 
 
-def _without_predictors(site: Site, survey: Survey, options: RunOptions) -> Visits:
+def _without_predictors(site: Site, survey: Survey, options: RunOptions) -> SurveyFeatures:
     """Plots outside the boundary have no use, as there is no model to train."""
     assert site.boundaries.region
     plots, inside = sample_plots(site, survey, []), site.boundaries.region.holds(survey.lon, survey.lat)
     plots = replace(plots, in_region=inside, reason=np.where(inside, plots.reason, np.uint8(OUTSIDE)))
-    visits = Visits(site, dict.fromkeys(options.periods, plots), plots)
+    visits = SurveyFeatures(site, dict.fromkeys(options.periods, plots), plots)
     groups = group_labels(len(inside), survey.plots.clusters)
     for date, usable in zip(options.periods, visits.usable.T, strict=True):
         if (count := len(np.unique(groups[usable]))) < MIN_SAMPLE:
@@ -155,7 +155,7 @@ def _without_predictors(site: Site, survey: Survey, options: RunOptions) -> Visi
     return visits
 
 
-def _training_set(visits: Visits, names: list[str]) -> TrainingSet:
+def _training_set(visits: SurveyFeatures, names: list[str]) -> TrainingSet:
     survey, usable, scenes = visits.survey, visits.usable, visits.site.stack.scenes
     plots, plot_of_visit, is_repeated = survey.plots, np.nonzero(usable)[0], len(visits.by_date) > 1
     groups = group_labels(len(plots.ids), plots.clusters)  # a plot's visits are held out together

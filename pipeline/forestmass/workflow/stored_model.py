@@ -13,10 +13,11 @@ from forestmass.site import Site
 from forestmass.site.class_layers import with_model_classes
 from forestmass.site.grid import pixel_m
 
-Options = TypeVar("Options", bound=BatchOptions)
+SAME_PIXEL = 4 / 3  # pixels within this factor of the model's give much the same slopes
+T = TypeVar("T", bound=BatchOptions)
 
 
-def open_model(options: Options) -> tuple[Model, Options]:
+def open_model(options: T) -> tuple[Model, T]:
     """The model, and options that repeat its number of views and its topographic correction."""
     model = load_model(options.model, split(options.features), options.unit)
     if model.calibration:  # a stored model knows these itself
@@ -39,7 +40,7 @@ def check_fit(site: Site, model: Model) -> Site:
     Refuses inputs that the model cannot be used on, and warns of those that it did not learn from.
     """
     site = with_model_classes(site, model.features)
-    layers = [replace(x, continuous=True) for x in site.stack.layers]  # the model took them as it did
+    layers = [replace(x, continuous=True) for x in site.stack.layers]  # as the model has them
     site = replace(site, stack=replace(site.stack, layers=tuple(layers)))
     site.stack.require(model.features, "The model")
     if model.imagery and site.stack.scenes:
@@ -48,6 +49,6 @@ def check_fit(site: Site, model: Model) -> Site:
         compare(model.imagery, describe(site.stack.scenes))
     elif site.stack.scenes:
         warn("mapping.imagery_not_recorded")
-    if model.pixel_m and not 0.75 < pixel_m(site.grid) / model.pixel_m < 1.33:
+    if model.pixel_m and not 1 / SAME_PIXEL < pixel_m(site.grid) / model.pixel_m < SAME_PIXEL:
         warn("mapping.other_pixel_size", learnt=model.pixel_m, given=pixel_m(site.grid))
     return site

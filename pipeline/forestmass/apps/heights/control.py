@@ -15,6 +15,7 @@ from forestmass.errors import InputError
 from forestmass.field.plots.order import content_order
 from forestmass.notices import warn
 from forestmass.tables import Role, Table
+from forestmass.tables.headers import BARE_IDS, BARE_NAMES, POINT_IDS
 from forestmass.tables.numeric import Floats
 
 ELLIPSOIDAL = Role(
@@ -33,7 +34,7 @@ ANOMALY = Role(
     ("anomaly", "zeta", "ζ", "geoid_height", "undulation", "高程异常"),
     "length",
 )
-NAME = Role("point name", "--point-id", ("point", "point_id", "id", "name", "station", "点名", "点号"))
+NAME = Role.of("point name", "--point-id", f"{POINT_IDS} {BARE_IDS} {BARE_NAMES} point station 点名")
 SAME_PLACE_KM = 0.001  # closer points are repeats of one mark
 # No land is this far from the ellipsoid, so a larger height is in another unit.
 HIGHEST_M = 9000

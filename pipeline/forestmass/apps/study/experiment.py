@@ -15,7 +15,7 @@ from forestmass.errors import InputError
 from forestmass.model.table_features import feature_columns, table_inputs
 from forestmass.model.training import TrainingSet, model_features
 from forestmass.network.ensemble import Ensemble
-from forestmass.network.folds import NEVER, Ints, check_split, random_folds
+from forestmass.network.folds import NEVER, Ints, paper_split, random_folds
 from forestmass.network.recipes import fit_robust
 from forestmass.network.trainers import Training, train_network
 from forestmass.network.validation import baselines
@@ -51,7 +51,7 @@ def read_study_plots(options: StudyOptions) -> tuple[TrainingSet, TrainingSet]:
 
 def split_in_thirds(groups: Ints, seed: int) -> Ints:
     """Fold 0 is the check plots of `--recipe paper`; the fitting plots are halved into folds 1 and 2."""
-    thirds = check_split(groups.max() + 1, seed=seed)[groups]
+    thirds = paper_split(groups.max() + 1, seed=seed)[groups]
     fitting = thirds == NEVER
     thirds[fitting] = 1 + random_folds(fitting.sum(), 2, seed=seed, groups=groups[fitting])
     return thirds

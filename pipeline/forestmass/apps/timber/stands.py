@@ -13,6 +13,7 @@ from forestmass.errors import InputError, Problems
 from forestmass.notices import warn
 from forestmass.options.marks import split
 from forestmass.tables import Role, Table, read_table, units
+from forestmass.tables.headers import TREE_HEIGHT
 from forestmass.tables.numeric import Floats
 from forestmass.tables.results import named_or_as_fitted
 
@@ -27,14 +28,14 @@ class Variable:
 
 
 def _variable(name: str, synonyms: str, unit: str, most: float) -> Variable:
-    return Variable(Role(name, f"--{name}", tuple(synonyms.split()), units.parse(unit).kind), unit, most)
+    return Variable(Role.of(name, f"--{name}", synonyms, units.parse(unit).kind), unit, most)
 
 
 VARIABLES = {
     "dbh": _variable(
         "dbh", "mean_dbh dbh_mean qmd dg d diameter mean_diameter 平均胸径 胸径 平均直径", "cm", 300
     ),
-    "height": _variable("height", "mean_height height_mean h ht 平均树高 平均高 树高", "m", 120),
+    "height": _variable("height", " ".join(TREE_HEIGHT.synonyms), "m", 120),
     "density": _variable(
         "density",
         "stems_ha trees_ha stems trees stand_density retained_density tph sph 密度 保留密度 林分密度 株数",

@@ -9,7 +9,7 @@ from forestmass.tables import Table
 from forestmass.tables.cells import is_blank, tidy
 from forestmass.tables.numeric import Floats
 
-Span = tuple[float, float]  # the first and last decimal year of a period
+YearSpan = tuple[float, float]  # the first and last decimal year of a period
 _YEAR = r"((?:19|20)\d\d)"
 _YEAR_FIRST = re.compile(rf"{_YEAR}(?:[-/.年] ?(\d\d?)(?:[-/.月] ?(\d\d?))?|(\d\d)(\d\d))(?!\d)")
 _EXCEL_EPOCH = date(1899, 12, 30)
@@ -48,7 +48,7 @@ def decimal_year(day: date) -> float:
     return day.year + (day - date(day.year, 1, 1)).days / 366
 
 
-def years_outside(years: Floats, span: Span) -> Floats:
+def years_outside(years: Floats, span: YearSpan) -> Floats:
     """How far each year lies outside a period. Those inside get tiny negative values, least at its middle."""
     beyond = np.maximum(span[0] - years, years - span[1])
     return np.where(beyond > 0, beyond, beyond / 1000)

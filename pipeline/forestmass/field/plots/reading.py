@@ -157,12 +157,12 @@ def _years(table: Table, chosen: str | None) -> Floats | None:
         return None
 
 
-def misplaced(plots: Plots, bounds: Bounds, crs: CRS) -> str:
-    """The message for plots that fall outside the imagery's `bounds`, with the change that would fit them."""
+def misplaced(plots: Plots, bounds: Bounds, crs: CRS, what: str = "imagery") -> str:
+    """The message for plots that fall outside the `bounds` of the imagery or region, and what would fit them."""
     x, y = plots.easting, plots.northing
     placed = np.count_nonzero(np.isfinite(x))
     outside = placed - np.count_nonzero(coordinates.inside(x, y, plots.crs, bounds, crs))
-    start = f"{plots.path}: {outside} of {placed} plots fall outside the imagery."
+    start = f"{plots.path}: {outside} of {placed} plots fall outside the {what}."
     centre = (bounds[0] + bounds[2]) / 2, (bounds[1] + bounds[3]) / 2
     longitude, latitude = Transformer.from_crs(crs, WGS84, always_xy=True).transform(*centre)
     advice = _remedy(plots, bounds, crs, coordinates.likely_systems(longitude, latitude))

@@ -39,10 +39,7 @@ _PER_HECTARE = {
     "stems per area": "stems/ha",
     "area per area": "m2/ha",
 }
-_PER_BIOMASS = {
-    "carbon": 0.47,
-    "co2e": 0.47 * 44 / 12,
-}  # tonnes in a tonne of biomass; only for the limits below
+_PER_BIOMASS = {"carbon": 0.47, "co2e": 0.47 * 44 / 12}  # in a tonne of biomass; for the limits below
 # In t/ha of biomass. The heaviest forests known hold a few thousand, and no region has a median near that.
 _MAX_MEDIAN, _MAX_VALUE = 1500, 6000
 # Values with no unit could be in any that gives them a median and a 95th percentile under these.
@@ -52,9 +49,7 @@ _MIN_MEDIAN = 1  # under this, a forest is hardly there
 _FEWEST_TO_JUDGE = 4  # plots with a value above 0
 _USUAL_PLOT_HA = 0.1  # for trying t/plot where no area is known
 _LARGE_PLOT_HA = 0.5  # above this, t/plot is too near t/ha to tell apart
-_MAX_NEGATIVE_SHARE = (
-    0.1  # a few negative values are typing errors; more show that the column is not an amount
-)
+_MAX_NEGATIVE_SHARE = 0.1  # a few negative values are typing errors; a column with more is no amount
 
 
 @dataclass(frozen=True)

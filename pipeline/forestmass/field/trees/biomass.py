@@ -1,7 +1,6 @@
 """Plot biomass from trees or stand means, by an equation or from each tree's own mass."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -64,19 +63,6 @@ class _Masses:
     filled_densities: int = 0
 
 
-def biomass_at_plots(
-    trees: Path,
-    equation: Path | str | None,
-    roster: Table,
-    plot_ids: list[str],
-    plot_area_ha: ArrayLike | None,
-    options: TreeOptions,
-    key: Sequence[str] = (),
-) -> PlotBiomass:
-    """The biomass of the plots of a `Roster`. `plot_area_ha` is one area or one for each plot; NaN if unknown."""
-    return sum_plots(trees, equation, Roster(roster, plot_ids, tuple(key)), plot_area_ha, options)[1]
-
-
 def allometry_of(equation: Path | str | None, options: TreeOptions) -> Allometry | None:
     """What --equation names. Without it, the list must give each tree's mass."""
     if equation and options.tree_mass:
@@ -93,7 +79,10 @@ def sum_plots(
     plot_area_ha: ArrayLike | None,
     options: TreeOptions,
 ) -> tuple[Roster, PlotBiomass]:
-    """The plots, and their biomass at the list's only census or at the one that the options choose."""
+    """The plots, and their biomass at the list's only census or at the one that the options choose.
+
+    `plot_area_ha` is one area or one for each plot; NaN if unknown.
+    """
     allometry = allometry_of(equation, options)
 
     def compute(chosen: TreeOptions) -> tuple[Roster, PlotBiomass]:

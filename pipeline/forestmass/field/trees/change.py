@@ -1,6 +1,5 @@
 """Plot biomass at the two censuses of one tree list."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,7 +22,6 @@ from forestmass.field.trees.inventory import Inventory, open_inventory
 from forestmass.field.trees.keys import Roster
 from forestmass.options.marks import split
 from forestmass.options.trees import TreeOptions
-from forestmass.tables import Table
 from forestmass.tables.numeric import Floats, RowMask
 
 
@@ -41,19 +39,17 @@ class Censuses:
     change_se_t_ha: float | None
 
 
-def biomass_at_censuses(
+def sum_censuses(
     trees: Path,
     equation: Path | str | None,
-    roster: Table,
-    plot_ids: list[str],
+    roster: Roster,
     plot_area_ha: ArrayLike | None,
     options: TreeOptions,
-    key: Sequence[str] = (),
 ) -> Censuses:
-    """As `biomass_at_plots`, at the list's two censuses, or at the two that --census names."""
-    allometry, listed = allometry_of(equation, options), Roster(roster, plot_ids, tuple(key))
+    """As `sum_plots`, at the list's two censuses, or at the two that --census names."""
+    allometry = allometry_of(equation, options)
     return ask_with_results(
-        lambda chosen: _sum_both(open_inventory(trees, listed, chosen), allometry, plot_area_ha, chosen),
+        lambda chosen: _sum_both(open_inventory(trees, roster, chosen), allometry, plot_area_ha, chosen),
         options,
         lambda both: f"from [{describe_mean(both.before)}] to [{describe_mean(both.after)}]",
     )

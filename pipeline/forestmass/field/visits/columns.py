@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forestmass.errors import InputError, Problems
-from forestmass.field.plots.dates import Span, read_years, years_outside
+from forestmass.field.plots.dates import YearSpan, read_years, years_outside
 from forestmass.field.plots.reading import DATE
 from forestmass.field.plots.sizes import Extent
 from forestmass.field.plots.target import Target, read_target, target_columns
@@ -49,7 +49,7 @@ def visit_of(text: str) -> float | None:
     return int(number[1]) if number else None
 
 
-def find_columns(table: Table, options: VisitOptions, spans: Sequence[Span]) -> Pair | None:
+def find_columns(table: Table, options: VisitOptions, spans: Sequence[YearSpan]) -> Pair | None:
     """The columns of the earlier and the later values. None if the table has one column for both."""
     named = options.target_before, options.target_after
     if any(named):
@@ -71,7 +71,7 @@ def find_columns(table: Table, options: VisitOptions, spans: Sequence[Span]) -> 
     return pair
 
 
-def _earlier_and_later(headers: list[str], spans: Sequence[Span]) -> tuple[str, str] | None:
+def _earlier_and_later(headers: list[str], spans: Sequence[YearSpan]) -> tuple[str, str] | None:
     years = {header: year for header in headers if (year := year_in(header))}
     if len(headers) < 2:
         return None
@@ -97,7 +97,7 @@ def year_in(header: str) -> float | None:
 
 
 def read_columns(
-    table: Table, pair: Pair, options: VisitOptions, spans: Sequence[Span], extent: Extent
+    table: Table, pair: Pair, options: VisitOptions, spans: Sequence[YearSpan], extent: Extent
 ) -> tuple[Visit, Visit]:
     """Both visits. One that has no column is all NaN."""
     problems, targets, blank = Problems(), {}, np.full(len(table), np.nan)
@@ -124,7 +124,7 @@ def read_columns(
     return visits[0], visits[1]
 
 
-def _date_columns(table: Table, pair: Pair, options: VisitOptions, spans: Sequence[Span]) -> Pair:
+def _date_columns(table: Table, pair: Pair, options: VisitOptions, spans: Sequence[YearSpan]) -> Pair:
     named = options.date_before, options.date_after
     if not all(pair) and not any(named):
         single = table.find(DATE, options.survey_date, required=False)

@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from forestmass.errors import InputError
-from forestmass.field.plots.dates import Span
+from forestmass.field.plots.dates import YearSpan
 from forestmass.field.plots.keys import read_key
 from forestmass.field.plots.reading import Plots
 from forestmass.field.plots.target import Target, read_target
 from forestmass.field.survey import Survey, arrange, extent_of, open_plots
-from forestmass.field.trees.change import biomass_at_censuses
+from forestmass.field.trees.change import sum_censuses
+from forestmass.field.trees.keys import Roster
 from forestmass.field.visits.columns import Visit, find_columns, read_columns
 from forestmass.field.visits.rows import NO_ROW, dated, one_row_each, pair_rows, periods_of_rows
 from forestmass.options.plots import VisitOptions
@@ -23,7 +24,7 @@ from forestmass_tiles.grid.ground import positions_m
 log = logging.getLogger(__name__)
 
 
-def read_visits(options: VisitOptions, datum_shift: str | None, spans: Sequence[Span]) -> Survey:
+def read_visits(options: VisitOptions, datum_shift: str | None, spans: Sequence[YearSpan]) -> Survey:
     """Read two columns, rows with dates, or a tree list with two censuses. `spans` are the dates' periods, if given."""
     named = options.target_before or options.target_after
     if named and (options.target or options.trees):
@@ -36,9 +37,8 @@ def read_visits(options: VisitOptions, datum_shift: str | None, spans: Sequence[
     if options.trees:
         plots = one_row_each(plots)
         area_ha = extent_of(options, plots).drawn_ha(len(plots.ids))
-        censuses = biomass_at_censuses(
-            options.trees, options.equation, plots.table, plots.ids, area_ha, options, plots.key
-        )
+        roster = Roster(plots.table, plots.ids, plots.key)
+        censuses = sum_censuses(options.trees, options.equation, roster, area_ha, options)
         first = Visit(Target("biomass", censuses.before.t_ha, "t/ha", "biomass"), censuses.years_before)
         second = Visit(Target("biomass", censuses.after.t_ha, "t/ha", "biomass"), censuses.years_after)
         plots = plots.measuring(second.target)
@@ -64,7 +64,7 @@ def read_visits(options: VisitOptions, datum_shift: str | None, spans: Sequence[
     return replace(survey, equation_change_se=censuses.change_se_t_ha if censuses else None)
 
 
-def _from_rows(plots: Plots, spans: Sequence[Span]) -> tuple[Plots, Visit, Visit]:
+def _from_rows(plots: Plots, spans: Sequence[YearSpan]) -> tuple[Plots, Visit, Visit]:
     """One row for each plot: its later one, if that has a position."""
     places = positions_m(*reproject(plots.crs.to_wkt(), LONLAT, plots.easting, plots.northing))
     later, years = dated(plots, spans)

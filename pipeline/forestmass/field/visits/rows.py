@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from forestmass.errors import InputError
-from forestmass.field.plots.dates import Span, years_outside
+from forestmass.field.plots.dates import YearSpan, years_outside
 from forestmass.field.plots.reading import Plots
 from forestmass.field.visits.columns import visit_of, year_in
 from forestmass.notices import assume, warn
@@ -23,7 +23,7 @@ _VISIT = Role(
 )
 
 
-def periods_of_rows(plots: Plots) -> list[Span]:
+def periods_of_rows(plots: Plots) -> list[YearSpan]:
     """The periods of the two surveys, where the rows' dates fall into two groups with a longer gap between them."""
     if plots.years is None:
         return []
@@ -38,7 +38,7 @@ def periods_of_rows(plots: Plots) -> list[Span]:
     )
 
 
-def dated(plots: Plots, spans: Sequence[Span]) -> tuple[NDArray[np.bool_], Floats]:
+def dated(plots: Plots, spans: Sequence[YearSpan]) -> tuple[NDArray[np.bool_], Floats]:
     """Whether each row is nearer to the later period than to the earlier; and its decimal year, if known."""
     table, years = plots.table, plots.years
     if spans and years is None and (year := year_in(plots.target)):
@@ -68,7 +68,7 @@ def one_row_each(plots: Plots) -> Plots:
 
 
 def pair_rows(
-    plots: Plots, later: NDArray[np.bool_], years: Floats, spans: Sequence[Span], positions_m: Floats
+    plots: Plots, later: NDArray[np.bool_], years: Floats, spans: Sequence[YearSpan], positions_m: Floats
 ) -> RowPairs:
     """(plot, 2): each plot's earlier and later row, or NO_ROW. Rows pair by their key, or else by position."""
     by_plot: dict[object, list[int]] = defaultdict(list)

@@ -23,8 +23,8 @@ from forestmass.imagery.sources.source import (
     UNUSED,
     FileRole,
     Hints,
-    Layers,
     MissingBand,
+    Product,
     SensorFamily,
     key_of,
 )
@@ -141,7 +141,7 @@ class Delivery:
     def _stack(self, file: File, raster: Raster, hints: Hints) -> Scene:
         own = list(raster.names)
         labels = _relabelled(raster.name, own, hints)
-        product = Layers(self.name, labels, lambda at: self._asset(file, raster, at + 1), is_stack=True)
+        product = Product(self.name, labels, lambda at: self._asset(file, raster, at + 1), is_stack=True)
         scene = self._scene(product, own, hints)
         if _PIECE.search(Path(file.name).stem) and not scene.overpass:
             return replace(scene, overpass=f"{file.folder}/{self.name}")
@@ -154,11 +154,11 @@ class Delivery:
         own = labels = [file.label for file, _ in opened]
         if not (self.item or family_of(self.name).sensors or set(map(key_of, own)) & set(BANDS)):
             labels = _relabelled(self.name, own, hints)
-        scene = self._scene(Layers(self.name, labels, lambda at: self._asset(*opened[at], 1)), own, hints)
+        scene = self._scene(Product(self.name, labels, lambda at: self._asset(*opened[at], 1)), own, hints)
         _refuse_unlike_grids(scene, same_pixels=not self.family.mixed_grids)
         return scene
 
-    def _scene(self, product: Layers, own_labels: list[str], hints: Hints) -> Scene:
+    def _scene(self, product: Product, own_labels: list[str], hints: Hints) -> Scene:
         metadata = next((_with_content(file) for file in self.files if file.label == METADATA), None)
         family = self._family_by([*own_labels, *product.labels])
         scene = family.scene(replace(product, metadata=metadata, item=self.item), hints)

@@ -9,7 +9,7 @@ from forestmass.imagery.sources.source import (
     UNUSED,
     FileRole,
     Hints,
-    Layers,
+    Product,
     SensorFamily,
     dates_by_day_of_year,
     key_of,
@@ -67,7 +67,7 @@ def _uses(name: str, key: str) -> bool:
     return True
 
 
-def _scene(product: Layers, hints: Hints) -> Scene:
+def _scene(product: Product, hints: Hints) -> Scene:
     name, item = product.name, product.item
     by_bands = "S30" if {"b8a", "b12"} & set(product.keys) else "L30"
     variant = _l30_or_s30(item.description if item else name) or by_bands

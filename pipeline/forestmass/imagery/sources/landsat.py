@@ -17,7 +17,7 @@ from forestmass.imagery.sources.source import (
     UNUSED,
     FileRole,
     Hints,
-    Layers,
+    Product,
     SensorFamily,
     dates_by_day_of_year,
     key_of,
@@ -28,10 +28,10 @@ from forestmass.imagery.sources.values import (
     AS_IS,
     LEVEL2,
     TEN_THOUSANDTHS,
-    fault,
-    look_at,
+    decide_factors,
+    reflectance_fault,
+    sample_bands,
     scaled,
-    settle,
     stated_factors,
 )
 from forestmass.notices import assume
@@ -145,7 +145,7 @@ def _uses(name: str, key: str) -> bool:
     return True
 
 
-def _sensor_of(product: Layers, level2: bool) -> Sensor | None:
+def _sensor_of(product: Product, level2: bool) -> Sensor | None:
     """The sensor that the band numbers imply. None if they could be Sentinel-2's, or merely count the bands."""
     keys = set(product.keys)
     numbers = {int(key[1:]) for key in keys if re.fullmatch(r"b\d+", key)}
@@ -161,7 +161,7 @@ def _sensor_of(product: Layers, level2: bool) -> Sensor | None:
     return OLI if level2 or numbers == oli or (numbers > oli and is_landsat) else None
 
 
-def _scene(product: Layers, hints: Hints) -> Scene:
+def _scene(product: Product, hints: Hints) -> Scene:
     name, item = product.name, product.item
     if set(product.keys) & _TENFOLD and not product.is_stack:
         raise InputError(
@@ -216,7 +216,7 @@ def _best_id(name: str, mtl: Mtl | None) -> ProductId | None:
     return min(filter(None, map(product_id_in, names)), key=lambda usgs: not usgs.collection, default=None)
 
 
-def _espa_bands(product: Layers) -> tuple[Layers, str | None]:
+def _espa_bands(product: Product) -> tuple[Product, str | None]:
     """An ESPA order may hold counts and both kinds of reflectance. Keep the most processed, and give its kind."""
     for prefix, kind in (("sr_band", "surface"), ("toa_band", "toa")):
         if any(label.lower().startswith(prefix) for label in product.labels):
@@ -228,7 +228,7 @@ def _espa_bands(product: Layers) -> tuple[Layers, str | None]:
 
 
 def _as_reflectance(
-    product: Layers,
+    product: Product,
     bands: dict[str, Asset],
     quality: Quality,
     hints: Hints,
@@ -246,7 +246,7 @@ def _as_reflectance(
         return scaled(bands, LEVEL2)
     if mtl and sensor and as_delivered:
         own = _with_factors(bands, mtl, sensor)
-        reds = look_at(bands, quality, hints, briefly=True)[2] * own["red"].scale + own["red"].offset
+        reds = sample_bands(bands, quality, hints, briefly=True)[2] * own["red"].scale + own["red"].offset
         if not reds.size or np.median(reds) > MIN_RED:
             return own
     sample, stated = checked_sample(product, bands, quality, hints), stated_factors(name, bands, hints)
@@ -254,12 +254,12 @@ def _as_reflectance(
         if mtl and sensor:
             own = _with_factors(bands, mtl, sensor)
             factors = np.array([(own[band].scale, own[band].offset) for band in BANDS])
-            if not fault(sample * factors[:, :1] + factors[:, 1:], AS_IS):
+            if not reflectance_fault(sample * factors[:, :1] + factors[:, 1:], AS_IS):
                 assume("imagery.level1_counts", scene=name)
                 return own
         cause = "its values are not the counts that its MTL describes" if mtl else _NEEDS_MTL
         raise InputError(f"{name}: {cause}. If these are reflectance already, set --scale.")
-    return scaled(bands, settle(product, sample, stated, LEVEL2 if level2 else None))
+    return scaled(bands, decide_factors(product, sample, stated, LEVEL2 if level2 else None))
 
 
 def _with_factors(bands: dict[str, Asset], mtl: Mtl, sensor: Sensor) -> dict[str, Asset]:

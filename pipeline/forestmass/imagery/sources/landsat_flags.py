@@ -5,7 +5,7 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.imagery.periods import dates_in
 from forestmass.imagery.scene import Asset, QualityRule
-from forestmass.imagery.sources.source import Layers, key_of
+from forestmass.imagery.sources.source import Product, key_of
 from forestmass.imagery.sources.stack import stored_sample
 from forestmass.notices import warn
 from forestmass.reasons import Reason
@@ -59,7 +59,7 @@ _PLANT_RATIO, _DARK_RED, _PLANT_SHARE = 1.6, 0.05, 0.2
 
 
 def quality_bands(
-    product: Layers, saturation_bits: int, *, before_collections: bool
+    product: Product, saturation_bits: int, *, before_collections: bool
 ) -> list[tuple[Asset, QualityRule]]:
     """The quality bands that hold flags, with their rules. `saturation_bits` are QA_RADSAT's for the six bands."""
     found = {label: asset for label in LABELS if (asset := product.flags(key_of(label)))}
@@ -93,7 +93,7 @@ def _rule(label: str, saturation_bits: int) -> QualityRule:
 QA_PIXEL = _rule("QA_PIXEL", 0)
 
 
-def _is_as_delivered(product: Layers, asset: Asset) -> bool:
+def _is_as_delivered(product: Product, asset: Asset) -> bool:
     """Whether a file is as USGS made it, whose pixels are 30 m, with their edges at 15 m past a multiple of 30."""
     corner = asset.raster.grid.transform
     on_lattice = (corner.a, corner.c % 30, corner.f % 30) == (30, 15, 15)
@@ -102,7 +102,7 @@ def _is_as_delivered(product: Layers, asset: Asset) -> bool:
     )
 
 
-def _is_averaged(product: Layers, label: str, asset: Asset) -> bool:
+def _is_averaged(product: Product, label: str, asset: Asset) -> bool:
     """Whether a quality band was interpolated or composited: its values are fractions, or impossible codes."""
     values = np.unique(stored_sample(asset))
     values = values[(values > 1) & (values < 0xFFFF)]
@@ -126,7 +126,7 @@ def _is_possible(codes: Array) -> Array:
     return np.asarray(np.all([*agree, codes >> 8 & 3 > 0, codes >> 10 & 3 > 0, codes & 1 == 0], axis=0))
 
 
-def _has_green_water(product: Layers, flags: Asset) -> bool:
+def _has_green_water(product: Product, flags: Asset) -> bool:
     """Whether much of what is flagged as water has the high ratio of NIR to red that only plants have."""
     red = product.find("red") or product.find("b4" if "b6" in product.keys else "b3")
     nir = product.find("nir") or product.find("b5" if "b6" in product.keys else "b4")

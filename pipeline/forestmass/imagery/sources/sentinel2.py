@@ -17,22 +17,22 @@ from forestmass.imagery.sources.source import (
     UNUSED,
     FileRole,
     Hints,
-    Layers,
+    Product,
     SensorFamily,
     overpass_of,
 )
 from forestmass.imagery.sources.stac import parse_items
 from forestmass.imagery.sources.stack import bands_of, checked_sample, stored_sample
 from forestmass.imagery.sources.values import (
-    ENOUGH,
-    RAISED,
+    MIN_SAMPLE_PIXELS,
+    SENTINEL_OFFSET,
     TEN_THOUSANDTHS,
     Factors,
-    ask_for,
     clear_values,
+    decide_factors,
     patches,
+    prefetch,
     scaled,
-    settle,
     stated_factors,
 )
 from forestmass.notices import assume, warn
@@ -100,7 +100,7 @@ def _uses(_: str, key: str) -> bool:
     return key not in ("b1", "b9", "b10", "aot", "wvp", "tci", "pvi")
 
 
-def _scene(product: Layers, hints: Hints) -> Scene:
+def _scene(product: Product, hints: Hints) -> Scene:
     name, (full_name, declared) = product.name, _declared(product)
     is_level1 = "L1C" in full_name.upper()
     if is_level1 and not product.is_stack:
@@ -138,7 +138,7 @@ def _scene(product: Layers, hints: Hints) -> Scene:
     )
 
 
-def _at_resolution(product: Layers, size: int) -> Layers:
+def _at_resolution(product: Product, size: int) -> Product:
     """Each band once, from the file nearest to this pixel size."""
     sizes = [int(found[1]) if (found := re.search(r"_(\d0)m$", label)) else 0 for label in product.labels]
     best: dict[str, int] = {}
@@ -156,7 +156,7 @@ def _at_pixels_of(grid: Grid, asset: Asset) -> Asset:
     return replace(asset, raster=overview) if offset_of(grid, overview.grid) else asset
 
 
-def _classes(product: Layers) -> Asset | None:
+def _classes(product: Product) -> Asset | None:
     """The SCL band, unless it is a composite's average of classes."""
     flags = product.flags("scl")
     if flags and flags.raster.dtype.startswith("float") and (np.nan_to_num(stored_sample(flags)) % 1).any():
@@ -165,7 +165,7 @@ def _classes(product: Layers) -> Asset | None:
     return flags
 
 
-def _declared(product: Layers) -> tuple[str, Factors | None]:
+def _declared(product: Product) -> tuple[str, Factors | None]:
     """The product's fullest name, and the factors that its processing baseline and its provider imply."""
     file = product.metadata
     if file and not file.name.endswith(".json"):
@@ -180,13 +180,13 @@ def _declared(product: Layers) -> tuple[str, Factors | None]:
         return name, factors
     # An asset's own offset counts last: Earth CatalogueSearch declares one that it has already subtracted.
     stated = {item.factors(key) for key in item.assets}
-    return name, next((factors for factors in (RAISED, TEN_THOUSANDTHS) if factors in stated), None)
+    return name, next((factors for factors in (SENTINEL_OFFSET, TEN_THOUSANDTHS) if factors in stated), None)
 
 
 def _of_baseline(name: str, baseline: str = "") -> Factors | None:
     """The factors of a processing baseline such as 04.00, or else of the one in a product's name."""
     found = re.match(r"(\d+)", baseline) if baseline else re.search(r"_N(\d\d)\d\d_", name)
-    return found and (RAISED if int(found[1]) >= 4 else TEN_THOUSANDTHS)
+    return found and (SENTINEL_OFFSET if int(found[1]) >= 4 else TEN_THOUSANDTHS)
 
 
 def _declared_in_xml(file: File) -> tuple[str, Factors]:
@@ -195,11 +195,11 @@ def _declared_in_xml(file: File) -> tuple[str, Factors]:
     except ParseError as error:
         raise InputError(f"{file.folder}/{file.name}: it is damaged ({error}). Download it again.") from error
     raised = (root.findtext(".//BOA_ADD_OFFSET") or "0").strip() != "0"
-    return root.findtext(".//PRODUCT_URI") or file.name, RAISED if raised else TEN_THOUSANDTHS
+    return root.findtext(".//PRODUCT_URI") or file.name, SENTINEL_OFFSET if raised else TEN_THOUSANDTHS
 
 
 def _factors(
-    product: Layers,
+    product: Product,
     bands: dict[str, Asset],
     quality: Quality,
     grid: Grid,
@@ -213,7 +213,7 @@ def _factors(
         return _offset_by_pixels(product.name, bands, quality, grid, declared, hints)
     sample = checked_sample(product, bands, quality, hints)
     seen = _offset_seen(sample[[BANDS.index(band) for band in _OFFSET_BANDS]]) if sample.size else None
-    return settle(product, sample, stated, seen or declared)
+    return decide_factors(product, sample, stated, seen or declared)
 
 
 def _offset_seen(sample: Array) -> Factors | None:
@@ -224,7 +224,13 @@ def _offset_seen(sample: Array) -> Factors | None:
     if plants.sum() < _MIN_PIXELS:
         return None
     lowest, quartile = np.quantile(darkest[plants], [0.02, 0.25])
-    return RAISED if lowest > _OFFSET_COUNTS else TEN_THOUSANDTHS if quartile < _WITHOUT_OFFSET else None
+    return (
+        SENTINEL_OFFSET
+        if lowest > _OFFSET_COUNTS
+        else TEN_THOUSANDTHS
+        if quartile < _WITHOUT_OFFSET
+        else None
+    )
 
 
 def _glimpsed(assets: list[Asset], quality: Quality, grid: Grid, near: list[Window]) -> Factors | None:
@@ -234,9 +240,11 @@ def _glimpsed(assets: list[Asset], quality: Quality, grid: Grid, near: list[Wind
         Window(w.col_off // width * width, w.row_off // height * height, width, _GLIMPSE_ROWS) for w in near
     ]
     cheap = [replace(asset, raster=asset.raster.glimpse(min(_GLIMPSE_ROWS / height, 1))) for asset in assets]
-    ask_for((asset for asset, _ in quality), grid, tops)
+    prefetch((asset for asset, _ in quality), grid, tops)
     parts = (part[:, part.all(axis=0)] for part in clear_values(cheap, quality, grid, dict.fromkeys(tops)))
-    return next(filter(None, (_offset_seen(part) for part in parts if part.shape[1] >= ENOUGH)), None)
+    return next(
+        filter(None, (_offset_seen(part) for part in parts if part.shape[1] >= MIN_SAMPLE_PIXELS)), None
+    )
 
 
 def _offset_by_pixels(
@@ -253,7 +261,7 @@ def _offset_by_pixels(
         return declared
     for part in clear_values(assets, quality, grid, windows):
         sample = np.hstack([sample, part])
-        if (seen := _offset_seen(sample)) == declared and seen and sample.shape[1] >= ENOUGH:
+        if (seen := _offset_seen(sample)) == declared and seen and sample.shape[1] >= MIN_SAMPLE_PIXELS:
             break
     if seen and not declared:
         assume("imagery.factors", scene=name, scale=seen[0], offset=seen[1])

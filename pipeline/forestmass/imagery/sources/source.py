@@ -58,7 +58,7 @@ class Hints:
 
 
 @dataclass(frozen=True)
-class Layers:
+class Product:
     """One product's bands by their labels. `asset` opens the n-th, with the scale that its file or Item states."""
 
     name: str
@@ -73,7 +73,7 @@ class Layers:
         """The labels as `key_of` gives them."""
         return [key_of(label) for label in self.labels]
 
-    def keeping(self, kept: Iterable[bool]) -> "Layers":
+    def keeping(self, kept: Iterable[bool]) -> "Product":
         """The product with only some of its bands. The others lose their labels, so that nothing finds them."""
         return replace(
             self, labels=[label if keep else "" for label, keep in zip(self.labels, kept, strict=True)]
@@ -136,7 +136,7 @@ class SensorFamily:
     name: str
     sensors: tuple[str, ...]
     claims: Callable[[str, set[str]], bool]  # whether a product's name, or its bands' keys, are this family's
-    scene: Callable[[Layers, Hints], Scene]
+    scene: Callable[[Product, Hints], Scene]
     role_of: Callable[[File], FileRole | None] = lambda _: None  # for files that are named in its own way
     uses: Callable[[str, str], bool] = lambda *_: True  # given a product's name and a band's key
     dates: Callable[[str], Period | None] = dates_in  # from a product's name

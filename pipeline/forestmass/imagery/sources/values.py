@@ -12,20 +12,21 @@ from forestmass.decision import decide
 from forestmass.errors import InputError
 from forestmass.field.region import Region
 from forestmass.imagery.scene import BANDS, Asset, Quality
-from forestmass.imagery.sources.source import Hints, Layers
+from forestmass.imagery.sources.source import Hints, Product
 from forestmass.reasons import MAPPED
 from forestmass_tiles.grid import Array, Grid, around, overlap
 from forestmass_tiles.read.fill import BRIGHT_FILLS, is_sure_fill
 from forestmass_tiles.read.raster import Want, fetch_ahead
+from forestmass_tiles.run.patches import patches_from_centre, window_around
 
 Factors = tuple[float, float]  # (scale, offset): reflectance = stored value x scale + offset
-AS_IS, TEN_THOUSANDTHS, LEVEL2, RAISED = (1.0, 0.0), (1e-4, 0.0), (2.75e-5, -0.2), (1e-4, -0.1)
+AS_IS, TEN_THOUSANDTHS, LEVEL2, SENTINEL_OFFSET = (1.0, 0.0), (1e-4, 0.0), (2.75e-5, -0.2), (1e-4, -0.1)
 _LEVEL1 = (2e-5, -0.1)
 _USUAL = {  # in the order that they are suggested
     AS_IS: "reflectance on 0-1",
     TEN_THOUSANDTHS: "reflectance x 10000",
     (1e-3, 0.0): "reflectance x 1000",
-    RAISED: "Sentinel-2 from baseline 04.00",
+    SENTINEL_OFFSET: "Sentinel-2 from baseline 04.00",
     _LEVEL1: "Landsat 8 or 9 Level-1 counts; better, keep their MTL file beside them",
     LEVEL2: "Landsat Collection 2 Level-2",
     (1.0, -0.1): "Sentinel-2 with its offset left in",
@@ -41,7 +42,7 @@ _USUAL_ORDERS = (
     ["nir", "red", "green", "blue", "swir1", "swir2"],
     ["blue", "green", "red", "nir", "swir2", "swir1"],
 )
-ENOUGH = 500  # pixels to judge a raster by
+MIN_SAMPLE_PIXELS = 500  # pixels to judge a raster by
 _MIN_SHAPED_SHARE = 0.4  # of pixels with the spectrum of land or plants; the rest may be water or cloud
 _MIN_COUNTS = 2.5  # values whose 90th percentile is above this are integer counts, not reflectance
 _MAX_TEN_THOUSANDTHS_DARK = 5000  # no scene's darkest pixels have a reflectance of 0.5
@@ -58,19 +59,9 @@ def patches(grid: Grid, region: Region | None = None, count: int = 5, size: int 
     part = grid.window
     if region:
         easting, northing = shapely.get_coordinates(region.outline.convex_hull).T
-        cols, rows = grid.pixels(easting, northing, region.crs)
-        part = overlap(around(*np.clip(np.nan_to_num([cols, rows]), -1e9, 1e9)), part) or part
-    steps = sorted((np.arange(count) + 0.5) / count, key=lambda step: abs(step - 0.5))
-    corners = dict.fromkeys(
-        (
-            int(part.col_off + across * part.width) // size * size,
-            int(part.row_off + down * part.height) // size * size,
-        )
-        for down in steps
-        for across in steps
-    )
-    windows = [overlap(Window(col, row, size, size), part) for col, row in corners]
-    return [window for window in windows if window and (not region or region.touches(grid.crop(window)))]
+        part = overlap(window_around(grid, easting, northing, region.crs), part) or part
+    windows = patches_from_centre(part, count, size)
+    return [window for window in windows if not region or region.touches(grid.crop(window))]
 
 
 def stored_at(asset: Asset, grid: Grid, window: Window) -> Array:
@@ -84,7 +75,7 @@ def stored_at(asset: Asset, grid: Grid, window: Window) -> Array:
     return np.asarray(raster.read(part, [asset.band])[0][rows - part.row_off, cols - part.col_off])
 
 
-def ask_for(assets: Iterable[Asset], grid: Grid, windows: Sequence[Window]) -> None:
+def prefetch(assets: Iterable[Asset], grid: Grid, windows: Sequence[Window]) -> None:
     """Fetch at once what `stored_at` will read of remote files."""
     fetch_ahead(
         Want(
@@ -100,7 +91,7 @@ def ask_for(assets: Iterable[Asset], grid: Grid, windows: Sequence[Window]) -> N
 
 def stored_in(asset: Asset, grid: Grid, windows: Sequence[Window]) -> Array:
     """A band's stored values in several windows, as one row."""
-    ask_for([asset], grid, windows)
+    prefetch([asset], grid, windows)
     return np.concatenate([stored_at(asset, grid, window).ravel() for window in windows])
 
 
@@ -116,14 +107,16 @@ def clear_values(
         if not clear.any():
             yield np.empty((len(bands), 0))
             continue
-        ask_for(bands, grid, [window])
+        prefetch(bands, grid, [window])
         values = np.array([stored_at(asset, grid, window)[clear] for asset in bands], float)
         fill = is_sure_fill(values) | (values == bands[0].raster.nodata)
         glare = np.isin(values, BRIGHT_FILLS).all(axis=0)
         yield values[:, ~fill.any(axis=0) & ~glare & (values.max(axis=0) > 0)]
 
 
-def look_at(bands: Mapping[str, Asset], quality: Quality, hints: Hints, *, briefly: bool = False) -> Array:
+def sample_bands(
+    bands: Mapping[str, Asset], quality: Quality, hints: Hints, *, briefly: bool = False
+) -> Array:
     """(band, pixel): a sample of the six bands' clear pixels, maybe empty. `briefly` tries only a few patches."""
     assets = [bands.get(name, bands["red"]) for name in BANDS]
     grid = assets[0].raster.grid
@@ -135,7 +128,7 @@ def look_at(bands: Mapping[str, Asset], quality: Quality, hints: Hints, *, brief
     found = [np.empty((len(BANDS), 0))]
     for index, part in enumerate(clear_values(assets, quality, grid, chain(first, rest)), 1):
         found.append(part)
-        if (briefly or index >= len(first)) and sum(each.shape[1] for each in found) >= ENOUGH:
+        if (briefly or index >= len(first)) and sum(each.shape[1] for each in found) >= MIN_SAMPLE_PIXELS:
             break
     return np.hstack(found)
 
@@ -164,7 +157,7 @@ def is_out_of_order(sample: Array) -> bool:
     return bool(nir.size and (rising | ((red > 1.5 * nir) & (swir1 > 1.2 * nir))).mean() > 0.5)
 
 
-def fault(sample: Array, factors: Factors) -> str | None:
+def reflectance_fault(sample: Array, factors: Factors) -> str | None:
     """What makes the reflectance that these factors give impossible, if anything does."""
     if not sample.size:
         return None
@@ -203,7 +196,7 @@ def likely(sample: Array) -> str:
     for (scale, offset), what in _USUAL.items():
         too_high = scale == 1e-4 and low > _MAX_TEN_THOUSANDTHS_DARK
         unlikely = too_high or (offset > 0 and low >= 0) or ((scale, offset) == _LEVEL1 and not hazy)
-        if not unlikely and not fault(sample, (scale, offset)):
+        if not unlikely and not reflectance_fault(sample, (scale, offset)):
             return f"--scale {scale:g}{f' --offset {offset:g}' * bool(offset)} ({what})"
     return "none of the usual ones. Look up the product's, and set --scale and --offset"
 
@@ -220,12 +213,14 @@ def stated_factors(name: str, bands: Mapping[str, Asset], hints: Hints) -> Facto
     return None if tagged == {AS_IS} else tagged.pop()
 
 
-def settle(layers: Layers, sample: Array, stated: Factors | None, own: Factors | None = None) -> Factors:
+def decide_factors(
+    layers: Product, sample: Array, stated: Factors | None, own: Factors | None = None
+) -> Factors:
     """The stated factors; or else the product's `own` for counts, and none for reflectance. The pixels must fit."""
     high = np.quantile(sample, 0.9) if sample.size and not stated else np.inf
     factors = decide(stated, None, own if own and high > _MIN_COUNTS else AS_IS)
     scale, offset = factors.value
-    if wrong := fault(sample, factors.value):
+    if wrong := reflectance_fault(sample, factors.value):
         if factors.is_assumed:
             cause = f"its values run to {high:g}" if high > _MIN_COUNTS else f"as it is, {wrong}"
             cause += ", and no scale or offset is stated"

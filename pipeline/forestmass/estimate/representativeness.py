@@ -1,16 +1,17 @@
-"""Whether the plots are like the region, in place and in features, and like the plots that have no position."""
+"""Tests of whether the plots represent the region: in position, in features, and against those with no position."""
 
 import numpy as np
 
-from forestmass.estimate.correlation import distances, thinned
+from forestmass.estimate.correlation import distances, fixed_subsample
 from forestmass.estimate.design_based import Strata
 from forestmass.estimate.sample import MIN_SAMPLE, Sample
 from forestmass.estimate.sums import MapTotals
 from forestmass_tiles.grid import Array
 
-SIGNIFICANCE = 0.001  # over all features; small, as a skewed feature passes a t-test's limit too easily
-NOTABLE_SD = 0.2  # thousands of plots show any difference, however slight
-COMPONENTS = 3  # a few dozen plots cannot fix more
+SIGNIFICANCE = 0.001  # over all features together; small, as a skewed feature fails a t-test too easily
+NON_RESPONSE_ALPHA = 0.01  # significance level of the t-test
+NOTABLE_SD = 0.2  # a smaller difference is not reported, though thousands of plots make it significant
+COMPONENTS = 3  # principal components: a few dozen plots cannot estimate more
 # With no predictor, nothing shows how unlike the region chosen plots are. This covers the poorest third passed over.
 UNKNOWN_DISTANCE = 0.5
 MIN_EMPTY_SHARE = 0.1  # of the forest; less than this without a plot moves a total little
@@ -18,7 +19,7 @@ MIN_GROUND_POINTS = 100  # fewer cannot measure such a share
 
 
 def distance_from_region(features: Array, region_mean: Array) -> float:
-    """Mahalanobis's distance of the region's mean from that of the plots' (plot, feature), less what chance gives.
+    """Mahalanobis's distance of the region's mean from that of the plots' (plot, feature), less its expectation.
 
     It is taken on the first principal components of the plots' standardised features.
     """
@@ -47,7 +48,9 @@ def empty_share(totals: MapTotals, sample: Sample) -> float:
         )
         if len(ground) < MIN_GROUND_POINTS or count < MIN_SAMPLE:
             continue
-        points, plots = (each[thinned(len(each), 1500)] for each in (ground, layout.positions_m[here]))
+        points, plots = (
+            each[fixed_subsample(len(each), 1500)] for each in (ground, layout.positions_m[here])
+        )
         # Seen from far away, a circle is a half-plane.
         centres = np.vstack([points[:150], points.mean(axis=0) + 100 * (points[:60] - points.mean(axis=0))])
         reach = distances(centres, plots).min(axis=1, keepdims=True)
@@ -90,5 +93,5 @@ def non_response_shift(sample: Sample) -> float:
     if not len(lost) or len(kept) < MIN_SAMPLE:
         return 0.0
     gap, se = lost.mean() - kept.mean(), kept.std(ddof=1) * np.sqrt(1 / len(lost) + 1 / len(kept))
-    differs = abs(gap) > se * stdtrit(len(kept) - 1, 0.995)
+    differs = abs(gap) > se * stdtrit(len(kept) - 1, 1 - NON_RESPONSE_ALPHA / 2)
     return float(differs * gap * len(lost) / (len(lost) + len(kept)))
