@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from forestmass import InputError, fit_allometry, plot_biomass
-from forestmass.options.commands import FeaturesOptions, PredictOptions, RunOptions, TrainOptions
+from forestmass.options.commands import FeaturesOptions, PredictOptions, RunOptions
 from forestmass.options.outputs import output_file, output_folder
-from forestmass_tiles.write.written import PRIVATE, TIMES
+from forestmass_tiles.written import PRIVATE
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"
 
@@ -32,28 +32,12 @@ def test_an_equation_survives_the_commands_that_read_it(tmp_path):
     assert (tmp_path / "plots.csv").exists()
 
 
-def test_a_table_with_no_record_is_replaced_only_if_it_has_this_commands_columns(plots, tmp_path):
+def test_a_table_with_no_record_needs_overwrite(plots, tmp_path):
     lines = "plot,dbh,height A,20,16 A,10,9"
     plots(lines)
     shutil.rmtree(tmp_path / PRIVATE)
-    plots(lines)
-    assert (tmp_path / PRIVATE / "replaced/out.csv").exists()
-    shutil.rmtree(tmp_path / PRIVATE)
-    (tmp_path / "out.csv").write_text("plot,biomass\nA,1\n", "utf-8")
     with pytest.raises(InputError, match="--overwrite"):
         plots(lines)
-
-
-def test_a_folder_of_the_first_release_belongs_to_the_command_that_its_files_show(tmp_path):
-    (tmp_path / PRIVATE).mkdir()
-    for name in ("biomass.tif", "model.json", "plots.csv"):
-        (tmp_path / name).write_text("old", "utf-8")
-        with (tmp_path / TIMES).open("a", encoding="utf-8") as record:
-            record.write(f"{(tmp_path / name).stat().st_mtime_ns} {name}\n")
-    with pytest.raises(InputError, match="not written by `train`"):
-        write(TrainOptions(table=None, out=tmp_path), "model.json")
-    write(RunOptions(out=tmp_path), "biomass.tif")
-    assert [path.name for path in tmp_path.iterdir() if path.is_file()] == ["biomass.tif"]
 
 
 def test_a_models_folder_is_not_searched_for_rasters_and_a_folder_of_tiles_is(tmp_path):

@@ -1,7 +1,6 @@
 import os
 import shutil
 import sqlite3
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -9,11 +8,10 @@ import pytest
 
 from forestmass import InputError
 from forestmass_tiles.write import outputs as publish
-from forestmass_tiles.write.claim import Writer, files_below
-from forestmass_tiles.write.outputs import KEPT, is_intact, staged_file, staged_folder
-from forestmass_tiles.write.written import RECORD, TIMES, inputs_among
+from forestmass_tiles.write.outputs import SET_ASIDE, Writer, is_intact, staged_file, staged_folder
+from forestmass_tiles.written import RECORD, input_files
 
-MAP = Writer("map", listed=lambda names: "a" in names)
+MAP = Writer("map")
 FORCED = Writer("map", overwrite=True)
 
 
@@ -67,7 +65,7 @@ def test_an_unfinished_move_is_undone_at_once_or_by_the_next_run(tmp_path, monke
     with monkeypatch.context() as patch, pytest.raises(PermissionError):
         fail_at_move(patch, failing)
         if killed:
-            patch.setattr(publish, "_settle", lambda out: None)
+            patch.setattr(publish, "_roll_back", lambda out: None)
         write(tmp_path, a="new", b="same", c="new")
     if killed:
         with pytest.raises(KeyboardInterrupt), staged_folder(tmp_path, ["a", "c"], MAP):
@@ -123,31 +121,14 @@ def test_a_copied_folder_and_a_single_file_can_be_rerun(tmp_path):
         write_one(copy / "one", "new")
 
 
-def first_release(out, **files):
-    (out / TIMES).parent.mkdir(parents=True)
-    for name, text in files.items():
-        (out / name).write_text(text, "utf-8")
-        os.utime(out / name, ns=(10**18, 10**18))
-    (out / TIMES).write_text("".join(f"{10**18} {name}\n" for name in files), "utf-8")
-    return out
-
-
-def test_a_folder_of_the_first_release_is_judged_by_its_times(tmp_path):
-    out, edited = (first_release(tmp_path / name, a="old", b="old") for name in ("out", "edited"))
-    refused_before_work(out, ["a"], Writer("fit"), "not written by `fit`")
-    write(out, a="new")
-    assert contents(out) == {"a": "new"} and not (out / KEPT).exists() and not (out / TIMES).exists()
-    (edited / "b").write_text("mine", "utf-8")
-    refused_before_work(edited, ["a"], MAP, "b: this file has changed")
-
-
-def test_where_a_copy_lost_those_times_the_old_files_are_kept(tmp_path):
-    out = first_release(tmp_path / "out", a="old", b="old")
-    copy, later = (shutil.copytree(out, tmp_path / name, copy_function=shutil.copyfile) for name in "12")
-    write(copy, a="new")
-    assert contents(copy) == {"a": "new"} and contents(copy / KEPT) == {"a": "old", "b": "old"}
-    os.utime(later / "b", (time.time() + 3600,) * 2)
-    refused_before_work(later, ["a"], MAP, "b: this file has changed")
+def test_the_record_of_release_0_2_is_understood(tmp_path):
+    (tmp_path / RECORD).parent.mkdir()
+    (tmp_path / RECORD).write_text(
+        '{"a": {"command": "map", "single": false, "checksum": "3:3f5dd4e5"}}', "utf-8"
+    )
+    (tmp_path / "a").write_text("old", "utf-8")
+    write(tmp_path, b="new")
+    assert contents(tmp_path) == {"b": "new"}
 
 
 def test_overwrite_never_replaces_an_input(tmp_path):
@@ -167,8 +148,8 @@ def test_outputs_under_an_input_folder_are_no_inputs_unless_it_holds_nothing_els
     for text in ("old", "new"):
         write(tmp_path / "out", writer, **{"map.tif": text})
         write_one(tmp_path / "features.tif", text, writer)
-    assert inputs_among(tmp_path, files_below(tmp_path)) == [tmp_path / "dem.tif"]
-    assert inputs_among(tmp_path / "out", files_below(tmp_path / "out")) == [tmp_path / "out/map.tif"]
+    assert input_files(tmp_path) == [tmp_path / "dem.tif"]
+    assert input_files(tmp_path / "out") == [tmp_path / "out/map.tif"]
     with pytest.raises(InputError, match="would become an input"):
         write_one(tmp_path / "out/more.tif", "new", Writer("map", searched=[tmp_path / "out"]))
 
@@ -179,7 +160,7 @@ def test_statistics_and_overviews_are_set_aside_when_their_file_changes(tmp_path
         (tmp_path / name).write_text("statistics", "utf-8")
     write(tmp_path, a="new", b="same")
     assert set(contents(tmp_path)) == {"a", "b", "b.aux.xml"}
-    assert contents(tmp_path / KEPT) == {"a.aux.xml": "statistics"}
+    assert contents(tmp_path / SET_ASIDE) == {"a.aux.xml": "statistics"}
 
 
 def test_opening_a_geopackage_is_no_change_and_editing_it_is(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from forestmass_tiles.errors import InputError, public
-from forestmass_tiles.write.written import inputs_among
+from forestmass_tiles.written import input_files
 
 NETCDF_SUFFIXES = (".nc", ".nc4")
 RASTER_SUFFIXES = (
@@ -97,11 +97,4 @@ def files_under(address: str) -> list[str]:
     path = Path(address).absolute()
     if not path.exists():
         raise InputError(f"{address}: no such file or folder. Check the path.")
-    files = _walk(path)
-    return [str(file) for file in (inputs_among(path, files) if path.is_dir() else files)]
-
-
-def _walk(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return [file for child in sorted(path.iterdir()) if child.name[0] != "." for file in _walk(child)]
+    return [str(file) for file in (input_files(path) if path.is_dir() else [path])]

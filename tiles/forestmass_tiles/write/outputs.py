@@ -1,61 +1,105 @@
-"""Outputs that appear whole or not at all, and in place of nothing that is the user's."""
+"""Outputs that appear whole or not at all, and which files they may replace.
 
-import logging
+A command replaces or removes only its own unchanged outputs. --overwrite lets it replace other files, but no input.
+"""
+
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
 from forestmass_tiles.errors import InputError
-from forestmass_tiles.write.claim import Claim, State, Writer, files_below
-from forestmass_tiles.write.written import PRIVATE as PRIVATE
-from forestmass_tiles.write.written import (
+from forestmass_tiles.web.addresses import RASTER_SUFFIXES
+from forestmass_tiles.written import (
+    GIS_SIDECARS,
     RECORD,
-    SIDECARS,
-    TIMES,
     Written,
     checksum,
+    input_files,
     read_record,
     write_record,
 )
+from forestmass_tiles.written import PRIVATE as PRIVATE
 
-log = logging.getLogger(__name__)
+# While files move, _MOVING holds the new ones, the old ones and the next record. That record moves last, so
+# as long as it is there, the move is unfinished and can be rolled back.
+_MOVING = f"{PRIVATE}/moving"
+_NEW, _OLD, _NEXT_RECORD = f"{_MOVING}/new", f"{_MOVING}/old", f"{_MOVING}/written.json"
+SET_ASIDE = f"{PRIVATE}/replaced"  # for files that had to make way, and that the user may still want
 
-# While files move, MOVING holds the new ones, the old ones and the next record. That record moves last, so
-# as long as it is there, the move is unfinished and can be undone.
-MOVING = f"{PRIVATE}/moving"
-_NEW, _OLD, _NEXT_RECORD = f"{MOVING}/new", f"{MOVING}/old", f"{MOVING}/written.json"
-KEPT = f"{PRIVATE}/replaced"
+
+@dataclass(frozen=True)
+class Writer:
+    """A command that writes, with its inputs. Those `searched` may be folders that are searched for rasters."""
+
+    command: str
+    inputs: Sequence[Path | str] = ()
+    searched: Sequence[Path | str] = ()
+    overwrite: bool = False
+
+    def check_target(self, path: Path) -> None:
+        """Refuse a path that no output may take, even with --overwrite."""
+        if path.is_dir():
+            raise InputError(f"{path}: this is a folder, where a file must be written. Set another --out.")
+        if self.is_input(path):
+            raise InputError(f"{path}: this is an input, and the output would replace it. Set another --out.")
+        if any(_outputs_are_inputs(folder) for folder in self._searched_around(path)):
+            raise InputError(f"{path}: in this input folder it would become an input. Set another --out.")
+
+    def is_input(self, path: Path) -> bool:
+        """Whether a file is named as an input, or is a raster that the search of an input folder finds."""
+        if not path.exists():
+            return False
+        is_named = any(path.samefile(source) for source in _existing(self.inputs))
+        return is_named or any(path.resolve() in input_files(each) for each in self._searched_around(path))
+
+    def _searched_around(self, path: Path) -> list[Path]:
+        """The searched folders that a raster lies in. None for any other kind of file."""
+        if path.suffix.lower() not in RASTER_SUFFIXES:
+            return []
+        return [folder for folder in _existing(self.searched) if folder in path.resolve().parents]
+
+
+def _existing(paths: Iterable[Path | str]) -> list[Path]:
+    return [Path(path).resolve() for path in filter(os.path.exists, paths)]
+
+
+def _outputs_are_inputs(folder: Path) -> bool:
+    """Whether a search of this folder takes our own rasters as inputs."""
+    rasters = {folder / name for name in read_record(folder / RECORD) if name.endswith(RASTER_SUFFIXES)}
+    return not rasters.isdisjoint(input_files(folder))
 
 
 @contextmanager
 def staged_file(out: Path, writer: Writer, beside: Sequence[str] = ()) -> Iterator[Path]:
-    """A path to write to, in a scratch folder. The file becomes `out` if the block ends well.
+    """A path to write to, in a scratch folder. The file becomes `out` if the `with` block succeeds.
 
-    The files `beside` it that the block writes appear with it, and earlier ones that it does not write are removed.
+    `beside` names files that go with it. Those written appear with it, and earlier versions of the rest are removed.
     """
     names = [out.name, *beside]
-    claim = _claim(out.parent, names, writer, single=True)
+    target = _Destination(out.parent, writer, names, single=True)
     _make_folder(out.parent)
     with TemporaryDirectory(dir=out.parent, prefix=f"{PRIVATE}-") as scratch:
         yield Path(scratch, out.name)
-        _publish(Path(scratch), [name for name in names if Path(scratch, name).exists()], claim, names)
+        target.publish(Path(scratch), [name for name in names if Path(scratch, name).exists()], names)
 
 
 @contextmanager
 def staged_folder(
     out: Path, names: Iterable[str], writer: Writer, *, done_with: Iterable[Path] = ()
 ) -> Iterator[Path]:
-    """An empty folder to write to. Its files move into `out`, which is locked meanwhile, if the block ends well.
+    """An empty folder to write to. Its files move into `out`, locked meanwhile, if the `with` block succeeds.
 
     `names` are the files that may be written, so that a refusal comes before the work. The writer's earlier
     outputs that it does not write again are removed: an old report never stands beside a new map.
     The folders `done_with` are removed on success only.
     """
-    claim = _claim(out, names, writer, single=False)
+    target = _Destination(out, writer, list(names), single=False)
     is_new = not out.exists()
     _make_folder(out / PRIVATE)
     lock = FileLock(out / PRIVATE / "lock", timeout=0)
@@ -68,7 +112,7 @@ def staged_folder(
         shutil.rmtree(stage, ignore_errors=True)
         stage.mkdir()
         yield stage
-        _publish(stage, _names_in(stage), claim)
+        target.publish(stage, _names_in(stage))
         for folder in done_with:
             shutil.rmtree(folder, ignore_errors=True)
     finally:
@@ -82,75 +126,107 @@ def staged_folder(
 
 
 def is_intact(out: Path) -> bool:
-    """Whether all that was written to a folder as a whole is there, unchanged."""
+    """Whether all the files that `staged_folder` put in a folder are there, unchanged."""
     record = {name: entry for name, entry in read_record(out / RECORD).items() if not entry.single}
     return bool(record) and all(entry.matches(out / name) for name, entry in record.items())
 
 
-def _claim(out: Path, names: Iterable[str], writer: Writer, *, single: bool) -> Claim:
-    claim = Claim(out, writer, single)
-    if not (out / PRIVATE).is_dir():
-        claim.check(names)
-        return claim
-    with _settled(out):
-        claim.check(names)
-    return claim
+class _Destination:
+    """The folder that a writer's files go to. They are checked now, before the work, and again on publishing."""
+
+    def __init__(self, out: Path, writer: Writer, names: list[str], *, single: bool) -> None:
+        self.out, self.writer, self.single = out, writer, single
+        self._unchanged: dict[tuple[str, int, int], bool] = {}  # by name, size and time, to read a file once
+        with _transaction(out) if (out / PRIVATE).is_dir() else nullcontext():
+            self._check(names, read_record(out / RECORD))
+
+    def _check(self, names: list[str], record: dict[str, Written]) -> list[str]:
+        """Refuse unless `names` may be written. Returns the writer's unchanged outputs that will have to go."""
+        out, writer = self.out, self.writer
+        for name in names:
+            writer.check_target(out / name)
+        if not self.single:  # a new set of outputs takes the place of the whole earlier set
+            earlier = [
+                name for name, was in record.items() if was.command == writer.command and not was.single
+            ]
+            names = names + [name for name in earlier if not writer.is_input(out / name)]
+        present = [name for name in dict.fromkeys(names) if os.path.lexists(out / name)]
+        objections = {name: why for name in present if (why := self._objection(name, record.get(name)))}
+        if objections and not writer.overwrite:
+            first, *others = objections
+            more = f" Also in the way: {', '.join(others)}." if others else ""
+            raise InputError(
+                f"{out / first}: this file {objections[first]}, and would be lost.{more} "
+                "Set another --out, or --overwrite if that is meant."
+            )
+        return [name for name in present if name not in objections]
+
+    def _objection(self, name: str, was: Written | None) -> str | None:
+        """Why an existing file is not the writer's to replace, if it is not."""
+        command, status = self.writer.command, (self.out / name).lstat()
+        if not was:
+            return f"was not written by `{command}`, as far as this folder's record shows"
+        if was.command != command:
+            return f"is an output of `{was.command}`"
+        if (key := (name, status.st_size, status.st_mtime_ns)) not in self._unchanged:
+            self._unchanged[key] = was.matches(self.out / name)
+        return None if self._unchanged[key] else f"has changed since `{command}` wrote it"
+
+    def publish(self, stage: Path, names: list[str], stale: Iterable[str] = ()) -> None:
+        """Move the files `names` here from `stage`. Those of `stale` that are the writer's own are removed."""
+        out = self.out
+        new = {name: Written(self.writer.command, self.single, checksum(stage / name)) for name in names}
+        with _transaction(out):
+            record = read_record(out / RECORD)
+            affected = dict.fromkeys([*names, *self._check([*names, *stale], record)])
+            old = [name for name in affected if os.path.lexists(out / name)]
+            # GIS programs would show the old file's statistics and overviews with the new one.
+            changed = [name for name in affected if record.get(name) != new.get(name)]
+            sidecars = [
+                name + end for name in changed for end in GIS_SIDECARS if (out / (name + end)).is_file()
+            ]
+            others = {
+                name: entry for name, entry in record.items() if name not in old and (out / name).exists()
+            }
+            _move(names, stage, out / _NEW)
+            _make_folder(out / _MOVING)
+            write_record(out / _NEXT_RECORD, others | new)
+            # The old files move first, so that all can be undone if one cannot, as when Windows holds it open.
+            _move([*old, *sidecars], out, out / _OLD)
+            _move(names, out / _NEW, out)
+            for name in sidecars:
+                _make_folder((out / SET_ASIDE / name).parent)
+                shutil.copyfile(out / _OLD / name, out / SET_ASIDE / name)
+            (out / _NEXT_RECORD).replace(out / RECORD)
 
 
 @contextmanager
-def _settled(out: Path) -> Iterator[None]:
-    """Keep others from moving files in `out`. A move that was killed earlier, or fails in the block, is undone."""
+def _transaction(out: Path) -> Iterator[None]:
+    """Keep others from moving files in `out`. A move that was killed earlier, or that fails now, is rolled back."""
     _make_folder(out / PRIVATE)
-    with FileLock(out / f"{MOVING}.lock"):
-        _settle(out)
+    with FileLock(out / f"{_MOVING}.lock"):
+        _roll_back(out)
         try:
             yield
         finally:
-            _settle(out)
+            _roll_back(out)
 
 
-def _publish(stage: Path, names: list[str], claim: Claim, stale: Iterable[str] = ()) -> None:
-    out, command = claim.folder, claim.writer.command
-    new = {name: Written(command, claim.single, checksum(stage / name)) for name in names}
-    with _settled(out):
-        states, record = claim.check([*names, *stale]), read_record(out / RECORD)
-        old = [name for name in states if name in new or states[name] in (State.OURS, State.PROBABLY_OURS)]
-        # GIS programs would show the old file's statistics and overviews with the new one.
-        differing = [name for name in dict.fromkeys([*old, *names]) if record.get(name) != new.get(name)]
-        sidecars = [name + end for name in differing for end in SIDECARS if (out / (name + end)).is_file()]
-        unproven = [name for name in old if states[name] is State.PROBABLY_OURS]
-        others = {name: entry for name, entry in record.items() if name not in old and (out / name).exists()}
-        _move(names, stage, out / _NEW)
-        _make_folder(out / MOVING)
-        write_record(out / _NEXT_RECORD, others | new)
-        # The old files go aside first, so that all can be undone if one cannot, as when Windows holds it open.
-        _move([*old, *sidecars], out, out / _OLD)
-        _move(names, out / _NEW, out)
-        for name in [*unproven, *sidecars]:
-            _make_folder((out / KEPT / name).parent)
-            shutil.copyfile(out / _OLD / name, out / KEPT / name)
-        (out / _NEXT_RECORD).replace(out / RECORD)
-        if claim.times:
-            (out / TIMES).unlink(missing_ok=True)
-    if unproven:
-        log.info("The earlier files had no checksums to show them unchanged. They are kept in %s", out / KEPT)
-
-
-def _settle(out: Path) -> None:
-    """Undo an unfinished move, and clear up. What the user has put in an old file's place since stays."""
+def _roll_back(out: Path) -> None:
+    """Undo an unfinished move, if any, and clear up. A file that the user has saved meanwhile stays."""
     if (out / _NEXT_RECORD).exists():
         before = read_record(out / RECORD)
         for name, entry in read_record(out / _NEXT_RECORD).items():
             if entry != before.get(name) and not (out / _NEW / name).exists() and entry.matches(out / name):
                 _move([name], out, out / _NEW)
         for name in _names_in(out / _OLD):
-            _move([name], out / _OLD, out / KEPT if (out / name).exists() else out)
+            _move([name], out / _OLD, out / SET_ASIDE if (out / name).exists() else out)
         (out / _NEXT_RECORD).unlink()
-    shutil.rmtree(out / MOVING, ignore_errors=True)
+    shutil.rmtree(out / _MOVING, ignore_errors=True)
 
 
 def _names_in(folder: Path) -> list[str]:
-    return [path.relative_to(folder).as_posix() for path in files_below(folder)]
+    return [path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*")) if path.is_file()]
 
 
 def _move(names: Iterable[str], source: Path, target: Path) -> None:
