@@ -4,9 +4,11 @@ import sys
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forestmass_tiles import compiler
 from forestmass_tiles.grid.resample import block_mean
 from forestmass_tiles.grid.runs import Selection, run_edges, running_sums, sum_by_run, weighted_sums
 
@@ -16,24 +18,36 @@ FACTOR = {factor}
 @formula
 def changed(value):
     return value {sign} FACTOR
+@formula
+def added(first, second):
+    return changed(first) + second
+@formula
+def taken(first, second):
+    return changed(first) - second
 """
 PROGRAM = """
 import logging, sys
 import numpy as np
-from forestmass_tiles.compiled import kernel
-from other import changed
+from forestmass_tiles.compiled import elementwise, kernel
+from other import added, changed, taken
 @kernel
 def first(values):
     return changed(values[0])
 assert "numba" not in sys.modules
 logging.basicConfig(level="INFO")
-print(first(np.array([5])))
+result, out = first(np.array([5])), np.zeros(2, int)
+for at, function in enumerate([added, taken]):
+    elementwise(function)(np.array([5]), np.array([1]), out[at:at + 1])
+assert out.tolist() == [result + 1, result - 1]
+import numba, os
+assert numba.config.CACHE_DIR == os.environ["NUMBA_CACHE_DIR"]
+print(result)
 """
 
 
 @pytest.fixture
 def program(tmp_path):
-    """Runs a kernel whose formula lies in another file. Gives its result, and whether it said that it compiled."""
+    """Runs kernels whose formulas lie in another file. Gives the result, and whether it said that it compiled."""
     (tmp_path / "program.py").write_text(PROGRAM)
 
     def run(factor=2, sign="*", **variables):
@@ -43,6 +57,7 @@ def program(tmp_path):
             [sys.executable, "-B", tmp_path / "program.py"], env=env, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
+        assert not (tmp_path / "__pycache__").exists()
         return int(done.stdout), "Compiling" in done.stderr
 
     return run
@@ -51,11 +66,52 @@ def program(tmp_path):
 def test_the_cache_is_used_until_a_called_formula_changes_or_it_is_damaged(program, tmp_path):
     assert program() == (10, True)
     assert program() == (10, False)
-    (stored,) = tmp_path.glob("cache/*/*")
+    (stored,) = tmp_path.glob("cache/**/*first*.nbc")
     stored.write_bytes(stored.read_bytes()[:-100])
     assert program() == (10, True)
     assert program(factor=3) == (15, True)
     assert program(sign="+") == (7, True)
+
+
+@pytest.fixture
+def cache_root(tmp_path, monkeypatch):
+    """A new NUMBA_CACHE_DIR, for a `cache_folder` that remembers nothing."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "root"))
+    monkeypatch.setattr(compiler, "user_cache_path", lambda: tmp_path / "home")
+    monkeypatch.setattr(compiler, "cache_folder", compiler.cache_folder.__wrapped__)
+    monkeypatch.setattr(compiler, "_numba_folder", compiler._numba_folder.__wrapped__)
+    return tmp_path / "root"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="no owners and modes")
+def test_a_cache_folder_that_others_may_write_or_that_is_a_link_is_passed_over(cache_root, tmp_path):
+    folder = compiler.cache_folder()
+    assert folder.parent == cache_root and folder.stat().st_mode & 0o777 == 0o700
+    folder.chmod(0o777)
+    assert compiler.cache_folder().parent == tmp_path / "home"
+    folder.chmod(0o700)
+    folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
+    assert compiler.cache_folder().parent == tmp_path / "home"
+
+
+def test_only_the_versions_used_last_are_kept(cache_root):
+    for version in range(compiler.KEPT_FOLDERS + 3):
+        os.utime(compiler._numba_folder(str(version)), (version, version))
+    kept = {path.name for path in compiler.cache_folder().iterdir()}
+    assert kept == {f"numba-{version}" for version in range(3, compiler.KEPT_FOLDERS + 3)}
+
+
+def doubled(value):
+    return 2 * value
+
+
+def test_a_kernel_is_saved_under_a_lock_and_runs_though_it_cannot_be_saved(cache_root, monkeypatch):
+    monkeypatch.setattr(compiler, "_LOCK_TIMEOUT_S", 0)
+    with FileLock(compiler.cache_folder() / "numba.lock"):
+        assert compiler.jit(doubled, "a")(3) == 6 and not list(cache_root.rglob("*.nbc"))
+    assert compiler.jit(doubled, "a")(3) == 6 and list(cache_root.rglob("*.nbc"))
+    with FileLock(compiler.cache_folder() / "numba.lock", timeout=0):
+        pass
 
 
 def test_without_a_home_the_cache_is_in_the_temporary_folder(program, tmp_path):

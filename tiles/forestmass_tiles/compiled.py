@@ -12,32 +12,33 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+from forestmass_tiles.compiler import FORMULAS, jit, source_hash
+
+P = ParamSpec("P")
+T = TypeVar("T")
 Number = Any  # a scalar in a kernel; from Python, most formulas take arrays as well
 F32 = np.float32  # in a kernel, a plain 0.5 would make the whole formula float64
-
-FORMULAS: set[Callable[..., Any]] = set()
 _lock = threading.Lock()
 
 
-def formula(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def formula(function: Callable[P, T]) -> Callable[P, T]:
     """Let kernels call this function."""
     FORMULAS.add(function)
     return function
 
 
-def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def kernel(function: Callable[P, T]) -> Callable[P, T]:
     """The function as machine code. Its sums keep the order in which they are written."""
-    compiled: Callable[Arguments, Result] | None = None
+    compiled: Callable[P, T] | None = None
+    source = source_hash(
+        function.__module__.partition(".")[0]
+    )  # now, as the files may change before the call
 
-    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
         nonlocal compiled
         if compiled is None:
             with _lock:
-                from forestmass_tiles.compiler import dispatcher
-
-                compiled = compiled or dispatcher(function, FORMULAS)
+                compiled = compiled or jit(function, source)
         return compiled(*args, **kwargs)
 
     return update_wrapper(call, function)
@@ -56,7 +57,8 @@ def elementwise(function: Callable[..., Number]) -> Callable[..., None]:
             out[at] = function(first[at], second[at], third[at])
 
     loop: Callable[..., None] = of_two if function.__code__.co_argcount == 2 else of_three
-    loop.__name__ = loop.__qualname__ = f"each_{function.__name__}"
+    # Named after the formula, the loop gets its own files in the cache, under the hash of the formula's package.
+    loop.__module__, loop.__qualname__ = function.__module__, f"each_{function.__name__}"
     return kernel(loop)
 
 

@@ -1,104 +1,106 @@
-"""Numba, and the cache of what it has compiled.
+"""Compiling with Numba, and the private folder that holds Numba's cache. Numba is imported on first use.
 
-Numba's own cache misses a change in a function of another file, and cannot be shared by workers that compile
-at once. Here each kernel's file is named by a digest of all the code and constants that went into it.
+Numba's cache notices a change in a kernel's own file, but not in a formula or a constant from another file.
+So each version of the source gets a cache folder of its own, named by a hash.
 """
 
 import hashlib
 import logging
 import os
-import pickle
-import sys
+import shutil
+import stat
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
-from types import CodeType, ModuleType
+from threading import get_ident
 from typing import Any
-from uuid import uuid4
 
-import numba
-import numpy as np
-from llvmlite.binding import parse_assembly
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
-from numba.extending import register_jitable
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 Function = Callable[..., Any]
 log = logging.getLogger(__name__)
-# Of fast-math, only fused multiply-add. With no reference counts, a slice of an array costs nothing.
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"contract"},
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
+FORMULAS: set[Function] = set()  # the functions that kernels may call
+KEPT_FOLDERS = 12  # of a few MB each. An installation uses two, one for each package
+# Division by zero gives inf or NaN, as in NumPy. Of the fast-math flags, only fused multiply-add is allowed.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_LOCK_TIMEOUT_S = 30
+_kernels: set[Function] = set()
+_held_locks: dict[int, FileLock] = {}  # by thread
 
 
-def dispatcher(function: Function, formulas: Collection[Function]) -> Any:
-    """The function, to be loaded or compiled for each type of arguments that it meets."""
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    compiled._cache = _Cache(list(_ingredients(function, formulas)), formulas)
-    return compiled
+@cache
+def source_hash(package: str) -> str:
+    """A hash of all the source that a package's kernels can reach: its own, and this package's."""
+    digest = hashlib.sha256()
+    for name in sorted({package, "forestmass_tiles"}):
+        for path in sorted(Path(str(import_module(name).__file__)).parent.rglob("[!.]*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
 
 
-def _ingredients(function: Function, formulas: Collection[Function]) -> Iterator[object]:
-    """A function's code, the constants that it names, and the same for each formula that it calls."""
-    code = function.__code__
-    yield from (
-        function,
-        code.co_code,
-        code.co_names,
-        code.co_consts,
-        code.co_argcount,
-        function.__defaults__,
-    )
-    named = [function.__globals__[name] for name in code.co_names if name in function.__globals__]
-    for value in [*named, *(cell.cell_contents for cell in function.__closure__ or ())]:
-        if callable(value) and value in formulas:
-            yield from _ingredients(value, formulas)
-        elif not isinstance(value, ModuleType):
-            yield value.tolist() if isinstance(value, np.ndarray) else value
+def jit(function: Function, source: str) -> Function:
+    """The function as machine code, cached under the hash `source`. Without a usable cache it is still compiled."""
+    import numba
+
+    _listen_to_numba()
+    _kernels.add(function)
+    decorate = partial(numba.njit, function, nogil=True, **_OPTIONS)
+    config: Any = numba.config
+    usual_folder = config.CACHE_DIR
+    try:
+        folder = _numba_folder(f"{source}-{numba.__version__}")
+        config.CACHE_DIR = str(folder)  # Numba reads this as it decorates, and not again
+        compiled: Any = decorate(cache=True)
+    except (OSError, RuntimeError):
+        return decorate()
+    finally:
+        config.CACHE_DIR = usual_folder
+    if config.DISABLE_JIT or folder not in Path(compiled.stats.cache_path).parents:
+        return decorate()  # Numba fell back on a folder of its own, where its cache could be stale
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        nonlocal compiled
+        try:
+            return compiled(*args, **kwargs)
+        except Exception:  # a running kernel raises nothing; a damaged cache or a full disk raises all kinds
+            shutil.rmtree(folder, ignore_errors=True)
+            compiled = decorate()
+            return compiled(*args, **kwargs)
+        finally:
+            if lock := _held_locks.pop(get_ident(), None):
+                lock.release()
+
+    return call
 
 
-class _Cache(NullCache):
-    """One kernel's machine code, a file for each type of arguments and each processor."""
+@cache
+def _listen_to_numba() -> None:
+    """Act when Numba has to compile one of our kernels, as it is not in the cache."""
+    from numba.core import event
+    from numba.extending import register_jitable
 
-    def __init__(self, ingredients: list[Any], formulas: Collection[Function]) -> None:
-        self.name = f"{ingredients[0].__module__}.{ingredients[0].__name__}"
-        self.called = [part for part in ingredients if callable(part) and part in formulas]
-        assert not any(isinstance(c, CodeType) for c in ingredients[3]), "write inner functions as formulas"
-        self.recipe = [getattr(part, "__name__", part) for part in ingredients]
+    register = cache(register_jitable(forceinline=True, **_OPTIONS))
 
-    def _path(self, signature: Any, context: Any) -> Path:
-        tools = sys.version, numba.__version__, np.__version__, _OPTIONS, context.codegen().magic_tuple()
-        digest = hashlib.sha256(repr((self.recipe, signature, tools)).encode()).hexdigest()
-        return cache_folder() / f"{self.name}-{digest[:24]}"
+    class Listener(event.Listener):
+        def on_start(self, compiling: Any) -> None:
+            if compiling.data["dispatcher"].py_func in _kernels:
+                _announce()
+                for function in list(FORMULAS):
+                    register(function)
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with suppress(OSError):
-            stored = self._path(sig, target_context).read_bytes()
-            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-                return CompileResult._rebuild(target_context, *pickle.loads(stored[32:]))  # type: ignore[no-untyped-call]
-        _announce()
-        for function in self.called:
-            _register(function)
-        return None
+        def on_end(self, compiling: Any) -> None:
+            # Numba saves next. Two processes that save a kernel at once, for different types or processors, can
+            # pick the same file name, and later runs would load the wrong code. The kernel's call ends the lock.
+            dispatcher = compiling.data["dispatcher"]
+            if dispatcher.py_func in _kernels and dispatcher.stats.cache_path:
+                lock = _held_locks[get_ident()] = FileLock(cache_folder() / "numba.lock")
+                lock.acquire(_LOCK_TIMEOUT_S)
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        with suppress(OSError):
-            path = self._path(sig, cres.target_context)
-            (name, kind, (machine_code, _)), *rest = cres._reduce()
-            # The bitcode serves for inlining, which no kernel needs, and takes most of the time to load.
-            # Numba reads from it only the name of the function that Python calls.
-            named = parse_assembly(f'define void @"{cres.fndesc.llvm_cpython_wrapper_name}"() {{ ret void }}')
-            body = dumps(((name, kind, (machine_code, named.as_bitcode())), *rest))  # type: ignore[no-untyped-call]
-            partial = path.with_name(uuid4().hex)
-            partial.write_bytes(hashlib.sha256(body).digest() + body)
-            partial.replace(path)
+    event.register("numba:compile", Listener())  # type: ignore[no-untyped-call]
 
 
 @cache
@@ -107,19 +109,28 @@ def _announce() -> None:
 
 
 @cache
-def _register(function: Function) -> None:
-    register_jitable(forceinline=True, **_OPTIONS)(function)
+def _numba_folder(version: str) -> Path:
+    """The cache of one version of the source. Those of the versions that were used longest ago are removed."""
+    folder = cache_folder() / f"numba-{version}"
+    folder.mkdir(exist_ok=True)
+    os.utime(folder)
+    with suppress(OSError):  # another process is removing them too
+        for old in sorted(folder.parent.glob("numba-*"), key=os.path.getmtime)[:-KEPT_FOLDERS]:
+            shutil.rmtree(old)
+    return folder
 
 
 @cache
 def cache_folder() -> Path:
-    """The first of NUMBA_CACHE_DIR, the user's cache and the temporary folder that is ours to write in."""
+    """A folder that only this user can write to, in NUMBA_CACHE_DIR, the user's cache or the temporary folder."""
     uid = os.getuid() if hasattr(os, "getuid") else None
-    roots = [user_cache_path(), Path(tempfile.gettempdir())]
-    for root in [*map(Path, filter(None, [os.environ.get("NUMBA_CACHE_DIR")])), *roots]:
-        folder = root / f"forestmass-kernels-{uid or 0}"
+    roots = [os.environ.get("NUMBA_CACHE_DIR"), user_cache_path(), tempfile.gettempdir()]
+    for root in filter(None, roots):
+        folder = Path(root, f"forestmass-kernels-{uid or 0}").absolute()
         with suppress(OSError):
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            if uid in (None, folder.lstat().st_uid) and os.access(folder, os.W_OK):  # code is run from it
+            status = folder.lstat()  # code is run from this folder, so it must be no one else's, nor a link
+            is_private = status.st_uid == uid and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            if stat.S_ISDIR(status.st_mode) and (is_private or uid is None) and os.access(folder, os.W_OK):
                 return folder
-    raise OSError("no folder for compiled code")
+    raise OSError("no private folder for compiled code")
