@@ -1,7 +1,9 @@
 """The `forestmass` command."""
 
+import ctypes
 import gc
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -10,6 +12,9 @@ import typer
 from forestmass import __version__
 from forestmass.cli.commands import add_commands
 from forestmass.errors import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # mallopt's parameters, from glibc's malloc.h
+_REUSED_BYTES = 32 << 20  # the highest mmap threshold that glibc allows
 
 
 def _show_version(asked: bool) -> None:
@@ -27,7 +32,7 @@ def _root(
 
 
 def make_app(typed: str) -> typer.Typer:
-    """The program, for a command line whose first word is `typed`."""
+    """The Typer app. `typed` is the first argument: only that command needs its flags built."""
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
@@ -36,12 +41,12 @@ def make_app(typed: str) -> typer.Typer:
     return app
 
 
-class _Plain(logging.Handler):
+class _ConsoleHandler(logging.Handler):
     """Results to standard output; warnings and errors, so marked, to standard error."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        doubt = record.levelno > logging.INFO
-        _say(f"{record.levelname.capitalize()}: " * doubt + record.getMessage(), err=doubt)
+        is_problem = record.levelno > logging.INFO
+        _say(f"{record.levelname.capitalize()}: " * is_problem + record.getMessage(), err=is_problem)
 
 
 def _say(text: str, *, err: bool) -> None:
@@ -50,12 +55,24 @@ def _say(text: str, *, err: bool) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
+def _tune_process() -> None:
+    """Settings for speed that affect the whole process, which a library call must therefore leave alone."""
+    gc.set_threshold(1_000_000)  # imports make many lasting objects, which the collector would scan in vain
+    sys.setswitchinterval(1e-4)  # while figures are drawn, a tile gets the GIL back after 0.1 ms and not 5 ms
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # Keep one tile's freed arrays for the next tile, or each would be paged in anew.
+        mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
+        # Threads take turns at remote tiles, and each would keep a heap as large as its largest tile.
+        mallopt(_M_ARENA_MAX, max(len(os.sched_getaffinity(0)) // 8, 1))
+
+
 def main() -> None:
     """Exit with 2 for bad input, and with 1 where the system fails, as on a full disk."""
     for name in ("forestmass", "forestmass_tiles"):
         logging.getLogger(name).setLevel(logging.INFO)
-        logging.getLogger(name).handlers = [_Plain()]
-    gc.set_threshold(1_000_000)  # imports make many lasting objects, which the collector would scan in vain
+        logging.getLogger(name).handlers = [_ConsoleHandler()]
+    _tune_process()
     try:
         make_app("".join(sys.argv[1:2]))()
     except (InputError, OSError) as error:
@@ -63,4 +80,4 @@ def main() -> None:
             _say(f"Error: {line}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
-        gc.freeze()  # and again on exit
+        gc.freeze()  # skips the garbage collection at exit

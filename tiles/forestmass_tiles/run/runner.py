@@ -1,8 +1,6 @@
 """Running one function over many windows with dask, on threads or on a cluster."""
 
-import ctypes
 import logging
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +12,6 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 import dask.threaded
-import numpy as np
 import rasterio
 from dask.system import CPU_COUNT
 from rasterio.windows import Window
@@ -38,7 +35,6 @@ SMALL_CACHE_BYTES = 16 << 20  # stays in the processor's own cache, so it is qui
 WAIT_FOR_WORKERS_S = 30.0
 TILES_A_TASK = 6  # at most, where they wait for the network
 TASKS_A_CORE = 3  # in flight there: one computes while the others wait
-_M_ARENA_MAX = -8
 _worker_sessions: dict[CacheSettings, Session] = {}
 
 
@@ -48,20 +44,9 @@ def close_all() -> None:
     forget_blocks()
 
 
-def _reuse_memory() -> None:
-    """Have glibc hand one tile's arrays on to the next."""
-    # Freeing one large array raises its threshold for handing memory back to the system; without
-    # that, every tile's arrays are paged in anew.
-    np.empty(31 << 20, np.uint8)
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        # Threads take turns at remote tiles, and each would keep a heap as large as its largest tile.
-        mallopt(_M_ARENA_MAX, max(CPU_COUNT // 8, 1))
-
-
 @contextmanager
 def raster_work() -> Iterator[None]:
     """Settings for tile work: a capped block cache, and one BLAS thread, as the tiles are the parallelism."""
-    _reuse_memory()
     with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), threadpool_limits(1):
         try:
             yield
