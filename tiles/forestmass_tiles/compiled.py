@@ -64,5 +64,5 @@ def elementwise(function: Callable[..., Number]) -> Callable[..., None]:
 
 @formula
 def clip(value: Number, low: Number, high: Number) -> Number:
-    """The value, held between two limits."""
+    """`np.clip`, also for scalars in a kernel."""
     return np.minimum(np.maximum(value, low), high)

@@ -1,4 +1,4 @@
-"""The root error, which shows no secret."""
+"""`InputError` and its kinds. Their messages never show an address's password or query string."""
 
 import re
 
@@ -15,7 +15,7 @@ def public(text: str) -> str:
 
 
 class InputError(ValueError):
-    """Something that the user can mend. The message names the file, the cause and the fix."""
+    """Something that the user can fix. The message names the file, the cause and the fix."""
 
     def __init__(self, *parts: object) -> None:
         super().__init__(*(public(part) if isinstance(part, str) else part for part in parts))

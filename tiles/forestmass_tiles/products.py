@@ -1,4 +1,4 @@
-"""Linear functions of many pixels' features, four at a time: the inner loop of networks and of distances.
+"""Matrix products over batches of pixels, unrolled four by four: the inner loop of networks and of distances.
 
 A kernel keeps a `BATCH` of pixels as a flat array, one feature after another. At that fixed stride the compiler
 sees that rows do not overlap, and the batch stays in the first-level cache.
@@ -13,14 +13,14 @@ BATCH = 256
 
 
 def in_fours(values: Array, *axes: int, fill: float = 0.0) -> Array:
-    """As contiguous float32, filled out along these axes to a multiple of four."""
+    """As contiguous float32, padded along these axes to a multiple of four."""
     result = np.full([size + -size % 4 * (axis in axes) for axis, size in enumerate(values.shape)], fill, F32)
     result[tuple(map(slice, values.shape))] = values
     return result
 
 
 def batch_of(rows: int) -> Array:
-    """Zeros for so many rows of a batch, rounded up to fours, and starting on a cache line."""
+    """A batch of zeros with `rows` rounded up to a multiple of four, aligned to a 64-byte cache line."""
     size = -(-rows // 4) * 4 * BATCH
     space = np.zeros(size + 16, F32)
     start = -space.ctypes.data % 64 // 4
@@ -29,13 +29,13 @@ def batch_of(rows: int) -> Array:
 
 @formula
 def four_of(weights: Array, row: int, first: int) -> tuple[Number, ...]:
-    """Four neighbours in a row, as plain numbers."""
+    """`weights[row, first : first + 4]` as a tuple, which stays in registers."""
     return weights[row, first], weights[row, first + 1], weights[row, first + 2], weights[row, first + 3]
 
 
 @formula
 def plus_dot(total: Number, w: tuple[Number, ...], x: tuple[Number, ...]) -> Number:
-    """total + w·x, for fours."""
+    """total + w·x, for tuples of four."""
     return total + w[0] * x[0] + w[1] * x[1] + w[2] * x[2] + w[3] * x[3]
 
 

@@ -14,7 +14,7 @@ from rasterio.windows import Window
 Array = NDArray[Any]
 Bounds = tuple[float, float, float, float]
 LONLAT = "EPSG:4326"
-_SNAP = 1e-3  # pixels: closer than this, two lattices are one
+_SNAP = 1e-3  # pixels: an offset under this is rounding error
 
 
 @lru_cache(maxsize=256)
@@ -110,7 +110,7 @@ class Grid:
         return upright.crop(around(*upright.pixels(*self.outline())))
 
     def offset_in(self, other: "Grid") -> tuple[int, int] | None:
-        """Column and row of this grid's corner in `other`, if the two share one lattice of pixels."""
+        """Column and row of this grid's corner in `other`, if their pixels line up."""
         if not same_crs(self.crs, other.crs):
             return None
         corners = np.array([[0, self.width, 0], [0, 0, self.height]])
@@ -129,7 +129,7 @@ class Grid:
 
 @lru_cache(maxsize=1024)
 def offset_of(grid: Grid, other: Grid) -> tuple[int, int] | None:
-    """`Grid.offset_in`, remembered for the next tile."""
+    """`Grid.offset_in`, cached, as every tile asks for it."""
     return grid.offset_in(other)
 
 

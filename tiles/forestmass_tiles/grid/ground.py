@@ -12,12 +12,16 @@ from forestmass_tiles.grid import LONLAT, Array, Grid
 from forestmass_tiles.grid.lattice import nodes, spread
 
 ELLIPSOID = Geod(ellps="WGS84")
+_MEAN_EARTH_RADIUS_M = 6_371_000
+_MAX_SCALE_ERROR = (
+    0.0025  # UTM stays within 0.1% in its zone, and this allows for scenes that reach beyond it
+)
 
 
 class PixelShape(NamedTuple):
     """A pixel as a parallelogram on the ground, in metres."""
 
-    width: Array  # square to the columns
+    width: Array  # at right angles to the columns
     height: Array  # along the columns
     shear: Array  # how far up the columns one step along a row goes
     north: Array  # azimuth of the columns, degrees clockwise from true north
@@ -63,12 +67,13 @@ def _is_true_to_scale(grid: Grid) -> bool:
         shape.height / -grid.transform.e - 1,
         shape.shear / shape.width,
     ]
-    return bool(np.abs(errors).max() < 0.0025)
+    return bool(np.abs(errors).max() < _MAX_SCALE_ERROR)
 
 
 def positions_m(lon: Array, lat: Array) -> Array:
     """Earth-centred coordinates, one row a place: their distances are ground distances within a region."""
     lon, lat = np.radians(lon), np.radians(lat)
-    radius = 6_371_000
-    level = radius * np.cos(lat)
-    return np.column_stack([level * np.cos(lon), level * np.sin(lon), radius * np.sin(lat)])
+    from_axis = _MEAN_EARTH_RADIUS_M * np.cos(lat)
+    return np.column_stack(
+        [from_axis * np.cos(lon), from_axis * np.sin(lon), _MEAN_EARTH_RADIUS_M * np.sin(lat)]
+    )

@@ -1,6 +1,6 @@
 """Smooth functions of position, computed on a sparse lattice and interpolated to every pixel.
 
-The lattice is anchored to the grid, so a pixel gets the same bits whichever window it is read in.
+The lattice is anchored to the grid, so a pixel gets exactly the same value whichever window it is read in.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """Reading a source onto another grid.
 
-GDAL's warper moves a pixel with the shape of the window, and finds its source anew for each file. Here
-positions come from the grid's own lattice, once for all bands, so results do not depend on the tiling.
+GDAL's warper approximates the transform per window, so its results depend on the tiling, and it repeats that work for
+each file. Here positions are interpolated from a lattice that is fixed to the grid, once for all bands.
 """
 
 import math
@@ -18,7 +18,8 @@ from forestmass_tiles.grid.lattice import nodes, spread
 
 Reader = Callable[[Window], Array]
 MAX_SOURCE_PIXELS = 4_000_000  # a finer source is read in parts, to bound memory
-_FAR = 1e7
+_FAR = 1e7  # pixels: stands in for infinite positions, which cannot be interpolated
+_MAX_OUTLINE_DEGREES = 30  # the outline of a wider source may fold over in another CRS
 
 
 @lru_cache(maxsize=1024)
@@ -32,7 +33,7 @@ def _origin(source: Grid, grid: Grid) -> tuple[int, int]:
 def _footprint(source: Grid, grid: Grid) -> Window | None:
     """The window of `grid` that the source can reach; None for a source too wide to outline."""
     cols, rows = grid.pixels(*source.outline(grid.crs))
-    if not np.isfinite(cols + rows).all() or np.ptp(source.outline(LONLAT)[0]) > 30:
+    if not np.isfinite(cols + rows).all() or np.ptp(source.outline(LONLAT)[0]) > _MAX_OUTLINE_DEGREES:
         return None
     box = around(cols, rows)
     return padded(box, 2 + max(box.width, box.height) // 100)
@@ -45,12 +46,12 @@ def reaches(source: Grid, grid: Grid, window: Window) -> bool:
 
 
 class _Places(NamedTuple):
-    """Where a window's pixels lie in a source. `left` and `top` are those of `part`, counted as the positions are."""
+    """Where a window's pixels lie in a source. All but `part` are relative to `_origin`."""
 
     part: Window  # of the source: all that is needed, and a column and a row more
     cols: Array
     rows: Array
-    left: int
+    left: int  # of `part`
     top: int
 
 
@@ -110,7 +111,7 @@ def nearest(source: Grid, grid: Grid, window: Window) -> Callable[[Reader], Arra
 
 
 def aligned(source: Grid, grid: Grid, window: Window) -> Window | None:
-    """The same pixels as a window of the source, if the two grids share one lattice."""
+    """The same pixels as a window of the source, if the two grids' pixels line up."""
     offset = offset_of(grid, source)
     return None if offset is None else shifted(window, *offset)
 
@@ -146,7 +147,7 @@ _coarsened = lru_cache(maxsize=1024)(Grid.coarsen)
 
 
 def scaled(window: Window, across: int, down: int) -> Window:
-    """The same ground on a grid that is so many times finer."""
+    """The same ground on a grid that is `across` by `down` times finer."""
     return Window(window.col_off * across, window.row_off * down, window.width * across, window.height * down)
 
 
@@ -191,7 +192,7 @@ def _block_mean(
 
 @formula
 def _between(start: Number, end: Number, share: Number) -> Number:
-    """In this form, level ground stays exactly level."""
+    """Linear interpolation, in the form that gives exactly `start` where both ends are equal."""
     return start + share * (end - start)
 
 

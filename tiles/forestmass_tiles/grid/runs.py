@@ -1,4 +1,4 @@
-"""Masks and classes come in long runs along the rows, so picking pixels and summing them go a run at a time."""
+"""Run-length selection and sums. Masks and classes have long runs of equal pixels, so this beats indexing."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from forestmass_tiles.grid import Array
 
 
 def run_edges(plane: Array, *others: Array) -> Array:
-    """The flat position at which each run of equal values starts, in all the planes alike, and then the size."""
+    """The flat index at which each run starts, and lastly the size. A run ends where any of the planes changes."""
     flat, starts = plane.ravel(), np.empty(plane.size + 1, bool)
     np.not_equal(flat[1:], flat[:-1], out=starts[1:-1])
     for other in map(np.ravel, others):
@@ -39,7 +39,7 @@ class Selection:
         return out
 
     def places(self, flat: Array) -> Array:
-        """Where among these pixels are those at some flat positions of the window."""
+        """Convert flat indices in the window, which must be of selected pixels, to indices in the selection."""
         starts, stops = self.edges[:-1:2], self.edges[1::2]
         run = np.searchsorted(stops, flat, "right")
         result: Array = flat - (stops - np.cumsum(stops - starts))[run]
@@ -104,7 +104,7 @@ def weighted_sums(weights: Array, rows: Array) -> Array:
 
 @kernel
 def _weighted_sums(weights: Array, rows: Array, lanes: Array) -> None:
-    """Many running sums side by side, as one alone would wait for each addition."""
+    """Each row has many partial sums, so that the loop can use SIMD and still add in a fixed order."""
     for row in range(len(rows)):
         sums = lanes[row]
         for start in range(0, len(weights), len(sums)):

@@ -120,7 +120,7 @@ class Shapes:
         shape = -(-window.height // stride), -(-window.width // stride)
         frame = np.array([window.col_off, window.row_off, stride, *shape], float)
         room, count = 0, 8 * sum(shape) + 64 * len(polygons)
-        while count > room:  # the kernel counts the pieces that it has no room for
+        while count > room:  # if the guess is too small, the kernel returns the room that it needs
             places, sizes = np.empty((2, room := count), np.intp), np.empty((2, room))
             count = _cut_edges(self.edges, self.first, polygons, frame, places, sizes)
         return Cut(polygons, shape, *places[:, :count], *sizes[:, :count])
@@ -128,7 +128,7 @@ class Shapes:
 
 @kernel
 def _cut_edges(edges: Array, first: Array, polygons: Array, frame: Array, places: Array, sizes: Array) -> int:
-    """Write each piece's owner and pixel to `places`, and its rise and `across` to `sizes`. Returns their number.
+    """Write `Cut`'s `owner` and `pixel` to `places`, and `rise` and `across` to `sizes`. Returns the number of pieces.
 
     What lies left of the window adds nothing to a sum, and what lies right of it counts as on its border.
     """
@@ -168,7 +168,7 @@ class Cut:
     shape: tuple[int, int]
     owner: Array  # position in `polygons`
     pixel: Array  # flat index in the window
-    rise: Array
+    rise: Array  # the signed height of the piece, in pixels
     across: Array  # how far into the pixel the piece's middle lies
 
     def sums(self, fields: Iterable[Array]) -> Array:

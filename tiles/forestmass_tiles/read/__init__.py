@@ -1,1 +1,1 @@
-"""Rasters as values, and their pixels, near or far."""
+"""Reading local and remote rasters."""

@@ -72,7 +72,7 @@ class PolygonClasses:
 
     @classmethod
     def of(cls, shapes: Shapes, labels: list[str]) -> "PolygonClasses":
-        """From each polygon's label."""
+        """The classes of polygons that have these labels, one each."""
         names, codes = np.unique(labels, return_inverse=True)
         return cls(shapes, codes + 1, tuple(names.tolist()))
 

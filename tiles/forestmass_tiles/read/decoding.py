@@ -11,10 +11,11 @@ from forestmass_tiles.compiled import Number, formula, kernel
 from forestmass_tiles.grid import Array
 
 NONE, DEFLATE = 1, (8, 32946)
-# By TIFF's code. libdeflate checks the stream's checksum, which GDAL skips when a stream is too long.
+# imagecodecs' names, by TIFF's compression code.
+# libdeflate checks the stream's checksum, which GDAL skips when a stream is too long.
 DECODERS = {NONE: "none", 5: "lzw", 8: "deflate", 32946: "deflate", 32773: "packbits", 50000: "zstd"}
-MAX_PACKED_BITS = 23  # libtiff gives samples of 24 bits a byte order
-PREDICTED = (5, *DEFLATE, 50000)  # the others ignore a predictor
+MAX_PACKED_BITS = 23  # libtiff treats 24-bit samples as three ordered bytes, and not as a bit stream
+PREDICTED = (5, *DEFLATE, 50000)  # the compressions that honour the Predictor tag
 
 
 def _copy(data: bytes, out: Array) -> Array:
@@ -24,7 +25,7 @@ def _copy(data: bytes, out: Array) -> Array:
 
 
 def inflate_start(data: bytes, out: Array) -> Array:
-    """As a decoder, for the start of a DEFLATE stream. That has no checksum."""
+    """Decode the first part of a DEFLATE stream, as far as it goes. No checksum can be verified."""
     return _copy(zlib.decompressobj().decompress(data, len(out)), out)
 
 
@@ -46,7 +47,7 @@ def _bits_from(packed: Array, bit: Number) -> Number:
 
 @kernel
 def unpack(packed: Array, bits: int, row_bytes: int, out: Array) -> None:
-    """Samples of so many bits, the highest first, in rows that start on a byte. `packed` has eight spare bytes."""
+    """Unpack samples of `bits` bits, high bit first, from rows that start on a byte. `packed` has 8 spare bytes."""
     width, rest, quads = np.uint64(bits), np.uint64(64 - bits), out.shape[1] // 4 if bits < 16 else 0
     for row in range(out.shape[0]):
         target, bit = out[row], np.uint64(8 * row * row_bytes)

@@ -1,4 +1,4 @@
-"""Fill that a raster fails to declare as nodata: the values that always are, and the signs of the rest."""
+"""Fill values: numbers that stand for "no data" in a raster that does not declare them as its nodata."""
 
 from collections.abc import Iterable
 
@@ -6,14 +6,15 @@ import numpy as np
 
 from forestmass_tiles.grid import Array
 
-SURE_FILLS = (-9999, -32767, -32768, -99999, -999999, -(2**31), -(2**31) + 1)
+SURE_FILLS = (-9999, -32767, -32768, -99999, -999999, -(2**31), -(2**31) + 1)  # never real measurements
 HUGE = 1e30  # programs fill with the ends of float32, and with netCDF's 9.97e36
+# These are common fill values, but can be real measurements too.
 BRIGHT_FILLS = (255, 9999, 32767, 65535)
 USUAL_FILLS = (0, -1, -9, -99, -128, -999, 99, 127, 999, 99999, 2**31 - 1, 2**32 - 1, *BRIGHT_FILLS)
 
 
 def is_sure_fill(stored: Array) -> Array:
-    """Where a file's stored values can be no measurement of anything, NaN included.
+    """Where stored values are certainly fill: one of SURE_FILLS, huge, or NaN.
 
     >>> is_sure_fill(np.array([-9999, -999, 0, 3.4e38, np.nan])).tolist()
     [True, False, False, True, True]
@@ -32,7 +33,7 @@ def is_value(stored: Array, fill: float) -> Array:
 
 
 def as_typed(fills: Iterable[float]) -> str:
-    """Fill values as a flag takes them.
+    """Fill values as the user would type them after a flag.
 
     >>> as_typed([2147483647.0, -999.900024, -3.4028235e38])
     '2147483647,-999.9,-3.40282e+38'
@@ -41,7 +42,7 @@ def as_typed(fills: Iterable[float]) -> str:
 
 
 def grown(patch: Array) -> Array:
-    """A mask and the pixels that touch it, on the last two axes."""
+    """A mask dilated by one pixel, diagonals included, on its last two axes."""
     wide = patch.copy()
     wide[..., 1:] |= patch[..., :-1]
     wide[..., :-1] |= patch[..., 1:]

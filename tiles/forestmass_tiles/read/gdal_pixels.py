@@ -24,27 +24,28 @@ from rasterio.windows import Window
 from forestmass_tiles.errors import Damaged, public
 from forestmass_tiles.grid import Array
 from forestmass_tiles.read.netcdf import open_dataset
-from forestmass_tiles.web.access import Access, Unreachable, is_served
+from forestmass_tiles.web.access import Access, Unreachable, uses_our_client
 from forestmass_tiles.web.remote import RemoteFile
 from forestmass_tiles.web.session import session
 from forestmass_tiles.web.waiting import interruptibly, results
 
-Result = TypeVar("Result")
-SILENCE_S = 15  # after which GDAL gives a request up
-MAX_IDLE = 128  # macOS allows a process 256 open files
-_guard = threading.Lock()
+T = TypeVar("T")
+SILENCE_S = 15  # without a byte, after which GDAL gives a request up
+MAX_IDLE = 128  # open handles; macOS allows a process 256
+_idle_lock = threading.Lock()
 _idle: list[tuple[str, DatasetReader]] = []
-_turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")  # refused with a cause
+_file_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+# Such a file is refused with a message of our own.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
 
 
-def said_by_gdal(text: object) -> str:
-    """GDAL's words without the secrets of any address, which it also quotes by its last part alone."""
+def redacted(text: object) -> str:
+    """A message of GDAL's without passwords and query strings, which may also follow a bare file name."""
     return re.sub(r"\?[\w-]+=[^\s'\",]*", "", public(str(text)))
 
 
 def _without_secrets(record: logging.LogRecord) -> bool:
-    record.msg, record.args = said_by_gdal(record.getMessage()), ()
+    record.msg, record.args = redacted(record.getMessage()), ()
     return True
 
 
@@ -84,21 +85,21 @@ class GdalPixels:
             out[...] = 0
 
     def mask(self, window: Window) -> Array:
-        """Where the file's own mask lets pixels through."""
+        """Where the file's own mask says that pixels are valid."""
         result: Array = self._read(lambda file: file.read_masks(1, window=window)) > 0
         return result
 
-    def _read(self, function: Callable[[DatasetReader], Result]) -> Result:
+    def _read(self, function: Callable[[DatasetReader], T]) -> T:
         try:
             return self.use(function)
         except RasterioError as error:
             if self.copied or not self.is_remote:
                 raise Damaged(self.name) from error
-            cause = said_by_gdal(error.__cause__ or error)
+            cause = redacted(error.__cause__ or error)
         raise Unreachable(self.name, f"the network failed, or the file is damaged ({cause}). Try again.")
 
-    def use(self, function: Callable[[DatasetReader], Result]) -> Result:
-        """What a function makes of the open file."""
+    def use(self, function: Callable[[DatasetReader], T]) -> T:
+        """Call a function with the open dataset."""
         if self.copied:
             return self._use(function, self._copy())
         if self.is_remote:
@@ -109,11 +110,11 @@ class GdalPixels:
         return self._use(function, self.address)
 
     def _copy(self) -> str:
-        """The path of the session's copy. GDAL goes by the names of some files, such as N22E100.hgt."""
+        """The path of the session's copy. It keeps its name: GDAL takes the position of N22E100.hgt from that."""
         folder = session().copies / sha256(repr(self.copied).encode()).hexdigest()[:24]
         main = public(self.address)
         name = re.sub(r"[^\w.]", "_", main.rpartition("/")[2][-100:], flags=re.ASCII).strip(".") or "raster"
-        with _turns[str(folder)]:
+        with _file_locks[str(folder)]:
             if not (done := folder.with_suffix(".done")).exists():
                 folder.mkdir(exist_ok=True)
                 for file in self.copied:
@@ -121,8 +122,8 @@ class GdalPixels:
                 done.touch()
         return str(folder / name)
 
-    def _use_remote(self, function: Callable[[DatasetReader], Result]) -> Result:
-        client, served = session().client, is_served(self.address, self.access)
+    def _use_remote(self, function: Callable[[DatasetReader], T]) -> T:
+        client, served = session().client, uses_our_client(self.address, self.access)
         for _ in range(3 if served else 1):
             url = results([client.start(client.signed(self.address, self.access))])[0]
             address = f"/vsicurl/{url}" if served else url
@@ -130,15 +131,15 @@ class GdalPixels:
                 with rasterio.Env(**_settings(address, has_sidecars=not (self.access or "?" in url))):
                     return self._use(function, address)
             except RasterioError as error:
-                failure = RasterioError(said_by_gdal(error.__cause__ or error))
-            if served:  # this names the cause, or renews the token
+                failure = RasterioError(redacted(error.__cause__ or error))
+            if served:  # a request of our own raises a clearer error, or renews the token
                 results([client.start(client.part(self.address, self.access, (0, 1)))])
-            _close(self.key)
+            close_files(self.key)
         raise failure
 
-    def _use(self, function: Callable[[DatasetReader], Result], address: str) -> Result:
-        with _turns[self.key] if self.is_striped else nullcontext():
-            with _guard:
+    def _use(self, function: Callable[[DatasetReader], T], address: str) -> T:
+        with _file_locks[self.key] if self.is_striped else nullcontext():
+            with _idle_lock:
                 at = next((i for i in reversed(range(len(_idle))) if _idle[i][0] == self.key), None)
                 dataset = None if at is None else _idle.pop(at)[1]
             dataset = dataset or open_dataset(address)
@@ -147,7 +148,7 @@ class GdalPixels:
             except BaseException:
                 dataset.close()
                 raise
-            with _guard:
+            with _idle_lock:
                 _idle.append((self.key, dataset))
                 if len(_idle) > MAX_IDLE:
                     _idle.pop(0)[1].close()
@@ -170,13 +171,9 @@ def _settings(address: str, *, has_sidecars: bool) -> dict[str, Any]:
     }
 
 
-def _close(key: str | None) -> None:
-    with _guard:
+def close_files(key: str | None = None) -> None:
+    """Close the handles that no thread is reading: those of one file, or all."""
+    with _idle_lock:
         for entry in [entry for entry in _idle if key in (None, entry[0])]:
             _idle.remove(entry)
             entry[1].close()
-
-
-def close_files() -> None:
-    """Close the files that no thread is reading."""
-    _close(None)

@@ -1,4 +1,4 @@
-"""Raster tiles read as one surface."""
+"""Several raster files read as one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,13 +25,15 @@ from forestmass_tiles.read.raster import Raster
 Values = Callable[[Raster, Window], Array]  # float32, NaN where there is none
 Masked = tuple[Array, Array]  # values of any type, and where they are valid
 MaskedValues = Callable[[Raster, Window], Masked]
-_PATCH = 16  # pixels of an overview
-_MISFIT = 0.25  # the most squared error of an overview, as a share of that of one pixel from each block
+_PATCH = 16  # the side, in an overview's pixels, of the windows in which it is checked
+# An overview counts as averaged if its squared error from the true means is under this share of nearest-neighbour's.
+_MAX_ERROR_RATIO = 0.25
+_GLOBAL_DEGREES = 350  # a raster at least this wide goes round the world
 
 
 @dataclass(frozen=True)
-class _Sheet:
-    """Files on one lattice of pixels, each with its place."""
+class _AlignedFiles:
+    """Files whose pixels line up, each with its window on their common grid."""
 
     grid: Grid
     parts: tuple[tuple[Raster, Window], ...]
@@ -62,16 +64,16 @@ class _Sheet:
             _fill_gaps((result[0][at], result[1][at]), values(raster, own))
         return result
 
-    def centred_on(self, grid: Grid) -> "_Sheet":
-        """A sheet that goes round the world, cut opposite a grid: its own edge may run through that grid."""
+    def centred_on(self, grid: Grid) -> "_AlignedFiles":
+        """Files that go round the world, with their seam moved to the far side from `grid`. Others as they are."""
         step = self.grid.transform.a
-        if not is_geographic(self.grid.crs) or self.grid.width * abs(step) < 350:
+        if not is_geographic(self.grid.crs) or self.grid.width * abs(step) < _GLOBAL_DEGREES:
             return self
         turn = round(360 / abs(step))
         middle = self.grid.pixels(*grid.world(grid.width / 2, grid.height / 2), grid.crs)[0]
         left = int(np.nan_to_num(middle)) - turn // 2
         parts = [(r, shifted(at, lap - left, 0)) for r, at in self.parts for lap in (0, -turn, turn)]
-        return _Sheet(self.grid.crop(Window(left, 0, turn, self.grid.height)), tuple(parts))
+        return _AlignedFiles(self.grid.crop(Window(left, 0, turn, self.grid.height)), tuple(parts))
 
 
 def _blank(raster: Raster, dtype: np.dtype, window: Window) -> Masked:
@@ -86,7 +88,7 @@ def _fill_gaps(target: Masked, found: Masked) -> None:
 
 @dataclass(frozen=True)
 class Mosaic:
-    """Files on one lattice are joined before resampling, so no seam shows.
+    """Files whose pixels line up are joined before resampling, so no seam shows.
 
     Where files overlap the finer wins, and of equals the one further north, then west: never their order.
     """
@@ -99,7 +101,7 @@ class Mosaic:
             object.__setattr__(self, "rasters", tuple(sorted(self.rasters, key=_precedence)))
 
     @cached_property
-    def _sheets(self) -> list[_Sheet]:
+    def _groups(self) -> list[_AlignedFiles]:
         groups: list[list[tuple[Raster, Window]]] = []
         for raster in self.rasters:
             for group in groups:
@@ -111,25 +113,25 @@ class Mosaic:
         return [_join(group) for group in groups]
 
     def with_overviews(self, grid: Grid) -> "Mosaic":
-        """A mosaic of quantities that `read` takes from the files' overviews, where the grid is coarse enough."""
-        coarse = Mosaic(tuple(_averaged(raster, grid) for raster in self.rasters))
-        if coarse == self or len(coarse._sheets) > len(self._sheets):  # or seams would show
+        """The mosaic with `read` using the files' overviews, where `grid` is coarse enough. Not for classes."""
+        coarse = Mosaic(tuple(_checked_overview(raster, grid) for raster in self.rasters))
+        if coarse == self or len(coarse._groups) > len(self._groups):  # or seams would show
             return self
         return replace(self, overviews=(grid, coarse))
 
     def on(self, grid: Grid) -> "Mosaic":
-        """What `read` reads for a grid."""
+        """The mosaic that `read` uses for a grid: that of the overviews, or this one."""
         return self.overviews[1] if self.overviews and self.overviews[0] == grid else self
 
-    def _near(self, grid: Grid, window: Window) -> list[_Sheet]:
-        sheets = (sheet.centred_on(grid) for sheet in self._sheets)
-        return [sheet for sheet in sheets if reaches(sheet.grid, grid, window)]
+    def _near(self, grid: Grid, window: Window) -> list[_AlignedFiles]:
+        groups = (group.centred_on(grid) for group in self._groups)
+        return [group for group in groups if reaches(group.grid, grid, window)]
 
     def read(self, values: Values, grid: Grid, window: Window) -> Array:
         """What `values` reads from the files, interpolated to (band, row, column) on `grid`; else NaN."""
         result = None
-        for sheet in self.on(grid)._near(grid, window):
-            found = smooth(partial(sheet.read, values), sheet.grid, grid, window)
+        for group in self.on(grid)._near(grid, window):
+            found = smooth(partial(group.read, values), group.grid, grid, window)
             result = found if result is None else np.where(np.isnan(result), found, result)
         if result is None:
             return np.full((len(self.rasters[0].names), window.height, window.width), np.nan, np.float32)
@@ -143,8 +145,8 @@ class Mosaic:
     def pick(self, values: MaskedValues, dtype: np.dtype, grid: Grid, window: Window) -> Masked:
         """What `values` reads at the centre of each pixel, as (band, row, column) of `dtype`, and where valid."""
         result = None
-        for sheet in self._near(grid, window):
-            found = _nearest_masked(partial(sheet.read_masked, values, dtype), sheet.grid, grid, window)
+        for group in self._near(grid, window):
+            found = _nearest_masked(partial(group.read_masked, values, dtype), group.grid, grid, window)
             if result is None:
                 result = found[0].astype(dtype, copy=False), found[1]
             else:
@@ -156,21 +158,27 @@ class Mosaic:
         return on_any([raster.grid for raster in self.rasters], easting, northing, crs)
 
 
-def _averaged(raster: Raster, grid: Grid) -> Raster:
+def _checked_overview(raster: Raster, grid: Grid) -> Raster:
     """The overview for a grid, if a patch shows that it holds means. Otherwise the raster itself.
 
-    Many hold one pixel of each block, or are older than the pixels. Fill that is not declared would be averaged in.
+    Many overviews are nearest-neighbour samples, or out of date. Without a nodata, fill may have been averaged in.
     """
     coarse = raster if raster.nodata is None else raster.coarsened(min(fineness(raster.grid, grid)))
     patches = [] if coarse is raster else coarse.patches(3, _PATCH)
     for patch in patches[len(patches) // 2 :] + patches[: len(patches) // 2]:  # from the middle on
         mean = smooth(raster.values, raster.grid, coarse.grid, patch)
-        misfit, spread = (
+        overview_error, nearest_error = (
             (values - mean) ** 2
             for values in (coarse.values(patch), nearest(raster.grid, coarse.grid, patch)(raster.values))
         )
-        if (known := np.isfinite(misfit + spread)).any() and (misfit + spread)[known].any():
-            return coarse if misfit[known].sum() < _MISFIT * spread[known].sum() else raster
+        if (known := np.isfinite(overview_error + nearest_error)).any() and (overview_error + nearest_error)[
+            known
+        ].any():
+            return (
+                coarse
+                if overview_error[known].sum() < _MAX_ERROR_RATIO * nearest_error[known].sum()
+                else raster
+            )
     return raster
 
 
@@ -187,7 +195,7 @@ def _precedence(raster: Raster) -> tuple[float, float, float, str, str]:
     return height_m, -float(lat), float(lon), raster.name, raster.path
 
 
-def _join(group: list[tuple[Raster, Window]]) -> _Sheet:
+def _join(group: list[tuple[Raster, Window]]) -> _AlignedFiles:
     whole = Window(*map(int, union(*(place for _, place in group)).flatten()))
     parts = tuple((raster, shifted(place, -whole.col_off, -whole.row_off)) for raster, place in group)
-    return _Sheet(group[0][0].grid.crop(whole), parts)
+    return _AlignedFiles(group[0][0].grid.crop(whole), parts)

@@ -86,8 +86,8 @@ def _steps(dimension: str, values: list[str], tags: dict[str, str]) -> list[str]
     return [f"{dimension}{value}" for value in values]
 
 
-def _is_centred(variable: DatasetReader) -> bool:
-    """Whether it is packed over the whole range of a signed type, where 0 and -9999 are values like any other."""
+def _is_offset_packed(variable: DatasetReader) -> bool:
+    """Whether it is stored as signed integers with an add_offset, so that 0 and -9999 may be real values."""
     return bool(variable.offsets[0]) and variable.dtypes[0].startswith("int")
 
 
@@ -95,7 +95,7 @@ def _vrt(bands: list[_Band]) -> str:
     """The bands in one type and with one nodata, which is NaN if theirs differ."""
     first, variables = bands[0].variable, {band.variable for band in bands}
     dtype, nodata = np.result_type(*(each.dtypes[0] for each in variables)), first.nodata
-    if len({str(each.nodata) for each in variables}) > 1 or any(map(_is_centred, variables)):
+    if len({str(each.nodata) for each in variables}) > 1 or any(map(_is_offset_packed, variables)):
         dtype, nodata = np.result_type(dtype, np.float32), math.nan
     root = Element("VRTDataset", rasterXSize=str(first.width), rasterYSize=str(first.height))
     west, south, east, north = first.bounds
@@ -112,11 +112,11 @@ def _vrt(bands: list[_Band]) -> str:
         source = SubElement(band, "ComplexSource")
         SubElement(source, "SourceFilename", shared="0").text = variable.name
         SubElement(SubElement(source, "OpenOptions"), "OOI", key=_ANY_AXES).text = "YES"
-        # GDAL passes over a missing_value that stands beside a _FillValue.
+        # GDAL ignores a missing_value that stands beside a _FillValue.
         is_shared = str(variable.nodata) == str(nodata)
         _add(source, SourceBand=number)
         _add(source, NODATA=variable.tags(number).get("missing_value") if is_shared else variable.nodata)
-        if _is_centred(variable):
+        if _is_offset_packed(variable):
             _add(source, ScaleRatio=variable.scales[0], ScaleOffset=variable.offsets[0])
         else:
             _add(band, Scale=variable.scales[0], Offset=variable.offsets[0])

@@ -12,41 +12,32 @@ from rasterio.windows import Window
 
 from forestmass_tiles.grid import Array, Grid, overlap, within
 from forestmass_tiles.read.gdal_pixels import GdalPixels
-from forestmass_tiles.read.headers import read_header
+from forestmass_tiles.read.headers import Metadata, read_header
 from forestmass_tiles.read.tiff_pixels import TiffPixels
 from forestmass_tiles.web import remote
 from forestmass_tiles.web.access import Access
 from forestmass_tiles.web.addresses import is_remote
-from forestmass_tiles.web.cache import Span
-from forestmass_tiles.web.reaching import open_ahead
+from forestmass_tiles.web.cache import ByteRange
+from forestmass_tiles.web.remote import open_ahead
 
 __all__ = ["Raster", "Want", "fetch_ahead", "open_ahead", "open_raster", "would_wait"]
 
-_NODATA_TOLERANCE = 4 * float(np.finfo(np.float32).eps)
-_HUGE = 1e32
+_NODATA_TOLERANCE = 4 * float(np.finfo(np.float32).eps)  # relative
+_HUGE_NODATA, _HUGE = 1e38, 1e32  # with a nodata near float32's limit, values past _HUGE are nodata too
+_MIN_OPAQUE_SHARE = 0.25  # of its non-zero pixels, for a band to be real alpha
 
 
 @dataclass(frozen=True)
-class Raster:
-    """What a raster file says of itself. Bands count from 1, and an alpha band is not among them."""
+class Raster(Metadata):
+    """A raster file's metadata and pixels. Bands count from 1, and an alpha band is not among them."""
 
     path: str  # holds no secret
-    stamp: str
-    grid: Grid
-    dtype: str
-    nodata: float | None
-    names: tuple[str, ...]  # one a band, empty where it has none
-    scales: tuple[float, ...]
-    offsets: tuple[float, ...]
-    units: tuple[str, ...]
+    stamp: str  # changes when the file does
     numbers: tuple[int, ...]  # of the bands in the file
-    block: tuple[int, int]  # rows and columns that are stored together
     pixels: TiffPixels | GdalPixels = field(repr=False, compare=False)
     mask: TiffPixels | GdalPixels | None = field(repr=False, compare=False)  # neither nodata nor alpha
-    overviews: tuple[TiffPixels, ...] = field(default=(), repr=False, compare=False)
-    alpha: int | None = None  # the alpha band's number in the file
+    overviews: tuple[TiffPixels, ...] = field(repr=False, compare=False)
     false_alpha: int | None = None  # a band that is tagged as alpha and holds data
-    crs_assumed: bool = False  # it has longitudes and latitudes, and names no datum
 
     def __dask_tokenize__(self) -> object:
         return [getattr(self, each.name) for each in fields(self) if each.compare]
@@ -70,7 +61,7 @@ class Raster:
         return replace(self, **chosen)
 
     def coarsened(self, most: float) -> "Raster":
-        """Its coarsest overview whose pixels are at most so many times as large, or else the raster itself."""
+        """Its coarsest overview whose pixels are 2 to `most` times as large, allowing for rounded sizes; or itself."""
         width, height = self.grid.width, self.grid.height
         fitting = [each for each in self.overviews if 1.9 < width / each.layout.width < 1.01 * most]
         if not fitting or self.mask or self.alpha:
@@ -88,7 +79,7 @@ class Raster:
         )
 
     def block_bytes(self) -> Array:
-        """What each block takes in the file, as (row, column). Where only GDAL knows, its size unpacked."""
+        """Each block's compressed size, as (row, column). For a file that GDAL reads, one block's uncompressed size."""
         if not isinstance(self.pixels, TiffPixels):
             return np.full((1, 1), math.prod(self.block) * len(self.names) * np.dtype(self.dtype).itemsize)
         layout = self.pixels.layout
@@ -150,7 +141,7 @@ class Raster:
         return part, None if part is None or wanted is None else wanted[within(part, window)]
 
     def _read(self, window: Window, bands: Sequence[int], out: Array, wanted: Array | None) -> Array | None:
-        """Fill `out`, and return where the file shows anything: None if it does so everywhere."""
+        """Fill `out`, and return where the pixels are on the raster and not masked: None if all are."""
         part, wanted = self._part(window, wanted)
         if part is window and not (self.alpha or self.mask):
             self.pixels.read(window, self._in_file(bands), out, wanted)
@@ -191,7 +182,7 @@ def _is_data(stored: Array, nodata: float | None) -> Array:
     valid: Array = np.isfinite(stored)
     if nodata is None or math.isnan(nodata):
         return valid
-    if abs(nodata) > 1e38:
+    if abs(nodata) > _HUGE_NODATA:
         valid &= stored > -_HUGE if nodata < 0 else stored < _HUGE
     else:
         margin = _NODATA_TOLERANCE * abs(nodata)
@@ -218,7 +209,7 @@ def would_wait(want: Want) -> bool:
     return not all(file.has(span) for file, spans in _needs([want]) for span in spans)
 
 
-def _needs(wants: Iterable[Want]) -> list[tuple[remote.RemoteFile, list[Span]]]:
+def _needs(wants: Iterable[Want]) -> list[tuple[remote.RemoteFile, list[ByteRange]]]:
     needs = []
     for raster, bands, window, wanted in wants:
         pixels = raster.pixels
@@ -234,29 +225,22 @@ def _needs(wants: Iterable[Want]) -> list[tuple[remote.RemoteFile, list[Span]]]:
 
 def open_raster(address: str, stamp: str | None = None, access: Access | None = None) -> Raster:
     """Read a raster's header. A member of an archive takes the archive's stamp."""
-    said, version, pixels, mask, overviews = read_header(address, stamp, access)
+    metadata, version, pixels, mask, overviews = read_header(address, stamp, access)
+    numbers = tuple(range(1, len(metadata.names) + 1))
     raster = Raster(
+        **vars(metadata),
         path=pixels.name,
         stamp=version,
-        grid=said.grid,
-        dtype=said.dtype,
-        nodata=said.nodata,
-        names=said.names,
-        scales=said.scales,
-        offsets=said.offsets,
-        units=said.units,
-        numbers=tuple(range(1, len(said.names) + 1)),
-        block=said.block,
+        numbers=numbers,
         pixels=pixels,
         mask=mask,
         overviews=overviews,
-        crs_assumed=said.crs_assumed,
     )
-    return _with_alpha(raster, said.alpha) if said.alpha else raster
+    return _with_alpha(replace(raster, alpha=None), raster.alpha) if raster.alpha else raster
 
 
 def _with_alpha(raster: Raster, band: int) -> Raster:
-    """GDAL tags the fourth of four byte bands as alpha, though it is often NIR. Real alpha is mostly opaque."""
+    """GDAL tags the last of four byte bands as alpha, but it is often infrared. Real alpha is mostly opaque."""
     for count in (5, 25):  # the first look may meet only transparent ground
         patches = raster.patches(count)
         fetch_ahead(Want(raster, [band], patch) for patch in patches)
@@ -265,6 +249,6 @@ def _with_alpha(raster: Raster, band: int) -> Raster:
             break
     by_default = (band, len(raster.names), raster.dtype) == (4, 4, "uint8")
     opaque = 255 if by_default else values.max(initial=0)
-    if values.size and np.mean(values == opaque) < 0.25:
+    if values.size and np.mean(values == opaque) < _MIN_OPAQUE_SHARE:
         return replace(raster, false_alpha=band)
     return replace(raster.select([other for other in raster.numbers if other != band]), alpha=band)

@@ -1,6 +1,7 @@
 """A TIFF's directory: where its blocks lie, and the tags that say what they mean."""
 
 import logging
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 from io import RawIOBase
@@ -10,42 +11,55 @@ import numpy as np
 
 from forestmass_tiles.grid import Array
 from forestmass_tiles.read.decoding import DECODERS, MAX_PACKED_BITS, PREDICTED
-from forestmass_tiles.read.tiny_tiff import (
-    BITS,
-    COMPRESSION,
-    EXTRA_SAMPLES,
-    PHOTOMETRIC,
-    SAMPLE_FORMAT,
-    SAMPLES,
-    Tag,
-    shorts,
-    tiny_tiff,
-)
 from forestmass_tiles.web.remote import HEADER_BYTES, RemoteFile, fetch
 
 MAX_BLOCK_BYTES = 32 << 20  # of a strip: a file with larger ones is left to GDAL
 _JOINED_ROWS = 64  # thin strips are decoded and kept together, as one block
-_MEANING = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)  # GeoTIFF's tags, and GDAL's two
-_CODEC = (COMPRESSION, 266, 292, 293, 317, 347, 530, 532, 50674)  # with those of fax, JPEG and LERC
+# The codes of tags, of their types and of photometric interpretations are those of TIFF 6.0.
+_BITS, _PHOTOMETRIC, _SAMPLES, _EXTRA_SAMPLES, _SAMPLE_FORMAT = 258, 262, 277, 338, 339
+_SIZE_TAGS = (
+    257,
+    256,
+    323,
+    322,
+    324,
+    325,
+)  # height and width of the image and of a tile; its offset and bytes
+_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)  # GeoTIFF's; GDAL's metadata and nodata
+_CODEC_TAGS = (259, 266, 292, 293, 317, 347, 530, 532, 50674)  # compression, predictor, fax, JPEG and LERC
+_SHORT, _LONG, _FILE_HEADER_BYTES = 3, 4, 8
 _GREY, _RGB, _YCBCR, _CMYK = 1, 2, 6, 5
-logging.getLogger("tifffile").addFilter(
-    lambda record: "GDAL_NODATA" not in record.getMessage()
-)  # GDAL reads it
+# tifffile complains of some nodata values, which only GDAL reads.
+logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
 
 class Tags(NamedTuple):
-    """Some tags of a file, as it stores them."""
+    """Some tags of a file. Wrapped in a one-tile TIFF, they let GDAL interpret them without opening that file."""
 
-    order: str
-    tags: tuple[Tag, ...]
+    order: str  # of bytes: < or >
+    tags: tuple[tuple[int, int, int, bytes], ...]  # code, type, count and stored value
 
     def as_tiff(self, shape: tuple[int, int] = (16, 16), tile: bytes = b"") -> bytes:
-        """A TIFF of one tile with these tags."""
-        return tiny_tiff(self.order, self.tags, shape, tile)
+        """A TIFF with these tags: its header, one tile, the directory, and the values that do not fit in that."""
+        order, sizes = (
+            self.order,
+            zip(_SIZE_TAGS, (*shape, *shape, _FILE_HEADER_BYTES, len(tile)), strict=True),
+        )
+        tags = sorted(
+            [*self.tags, *((code, _LONG, 1, struct.pack(f"{order}I", size)) for code, size in sizes)]
+        )
+        directory = _FILE_HEADER_BYTES + len(tile)
+        entries, values, values_at = b"", b"", directory + 2 + 12 * len(tags) + 4
+        for code, kind, count, value in tags:
+            if len(value) > 4:
+                value, values = struct.pack(f"{order}I", values_at + len(values)), values + value
+            entries += struct.pack(f"{order}HHI4s", code, kind, count, value)
+        header = struct.pack(f"{order}2sHI", b"II" if order == "<" else b"MM", 42, directory)
+        return b"".join([header, tile, struct.pack(f"{order}H", len(tags)), entries, bytes(4), values])
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class TiffLayout:
     """How a TIFF stores its pixels. A segment is a tile or a strip, and a block is `joined` segments."""
 
     height: int
@@ -58,7 +72,7 @@ class Layout:
     compression: int
     predictor: int
     spans: Array  # as (plane, row, column, start and end); a segment that is left out is empty
-    codec: Tags | None  # for a rare kind, whose tiles GDAL decodes one by one
+    codec: Tags | None  # for an encoding that we do not decode: GDAL then decodes each tile
     is_glimpse: bool = False  # the spans hold only the start of each segment
 
     @property
@@ -73,16 +87,16 @@ class Layout:
 
 
 class Directory(NamedTuple):
-    """`tags` are all that GDAL needs to say what the values mean. The bands of a scene have the same."""
+    """A TIFF's image, overviews and mask. `tags` are all that GDAL needs to give its CRS, nodata and scales."""
 
-    layout: Layout
+    layout: TiffLayout
     tags: Tags
-    overviews: tuple[Layout, ...]
-    mask: Layout | None
+    overviews: tuple[TiffLayout, ...]
+    mask: TiffLayout | None
 
 
 def read_directory(file: Any, offset: int = 0, size: int | None = None) -> Directory | None:
-    """None for a file that is left to GDAL: no TIFF, a rare kind in strips, or a damaged one."""
+    """None for a file that is left to GDAL: not a TIFF, damaged, or in strips of an encoding that we lack."""
     from tifffile import TiffFile
 
     try:
@@ -94,7 +108,7 @@ def read_directory(file: Any, offset: int = 0, size: int | None = None) -> Direc
             reduced = [x for x in others if x.is_reduced and x.samplesperpixel == page.samplesperpixel]
             overviews = tuple(filter(None, (_layout(each) for each in reduced if not each.is_mask)))
             bits, colours = 8 * layout.dtype.itemsize, _RGB if page.photometric in (_RGB, _YCBCR) else _GREY
-            tags = _tags(page, _MEANING, page.samplesperpixel, bits, colours)
+            tags = _tags(page, _GEO_TAGS, page.samplesperpixel, bits, colours)
             return Directory(layout, tags, overviews, masks[0] if masks else None)
     except Exception:  # damaged files raise all kinds, and GDAL says what is wrong with them
         return None
@@ -103,21 +117,21 @@ def read_directory(file: Any, offset: int = 0, size: int | None = None) -> Direc
 def _tags(page: Any, codes: Iterable[int], samples: int, bits: int, photometric: int) -> Tags:
     """The page's tags of these codes, and those that describe a pixel of so many samples."""
     order, handle, colours = page.parent.byteorder, page.parent.filehandle, 1 if photometric == _GREY else 3
-    tags = [
-        shorts(order, SAMPLES, samples),
-        shorts(order, PHOTOMETRIC, photometric),
-        shorts(order, BITS, *[bits] * samples),
-        shorts(order, SAMPLE_FORMAT, *[page.sampleformat] * samples),
-    ]
-    if extra := (*page.extrasamples, *[0] * samples)[: samples - colours]:
-        tags.append(shorts(order, EXTRA_SAMPLES, *extra))
+    shorts = {
+        _SAMPLES: [samples],
+        _PHOTOMETRIC: [photometric],
+        _BITS: [bits] * samples,
+        _SAMPLE_FORMAT: [page.sampleformat] * samples,
+        _EXTRA_SAMPLES: [*page.extrasamples, *[0] * samples][: samples - colours],
+    }
+    tags = [(code, _SHORT, len(x), struct.pack(f"{order}{len(x)}H", *x)) for code, x in shorts.items() if x]
     for tag in filter(None, map(page.tags.get, codes)):
         handle.seek(tag.valueoffset)
         tags.append((tag.code, int(tag.dtype), tag.count, handle.read(tag.valuebytecount)))
     return Tags(order, tuple(tags))
 
 
-def _layout(page: Any) -> Layout | None:
+def _layout(page: Any) -> TiffLayout | None:
     bits, order, kind = int(page.bitspersample), page.parent.byteorder, "uif"[page.sampleformat - 1]
     dtype = np.dtype(
         f"{order}{kind}{next(n for n in (1, 2, 4, 8) if 8 * n >= bits and (kind != 'f' or n > 2))}"
@@ -147,16 +161,16 @@ def _layout(page: Any) -> Layout | None:
     codec = None
     if not is_plain:
         colours = page.photometric if page.photometric in (_RGB, _YCBCR) and samples > 1 else _GREY
-        codec = _tags(page, _CODEC, samples, bits, colours)
+        codec = _tags(page, _CODEC_TAGS, samples, bits, colours)
         dtype, bits, predictor = dtype.newbyteorder("="), 8 * dtype.itemsize, 1  # as GDAL hands them over
     compression = int(page.compression)
-    return Layout(
+    return TiffLayout(
         height, width, dtype, bits, samples, (rows, cols), joined, compression, predictor, spans, codec
     )
 
 
 class _Seekable(RawIOBase):
-    """A remote file for tifffile, which passes over some errors: `failure` keeps them."""
+    """A remote file as a file object. tifffile swallows some errors, so `failure` keeps a failed request's."""
 
     def __init__(self, file: RemoteFile) -> None:
         self._file, self._at, self._chunks = file, 0, dict[int, bytes]()
@@ -186,7 +200,7 @@ class _Seekable(RawIOBase):
 
 
 def read_remote_directory(file: RemoteFile) -> Directory | None:
-    """As `read_directory`."""
+    """`read_directory` for a remote file. A failed request is raised, and not taken for a damaged file."""
     found = read_directory(seekable := _Seekable(file))
     if seekable.failure:
         raise seekable.failure

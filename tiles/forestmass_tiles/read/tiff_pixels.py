@@ -16,37 +16,38 @@ from rasterio.windows import Window
 from forestmass_tiles.errors import Damaged, InputError
 from forestmass_tiles.grid import Array
 from forestmass_tiles.read.decoding import DEFLATE, add_up_rows, decoder, inflate_start, join_bytes, unpack
-from forestmass_tiles.read.tiff import Layout
+from forestmass_tiles.read.tiff import TiffLayout
 from forestmass_tiles.web import remote
-from forestmass_tiles.web.cache import Span
+from forestmass_tiles.web.cache import ByteRange
 from forestmass_tiles.web.remote import RemoteFile
 
-# Where scenes are not aligned with the tiles, a tile shares about 0.8 MB of each file with its neighbours.
+# The cache of decoded blocks holds KEPT_PER_FILE for each file, within the other two limits: where scenes are
+# not aligned with the tiles, a tile shares about 0.8 MB of each file with its neighbours.
 KEPT_BYTES, KEPT_PER_FILE, MOST_KEPT = 112 << 20, 800 << 10, 384 << 20
-Read = Callable[[Span], bytes]
+Read = Callable[[ByteRange], bytes]
 Block = tuple[int, int, int]  # plane, row and column
 Key = tuple[str, Block]
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
-class _Kept:
-    """Decoded blocks. Those used longest ago make room."""
+class _BlockCache:
+    """A least-recently-used cache of decoded blocks."""
 
     def __init__(self) -> None:
         self.blocks: OrderedDict[Key, Array] = OrderedDict()
         self._bytes, self._lock = 0, threading.Lock()
         self._files: set[str] = set()
-        self._decoding = [threading.Lock() for _ in range(251)]
+        self._decoding = [threading.Lock() for _ in range(251)]  # striped locks, picked by a block's hash
 
     def take(self, key: Key) -> Array | None:
-        """A block that will not be needed again."""
+        """Remove and return a block, if it is here, for a read that is the last to need it."""
         with self._lock:
             block = self.blocks.pop(key, None)
             self._bytes -= 0 if block is None else block.nbytes
         return block
 
     def share(self, key: Key, decode: Callable[[], Array]) -> Array:
-        """A block that may be needed again. Of two threads that want it, one decodes it."""
+        """Get or decode a block, and keep it. Of two threads that want it, one decodes it."""
         with self._decoding[hash(key) % len(self._decoding)]:
             with self._lock:
                 if key in self.blocks:
@@ -68,7 +69,7 @@ class _Kept:
             self._bytes = 0
 
 
-_kept = _Kept()
+_kept = _BlockCache()
 forget_blocks = _kept.clear
 
 
@@ -80,7 +81,7 @@ class LocalFile(NamedTuple):
     size: int
 
 
-class _Cut(NamedTuple):
+class _Overlap(NamedTuple):
     """The rows, or the columns, that a window and a block share."""
 
     block: int
@@ -89,15 +90,15 @@ class _Cut(NamedTuple):
     is_whole: bool
 
 
-def _cuts(start: int, count: int, step: int, extent: int) -> list[_Cut]:
-    cuts, end = [], start + count
+def _overlaps(start: int, count: int, step: int, extent: int) -> list[_Overlap]:
+    overlaps, end = [], start + count
     for edge in range(start - start % step, end, step):
         low, high = max(start, edge), min(end, edge + step)
         is_whole = low == edge and high in (edge + step, extent)
-        cuts.append(
-            _Cut(edge // step, slice(low - edge, high - edge), slice(low - start, high - start), is_whole)
+        overlaps.append(
+            _Overlap(edge // step, slice(low - edge, high - edge), slice(low - start, high - start), is_whole)
         )
-    return cuts
+    return overlaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +108,8 @@ class TiffPixels:
     name: str
     key: str  # differs between files, and between versions of one
     file: LocalFile | RemoteFile
-    layout: Layout
-    blank: float  # what a block that is left out holds
+    layout: TiffLayout
+    blank: float  # the value in blocks that a sparse file leaves out
 
     @property
     def is_remote(self) -> bool:
@@ -129,14 +130,14 @@ class TiffPixels:
         spans = np.stack([starts, starts + np.ceil(share * (ends - starts)).astype(np.int64)], -1)
         return replace(self, key=f"{self.key} {share}", layout=replace(layout, spans=spans, is_glimpse=True))
 
-    def _places(self, window: Window, wanted: Array | None) -> list[tuple[_Cut, _Cut, bool]]:
+    def _blocks_under(self, window: Window, wanted: Array | None) -> list[tuple[_Overlap, _Overlap, bool]]:
         """Each block under the window, and whether it holds a wanted pixel."""
         layout = self.layout
         height, width = layout.block
-        across = _cuts(window.col_off, window.width, width, layout.width)
+        across = _overlaps(window.col_off, window.width, width, layout.width)
         return [
             (rows, cols, wanted is None or _any(wanted[rows.of_window, cols.of_window]))
-            for rows in _cuts(window.row_off, window.height, height, layout.height)
+            for rows in _overlaps(window.row_off, window.height, height, layout.height)
             for cols in across
         ]
 
@@ -146,11 +147,13 @@ class TiffPixels:
         spans: list[list[int]] = self.layout.spans[plane, row * joined : (row + 1) * joined, col].tolist()
         return spans
 
-    def lacking(self, window: Window, bands: Sequence[int], wanted: Array | None) -> list[Span]:
-        """The bytes that a read needs."""
-        return self._lacking(self._places(window, wanted), bands)
+    def lacking(self, window: Window, bands: Sequence[int], wanted: Array | None) -> list[ByteRange]:
+        """The byte ranges that a read needs, less those of blocks that are decoded already."""
+        return self._lacking(self._blocks_under(window, wanted), bands)
 
-    def _lacking(self, places: list[tuple[_Cut, _Cut, bool]], bands: Sequence[int]) -> list[Span]:
+    def _lacking(
+        self, places: list[tuple[_Overlap, _Overlap, bool]], bands: Sequence[int]
+    ) -> list[ByteRange]:
         planes = {(band - 1) // self.layout.samples for band in bands}
         blocks = [(plane, rows.block, cols.block) for plane in planes for rows, cols, used in places if used]
         return [
@@ -169,7 +172,7 @@ class TiffPixels:
         try:
             with open(file.path, "rb", buffering=0) as handle:  # noqa: PTH123
 
-                def read(span: Span) -> bytes:
+                def read(span: ByteRange) -> bytes:
                     handle.seek(file.offset + span[0])
                     return handle.read(span[1] - span[0])
 
@@ -179,7 +182,7 @@ class TiffPixels:
 
     def read(self, window: Window, bands: Sequence[int], out: Array, wanted: Array | None = None) -> None:
         """Fill `out`, as (band, row, column). Blocks that hold no wanted pixel are zero."""
-        places, samples = self._places(window, wanted), self.layout.samples
+        places, samples = self._blocks_under(window, wanted), self.layout.samples
         if isinstance(self.file, RemoteFile):
             remote.fetch([(self.file, self._lacking(places, bands))])
         with self._opened() as read:
@@ -194,12 +197,12 @@ class TiffPixels:
                     self._copy(read, 0, rows, cols, [band - 1 for band in bands], target)
 
     def mask(self, window: Window) -> Array:
-        """Where a file that is a mask lets pixels through."""
+        """For a file that is a mask: where pixels are valid."""
         self.read(window, [1], out := np.empty((1, window.height, window.width), self.layout.dtype))
         return np.asarray(out[0] > 0)
 
     def _copy(
-        self, read: Read, plane: int, rows: _Cut, cols: _Cut, samples: Sequence[int], out: Array
+        self, read: Read, plane: int, rows: _Overlap, cols: _Overlap, samples: Sequence[int], out: Array
     ) -> None:
         layout, block = self.layout, (plane, rows.block, cols.block)
         if not (rows.is_whole and cols.is_whole and len(samples) >= layout.samples):
@@ -230,8 +233,8 @@ class TiffPixels:
             left -= rows
         return stored.reshape(-1, row_bytes)
 
-    def _decodes(self, read: Read, span: Span, out: Array, rows: int) -> bool:
-        """Whether a segment fills `out`, or at least so many of its rows."""
+    def _decodes(self, read: Read, span: ByteRange, out: Array, rows: int) -> bool:
+        """Decode a segment into `out`. False if it is damaged, or has fewer rows than `out` and `rows` both."""
         for _ in range(2):  # a remote block is fetched again, as it may be our copy that is damaged
             data = read(span)
             with suppress(RuntimeError, ValueError, RasterioError, zlib.error):
@@ -270,7 +273,7 @@ class TiffPixels:
         return words.view(layout.dtype.newbyteorder("=")).reshape(len(words), -1, layout.samples)
 
 
-def _decode(layout: Layout, data: bytes, out: Array) -> int:
+def _decode(layout: TiffLayout, data: bytes, out: Array) -> int:
     """Fill rows of bytes from a segment, and count those that it holds."""
     if layout.codec:
         with MemoryFile(layout.codec.as_tiff(layout.segment, data)) as file, file.open() as tile:
@@ -289,5 +292,5 @@ def _decode(layout: Layout, data: bytes, out: Array) -> int:
 
 
 def _any(wanted: Array) -> bool:
-    """Most blocks are settled by a corner, without a pass over them."""
+    """`wanted.any()`, with a shortcut: in most blocks a corner is wanted."""
     return bool(wanted[0, 0] or wanted[-1, -1] or wanted.any())

@@ -1,4 +1,4 @@
-"""The stamps of the files that a VRT draws on, at any depth, near or far."""
+"""The stamps of the local and remote files that a VRT refers to, also through nested VRTs."""
 
 import os
 import re
@@ -19,13 +19,13 @@ _VARIABLE = re.compile(r'(?:NETCDF|HDF5):"?(.+?)"?:[^:]+', re.IGNORECASE)
 
 
 def source_stamps(address: str, access: Access | None) -> list[str]:
-    """Texts that differ once any source has changed. Where that cannot be told, they differ every time."""
+    """A stamp for each source. Where they cannot all be had, one random stamp, which never matches."""
     try:
         sources = sorted(_sources(address, access, {address}))
-        far = [source for source in sources if is_remote(source)]
-        near = [file for source in sources if not is_remote(source) for file in (source, *sidecars(source))]
-        if len(far) <= MAX_REMOTE:
-            return [*map(stamp, near), *versions_of(far)]
+        remote = [source for source in sources if is_remote(source)]
+        local = [file for source in sources if not is_remote(source) for file in (source, *sidecars(source))]
+        if len(remote) <= MAX_REMOTE:
+            return [*map(stamp, local), *versions_of(remote)]
     except (OSError, InputError):  # reading the pixels reports it, if they are needed
         pass
     return [uuid4().hex]

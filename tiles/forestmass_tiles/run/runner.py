@@ -23,23 +23,23 @@ from forestmass_tiles.read.tiff_pixels import forget_blocks
 from forestmass_tiles.run.progress import progress
 from forestmass_tiles.web.cache import CacheSettings
 from forestmass_tiles.web.session import Session, session, within_session
-from forestmass_tiles.web.waiting import in_step, stop
+from forestmass_tiles.web.waiting import run_group, stop
 from forestmass_tiles.write.store import Tile, TileStore
 
 log = logging.getLogger(__name__)
-Plan = TypeVar("Plan")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+T = TypeVar("T")
+R = TypeVar("R")
 CACHE_BYTES = 128 << 20  # GDAL's decoded blocks: about a row of tiles of one Landsat scene
 SMALL_CACHE_BYTES = 16 << 20  # stays in the processor's own cache, so it is quicker where no block is reused
 WAIT_FOR_WORKERS_S = 30.0
-TILES_A_TASK = 6  # at most, where they wait for the network
-TASKS_A_CORE = 3  # in flight there: one computes while the others wait
+# With remote inputs, a task is a group of neighbouring tiles, which share their requests.
+MAX_GROUP = 6
+TASKS_PER_CORE = 3  # one computes while the others wait for the network
 _worker_sessions: dict[CacheSettings, Session] = {}
 
 
 def close_all() -> None:
-    """Let go of open files and decoded blocks."""
+    """Close idle files, and free the decoded blocks."""
     close_files()
     forget_blocks()
 
@@ -54,35 +54,38 @@ def raster_work() -> Iterator[None]:
             close_all()
 
 
-def _blocks(items: Sequence[Item], tasks: int, most: int) -> list[Sequence[Item]]:
-    """Runs of neighbours, small enough to give so many tasks work."""
+def _groups(items: Sequence[T], tasks: int, most: int) -> list[Sequence[T]]:
+    """Groups of up to `most` consecutive items, small enough to keep `tasks` busy. With local inputs, single items."""
     size = min(max(len(items) // tasks, 1), most) if session().is_remote else 1
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def on_threads(
-    function: Callable[[Item], Result],
-    items: Sequence[Item],
+    function: Callable[[T], R],
+    items: Sequence[T],
     workers: int | None,
     label: str | None = None,
-    block: int = TILES_A_TASK,
-) -> list[Result]:
-    """The results for each item, in order. Items also start in order, so neighbours share blocks and requests."""
+    block: int = MAX_GROUP,
+) -> list[R]:
+    """The results for each item, in order. `block` is the most items in a group.
+
+    Items also start in order, so that neighbours share decoded blocks and requests.
+    """
     workers = workers or CPU_COUNT
-    threads = workers * (TASKS_A_CORE if session().is_remote else 1)
-    blocks, cores = _blocks(items, threads, block), threading.Semaphore(workers)
+    threads = workers * (TASKS_PER_CORE if session().is_remote else 1)
+    groups, cores = _groups(items, threads, block), threading.Semaphore(workers)
     context, failed = copy_context(), threading.Event()
     context.run(stop.set, failed)
 
-    def step(item: Item) -> Result:
+    def step(item: T) -> R:
         result = function(item)
         advance()
         return result
 
     # dask starts independent tasks in descending order of their keys.
     graph = {
-        f"tiles-{len(blocks) - index:09d}": (partial(context.copy().run, in_step, step, each, cores),)
-        for index, each in enumerate(blocks)
+        f"tiles-{len(groups) - index:09d}": (partial(context.copy().run, run_group, step, each, cores),)
+        for index, each in enumerate(groups)
     }
     with progress(label, len(items)) as advance, ThreadPoolExecutor(threads) as pool:
         try:
@@ -104,15 +107,18 @@ class _Job:
 
 
 def fill_store(
-    function: Callable[[Plan, Window], Tile],
-    plan: Plan,
+    function: Callable[[T, Window], Tile],
+    plan: T,
     store: TileStore,
     *,
     workers: int | None = None,
     scheduler: str = "threads",
     shared_blocks: bool = True,
 ) -> int:
-    """Compute and store the tiles that are missing. Returns how many were there already."""
+    """Store `function(plan, window)` for each tile that is missing. Returns how many were there already.
+
+    `shared_blocks` says whether neighbouring tiles read the same blocks of the input files.
+    """
     windows, job = store.unfinished(), _Job(function, plan, store, session().settings)
     if scheduler == "threads":
         with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES if shared_blocks else SMALL_CACHE_BYTES):
@@ -133,11 +139,11 @@ def _on_cluster(job: _Job, windows: list[Window], address: str) -> None:
         raise InputError(f"--scheduler {address}: no dask scheduler answers there ({error}).") from error
     with client, progress("Tiles", len(windows)) as advance:
         # As a task's result, the job reaches each worker once, and can be made again if its holder dies.
-        shared = client.submit(_received, job, pure=False)
-        blocks = _blocks(windows, TASKS_A_CORE * max(sum(client.nthreads().values()), 1), TILES_A_TASK)
+        shared = client.submit(_identity, job, pure=False)
+        groups = _groups(windows, TASKS_PER_CORE * max(sum(client.nthreads().values()), 1), MAX_GROUP)
         waiting = {
-            client.submit(_run_on_worker, shared, block, pure=False, priority=-index): block
-            for index, block in enumerate(blocks)
+            client.submit(_run_on_worker, shared, group, pure=False, priority=-index): group
+            for index, group in enumerate(groups)
         }
         alone_since = None
         while waiting:
@@ -161,23 +167,24 @@ def _without_workers(address: str, since: float | None) -> float:
     return since or time.monotonic()
 
 
-def _received(job: _Job) -> _Job:
+def _identity(job: _Job) -> _Job:
     return job
 
 
 @cache
 def _worker_settings() -> ExitStack:
+    """Enter `raster_work` once in a worker's process, and stay in it."""
     settings = ExitStack()
     settings.enter_context(raster_work())
     return settings
 
 
-def _run_on_worker(job: _Job, block: Sequence[Window]) -> None:
+def _run_on_worker(job: _Job, group: Sequence[Window]) -> None:
     _worker_settings()
     if not job.store.root.is_dir():
         raise InputError(f"{job.store.root}: a worker cannot see this folder. Put --out on shared storage.")
     with within_session(_worker_sessions.setdefault(job.cache, Session(job.cache))):
-        in_step(job.run, block, threading.Semaphore())
+        run_group(job.run, group, threading.Semaphore())
 
 
 def _finish_on_worker() -> None:

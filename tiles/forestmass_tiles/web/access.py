@@ -9,7 +9,7 @@ from forestmass_tiles.web.addresses import web_url
 
 @dataclass(frozen=True)
 class Access:
-    """What a catalogue says of a file that it lists. A file that the user names has none.
+    """How to reach a file that a STAC catalogue lists. An address that the user names has no `Access`.
 
     `token_url` gives Planetary Computer's expiring tokens. `s3` says who pays for an s3:// address.
     """
@@ -19,8 +19,8 @@ class Access:
     region: str | None = None
 
 
-def is_served(address: str, access: Access | None) -> bool:
-    """Whether we fetch the address ourselves. GDAL reaches other remote ones, with the user's own settings."""
+def uses_our_client(address: str, access: Access | None) -> bool:
+    """Whether our HTTP client fetches the address. GDAL fetches other remote ones, with the user's settings."""
     return bool(web_url(address) or (address.startswith("s3://") and access and access.s3))
 
 

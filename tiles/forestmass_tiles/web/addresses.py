@@ -1,4 +1,4 @@
-"""Local paths and remote addresses, and stamps that change when their content does."""
+"""Local paths and remote addresses, and stamps: strings that change when a file does."""
 
 import os
 import re
@@ -24,7 +24,7 @@ RASTER_SUFFIXES = (
     ".dt2",
     *NETCDF_SUFFIXES,
 )
-# The parts of a query that sign it, by the part that holds the signature. They differ at each signing.
+# For each provider's signature parameter, all the query parameters that change when a URL is signed again.
 _SIGNING = {
     "sig": "sig|sv|ss|srt|sp|se|st|spr|sip|sr|si|sdd|ses|sk(oid|tid|t|e|s|v)|s(ao|uo|c)id",  # Azure
     "x-amz-signature": "x-amz-(signature|algorithm|credential|date|expires|signedheaders|security-token)",
@@ -45,7 +45,7 @@ def web_url(address: str) -> str | None:
 
 
 def identity(address: str) -> str:
-    """The public address, with a digest of whatever in its query may choose the file.
+    """The address without its secrets, and a hash of those query parameters that may select the file.
 
     >>> identity("https://example.org/b4.tif?se=2030&sig=secret"), identity("https://example.org/get?id=4")
     ('https://example.org/b4.tif', 'https://example.org/get#...')
@@ -64,7 +64,7 @@ def cache_key(address: str) -> str:
 
 
 def stamp(address: str) -> str:
-    """Text that differs once a local file has changed. For any other address, it differs every time."""
+    """A local file's size and times. For a remote address it is random, so that it never matches."""
     if is_remote(address):
         return uuid4().hex
     status = Path(address).stat()

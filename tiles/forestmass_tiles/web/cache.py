@@ -1,7 +1,7 @@
-"""Fetched bytes on disk, up to a size.
+"""A size-limited cache of fetched bytes, on disk.
 
-Each address has a folder, and each answer is one file in it, named for the version, the range that it holds and its
-CRC-32. A name has only one sound content, so processes share a cache without locks. Any may vanish at any time.
+Each address has a folder. Each response is one file in it, a piece, named for the remote file's version, the byte range
+and its CRC-32. As the name fixes the content, processes share a cache without locks. A piece may vanish at any time.
 """
 
 import os
@@ -17,7 +17,7 @@ from isal.isal_zlib import crc32
 from forestmass_tiles.errors import InputError
 
 DEFAULT_GB = 10.0
-Span = tuple[int, int]  # the first byte, and the one after the last
+ByteRange = tuple[int, int]  # the first byte, and the one after the last
 # The version, the range and the checksum. A file with no checksum is never read, and only trimmed.
 _PIECE = re.compile(r".*([0-9a-f]{24})-(\d+)-(\d+)(?:-([0-9a-f]{8})|.*)")
 _HEADROOM = 0.1  # the share of the limit that may be written between two trims
@@ -67,23 +67,23 @@ class Cache:
         """Whether some version of a file has been here."""
         return (self._root / _digest(name)).is_dir()
 
-    def shelf(self, name: str, version: str) -> str:
-        """The start of the paths of a file's pieces."""
+    def prefix(self, name: str, version: str) -> str:
+        """The prefix that the paths of all the pieces of one version of a file share."""
         return str(self._root / _digest(name) / _digest(version))
 
-    def pieces(self, shelf: str) -> dict[Span, Piece]:
-        """The pieces on a shelf."""
-        folder = Path(shelf).parent
+    def pieces(self, prefix: str) -> dict[ByteRange, Piece]:
+        """The pieces whose paths have this prefix, by their ranges."""
+        folder = Path(prefix).parent
         return {
             (int(found[2]), int(found[3])): Piece(str(folder / found[0]), int(found[2]), int(found[4], 16))
             for found in _pieces(folder)
-            if found[4] and shelf.endswith(found[1])
+            if found[4] and prefix.endswith(found[1])
         }
 
-    def put(self, shelf: str, start: int, data: bytes) -> Piece:
+    def put(self, prefix: str, start: int, data: bytes) -> Piece:
         """Keep a piece."""
-        crc, folder = crc32(data), Path(shelf).parent
-        piece = Piece(f"{shelf}-{start}-{start + len(data)}-{crc:08x}", start, crc)
+        crc, folder = crc32(data), Path(prefix).parent
+        piece = Piece(f"{prefix}-{start}-{start + len(data)}-{crc:08x}", start, crc)
         if self.written - self._written_at_trim > _HEADROOM * self.limit:
             self.trim()
         try:
@@ -101,15 +101,15 @@ class Cache:
             ) from None
         return piece
 
-    def is_sound(self, piece: Piece) -> bool:
-        """Whether a piece is as it was written. It is marked as used, so that others leave the cache before it."""
+    def is_undamaged(self, piece: Piece) -> bool:
+        """Whether a piece is as it was written. It is also marked as recently used, for `trim`."""
         try:
             os.utime(piece.path)
             return crc32(Path(piece.path).read_bytes()) == piece.crc
         except OSError:
             return False
 
-    def get(self, piece: Piece, span: Span) -> bytes | None:
+    def get(self, piece: Piece, span: ByteRange) -> bytes | None:
         """A part of a piece, unless the piece is gone or cut short."""
         try:
             with open(piece.path, "rb", buffering=0) as file:  # noqa: PTH123

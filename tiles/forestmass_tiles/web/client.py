@@ -31,16 +31,18 @@ from forestmass_tiles.web.access import Access, Denied, Missing, Refused, Unreac
 from forestmass_tiles.web.addresses import web_url
 
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
+T = TypeVar("T")
 CONNECTIONS = 96  # to one host
-TIMEOUT_S = 15.0  # of silence; a search may think four times as long
-TRIES, TRIES_UNANSWERED = 10, 3
+TIMEOUT_S = 15.0  # without a byte; a POST, which is a catalogue search, gets four times as long
+TRIES, TRIES_UNANSWERED = 10, 3  # the second, for the failures in _UNANSWERED
 FIRST_BACKOFF_S = 0.1  # it doubles up to 64 times this
-MAX_RETRY_AFTER_S = 300
-_DOWN_FOR_S, _CONNECT_EVERY_S = 5, 0.001
-_TOKEN_MARGIN_S = 120  # longer than one request with its retries
+MAX_RETRY_AFTER_S = 300  # if a server asks for a longer pause, the run stops
+_DOWN_FOR_S = 5  # after a host has failed to answer, other requests to it fail at once for this long
+_CONNECT_EVERY_S = 0.001
+_RESIGN_EVERY_S = 600  # for an S3 signature, which lasts an hour
+_TOKEN_MARGIN_S = 120  # a token is renewed this long before it expires: longer than a request with retries
 _AGAIN = "Give the same command again later: it goes on from what is done."
-# By the type of aiohttp's error. The first that fits counts, and any other is an answer that broke off.
+# The cause to report, by the first of these types that an error has. Any other error is a response that broke off.
 _UNANSWERED: dict[type[Exception], str] = {
     aiohttp.ClientConnectorCertificateError: (
         "the server's certificate is not trusted. Set SSL_CERT_FILE to a file with its issuer's."
@@ -51,7 +53,7 @@ _UNANSWERED: dict[type[Exception], str] = {
     aiohttp.ClientConnectorError: (
         "the connection is refused, or fails. Check the address and the network, and that the server is up."
     ),
-    aiohttp.InvalidURL: "it is no valid address.",
+    aiohttp.InvalidURL: "the address is not valid.",
     aiohttp.TooManyRedirects: "the server redirects it without end. It may need a login.",
     TimeoutError: f"the request timed out, as the server does not answer. {_AGAIN}",
 }
@@ -68,8 +70,8 @@ class Answer(NamedTuple):
 @dataclass
 class _Host:
     connections: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CONNECTIONS))
-    served: int = 0  # requests
-    resume_at: float = 0  # by its Retry-After
+    served: int = 0  # successful requests so far
+    resume_at: float = 0  # when its Retry-After pause ends
     down: tuple[float, str] = (0, "")  # until when its requests fail untried, and why
 
 
@@ -77,19 +79,19 @@ class _Host:
 class _Token:
     query: str
     renew_at: float
-    is_doubtful: bool  # the token before it opened no file, so a refusal of this one is final
-    has_served: bool = False
+    is_last_try: bool  # the previous token never worked, so if this one is denied too, no third is asked for
+    has_worked: bool = False
 
 
 class Client:
-    """The connections and tokens of one command. Its coroutines run by `start`."""
+    """The connections and tokens of one command. Run its coroutines with `start`."""
 
     def __init__(self) -> None:
         self.fetched = 0  # bytes
         self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
         self._tokens: dict[str, asyncio.Task[_Token]] = {}
         self._route, self._presigned = cache(self._find_route), cache(_presigned)
-        self._trust, self._connect_at = cache(_trusted_issuers), 0.0
+        self._ssl_context, self._connect_at = cache(_ssl_context), 0.0
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, name="forestmass-web", daemon=True).start()
         self._http = self.start(self._open()).result()
@@ -108,11 +110,11 @@ class Client:
         )
 
     async def _pace(self, *_: object) -> None:
-        """A small server drops connections that come all at once, and TCP then waits for seconds."""
+        """Space out new connections: a small server drops a burst of them, and TCP then waits seconds to retry."""
         self._connect_at = max(self._connect_at + _CONNECT_EVERY_S, now := time.monotonic())
         await asyncio.sleep(self._connect_at - now)
 
-    def start(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+    def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Run a coroutine, from any thread."""
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
@@ -130,7 +132,7 @@ class Client:
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     async def part(self, address: str, access: Access | None, span: tuple[int, int]) -> Answer:
-        """A file's bytes from a start to before an end."""
+        """A byte range of a file. The range's end is exclusive."""
 
         async def take(response: ClientResponse) -> Answer:
             stated, _, size = response.headers.get("Content-Range", "").partition("/")
@@ -151,7 +153,7 @@ class Client:
     async def whole(
         self, address: str, access: Access | None, out: IO[bytes], limit: int, body: Any = None
     ) -> None:
-        """Write a file to `out`, going on where an answer breaks off. A `body` is posted as JSON."""
+        """Write a file to `out`, resuming if the response breaks off. A `body` is posted as JSON."""
         headers: dict[str, str] = {}
 
         async def take(response: ClientResponse) -> None:
@@ -174,30 +176,30 @@ class Client:
 
     def _url(self, address: str, access: Access | None, token: _Token | None) -> str:
         if access and access.s3 and address.startswith("s3://"):
-            return self._presigned(address, access, int(time.time() // 600))
+            return self._presigned(address, access, int(time.time() // _RESIGN_EVERY_S))
         url = web_url(address) or address
         return f"{url}{'&' if '?' in url else '?'}{token.query}" if token else url
 
     async def _token(self, access: Access | None) -> _Token | None:
-        """All files wait for one request, and share its failure."""
+        """The token that a file needs, if any. One request for it serves all files, and its failure fails them all."""
         if not (access and (url := access.token_url)):
             return None
         task = self._tokens.get(url)
         if not task or (task.done() and time.time() > task.result().renew_at):
-            is_doubtful = bool(task and not task.result().has_served)
-            task = self._tokens[url] = asyncio.create_task(self._new_token(url, is_doubtful))
+            is_last_try = bool(task and not task.result().has_worked)
+            task = self._tokens[url] = asyncio.create_task(self._new_token(url, is_last_try))
         return await asyncio.shield(task)
 
-    async def _new_token(self, url: str, is_doubtful: bool) -> _Token:
+    async def _new_token(self, url: str, is_last_try: bool) -> _Token:
         try:
-            fields = json.loads(await self._request(url, None, {}, ClientResponse.read, queues=False))
+            fields = json.loads(await self._request(url, None, {}, ClientResponse.read, takes_slot=False))
             expiry = datetime.fromisoformat(fields["msft:expiry"]).timestamp()
             margin = min(_TOKEN_MARGIN_S, abs(expiry - time.time()) / 2)
-            return _Token(fields["token"], expiry - margin, is_doubtful)
+            return _Token(fields["token"], expiry - margin, is_last_try)
         except Unreachable as error:
             cause = error.cause
         except (ValueError, KeyError, TypeError):
-            cause = "its answer is no token."
+            cause = "its answer holds no token."
         raise Unreachable(url, f"{cause} No file can be read without this token. Or try another --catalog.")
 
     def _find_route(self, url: str) -> tuple[URL, dict[str, str], dict[str, Any]]:
@@ -208,7 +210,7 @@ class Client:
         proxy = None if proxy_bypass(host) else getproxies().get(parts.scheme)
         settings = {
             "proxy": proxy if not proxy or "://" in proxy else f"http://{proxy}",
-            "ssl": self._trust() if parts.scheme == "https" else True,
+            "ssl": self._ssl_context() if parts.scheme == "https" else True,
         }
         return URL(parts._replace(netloc=host).geturl(), encoded=True), headers, settings
 
@@ -217,22 +219,22 @@ class Client:
         address: str,
         access: Access | None,
         headers: Mapping[str, str],
-        take: Callable[[ClientResponse], Awaitable[Result]],
+        take: Callable[[ClientResponse], Awaitable[T]],
         body: Any = None,
         *,
-        queues: bool = True,
-    ) -> Result:
-        """What `take` makes of the first sound answer."""
+        takes_slot: bool = True,
+    ) -> T:
+        """Retry a request until it succeeds, and return `take(response)`. `takes_slot` counts it in CONNECTIONS."""
         host, tries = self._hosts[address.partition("://")[2].partition("/")[0]], 0
         silence = TIMEOUT_S * (4 if body else 1)
         timeout = aiohttp.ClientTimeout(connect=TIMEOUT_S, sock_read=silence)
         for attempt in count():
             served, most_tries = host.served, TRIES
-            async with host.connections if queues else nullcontext():
+            async with host.connections if takes_slot else nullcontext():
                 token = await self._token(access)
                 while (pause := host.resume_at - time.monotonic()) > 0:
                     await asyncio.sleep(pause)
-                if time.monotonic() < host.down[0]:  # or each of a thousand files would wait in its turn
+                if time.monotonic() < host.down[0]:  # fail fast, or every file would time out in turn
                     raise Unreachable(address, host.down[1])
                 url, login, settings = self._route(self._url(address, access, token))
                 settings = settings | {"headers": {**login, **headers}, "json": body, "timeout": timeout}
@@ -242,18 +244,18 @@ class Client:
                             result = await take(response)
                             host.served += 1
                             if token:
-                                token.has_served = True
+                                token.has_worked = True
                             return result
-                    failure = _by_status(address, response, host)
+                    failure = _failure_of(address, response, host)
                 except (aiohttp.ClientError, TimeoutError) as error:
                     cause = next((text for kind, text in _UNANSWERED.items() if isinstance(error, kind)), "")
                     failure = Unreachable(address, cause or f"the connection keeps being dropped. {_AGAIN}")
                     most_tries = TRIES_UNANSWERED if cause else TRIES
-            if isinstance(failure, Denied) and token and (token.has_served or not token.is_doubtful):
+            if isinstance(failure, Denied) and token and (token.has_worked or not token.is_last_try):
                 token.renew_at, served = 0, host.served
             elif isinstance(failure, Refused):
                 break
-            # A server that serves our other requests is only rationing them.
+            # A try does not count if other requests succeeded meanwhile: the server is only rate-limiting.
             if (tries := tries + (host.served == served)) >= most_tries:
                 if most_tries == TRIES_UNANSWERED:
                     host.down = time.monotonic() + _DOWN_FOR_S, failure.cause
@@ -262,7 +264,7 @@ class Client:
         raise failure
 
 
-def _by_status(address: str, response: ClientResponse, host: _Host) -> Unreachable:
+def _failure_of(address: str, response: ClientResponse, host: _Host) -> Unreachable:
     status = response.status
     if status in (404, 410):
         return Missing(address, f"the server has no such file (HTTP {status}). Check the address.")
@@ -297,15 +299,15 @@ def _validator(response: ClientResponse) -> str:
     return response.headers.get("ETag") or response.headers.get("Last-Modified", "")
 
 
-def _trusted_issuers() -> ssl.SSLContext:
-    """Those of the system or of SSL_CERT_FILE, and Mozilla's, as some builds of Python see no system's."""
+def _ssl_context() -> ssl.SSLContext:
+    """Trust the system's certificates (or SSL_CERT_FILE) and certifi's, as some Python builds find no others."""
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
     return context
 
 
 def _presigned(address: str, access: Access, _period: int) -> str:
-    """The URL of an s3:// address. A signature lasts an hour, and is made anew in each period."""
+    """The HTTP URL of an s3:// address. `_period` is only a cache key, so that the signature is renewed."""
     bucket, _, key = address.removeprefix("s3://").partition("/")
     if access.s3 == "anonymous":
         if endpoint := os.environ.get("AWS_ENDPOINT_URL"):

@@ -1,4 +1,4 @@
-"""What one command holds of the network: its connections, its cache and its copies of files."""
+"""One command's connections, cache and temporary copies of remote files."""
 
 import atexit
 import logging
@@ -7,30 +7,30 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from forestmass_tiles.web.access import Access
 from forestmass_tiles.web.cache import Cache, CacheSettings
 
 if TYPE_CHECKING:
     from forestmass_tiles.web.client import Client
-    from forestmass_tiles.web.remote import Holding
+    from forestmass_tiles.web.remote import FileRanges, RemoteRaster
 
 log = logging.getLogger(__name__)
-REPORT_EVERY_S = 5.0  # or every tenth of the time so far
+REPORT_EVERY_S = 5.0  # between progress lines, or a tenth of the time so far if that is longer
 
 
 class Session:
-    """Nothing is imported, started or written until the first request."""
+    """One command's use of the network. Nothing is imported, started or written until the first request."""
 
     def __init__(self, settings: CacheSettings) -> None:
         self.settings = settings
-        self.holdings: dict[tuple[str, str], Holding] = {}
-        self.opening: dict[tuple[str, Access | None], Future[Any]] = {}  # headers on their way
+        self.ranges: dict[tuple[str, str], FileRanges] = {}
+        self.opening: dict[tuple[str, Access | None], Future[RemoteRaster]] = {}  # headers on their way
         self._lock, self._ending = threading.Lock(), ExitStack()
         self._opened: tuple[Client, Cache] | None = None
         self._copies: str | None = None
@@ -42,7 +42,7 @@ class Session:
         return self._opened is not None
 
     def _open(self) -> tuple["Client", Cache]:
-        with self._lock:  # threads that import one package by two routes can meet it half made
+        with self._lock:  # also for the import: another thread could see a partly initialised package
             if not self._opened:
                 from forestmass_tiles.web.client import Client
 
@@ -54,17 +54,17 @@ class Session:
 
     @property
     def client(self) -> "Client":
-        """Its connections."""
+        """The HTTP client."""
         return self._open()[0]
 
     @property
     def cache(self) -> Cache:
-        """The cache."""
+        """The cache of fetched bytes."""
         return self._open()[1]
 
     @property
     def copies(self) -> Path:
-        """A folder for whole files, which goes with the session."""
+        """A temporary folder for copies of whole files, removed when the session ends."""
         with self._lock:
             self._copies = self._copies or self._ending.enter_context(
                 TemporaryDirectory(prefix="forestmass-", ignore_cleanup_errors=True)
@@ -98,18 +98,14 @@ def session() -> Session:
 
 @contextmanager
 def reading_with(settings: CacheSettings) -> Iterator[None]:
-    """Keep what this block fetches in a cache."""
-    begun = Session(settings)
-    try:
-        with within_session(begun):
-            yield
-    finally:
-        begun.close()
+    """Run a `with` block in a new session, which has these cache settings."""
+    with closing(Session(settings)) as new, within_session(new):
+        yield
 
 
 @contextmanager
 def within_session(shared: Session) -> Iterator[None]:
-    """Go on with a session."""
+    """Run a `with` block in an existing session, which stays open."""
     token = _session.set(shared)
     try:
         yield

@@ -1,7 +1,7 @@
 """Waiting for the network.
 
-A task is a block of neighbouring tiles, each a greenlet. A tile runs until it lacks bytes, and then the next one does.
-What they all lack is then sent for together, so that adjacent ranges become one request.
+A task is a group of neighbouring tiles, each a greenlet. A tile runs until it lacks bytes, and then the next one does.
+The ranges that they all lack are then requested together, so that adjacent ones become one request.
 """
 
 import threading
@@ -11,43 +11,32 @@ from concurrent import futures
 from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from greenlet import getcurrent, greenlet
 
-from forestmass_tiles.web.cache import Span
+from forestmass_tiles.web.cache import ByteRange
 from forestmass_tiles.web.session import session
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-_POLL_S = 0.2  # on Windows, Ctrl-C does not end a wait
+if TYPE_CHECKING:
+    from forestmass_tiles.web.remote import FileRanges
+
+T = TypeVar("T")
+R = TypeVar("R")
+Lacking = Mapping["FileRanges", Sequence[ByteRange]]
+_POLL_S = 0.2  # waits are short and repeated, as on Windows Ctrl-C does not end one
 # The event is set once another task has failed, and ends every wait.
 stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
-class Supplier(Protocol):
-    """A remote file."""
-
-    def send(self, spans: Sequence[Span]) -> None:
-        """Start fetching those of these that are neither here nor coming."""
-
-    def coming(self, spans: Sequence[Span]) -> set[Future[None]]:
-        """The requests that bring these."""
+class _TileGreenlet(greenlet):
+    needs: Lacking
+    started: Collection[Future[Any]] = ()  # the requests that it waits for
 
 
-Needs = Mapping[Supplier, Sequence[Span]]
-
-
-class _Tile(greenlet):
-    needs: Needs
-    started: Collection[Future[Any]] = ()
-
-
-def in_step(
-    function: Callable[[Item], Result], items: Sequence[Item], cores: threading.Semaphore
-) -> list[Result]:
-    """The results for a block of items. It takes one of the `cores` only while it computes."""
-    tiles, found = [_Tile(partial(function, item)) for item in items], {}
+def run_group(function: Callable[[T], R], items: Sequence[T], cores: threading.Semaphore) -> list[R]:
+    """The results for a group of items, which take turns on this thread. One of `cores` is held only to compute."""
+    tiles, found = [_TileGreenlet(partial(function, item)) for item in items], {}
     for tile in tiles:
         tile.gr_context = copy_context()
     try:
@@ -56,7 +45,7 @@ def in_step(
                 _wait(tile.started)
                 with cores:
                     found[tile] = tile.switch()
-            by_file: dict[Supplier, list[Span]] = defaultdict(list)
+            by_file: dict[FileRanges, list[ByteRange]] = defaultdict(list)
             for tile in (waiting := [tile for tile in waiting if not tile.dead]):
                 for file, spans in tile.needs.items():
                     by_file[file] += spans
@@ -69,9 +58,9 @@ def in_step(
     return [found[tile] for tile in tiles]
 
 
-def receive(needs: Needs, started: Collection[Future[Any]] = ()) -> None:
+def receive(needs: Lacking, started: Collection[Future[Any]] = ()) -> None:
     """Fetch these ranges, and await these requests, while other tiles compute. The caller must hold no lock."""
-    if isinstance(tile := getcurrent(), _Tile) and tile.parent:
+    if isinstance(tile := getcurrent(), _TileGreenlet) and tile.parent:
         tile.needs, tile.started = needs, started
         tile.parent.switch()
         started = tile.started
@@ -81,12 +70,12 @@ def receive(needs: Needs, started: Collection[Future[Any]] = ()) -> None:
     results(started)
 
 
-def _send(needs: Needs) -> None:
+def _send(needs: Lacking) -> None:
     for file, spans in needs.items():
         file.send(spans)
 
 
-def _coming(needs: Needs) -> set[Future[None]]:
+def _coming(needs: Lacking) -> set[Future[None]]:
     return {future for file, spans in needs.items() for future in file.coming(spans)}
 
 
@@ -101,7 +90,7 @@ def _wait(started: Collection[Future[Any]]) -> None:
             return
 
 
-def results(started: Collection[Future[Result]]) -> list[Result]:
+def results(started: Collection[Future[R]]) -> list[R]:
     """Wait for all of these, or for the first that fails."""
     _wait(started)
     for future in filter(Future.done, started):
@@ -109,9 +98,9 @@ def results(started: Collection[Future[Result]]) -> list[Result]:
     return [future.result() for future in started]
 
 
-def interruptibly(function: Callable[[], Result]) -> Result:
+def interruptibly(function: Callable[[], R]) -> R:
     """A call that may stall in GDAL. It runs on a daemon thread, so it delays neither Ctrl-C nor the exit."""
-    future: Future[Result] = Future()
+    future: Future[R] = Future()
 
     def call() -> None:
         try:

@@ -10,9 +10,9 @@ from forestmass_tiles.compiled import F32, Number, kernel
 from forestmass_tiles.grid import Array
 from forestmass_tiles.grid.resample import block_mean
 
-MAX_BLOCK = 512
+MAX_BLOCK = 512  # pixels along a GeoTIFF block, as in GDAL's COGs
 FIRST_OVERVIEW = 4  # a level at 2 would add a quarter to the time and the size, and no viewer needs it
-_STRIP_BYTES = 1 << 20  # of a block at a time, so that many bands too stay in the cache
+_STRIP_BYTES = 1 << 20  # a block is compressed in strips of this size, which fit the CPU's cache
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class RasterSpec:
         """An array of nodata, as (band, row, column)."""
         return np.full((len(self.bands), height, width), self.nodata, self.dtype)
 
-    def fitted(self, array: Array, height: int, width: int) -> Array:
-        """The array, filled out to a size with nodata."""
+    def _padded(self, array: Array, height: int, width: int) -> Array:
+        """The array, padded to a size with nodata."""
         if array.shape[1:] == (height, width):
             return array
         result = self.blank(height, width)
@@ -46,7 +46,7 @@ class RasterSpec:
 
     def compress(self, array: Array, size: int) -> bytes:
         """One DEFLATE block, with the bands of a pixel side by side."""
-        pixels = self.fitted(array, size, size)
+        pixels = self._padded(array, size, size)
         if self.dtype != "float32":
             return isal_zlib.compress(np.ascontiguousarray(pixels.transpose(1, 2, 0)).data, 1)
         bits, line = (

@@ -1,6 +1,6 @@
 """A cloud-optimised GeoTIFF from stored tiles, with no pixel compressed twice.
 
-GDAL writes the header, as that of a tiny empty COG: it would scan every pixel of a large one. The header is
+GDAL writes only the header, for a tiny empty COG, as it would scan every pixel of a large one. That header is
 given the true sizes, the stored blocks are appended in the order that the format asks for, and their offsets
 are filled in.
 """
@@ -20,6 +20,7 @@ from forestmass_tiles.grid import Array, Grid, overlap, within
 from forestmass_tiles.write.blocks import FIRST_OVERVIEW, RasterSpec
 from forestmass_tiles.write.store import TileStore
 
+_SMALLEST_OVERVIEW = 256  # pixels: overviews are added until one is no larger
 _CLASSIC_LIMIT = 3.5e9  # bytes of pixels; classic TIFF ends at 4 GB
 
 
@@ -27,7 +28,7 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
     """Publish one layer of a finished store. Returns the range of its first band."""
     layer, grid, size = store.layers[name], store.grid, store.block_size
     factors = [FIRST_OVERVIEW]
-    while max(grid.width, grid.height) > 256 * factors[-1]:
+    while max(grid.width, grid.height) > _SMALLEST_OVERVIEW * factors[-1]:
         factors.append(2 * factors[-1])
     pyramid, moments = _Pyramid(store, name, factors), store.moments(name)
     _write_header(path, grid, layer, size, len(factors), moments)
@@ -50,7 +51,7 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
 
 
 def _enlarge(path: Path, grids: list[Grid]) -> None:
-    """Give each level of a header its size, and room for the places of its blocks."""
+    """Give each level of a header its size, and room for its blocks' offsets and byte counts."""
     with TiffFile(path, mode="r+") as tiff:
         for page, grid in zip(tiff.pages, grids, strict=True):
             tags = page.aspage().tags
@@ -62,7 +63,7 @@ def _enlarge(path: Path, grids: list[Grid]) -> None:
 
 
 def _append(path: Path, blocks: Iterable[bytes | memoryview]) -> tuple[list[int], list[int]]:
-    """Add blocks, each between the length and the repeated tail that GDAL's layout promises."""
+    """Append blocks, each with the COG format's leader (its length) and trailer (its last four bytes again)."""
     offsets, counts = [], []
     with path.open("ab") as file:
         for block in blocks:

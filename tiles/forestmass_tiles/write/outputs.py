@@ -82,7 +82,7 @@ def staged_file(out: Path, writer: Writer, beside: Sequence[str] = ()) -> Iterat
     `beside` names files that go with it. Those written appear with it, and earlier versions of the rest are removed.
     """
     names = [out.name, *beside]
-    target = _Destination(out.parent, writer, names, single=True)
+    target = _OutputFolder(out.parent, writer, names, single=True)
     _make_folder(out.parent)
     with TemporaryDirectory(dir=out.parent, prefix=f"{PRIVATE}-") as scratch:
         yield Path(scratch, out.name)
@@ -99,7 +99,7 @@ def staged_folder(
     outputs that it does not write again are removed: an old report never stands beside a new map.
     The folders `done_with` are removed on success only.
     """
-    target = _Destination(out, writer, list(names), single=False)
+    target = _OutputFolder(out, writer, list(names), single=False)
     is_new = not out.exists()
     _make_folder(out / PRIVATE)
     lock = FileLock(out / PRIVATE / "lock", timeout=0)
@@ -131,7 +131,7 @@ def is_intact(out: Path) -> bool:
     return bool(record) and all(entry.matches(out / name) for name, entry in record.items())
 
 
-class _Destination:
+class _OutputFolder:
     """The folder that a writer's files go to. They are checked now, before the work, and again on publishing."""
 
     def __init__(self, out: Path, writer: Writer, names: list[str], *, single: bool) -> None:

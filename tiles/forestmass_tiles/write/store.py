@@ -23,7 +23,7 @@ _HEAD = struct.Struct("<II")  # the checksum of all that follows, and the length
 
 @dataclass(frozen=True)
 class Tile:
-    """What one window gives. A layer that is left out is all nodata there."""
+    """One window's output: pixels by layer, and `records`, small arrays such as sums. A missing layer is nodata."""
 
     layers: Mapping[str, Array]
     records: Mapping[str, Array]
@@ -54,13 +54,13 @@ class TileStore:
         return self.root / f"{self.fingerprint}-{size}/{row // size}-{col // size}.tile"
 
     def unfinished(self) -> list[Window]:
-        """Drop the tiles of other inputs, and list the windows that have no sound tile."""
+        """Drop the tiles of other inputs, and list the windows that have no undamaged tile."""
         folder = self._path(0, 0).parent
         folder.mkdir(parents=True, exist_ok=True)
         for other in set(self.root.iterdir()) - {folder}:
             shutil.rmtree(other, ignore_errors=True)
         return [
-            window for window in self.windows if not _is_sound(self._path(window.col_off, window.row_off))
+            window for window in self.windows if not _is_undamaged(self._path(window.col_off, window.row_off))
         ]
 
     def put(self, window: Window, tile: Tile) -> None:
@@ -81,7 +81,7 @@ class TileStore:
 
     @cached_property
     def _files(self) -> dict[tuple[int, int], "_TileFile"]:
-        """Of a finished store, by row and column."""
+        """The tiles of a finished store, by row and column."""
         size = self.tile_size
         return {
             (w.row_off // size, w.col_off // size): _TileFile(self._path(w.col_off, w.row_off))
@@ -150,7 +150,7 @@ class _TileFile:
         return arrays
 
 
-def _is_sound(path: Path) -> bool:
+def _is_undamaged(path: Path) -> bool:
     try:
         stored = memoryview(path.read_bytes())
         return len(stored) > _HEAD.size and _HEAD.unpack_from(stored)[0] == isal_zlib.crc32(
