@@ -1,8 +1,8 @@
-"""The root error, which shows no secret."""
+"""`InputError` and its kinds. Their messages never show an address's password or query string."""
 
 import re
 
-_PASSWORD, _QUERY = re.compile(r"(://)[^/?\s]*@"), re.compile(r"(://[^?\n]*)\?[^\s'\"]+")
+_PASSWORD, _QUERY = re.compile(r"(://)[^/?\s]*@"), re.compile(r"(://[^?\n]*)\?[^\s'\"]+(?<![:,])")
 
 
 def public(text: str) -> str:
@@ -10,12 +10,14 @@ def public(text: str) -> str:
 
     >>> public("https://me:secret@example.org/b4.tif?sig=secret")
     'https://example.org/b4.tif'
+    >>> public("https://example.org/b4.tif?sig=a:b: it is gone")
+    'https://example.org/b4.tif: it is gone'
     """
     return _QUERY.sub(r"\1", _PASSWORD.sub(r"\1", text))
 
 
 class InputError(ValueError):
-    """Something that the user can mend. The message names the file, the cause and the fix."""
+    """Something that the user can fix. The message names the file, the cause and the fix."""
 
     def __init__(self, *parts: object) -> None:
         super().__init__(*(public(part) if isinstance(part, str) else part for part in parts))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forestmass.estimate.interval import Number
+from forestmass.estimate.interval import Scalars
 from forestmass_tiles.grid import Array
 
 # Felling, fire and windthrow take most of a stand, and some of what the imagery flags is only thinned or hazy.
@@ -27,7 +27,7 @@ class Felling:
     by_layer: bool = False
 
 
-def unmet_felling(stock: Number, plots: Number, hidden_share: Number) -> Number:
+def unmet_felling(stock: Scalars, plots: Scalars, hidden_share: Scalars) -> Scalars:
     """The variance, for the lower bound of a mean change, from felling that no plot met and no predictor shows.
 
     With 3% felled, 30% of surveys of 40 plots meet none of it. At most the `hidden_share` of the `stock` was lost.

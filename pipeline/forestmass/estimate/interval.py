@@ -13,7 +13,7 @@ CO2_PER_CARBON = 44 / 12
 MAX_SKEW = 0.35  # near 0.5, Hall's cubic is flat and its inverse is unstable
 # The weighted squared coefficients of variation at which the tail allowance begins and is full; set by simulation.
 CLOSED_FOREST, SAVANNA = 0.15, 0.35
-Number: TypeAlias = Any  # a float, or an array with an entry for each domain
+Scalars: TypeAlias = Any  # a float, or an array with an entry for each domain
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,13 @@ class Statistic:
     `tail` is from `tail_allowance`. `above` and `below` are added to the variance for that bound alone.
     """
 
-    value: Number
-    variance: Number
-    df: Number
-    third: Number = 0.0
-    tail: Number = 0.0
-    above: Number = 0.0
-    below: Number = 0.0
+    value: Scalars
+    variance: Scalars
+    df: Scalars
+    third: Scalars = 0.0
+    tail: Scalars = 0.0
+    above: Scalars = 0.0
+    below: Scalars = 0.0
 
     @classmethod
     def sum(cls, parts: Sequence["Statistic"]) -> "Statistic":
@@ -39,27 +39,27 @@ class Statistic:
         return cls(float(value.sum()), float(variance.sum()), float(effective), float(third.sum()))
 
     @property
-    def moments(self) -> tuple[Number, ...]:
+    def moments(self) -> tuple[Scalars, ...]:
         """The first four fields."""
         return self.value, self.variance, self.df, self.third
 
     @property
-    def se(self) -> Number:
+    def se(self) -> Scalars:
         """The standard error."""
         return self.variance**0.5
 
-    def times(self, factor: Number) -> "Statistic":
+    def times(self, factor: Scalars) -> "Statistic":
         """Multiplied by a constant."""
         variance, above, below = (each * factor**2 for each in (self.variance, self.above, self.below))
         return Statistic(
             self.value * factor, variance, self.df, self.third * factor**3, self.tail, above, below
         )
 
-    def plus(self, value: Number = 0.0, variance: Number = 0.0) -> "Statistic":
+    def plus(self, value: Scalars = 0.0, variance: Scalars = 0.0) -> "Statistic":
         """With a known amount, or an independent error, added."""
         return replace(self, value=self.value + value, variance=self.variance + variance)
 
-    def bounds(self, level: float = LEVEL) -> tuple[Number, Number]:
+    def bounds(self, level: float = LEVEL) -> tuple[Scalars, Scalars]:
         """Student's interval, shifted for skew by Hall's (1992) transformation.
 
         With γ the estimate's skewness, t + γt²/3 + γ²t³/27 + γ/6 is taken to follow Student's distribution.
@@ -76,7 +76,7 @@ class Statistic:
         kept = np.maximum(1 - 6 / np.maximum((skew * (self.df + 1)) ** 2, 6), 0)
         skew = np.clip(kept * skew, -MAX_SKEW, MAX_SKEW)
 
-        def inverse(t: Number) -> Number:
+        def inverse(t: Scalars) -> Scalars:
             root = np.cbrt(1 + skew * (t - skew / 6))  # 3(root - 1)/γ, written so that γ may be zero
             return 3 * (t - skew / 6) / (root**2 + root + 1)
 
@@ -119,7 +119,7 @@ class Quantity:
         """Whether values add up to a total over an area. Heights do not."""
         return self.unit.endswith("/ha")
 
-    def interval(self, mean: Statistic, area_ha: Number) -> dict[str, Number]:
+    def interval(self, mean: Statistic, area_ha: Scalars) -> dict[str, Scalars]:
         """The figures that are reported of a mean over an area. None of them lies below the floor.
 
         `se`, `low` and `high` are those of the total, or of the mean where there is no total.

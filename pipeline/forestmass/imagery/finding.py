@@ -155,7 +155,7 @@ def _all_scenes(
         if remote:
             log.info("Opening %d of %d scenes", len(new), len(deliveries))
         open_ahead(remote)
-        _raise_some(filter(None, on_threads(opened, new, None if remote else 1, block=_AT_ONCE)))
+        _raise_some(filter(None, on_threads(opened, new, None if remote else 1, group=_AT_ONCE)))
         if lost.keys().isdisjoint(new):
             break
         _refuse_too_many(deliveries, lost, periods)

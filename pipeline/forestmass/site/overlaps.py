@@ -11,7 +11,7 @@ from forestmass.site import Site
 from forestmass.site.grid import pixel_m
 from forestmass_tiles.grid import LONLAT, Array, Grid, reproject
 from forestmass_tiles.grid.resample import nearest, reaches
-from forestmass_tiles.read.mosaic import Mosaic, Values
+from forestmass_tiles.read.mosaic import FloatReader, Mosaic
 from forestmass_tiles.read.raster import Raster
 from forestmass_tiles.run.patches import read_patches, spread_points
 
@@ -24,7 +24,7 @@ _POINTS, _PATCHES = 7, 49  # points across a file, to measure overlaps; patches,
 
 
 def check_overlaps(
-    mosaic: Mosaic, values: Values, site: Site, *, of_classes: bool = False, finer_wins: bool = False
+    mosaic: Mosaic, values: FloatReader, site: Site, *, of_classes: bool = False, finer_wins: bool = False
 ) -> None:
     """Refuse overlapping files that disagree, such as two years. Margins, copies and finer insets pass."""
     if len(mosaic.rasters) < 2:
