@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 import forestmass
 from forestmass.errors import InputError, Problems
 from forestmass.options.commands import SiteOptions
-from forestmass.site import open_site
 from forestmass.site.ground import Ground
 from forestmass.site.preflight import check_site
+from forestmass.workflow.open import open_inputs
 from outputs import band
 
 COVER = np.random.default_rng(0).uniform(0.3, 1.1, (110, 110)).clip(max=1).astype("float32")
@@ -83,7 +83,7 @@ def test_bad_values(survey, values, message):
 
 def test_a_site_with_no_predictors_passes_the_checks(survey, tmp_path):
     options, problems = SiteOptions(layer=[str(survey["layer"])], mask=str(survey["mask"])), Problems()
-    site = open_site(options, tmp_path, problems)
+    site = open_inputs(options, tmp_path).site
     bare = replace(site, stack=replace(site.stack, layers=(), bounded=True), sources=[site.grid])
     check_site(bare, problems)
     assert not problems.messages

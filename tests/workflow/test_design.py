@@ -114,7 +114,8 @@ def test_a_plans_table_is_known_until_too_many_plots_are_lost(run, plots, tmp_pa
     )
     ground_ha = unplanned["estimate"]["area_ha"]
     plots["note"] = [
-        plan_note(k + 1, 60, *at, ground_ha) for k, at in enumerate(zip(plots.lon, plots.lat, strict=True))
+        plan_note(k + 1, 60, *at, ground_ha, reserve=False, by_position=False)
+        for k, at in enumerate(zip(plots.lon, plots.lat, strict=True))
     ]
     intact = run(plots)
     assert intact["design"] == "balanced" and intact["estimate"]["se"] != pytest.approx(random_se(intact))
