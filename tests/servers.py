@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 import threading
 import time
@@ -215,3 +216,14 @@ def serving(folder, **settings):
         finally:
             server.closing.set()
             server.shutdown()
+
+
+@contextmanager
+def serving_apart(folder):
+    """Yields the URL of a folder that another process serves: GDAL makes some requests while it holds the GIL."""
+    script = "import sys, servers\nwith servers.serving(sys.argv[1]) as s: print(s.url, flush=True); sys.stdin.read()"
+    command = [sys.executable, "-c", script, str(folder)]
+    with subprocess.Popen(
+        command, cwd=Path(__file__).parent, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as server:
+        yield server.stdout.readline().strip()

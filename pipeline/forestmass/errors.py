@@ -9,7 +9,7 @@ __all__ = ["InputError", "Problems"]
 
 
 class Problems:
-    """Gathers the errors of independent checks, so that the user can mend them in one go."""
+    """Gathers the errors of independent checks, so that the user can fix them in one go."""
 
     def __init__(self, messages: Iterable[str] = ()) -> None:
         self.messages = list(messages)

@@ -14,6 +14,7 @@ from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 
 from forestmass_tiles.errors import InputError
+from forestmass_tiles.grid.patches import patches_from_centre
 from forestmass_tiles.read import tiff_pixels
 from forestmass_tiles.read.raster import open_raster
 from forestmass_tiles.read.tiff_pixels import TiffPixels
@@ -257,7 +258,7 @@ def test_a_block_is_decoded_once_for_plots_and_tiles(tmp_path, decoded, shift):
 def test_decoded_blocks_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(tiff_pixels, "MOST_KEPT", 3 * 64 * 64 * 2)
     raster = open_raster(write(tmp_path / "a.tif", noise(1, 256, 256), **TILED))
-    for patch in raster.patches(4, 8):
+    for patch in patches_from_centre(raster.grid.window, 4, 8):
         raster.read(patch)
     assert len(tiff_pixels._kept.blocks) == 3
 

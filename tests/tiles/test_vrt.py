@@ -9,7 +9,7 @@ from forestmass_tiles.web.cache import CacheSettings
 from forestmass_tiles.web.session import reading_with
 from netcdf_files import write_netcdf
 from sample_data import landscape
-from servers import serving
+from servers import serving_apart
 
 
 def vrt(path, source):
@@ -39,12 +39,12 @@ def test_the_stamp_and_the_pixels_follow_the_deepest_file(tmp_path, outer, inner
 
     def opened():
         with reading_with(CacheSettings()), raster_work():
-            raster = open_raster(f"{outer.format(here=tmp_path, url=server.url)}/outer.vrt")
+            raster = open_raster(f"{outer.format(here=tmp_path, url=url)}/outer.vrt")
             return raster.stamp, raster.read(raster.grid.window).mean()
 
-    with serving(tmp_path) as server:
-        vrt(tmp_path / "inner.vrt", source.format(url=server.url))
-        vrt(tmp_path / "outer.vrt", inner.format(url=server.url))
+    with serving_apart(tmp_path) as url:
+        vrt(tmp_path / "inner.vrt", source.format(url=url))
+        vrt(tmp_path / "outer.vrt", inner.format(url=url))
         save(1)
         first = opened()
         assert opened() == first and first[1] == 1

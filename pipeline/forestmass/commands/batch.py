@@ -32,11 +32,7 @@ from forestmass.tables.results import as_columns
 from forestmass.workflow.fit import model_quantity, stored_surface
 from forestmass.workflow.head_start import HeadStart, head_start
 from forestmass.workflow.map import fingerprint, workspace
-from forestmass.workflow.open import (
-    SiteFiles,
-    missing_choices,
-    opener_of,
-)
+from forestmass.workflow.open import SiteFiles, missing_choices, opener_of
 from forestmass.workflow.publish import output_names
 from forestmass.workflow.stages import from_surface
 from forestmass.workflow.stored_model import check_fit, open_model
@@ -45,11 +41,7 @@ from forestmass_tiles.write.outputs import is_intact
 
 log = logging.getLogger(__name__)
 SceneRow = dict[str, Any]
-_NO_EFFECT = (
-    "workers",
-    "tile_size",
-    "imagery",
-)  # settings that may differ between runs that give a scene one result
+_NO_EFFECT = ("workers", "tile_size", "imagery")  # settings that do not change a scene's result
 _FIGURES = (
     "unit",
     "map_total",

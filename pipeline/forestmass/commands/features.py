@@ -10,10 +10,7 @@ from forestmass.options.entry import command
 from forestmass.options.outputs import output_file
 from forestmass.predictors.stack import Stack
 from forestmass.site.ground import Ground
-from forestmass.workflow.open import (
-    open_inputs,
-    scratch_folder,
-)
+from forestmass.workflow.open import open_inputs, scratch_folder
 from forestmass_tiles.run.runner import fill_store
 from forestmass_tiles.write.blocks import RasterSpec, legal_tile_size
 from forestmass_tiles.write.cog import write_cog

@@ -13,10 +13,7 @@ from forestmass.planning.draw import draw_plan
 from forestmass.planning.files import SUFFIXES, draw_map, write_plots
 from forestmass.planning.options import MAX_COUNT, PlanOptions
 from forestmass.planning.precision import Pilot, parse_precision
-from forestmass.workflow.open import (
-    open_inputs,
-    scratch_folder,
-)
+from forestmass.workflow.open import open_inputs, scratch_folder
 
 log = logging.getLogger(__name__)
 

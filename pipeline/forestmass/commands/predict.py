@@ -17,9 +17,7 @@ from forestmass.tables.results import with_results
 from forestmass.workflow.fit import model_quantity, stored_surface
 from forestmass.workflow.head_start import head_start
 from forestmass.workflow.map import workspace
-from forestmass.workflow.open import (
-    open_inputs,
-)
+from forestmass.workflow.open import open_inputs
 from forestmass.workflow.publish import output_names
 from forestmass.workflow.stages import from_surface
 from forestmass.workflow.stored_model import open_model

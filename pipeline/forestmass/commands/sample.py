@@ -11,10 +11,7 @@ from forestmass.site.at_plots import sample_plots
 from forestmass.site.class_layers import with_plot_classes
 from forestmass.tables import units, write_table
 from forestmass.tables.writing import Column
-from forestmass.workflow.open import (
-    open_inputs,
-    scratch_folder,
-)
+from forestmass.workflow.open import open_inputs, scratch_folder
 
 log = logging.getLogger(__name__)
 

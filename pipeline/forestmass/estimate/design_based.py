@@ -131,7 +131,7 @@ class Strata:
         return np.asarray(self._layout.on_mask & (self._layout.stratum == code))
 
     def has_plots_on_mask(self, code: float, least: int) -> bool:
-        """Whether so many measured plots or clusters lie on a stratum's forest."""
+        """Whether `least` measured plots or clusters lie on a stratum's forest."""
         return self._layout.clusters_among(self._on_mask(code) & self.sample.measured) >= least
 
     def _mean(self, values: Array, weight: Array, among: Array) -> Scored:

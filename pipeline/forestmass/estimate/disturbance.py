@@ -11,9 +11,7 @@ from forestmass_tiles.grid import Array
 PRIOR_SHARE, PRIOR_SE = 0.7, 0.3
 PRIOR_PLOTS = 2  # the plots that the prior counts as
 MIN_MAPPED_SHARE = 0.45  # a prior from the map is no lower, so that its interval still reaches a total loss
-UNMET_PLOTS = (
-    2  # where felling cannot be seen, the lower bound has the variance of so many more clear-felled plots
-)
+UNMET_PLOTS = 2  # clear-felled plots whose variance is added to the lower bound, where felling cannot be seen
 
 
 @dataclass(frozen=True)

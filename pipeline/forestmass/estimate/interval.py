@@ -82,9 +82,8 @@ class Statistic:
 
         above = -inverse(-quantile) * np.sqrt(np.maximum(self.variance + self.above, 0))
         unmet = self.value * self.tail * quantile**4
-        return self.value - inverse(quantile) * (self.variance + self.below) ** 0.5, self.value + np.hypot(
-            above, unmet
-        )
+        below = inverse(quantile) * (self.variance + self.below) ** 0.5
+        return self.value - below, self.value + np.hypot(above, unmet)
 
 
 def tail_allowance(amounts: Array) -> float:

@@ -151,10 +151,10 @@ class MapErrors:
         return (share * UNSEEN_SE * self.observed_sd) ** 2
 
 
-def beyond_half(share: float) -> float:
+def excess_over_half(share: float) -> float:
     """Zero up to a half, and from there rising to one.
 
-    >>> beyond_half(0.4), beyond_half(0.75)
+    >>> excess_over_half(0.4), excess_over_half(0.75)
     (0.0, 0.5)
     """
     return max(2 * share - 1, 0.0)
@@ -162,7 +162,7 @@ def beyond_half(share: float) -> float:
 
 def share_elsewhere(layout: Layout, used: Array) -> float:
     """How far the plots behind a model lie outside the region, from 0 to 1."""
-    return beyond_half(1 - float(layout.in_region[used].mean()))
+    return excess_over_half(1 - float(layout.in_region[used].mean()))
 
 
 def _degrees_of_freedom(squares: Array) -> float:

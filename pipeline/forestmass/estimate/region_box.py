@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestmass.estimate.model_based import beyond_half
+from forestmass.estimate.model_based import excess_over_half
 from forestmass_tiles.grid import LONLAT, Grid
 
 Box = tuple[float, float, float, float]  # west, south, east, north; east passes 180 across the antimeridian
@@ -17,7 +17,9 @@ def region_box(grid: Grid) -> Box:
 
 def lies_elsewhere(grid: Grid, sampled: Box) -> float:
     """From 0 to 1: the share of a map outside the box. A map of under half of the box counts as elsewhere too."""
-    share = max(1 - _share_in(_box(grid), sampled), beyond_half(1 - _share_in(sampled, region_box(grid))))
+    share = max(
+        1 - _share_in(_box(grid), sampled), excess_over_half(1 - _share_in(sampled, region_box(grid)))
+    )
     return share if share > MIN_SHARE else 0.0
 
 

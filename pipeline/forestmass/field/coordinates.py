@@ -111,7 +111,7 @@ def fits(easting: Floats, northing: Floats, crs: CRS) -> bool:
 
 
 def misfit(x: Floats, y: Floats, given: CRS | None, flag: str, columns: tuple[str, str] | None = None) -> str:
-    """Why points do not fit the CRS `given` (or with none, WGS 84), and what would mend it."""
+    """Why points do not fit the CRS `given` (or with none, WGS 84), and what would fix it."""
     first, crs = np.flatnonzero(np.isfinite(x))[0], given or WGS84
     start = f"coordinates such as ({x[first]:.10g}, {y[first]:.10g})"
     if fits(y, x, crs):

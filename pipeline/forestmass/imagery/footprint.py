@@ -15,8 +15,8 @@ from forestmass.imagery.view import GLARE
 from forestmass.notices import assume
 from forestmass.reasons import Reason
 from forestmass_tiles.grid import Array, Grid
+from forestmass_tiles.grid.patches import window_around
 from forestmass_tiles.read.fill import BRIGHT_FILLS, is_sure_fill
-from forestmass_tiles.run.patches import window_around
 
 _CELLS = 600  # across the coarse grid on which a footprint is found
 _MAX_HOLES = 0.002  # of the footprint: more holes than this were cut out on purpose

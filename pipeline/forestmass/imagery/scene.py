@@ -34,9 +34,8 @@ class QualityRule:
     """What the values of a quality (QA) band mean."""
 
     name: str
-    tests: tuple[
-        tuple[Reason, int, int], ...
-    ]  # (reason, mask, value): the first with `x & mask == value` counts
+    # Each is (reason, mask, value). The first with `x & mask == value` counts.
+    tests: tuple[tuple[Reason, int, int], ...]
     margin_m: float = 0.0  # the buffer around cloud and shadow
     hazy: tuple[int, int] | None = None  # (mask, value) of pixels that are used only if no view is clear
     misses_cloud: bool = False  # so bright white pixels are masked as well

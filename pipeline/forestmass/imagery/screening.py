@@ -17,10 +17,10 @@ from forestmass.imagery.sources.source import key_of
 from forestmass.imagery.tally import Tally
 from forestmass.imagery.view import Request
 from forestmass_tiles.grid import LONLAT, Grid
+from forestmass_tiles.grid.patches import window_around
 from forestmass_tiles.grid.resample import reaches
 from forestmass_tiles.grid.shapes import Shapes, in_pixels
 from forestmass_tiles.read.raster import fetch_ahead, open_ahead
-from forestmass_tiles.run.patches import window_around
 from forestmass_tiles.run.runner import on_threads
 
 MANY_SCENES = 40  # with fewer, opening them all is quicker than screening them

@@ -16,16 +16,12 @@ from forestmass.site import Site
 from forestmass.site.at_plots import PlotFeatures, sample_plots
 from forestmass_tiles.compiled import F32, elementwise
 from forestmass_tiles.grid import Array, overlap, padded
-from forestmass_tiles.run.patches import PATCH, read_patches
-from forestmass_tiles.run.runner import on_threads
+from forestmass_tiles.grid.patches import PATCH
+from forestmass_tiles.run.runner import on_threads, read_patches
 
 DEVIATIONS = 5  # robust standard deviations: Gaussian noise never falls so far
 MIN_FALL = 0.1  # of the burn ratio: less counts as unburnt on the usual scale of burn severity
-CONTRASTS = (
-    "swir2",
-    "swir1",
-    "red",
-)  # the burn ratio compares NIR with the first of these that the imagery has
+CONTRASTS = ("swir2", "swir1", "red")  # the burn ratio compares NIR with the first that the imagery has
 MIN_CORRELATION = 0.5  # with the plots' values, for a layer to show felling
 PATCHES = 36
 MIN_PIXELS = 500  # for a median and its deviation

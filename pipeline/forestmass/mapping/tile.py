@@ -21,10 +21,8 @@ from forestmass_tiles.write.blocks import RasterSpec
 from forestmass_tiles.write.store import Tile
 
 NODATA = -9999
-MAX_THINNED, MAX_PLACES = (
-    500_000,
-    20_000,
-)  # pixels of a grid whose features are averaged, and whose places are kept
+MAX_THINNED = 500_000  # pixels of a grid, sampled for the mean of each feature
+MAX_PLACES = 20_000  # pixels of a grid, sampled for where the forest lies
 Adder = Callable[[Iterable[Array]], Array]  # from fields on the window to (field, domain)
 
 

@@ -34,9 +34,7 @@ def add_up(job: MapJob, records: Records, zone_names: list[str]) -> MapTotals:
         order = np.argsort(codes)
         for record in (record for record in records if f"{kind}.codes" in record):
             own = record[f"{kind}.codes"]
-            kept = (
-                np.isin(own, codes) if kind == "types" else np.s_[:]
-            )  # a mask has classes that are not forest
+            kept = np.isin(own, codes) if kind == "types" else np.s_[:]  # a mask has non-forest classes too
             at = order[np.searchsorted(codes, own[kept], sorter=order)]
             for name, field in added.items():
                 if (part := record[f"{kind}.{name}"]).size:

@@ -63,11 +63,6 @@ class Model:
     # The region that the plots sampled: west, south, east and north, in degrees.
     region_box: tuple[float, float, float, float] | None = None
 
-    @property
-    def per_hectare(self) -> bool:
-        """Whether values add up to a total over an area. Heights do not."""
-        return self.unit.endswith("/ha")
-
     def save(self, folder: Path) -> None:
         """Write model.json."""
         assert isinstance(self.network, Ensemble) and self.calibration

@@ -66,12 +66,11 @@ class TrainingSet:
     ) -> "TrainingSet":
         """Refuse plots that nothing can be learnt from. `left_out` says what became of the others."""
         # In float32, as `sample` writes them, so that a model from its table is the model of `run`.
+        # A class that no plot has is dropped.
         features = {
             name: np.asarray(values, np.float32).astype(float)
             for name, values in features.items()
-            if not Feature.parse(name).class_code
-            or values.any()
-            or not len(y)  # drops a class that no plot has
+            if not Feature.parse(name).class_code or values.any() or not len(y)
         }
         rest.setdefault("quantity", quantity_of(rest["target"], rest["unit"]))
         training = cls(list(features), np.column_stack(list(features.values())), y, **rest)
@@ -137,18 +136,12 @@ class TrainingSet:
         calibration = Calibration.of(fit, self.x, self.y, self.groups, self.positions_m, equation_se, level)
         held_out = fit.held_out[:, 0]
         checked = np.isfinite(held_out)
-        scheme = (
-            "check plots"
-            if not checked.all()
-            else "random folds"
-            if self.clusters is None
-            else "whole clusters"
-        )
+        folds = "random folds" if self.clusters is None else "whole clusters"
         record = {
             "recipe": recipe,
             "seed": seed,
             "plots": len(self.y),
-            "accuracy": score(self.y, held_out) | {"held_out_by": scheme},
+            "accuracy": score(self.y, held_out) | {"held_out_by": folds if checked.all() else "check plots"},
             "observed": self.y[checked].tolist(),
             "predicted": held_out[checked].tolist(),
         }

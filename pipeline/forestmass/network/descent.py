@@ -107,12 +107,8 @@ class LineSearchMethod(ABC):
         """A failed search restarts the method from -g. If that fails too, training ends."""
         point = Iterate(weights, *objective(weights))
         while True:
-            method, direction, start, gain = (
-                cls(len(weights)),
-                -point.gradient,
-                point,
-                abs(point.error) or 1.0,
-            )
+            method, start = cls(len(weights)), point
+            direction, gain = -point.gradient, abs(point.error) or 1.0
             while (found := _search(objective, point, direction, gain)) is not None:
                 yield found.weights, found.error
                 method.steps += 1

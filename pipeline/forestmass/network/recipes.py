@@ -18,10 +18,7 @@ from forestmass.network.trainers import as_matrix, train_network
 from forestmass.tables.numeric import Floats
 
 FOLDS = 7
-HIDDEN = (
-    4,
-    7,
-)  # fewest and most units of a member: one more each time the plots double. They cost mapping time
+HIDDEN = 4, 7  # a member's fewest and most units: one more each time the plots double. Each slows the map
 
 
 @dataclass(frozen=True, eq=False)

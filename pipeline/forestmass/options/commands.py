@@ -197,5 +197,5 @@ class InitOptions:
 
 
 MapOptions = RunOptions | BatchOptions  # of a command that publishes a map
-# A config may hold the keys of any of these. A command passes over those that it does not take.
+# A config may hold the keys of any of these. A command ignores those that it does not take.
 CONFIG_COMMANDS: tuple[type, ...] = (ChangeOptions, AssessOptions, RunOptions)

@@ -21,7 +21,7 @@ from forestmass_tiles.web.addresses import is_remote
 
 log = logging.getLogger(__name__)
 Options = TypeVar("Options")
-# Either side answers one question, so a flag for one overrules the config's other.
+# These are alternatives, so a flag for one drops the others from the config.
 _RIVALS = {
     "mask": ("all_land", "mask_before", "mask_after"),
     "mask_before": ("all_land", "mask"),
@@ -38,7 +38,7 @@ def load_options(group: type[Options], given: Mapping[str, Any], unknown: Proble
     given = {key: value for key, value in given.items() if value is not None}
     if known.keys() & {"config", "table"}:  # one set of keywords, like one config, may serve several commands
         for key in sorted(given.keys() & _config_keys().keys() - known.keys() - {"config"}):
-            log.info("%s has no use here, and is passed over", flag(key))
+            log.info("%s has no use here, and is ignored", flag(key))
             del given[key]
     values = _from_config(_config(known, given), known, problems, unknown or problems)
     for key, rivals in _RIVALS.items():
@@ -133,7 +133,7 @@ def _validated(option: Option, value: Any, where: str, folder: Path) -> Any:
             raise InputError(
                 f"{where}: {value} is out of range. Give {limits.ge:g} to {limits.le:g}."
             ) from error
-        raise InputError(f"{where}: {value!r} will not do. {first['msg']}.") from error
+        raise InputError(f"{where}: {value!r} is not valid. {first['msg']}.") from error
     if isinstance(value, Path):
         if url := re.fullmatch(r"([a-z][a-z0-9+]+):/(.+)", value.as_posix()):  # Path has dropped a slash
             raise InputError(

@@ -11,7 +11,7 @@ from forestmass.options.trees import TreeOptions
 class TargetOptions:
     """The measured values."""
 
-    target: Annotated[str | None, "The column to map. Biomass is found unasked."] = None
+    target: Annotated[str | None, "The column to map. A column of biomass is found automatically."] = None
     unit: Annotated[str | None, "Unit of the target, where its header does not say: t/ha, t/plot, m..."] = (
         None
     )

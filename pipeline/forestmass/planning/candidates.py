@@ -12,8 +12,7 @@ from forestmass.reasons import MAPPED
 from forestmass.site import Site
 from forestmass_tiles.grid import LONLAT, Array
 from forestmass_tiles.grid.ground import area_ha, pixel_shape
-from forestmass_tiles.run.patches import read_patches
-from forestmass_tiles.run.runner import on_threads
+from forestmass_tiles.run.runner import on_threads, read_patches
 
 BLOCK = 512  # each block has a random stream of its own, so --tile-size and --workers change nothing
 PICTURE = 630  # cells along the longer side of `Candidates.reasons`

@@ -37,7 +37,7 @@ class ExtraLayer:
         return f"--layer-nodata {name}"
 
     def may_be_real(self, fills: list[float]) -> bool:
-        """Whether the user can vouch for values that look like fill."""
+        """Whether the user may declare values that look like fill to be real."""
         return True
 
     def advice(self, fills: list[float]) -> str:
@@ -57,15 +57,7 @@ class ExtraLayer:
 
     def values(self, raster: Raster, window: Window) -> Array:
         """One file's scaled values, NaN where they are fill."""
-        stored, valid = self.stored(raster, window)
-        with np.errstate(over="ignore"):
-            values = stored.astype(np.float32)
-        values[~valid] = np.nan
-        for plane, scale, offset in zip(values, raster.scales, raster.offsets, strict=True):
-            if (scale, offset) != (1, 0):
-                plane *= scale
-                plane += offset
-        return values
+        return raster.scaled(*self.stored(raster, window), range(1, len(raster.names) + 1))
 
 
 @dataclass(frozen=True)

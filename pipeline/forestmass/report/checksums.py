@@ -1,4 +1,4 @@
-"""Checksums of a run's local inputs, by which an auditor knows them again."""
+"""Checksums of a run's local inputs, so that an auditor can verify them."""
 
 import os
 from collections.abc import Iterator

@@ -32,7 +32,7 @@ _ENLARGE = 1.5  # an overview may be this much coarser than the picture
 
 @dataclass(frozen=True)
 class MapFrame:
-    """A grid drawn at so many dots, with the same scale across and down."""
+    """A grid drawn as `width` x `height` dots, with the same scale across and down."""
 
     grid: Grid
     width: int

@@ -62,9 +62,8 @@ def versions() -> dict[str, str]:
 
 def notice_summary(public_names: Mapping[str, str]) -> Summary:
     """The run's notices so far: as English sentences, and by code. An input goes by its public name."""
-    longest_first = sorted((address for address in public_names if len(Path(address).parts) > 1), key=len)[
-        ::-1
-    ]
+    paths = (address for address in public_names if len(Path(address).parts) > 1)
+    longest_first = sorted(paths, key=len, reverse=True)
 
     def plain(value: Any) -> Any:
         if isinstance(value, Phrase):

@@ -38,9 +38,7 @@ from forestmass_tiles.read.classes import ClassWindow, RasterClasses
 MAX_OFF_MASK = 0.2  # of the plots' biomass: more than this off the mask needs an explanation
 OFF_MASK_Z = 1.645  # standard errors by which that share must be passed: a one-sided test at 5%
 MAX_ROUNDED = 0.1  # of the plots: fewer with round coordinates than this may be precise, and round by chance
-GROUND_TOLERANCE = (
-    0.02  # relative: a plan's area differs by less from that of the same ground on another grid
-)
+GROUND_TOLERANCE = 0.02  # relative: how much the area of the same ground can differ between two grids
 
 
 def check_design_choice(options: DesignOptions) -> None:
@@ -112,7 +110,7 @@ class Design:
             raise InputError(
                 f"{sampled.survey.plots.path}: {(beyond & (amount > 0)).sum()} plots, with "
                 f"{amount[beyond].sum() / amounts.sum():.0%} of the biomass measured in the region, lie off the forest "
-                "mask. If the mask has a gap, mend --mask or --mask-values, or set --beyond-mask count to estimate "
+                "mask. If the mask has a gap, correct --mask or --mask-values, or set --beyond-mask count to estimate "
                 "what it misses from the plots. If it is meant to hold one type or part of the forest, set "
                 "--beyond-mask ignore. If the plots were drawn on it and their positions are blurred, set "
                 "--beyond-mask slipped."

@@ -14,7 +14,7 @@ from forestmass.field.region import Region
 from forestmass.options.ground import GridOptions
 from forestmass_tiles.grid import LONLAT, Grid, around, overlap, padded, reproject, same_crs
 from forestmass_tiles.grid.ground import central_pixel
-from forestmass_tiles.run.patches import window_around
+from forestmass_tiles.grid.patches import window_around
 
 MAX_PIXELS = 2_000_000_000  # 1.8 million km² at 30 m
 MAX_SPREAD = 30  # times the extent of the rasters: past it, a boundary has a stray vertex
@@ -22,7 +22,7 @@ DEGREE_M = 111_320
 AREA_PIXELS, AREA_PIXEL_M = (
     4_000_000,
     30,
-)  # with no raster, a grid has so many pixels, or more if they would be larger
+)  # with no raster: a grid's usual count of pixels, and their largest size
 
 
 def choose_grid(

@@ -43,10 +43,8 @@ class Mask:
         values = found.codes
         if self.codes or self.ranges:
             forest: Array = np.zeros(values.shape, bool)
-            for (
-                code
-            ) in self.codes:  # not np.isin: == compares in the file's type, so that 0.3 matches in float32
-                forest |= values == code
+            for code in self.codes:
+                forest |= values == code  # unlike np.isin, == matches 0.3 in a float32 file
             for low, high in self.ranges:
                 forest |= (low <= values) & (values <= high)
             forest &= found.known

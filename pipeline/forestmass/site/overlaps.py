@@ -10,10 +10,11 @@ from forestmass.notices import assume
 from forestmass.site import Site
 from forestmass.site.grid import pixel_m
 from forestmass_tiles.grid import LONLAT, Array, Grid, reproject
+from forestmass_tiles.grid.patches import spread_points
 from forestmass_tiles.grid.resample import nearest, reaches
 from forestmass_tiles.read.mosaic import FloatReader, Mosaic
 from forestmass_tiles.read.raster import Raster
-from forestmass_tiles.run.patches import read_patches, spread_points
+from forestmass_tiles.run.runner import read_patches
 
 MARGIN = 0.2  # of a file: smaller overlaps are not read. Neighbouring Sentinel-2 tiles share 9%
 MOST = 0.5  # of a file: one that shares more with another is a version of it, not its neighbour

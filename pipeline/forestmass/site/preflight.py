@@ -14,11 +14,11 @@ from forestmass.site import Site
 from forestmass.site.ground import Mask
 from forestmass.site.value_checks import check_values, check_whole_numbers, sample_classes
 from forestmass_tiles.grid import on_any
+from forestmass_tiles.grid.patches import spread_points
 from forestmass_tiles.grid.resample import reaches
 from forestmass_tiles.grid.shapes import Shapes
 from forestmass_tiles.read.classes import RasterClasses
 from forestmass_tiles.read.mosaic import Mosaic
-from forestmass_tiles.run.patches import spread_points
 
 MAX_MISSED = 0.01  # of the region: a DEM or a mask that misses less was merely clipped with a ragged border
 _POINTS, _READS = 80, 60  # points across the grid; and how many of those beyond a raster's edge are read

@@ -20,10 +20,11 @@ from forestmass.site.grid import pixel_m
 from forestmass.site.overlaps import check_overlaps
 from forestmass.site.points import at_places
 from forestmass_tiles.grid import Array, Grid, overlap, padded
+from forestmass_tiles.grid.patches import PATCH, window_around
 from forestmass_tiles.read.classes import ClassWindow, RasterClasses
 from forestmass_tiles.read.fill import is_sure_fill
 from forestmass_tiles.read.raster import Raster
-from forestmass_tiles.run.patches import PATCH, read_patches, window_around
+from forestmass_tiles.run.runner import read_patches
 
 DEM_PATCHES, LAYER_PATCHES, CLASS_PATCHES = 25, 144, 25
 THOROUGH = 9  # times as many patches, for `check`

@@ -44,7 +44,7 @@ def read_layer(path: Path, name: str | None = None, *, polygons: bool = False) -
 
     check_file(path)
     try:
-        # GDAL warns of what the callers mend or report themselves: open rings, measures, repeated ids.
+        # GDAL warns of what the callers repair or report themselves: open rings, measures, repeated ids.
         with _unpacked(path) as file, warnings.catch_warnings(action="ignore"):
             _check_sidecars(path, file)
             layer = _merge([_read(path, file, layer) for layer in _layer_names(path, file, name, polygons)])

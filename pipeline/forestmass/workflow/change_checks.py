@@ -28,9 +28,8 @@ def check_dated_layers(stack: Stack, sampled: PlotFeatures) -> None:
         if not (known := np.isfinite(values + observed)).any(axis=0).all():
             continue
         layer, plots = (_later_over_earlier(np.where(known, each, np.nan)) for each in (values, observed))
-        if (np.abs(np.log(layer)) > np.log(SCALE_RATIO)).all() and abs(np.log(plots[0])) < np.log(
-            SCALE_RATIO
-        ) / 2:
+        limit = np.log(SCALE_RATIO)
+        if (np.abs(np.log(layer)) > limit).all() and abs(np.log(plots[0])) < limit / 2:
             raise InputError(
                 f"{start} is {layer[0]:.3g} times as large at the later date, and their own values {plots[0]:.3g} "
                 "times. One model serves both dates, so give both files in one unit and scale."

@@ -77,7 +77,7 @@ def open_inputs(
 
 
 def missing_choices(options: SiteOptions) -> list[str]:
-    """What the options must say of the predictors and the forest. A model is never spread over farmland unasked."""
+    """What the options lack: predictors, or a mask, without which a model of forest would be applied to farmland."""
     missing = []
     if not options.has_predictors and (options.needs_predictors or not options.region):
         alone = "" if options.needs_predictors else " To work from plots alone, give --region."

@@ -53,11 +53,8 @@ def output_names(options: MapOptions) -> list[str]:
 
 def publish(stage: Path, result: Result, options: MapOptions, ahead: HeadStart, more: Summary) -> Summary:
     """Write every output into `stage`. Returns the summary, with `more` added to it."""
-    fitted, totals, words = (
-        result.fitted,
-        result.mapped.totals,
-        Words(options.language, plots_alone=not result.fitted.has_map),
-    )
+    fitted, totals = result.fitted, result.mapped.totals
+    words = Words(options.language, plots_alone=not fitted.has_map)
     if not fitted.has_map:  # the tables' sums of the map are then blank, and not zero
         totals = totals.recast(np.zeros(1), np.nan)
     name, plots = quantity_name(fitted.quantity, fitted.target), None

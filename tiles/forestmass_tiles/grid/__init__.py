@@ -145,18 +145,6 @@ def around(cols: Array, rows: Array) -> Window:
     return Window(left, top, max(right - left, 1), max(bottom - top, 1))
 
 
-def scattered(part: Window, size: int, most: int) -> list[Window]:
-    """Squares spread evenly over a window, corners included, about `most` of them. A small one is covered."""
-    across, down = -(-part.width // size), -(-part.height // size)
-    columns = min(across, most, max(round((most * across / down) ** 0.5), 2))
-    width, height = min(size, part.width), min(size, part.height)
-    lefts = np.linspace(0, part.width - width, columns).round().astype(int).tolist()
-    tops = (
-        np.linspace(0, part.height - height, min(down, max(most // columns, 2))).round().astype(int).tolist()
-    )
-    return [Window(part.col_off + left, part.row_off + top, width, height) for top in tops for left in lefts]
-
-
 def shifted(window: Window, cols: int, rows: int) -> Window:
     """The window moved right and down."""
     return Window(window.col_off + cols, window.row_off + rows, window.width, window.height)

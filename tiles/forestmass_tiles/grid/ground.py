@@ -13,9 +13,7 @@ from forestmass_tiles.grid.lattice import nodes, spread
 
 ELLIPSOID = Geod(ellps="WGS84")
 _MEAN_EARTH_RADIUS_M = 6_371_000
-_MAX_SCALE_ERROR = (
-    0.0025  # UTM stays within 0.1% in its zone, and this allows for scenes that reach beyond it
-)
+_MAX_SCALE_ERROR = 0.0025  # UTM stays within 0.1% in its zone, and scenes reach somewhat beyond it
 
 
 class PixelShape(NamedTuple):

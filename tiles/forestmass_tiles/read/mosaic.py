@@ -19,6 +19,7 @@ from forestmass_tiles.grid import (
     within,
 )
 from forestmass_tiles.grid.ground import central_pixel
+from forestmass_tiles.grid.patches import patches_from_centre
 from forestmass_tiles.grid.resample import fineness, nearest, reaches, smooth
 from forestmass_tiles.read.raster import Raster
 
@@ -164,21 +165,13 @@ def _checked_overview(raster: Raster, grid: Grid) -> Raster:
     Many overviews are nearest-neighbour samples, or out of date. Without a nodata, fill may have been averaged in.
     """
     coarse = raster if raster.nodata is None else raster.coarsened(min(fineness(raster.grid, grid)))
-    patches = [] if coarse is raster else coarse.patches(3, _PATCH)
-    for patch in patches[len(patches) // 2 :] + patches[: len(patches) // 2]:  # from the middle on
+    for patch in [] if coarse is raster else patches_from_centre(coarse.grid.window, 3, _PATCH):
         mean = smooth(raster.values, raster.grid, coarse.grid, patch)
-        overview_error, nearest_error = (
-            (values - mean) ** 2
-            for values in (coarse.values(patch), nearest(raster.grid, coarse.grid, patch)(raster.values))
-        )
-        if (known := np.isfinite(overview_error + nearest_error)).any() and (overview_error + nearest_error)[
-            known
-        ].any():
-            return (
-                coarse
-                if overview_error[known].sum() < _MAX_ERROR_RATIO * nearest_error[known].sum()
-                else raster
-            )
+        values = [coarse.values(patch), nearest(raster.grid, coarse.grid, patch)(raster.values)]
+        errors = (np.array(values) - mean) ** 2
+        of_overview, of_nearest = errors[:, np.isfinite(errors).all(axis=0)].sum(axis=1)
+        if of_overview or of_nearest:
+            return coarse if of_overview < _MAX_ERROR_RATIO * of_nearest else raster
     return raster
 
 

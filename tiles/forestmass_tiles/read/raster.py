@@ -11,6 +11,7 @@ from affine import Affine
 from rasterio.windows import Window
 
 from forestmass_tiles.grid import Array, Grid, overlap, within
+from forestmass_tiles.grid.patches import patches_from_centre
 from forestmass_tiles.read.gdal_pixels import GdalPixels
 from forestmass_tiles.read.headers import Metadata, read_header
 from forestmass_tiles.read.tiff_pixels import TiffPixels
@@ -24,6 +25,7 @@ __all__ = ["Raster", "Want", "fetch_ahead", "open_ahead", "open_raster", "would_
 
 _NODATA_TOLERANCE = 4 * float(np.finfo(np.float32).eps)  # relative
 _HUGE_NODATA, _HUGE = 1e38, 1e32  # with a nodata near float32's limit, values past _HUGE are nodata too
+_ALPHA_PATCH = 32  # pixels a side, of the windows in which an alpha band is checked
 _MIN_OPAQUE_SHARE = 0.25  # of its non-zero pixels, for a band to be real alpha
 
 
@@ -118,7 +120,10 @@ class Raster(Metadata):
 
     def values(self, window: Window, bands: Sequence[int] = (1,)) -> Array:
         """Scaled float32 values as (band, row, column); NaN where there are none."""
-        stored, valid = self.read_valid(window, bands)
+        return self.scaled(*self.read_valid(window, bands), bands)
+
+    def scaled(self, stored: Array, valid: Array, bands: Sequence[int] = (1,)) -> Array:
+        """Stored values in float32 with the bands' scales and offsets, and NaN unless valid. `stored` is used up."""
         with np.errstate(over="ignore"):
             out = stored.astype(np.float32, copy=False)
         if not valid.all():
@@ -163,14 +168,6 @@ class Raster(Metadata):
     def verify(self) -> None:
         """Refuse a truncated file."""
         self.pixels.verify()
-
-    def patches(self, count: int = 5, size: int = 32) -> list[Window]:
-        """Small windows spread over the raster, for a quick look at its values."""
-        cols, rows = (
-            np.unique(((np.arange(count) + 0.5) / count * extent).astype(int) // size * size).tolist()
-            for extent in (self.grid.width, self.grid.height)
-        )
-        return [Window(col, row, size, size) for row in rows for col in cols]
 
 
 def _is_data(stored: Array, nodata: float | None) -> Array:
@@ -242,7 +239,7 @@ def open_raster(address: str, stamp: str | None = None, access: Access | None = 
 def _with_alpha(raster: Raster, band: int) -> Raster:
     """GDAL tags the last of four byte bands as alpha, but it is often infrared. Real alpha is mostly opaque."""
     for count in (5, 25):  # the first look may meet only transparent ground
-        patches = raster.patches(count)
+        patches = patches_from_centre(raster.grid.window, count, _ALPHA_PATCH)
         fetch_ahead(Want(raster, [band], patch) for patch in patches)
         values = np.concatenate([raster.read(patch, [band]).ravel() for patch in patches])
         if (values := values[values > 0]).size:

@@ -17,14 +17,7 @@ MAX_BLOCK_BYTES = 32 << 20  # of a strip: a file with larger ones is left to GDA
 _JOINED_ROWS = 64  # thin strips are decoded and kept together, as one block
 # The codes of tags, of their types and of photometric interpretations are those of TIFF 6.0.
 _BITS, _PHOTOMETRIC, _SAMPLES, _EXTRA_SAMPLES, _SAMPLE_FORMAT = 258, 262, 277, 338, 339
-_SIZE_TAGS = (
-    257,
-    256,
-    323,
-    322,
-    324,
-    325,
-)  # height and width of the image and of a tile; its offset and bytes
+_SIZE_TAGS = (257, 256, 323, 322, 324, 325)  # height and width of the image and a tile; its offset and size
 _GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)  # GeoTIFF's; GDAL's metadata and nodata
 _CODEC_TAGS = (259, 266, 292, 293, 317, 347, 530, 532, 50674)  # compression, predictor, fax, JPEG and LERC
 _SHORT, _LONG, _FILE_HEADER_BYTES = 3, 4, 8
@@ -115,7 +108,7 @@ def read_directory(file: Any, offset: int = 0, size: int | None = None) -> Direc
 
 
 def _tags(page: Any, codes: Iterable[int], samples: int, bits: int, photometric: int) -> Tags:
-    """The page's tags of these codes, and those that describe a pixel of so many samples."""
+    """The page's tags of these codes, and those that describe the samples of a pixel."""
     order, handle, colours = page.parent.byteorder, page.parent.filehandle, 1 if photometric == _GREY else 3
     shorts = {
         _SAMPLES: [samples],

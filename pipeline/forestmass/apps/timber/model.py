@@ -62,9 +62,7 @@ class OutturnModel:
     def _check(self) -> Self:
         if self.stands.shape[1:] != (4,):
             raise ValueError("the stands do not have four inputs")
-        self.rates(
-            self.stands.min(axis=0, keepdims=True)
-        )  # fails unless the network fits inputs and assortments
+        self.rates(self.stands.min(axis=0, keepdims=True))  # fails unless the network's shape fits
         return self
 
 

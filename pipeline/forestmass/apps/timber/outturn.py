@@ -90,8 +90,8 @@ def _mean_yield(values: Floats, volume: Floats, kind: str) -> float:
 def _check_not_rates(stands: Stands, headers: Sequence[str], values: Floats, kind: str) -> None:
     """Refuse values that look like rates under another --outturn, unless every header states that kind."""
     volume = stands.volume[stands.complete]
-    vouched = all(_kinds_of_header(header) == {kind} for header in headers)
-    if kind != "rate" and not vouched and _kinds_of_values(values, volume) == {"rate"}:
+    is_in_headers = all(_kinds_of_header(header) == {kind} for header in headers)
+    if kind != "rate" and not is_in_headers and _kinds_of_values(values, volume) == {"rate"}:
         stated, as_rates = (_mean_yield(values, volume, each) for each in (kind, "rate"))
         raise InputError(
             f"{stands.table.path}: as --outturn {kind}, the assortments take only {stated:.2%} of the stands, and "

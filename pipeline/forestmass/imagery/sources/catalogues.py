@@ -202,9 +202,7 @@ def asset_file(item: Item, key: str, *, requester_pays: bool) -> File:
             url = urlsplit(address)
             account, container = url.netloc.split(".")[0], url.path.split("/")[1]
             access = Access(f"{catalogue.tokens}/{account}/{container}")
-            return replace(
-                file, address=public(address), access=access
-            )  # a token in the Item may have expired
+            return replace(file, address=public(address), access=access)  # its own token may have expired
     return file
 
 

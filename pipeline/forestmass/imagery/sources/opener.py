@@ -35,9 +35,7 @@ class Opener:
 
     options: SiteOptions
     region: Region | None
-    years: Mapping[str, int | None] = field(
-        default_factory=dict
-    )  # of each date, to choose among yearly tiles
+    years: Mapping[str, int | None] = field(default_factory=dict)  # by date, to choose among yearly tiles
 
     @cached_property
     def area(self) -> Area | None:

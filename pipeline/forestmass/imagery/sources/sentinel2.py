@@ -144,7 +144,7 @@ def _at_resolution(product: Product, size: int) -> Product:
     best: dict[str, int] = {}
     for key, own in sorted(zip(product.keys, sizes, strict=True), key=lambda pair: abs(pair[1] - size)):
         best.setdefault(key, own)
-    # Earth CatalogueSearch calls B08 `nir`, and B8A `nir08`.
+    # Earth Search calls B08 `nir`, and B8A `nir08`.
     labels = ["B08" if product.item and label == "nir" else label for label in product.labels]
     kept = (best[key] == own for key, own in zip(product.keys, sizes, strict=True))
     return replace(product, labels=labels).keeping(kept)
@@ -178,7 +178,7 @@ def _declared(product: Product) -> tuple[str, Factors | None]:
         return name, TEN_THOUSANDTHS
     if factors := _of_baseline(name, item.get("s2:processing_baseline") or item.get("processing:version")):
         return name, factors
-    # An asset's own offset counts last: Earth CatalogueSearch declares one that it has already subtracted.
+    # An asset's own offset counts last: Earth Search declares one that it has already subtracted.
     stated = {item.factors(key) for key in item.assets}
     return name, next((factors for factors in (SENTINEL_OFFSET, TEN_THOUSANDTHS) if factors in stated), None)
 
@@ -224,13 +224,9 @@ def _offset_seen(sample: Array) -> Factors | None:
     if plants.sum() < _MIN_PIXELS:
         return None
     lowest, quartile = np.quantile(darkest[plants], [0.02, 0.25])
-    return (
-        SENTINEL_OFFSET
-        if lowest > _OFFSET_COUNTS
-        else TEN_THOUSANDTHS
-        if quartile < _WITHOUT_OFFSET
-        else None
-    )
+    if lowest > _OFFSET_COUNTS:
+        return SENTINEL_OFFSET
+    return TEN_THOUSANDTHS if quartile < _WITHOUT_OFFSET else None
 
 
 def _glimpsed(assets: list[Asset], quality: Quality, grid: Grid, near: list[Window]) -> Factors | None:

@@ -19,7 +19,7 @@ from forestmass.imagery.sources.values import (
 )
 from forestmass.notices import assume, warn
 from forestmass_tiles.grid import Array
-from forestmass_tiles.run.patches import patches_from_centre
+from forestmass_tiles.grid.patches import patches_from_centre
 
 
 def bands_of(product: Product, numbers: dict[str, str], quality: Quality, hints: Hints) -> dict[str, Asset]:

@@ -15,9 +15,9 @@ from forestmass.imagery.scene import BANDS, Asset, Quality
 from forestmass.imagery.sources.source import Hints, Product
 from forestmass.reasons import MAPPED
 from forestmass_tiles.grid import Array, Grid, around, overlap
+from forestmass_tiles.grid.patches import patches_from_centre, window_around
 from forestmass_tiles.read.fill import BRIGHT_FILLS, is_sure_fill
 from forestmass_tiles.read.raster import Want, fetch_ahead
-from forestmass_tiles.run.patches import patches_from_centre, window_around
 
 Factors = tuple[float, float]  # (scale, offset): reflectance = stored value x scale + offset
 AS_IS, TEN_THOUSANDTHS, LEVEL2, SENTINEL_OFFSET = (1.0, 0.0), (1e-4, 0.0), (2.75e-5, -0.2), (1e-4, -0.1)
@@ -170,9 +170,7 @@ def reflectance_fault(sample: Array, factors: Factors) -> str | None:
         return f"its red reflectance would be about {np.median(red):.2g}"
     if factors[0] > 1e-3 and _BRIGHTEST[1] < sample.max() <= 255 and not (sample % 1).any():
         return None  # 8-bit counts are not calibrated, so nothing more is known of them
-    plants = (red - green < 0.2 * (nir - red)) & (
-        nir > swir1
-    )  # by differences, which a wrong offset does not change
+    plants = (red - green < 0.2 * (nir - red)) & (nir > swir1)  # a wrong offset does not change differences
     least = max(20, 0.02 * red.size)  # pixels of plants to judge by
     if (lush := plants & (nir - red > _LUSH_NIR_OVER_RED)).sum() > least:
         darkest = np.quantile(values[:, lush].min(axis=0), 0.02)
@@ -180,10 +178,8 @@ def reflectance_fault(sample: Array, factors: Factors) -> str | None:
             return f"none of its plants would be darker than {darkest:.2g} in any band, as when an offset is left out"
         if np.median(red[lush]) < _MIN_LEAF_RED:
             return f"its plants' red reflectance would be {np.median(red[lush]):.2g}"
-    elif (dim := plants & (nir > 3 * red)).sum() > red.size / 2 and np.quantile(
-        nir[dim], 0.9
-    ) < _MIN_LEAF_NIR:
-        return f"its plants' NIR reflectance would be only {np.median(nir[dim]):.2g}"
+    elif len(dim := nir[plants & (nir > 3 * red)]) > red.size / 2 and np.quantile(dim, 0.9) < _MIN_LEAF_NIR:
+        return f"its plants' NIR reflectance would be only {np.median(dim):.2g}"
     return None
 
 
@@ -214,7 +210,7 @@ def stated_factors(name: str, bands: Mapping[str, Asset], hints: Hints) -> Facto
 
 
 def decide_factors(
-    layers: Product, sample: Array, stated: Factors | None, own: Factors | None = None
+    product: Product, sample: Array, stated: Factors | None, own: Factors | None = None
 ) -> Factors:
     """The stated factors; or else the product's `own` for counts, and none for reflectance. The pixels must fit."""
     high = np.quantile(sample, 0.9) if sample.size and not stated else np.inf
@@ -226,9 +222,9 @@ def decide_factors(
             cause += ", and no scale or offset is stated"
         else:
             cause = f"with scale {scale:g} and offset {offset:g}, {wrong}"
-        raise InputError(f"{layers.name}: {cause}. Likely: {likely(sample)}.")
-    if sample.size and (layers.is_stack or factors.value != own):
-        factors.assume("imagery.factors", scene=layers.name, scale=scale, offset=offset)
+        raise InputError(f"{product.name}: {cause}. Likely: {likely(sample)}.")
+    if sample.size and (product.is_stack or factors.value != own):
+        factors.assume("imagery.factors", scene=product.name, scale=scale, offset=offset)
     return factors.value
 
 

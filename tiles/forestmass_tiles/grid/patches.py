@@ -1,24 +1,24 @@
 """Samples of a grid, as patches or points spread over it. None depends on the tile size or on the workers."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import numpy as np
 from rasterio.windows import Window
 
-from forestmass_tiles.grid import Array, Grid, around, overlap, scattered
-from forestmass_tiles.run.runner import on_threads
+from forestmass_tiles.grid import Array, Grid, around, overlap
 
-T = TypeVar("T")
 PATCH = 64  # pixels a side
 _FAR = 1e9  # pixels: where a place is put that has no position in a grid's CRS
 
 
-def read_patches(
-    read: Callable[[Window], T], part: Window, count: int, workers: int | None, size: int = PATCH
-) -> list[T]:
-    """What `read` gives for about `count` squares that are spread evenly over a window, read on threads."""
-    return on_threads(read, scattered(part, size, count), workers)
+def scattered(part: Window, size: int, most: int) -> list[Window]:
+    """Squares spread evenly over a window, corners included, about `most` of them. A small one is covered."""
+    across, down = -(-part.width // size), -(-part.height // size)
+    columns = min(across, most, max(round((most * across / down) ** 0.5), 2))
+    width, height = min(size, part.width), min(size, part.height)
+    lefts = np.linspace(0, part.width - width, columns).round().astype(int).tolist()
+    tops = (
+        np.linspace(0, part.height - height, min(down, max(most // columns, 2))).round().astype(int).tolist()
+    )
+    return [Window(part.col_off + left, part.row_off + top, width, height) for top in tops for left in lefts]
 
 
 def patches_from_centre(part: Window, across: int, size: int) -> list[Window]:
