@@ -166,3 +166,12 @@ def test_a_plan_from_a_boundary_comes_back_as_a_balanced_sample(tmp_path):
 def test_refusals(given, message, tmp_path):
     with pytest.raises(forestmass.InputError, match=message):
         forestmass.run(**{"plots": plots_in(REGION, 20), "region": REGION} | given, out=tmp_path)
+
+
+def test_values_that_do_not_vary_give_no_silent_interval_of_zero_width(tmp_path):
+    site = {"region": REGION, "design": "random", "out": tmp_path}
+    with pytest.raises(forestmass.InputError, match="constant over the plots"):
+        forestmass.run(plots=plots_in(REGION, 30).assign(agb_t_ha=100.1), **site)
+    projected = remeasured().assign(agb_2020_t_ha=lambda plots: plots.agb_2015_t_ha + 5)
+    assert "changed by the same +5 t/ha" in forestmass.change(plots=projected, **site)["warnings"][0]
+    assert not forestmass.change(plots=remeasured(), **site)["warnings"]

@@ -141,7 +141,7 @@ def _with_unmet_felling(
 
     if not (share := float(hidden_share(totals.region)[0])):
         return change
-    assume("estimate.unmet_felling", share=share)
+    assume("estimate.unmet_felling", area=share * change.area_ha)
     domains = {}
     for kind, found in change.domains.items():
         below = unmet_felling(
