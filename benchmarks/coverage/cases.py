@@ -108,7 +108,7 @@ def cases(forests):
 def _through_the_pipeline():
     fragments, felling = partial(pipeline.site, sites.fragments), partial(pipeline.site, sites.felling)
     on_mask, all_land = (partial(partial, draw) for draw in (pipeline.on_the_mask, pipeline.on_all_land))
-    bare = partial(pipeline.site, sites.bare)
+    alone = partial(pipeline.site, sites.plots_alone)
     surveys = {
         "three decimals": (fragments(), on_mask(decimals=3), 60),
         "GPS off by 20 m, 90% forest": (fragments(cover=0.9), on_mask(error_m=20), 60),
@@ -125,7 +125,7 @@ def _through_the_pipeline():
         lidar = pipeline.site(sites.lidar, share=percent / 100)
         surveys[f"lidar change, {percent}% felled"] = lidar, on_mask(), 40
         surveys[f"plots alone, change, {percent}% felled"] = (
-            bare(maker=sites.felling, share=percent / 100),
+            alone(maker=sites.felling, share=percent / 100),
             on_mask(),
             40,
         )
@@ -136,13 +136,13 @@ def _through_the_pipeline():
             40,
         ),
         "lidar change, noisy, 5% felled": (pipeline.site(sites.lidar, share=0.05, noise_m=4), on_mask(), 40),
-        "plots alone, 5 plots": (bare(maker=sites.fragments), on_mask(), 5),
-        "plots alone, 40 plots": (bare(maker=sites.fragments), on_mask(), 40),
-        "plots alone, all land": (bare(maker=sites.fragments, missed=0.1), all_land(), 80),
-        "plots alone, strata and zones": (bare(maker=sites.woodland), pipeline.by_zone, 60),
-        "plots alone, change by zone": (bare(maker=sites.felling), pipeline.by_zone, 60),
+        "plots alone, 5 plots": (alone(maker=sites.fragments), on_mask(), 5),
+        "plots alone, 40 plots": (alone(maker=sites.fragments), on_mask(), 40),
+        "plots alone, all land": (alone(maker=sites.fragments, missed=0.1), all_land(), 80),
+        "plots alone, strata and zones": (alone(maker=sites.woodland), pipeline.by_zone, 60),
+        "plots alone, change by zone": (alone(maker=sites.felling), pipeline.by_zone, 60),
         "plots alone, poorest third skipped": (
-            bare(maker=sites.fragments),
+            alone(maker=sites.fragments),
             pipeline.poorest_third_skipped,
             40,
         ),

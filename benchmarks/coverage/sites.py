@@ -141,6 +141,6 @@ def lidar(folder, noise_m=1.0, **cut):
     return felling(folder, **cut).with_heights(noise_m)
 
 
-def bare(folder, maker, **more):
+def plots_alone(folder, maker, **more):
     """Any of these sites, with no predictors."""
     return maker(folder, **more).without_predictors()

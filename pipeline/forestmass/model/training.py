@@ -45,6 +45,12 @@ def in_fixed_order(names: Sequence[str]) -> list[str]:
     return sorted(names, key=place)
 
 
+def refuse_constant_target(source: Path, target: str, values: Array) -> None:
+    """Values that do not vary give nothing to learn from, and an interval of zero width."""
+    if not np.ptp(values):
+        raise InputError(f"{source}: '{target}' is constant over the plots. Check --target.")
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     """Plots with every feature and a value. `positions_m` are Earth-centred; `rows` index a table."""
@@ -89,10 +95,8 @@ class TrainingSet:
                 f"{source}: the plots lie in under {MIN_CLUSTERS} clusters, too few to check a model on. "
                 "Add clusters, or set --cluster none if each plot was placed on its own."
             )
-        if not np.ptp(y):
-            problems.messages.append(
-                f"{source}: '{training.target}' is constant over the plots. Check --target."
-            )
+        with problems.gather():
+            refuse_constant_target(source, training.target, y)
         if constant := [
             name
             for name, values in features.items()

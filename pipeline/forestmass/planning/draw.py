@@ -7,6 +7,7 @@ import numpy as np
 from forestmass.errors import InputError
 from forestmass.estimate.spreading import local_pivotal, spreading_space
 from forestmass.field.planned import plan_note
+from forestmass.field.survey import PLACE_DECIMALS
 from forestmass.model.training import in_fixed_order, model_features
 from forestmass.planning.candidates import Candidates, draw_candidates
 from forestmass.site import Site
@@ -29,7 +30,8 @@ class Plan:
     def columns(self, *, reserves: bool = False) -> dict[str, Column]:
         """The table of the plots, or of the reserves, for the crew to fill in."""
         cells, drawn = self.cells, self.reserves if reserves else self.plots
-        lon, lat, numbers = cells.lon[drawn].round(7), cells.lat[drawn].round(7), range(1, len(drawn) + 1)
+        lon, lat = cells.lon[drawn].round(PLACE_DECIMALS), cells.lat[drawn].round(PLACE_DECIMALS)
+        numbers = range(1, len(drawn) + 1)
         kind = {"reserve": reserves, "by_position": not cells.features.shape[1]}
         return {
             "plot_id": [f"{'R' if reserves else 'P'}{number:0{len(str(len(drawn)))}d}" for number in numbers],

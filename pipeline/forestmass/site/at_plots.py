@@ -12,7 +12,7 @@ from rasterio.windows import Window, union
 
 from forestmass.errors import InputError
 from forestmass.field.plots.reading import misplaced
-from forestmass.field.survey import Survey
+from forestmass.field.survey import PLACE_DECIMALS, Survey
 from forestmass.model.training import MIN_PLOTS
 from forestmass.notices import phrase
 from forestmass.predictors.stack import OUTSIDE
@@ -76,8 +76,8 @@ class PlotFeatures:
         survey = self.survey
         columns: dict[str, Column] = {
             "plot_id": survey.plots.ids,
-            "lon": survey.lon.round(7),
-            "lat": survey.lat.round(7),
+            "lon": survey.lon.round(PLACE_DECIMALS),
+            "lat": survey.lat.round(PLACE_DECIMALS),
         }
         if survey.plots.clusters:
             columns["cluster"] = survey.plots.clusters

@@ -19,10 +19,8 @@ from forestmass_tiles.grid.patches import window_around
 MAX_PIXELS = 2_000_000_000  # 1.8 million km² at 30 m
 MAX_SPREAD = 30  # times the extent of the rasters: past it, a boundary has a stray vertex
 DEGREE_M = 111_320
-AREA_PIXELS, AREA_PIXEL_M = (
-    4_000_000,
-    30,
-)  # with no raster: a grid's usual count of pixels, and their largest size
+# With no raster, areas are counted on a grid of about AREA_PIXELS, whose pixels are at most AREA_PIXEL_M wide.
+AREA_PIXELS, AREA_PIXEL_M = 4_000_000, 30
 
 
 def choose_grid(

@@ -11,7 +11,7 @@ from forestmass.errors import InputError, Problems
 from forestmass.estimate.sample import MIN_SAMPLE
 from forestmass.field.survey import Survey
 from forestmass.imagery.selection import describe
-from forestmass.model.training import TrainingSet, in_fixed_order, model_features
+from forestmass.model.training import TrainingSet, in_fixed_order, model_features, refuse_constant_target
 from forestmass.network.folds import group_labels
 from forestmass.notices import assume, warn
 from forestmass.options.commands import AssessOptions, RunOptions
@@ -147,10 +147,7 @@ def _without_predictors(site: Site, survey: Survey, options: RunOptions) -> Surv
                 f"{survey.plots.path}: {count} plots or clusters in the region's forest were measured{when}"
                 f"{excluded}: too few. An estimate needs {MIN_SAMPLE}."
             )
-    if not np.ptp(survey.observed[visits.usable]):  # its interval would have no width
-        raise InputError(
-            f"{survey.plots.path}: '{survey.plots.target}' is constant over the plots. Check --target."
-        )
+    refuse_constant_target(survey.plots.path, survey.plots.target, survey.observed[visits.usable])
     changes = np.diff(survey.observed)[visits.usable.all(axis=1)]
     if changes.size > 1 and np.allclose(changes, changes[0]):
         warn("estimate.constant_change", change=float(changes[0, 0]), unit=survey.plots.unit)
