@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from rasterio.windows import Window
+
 from forestmass.predictors.stack import Stack
 from forestmass.site.boundaries import Boundaries
 from forestmass.site.ground import Ground
-from forestmass_tiles.grid import Grid
+from forestmass_tiles.grid import Grid, squares
+from forestmass_tiles.grid.resample import reached
 
 
 @dataclass(frozen=True)
@@ -22,3 +26,11 @@ class Site:
     def grid(self) -> Grid:
         """The output grid."""
         return self.stack.grid
+
+    def squares(self, size: int, part: Window | None = None) -> list[Window]:
+        """The squares of the grid, or of a part of it, that may hold some of the region, row by row."""
+        part, region = part or self.grid.window, self.ground.region
+        chosen = region.touched(part, size) if region else np.True_
+        if not (region and self.stack.bounded):
+            chosen = chosen & reached(self.sources, self.grid, part, size)
+        return squares(part, size, np.asarray(chosen))

@@ -120,11 +120,21 @@ class Grid:
 
     def tiles(self, size: int) -> list[Window]:
         """Windows that hold every pixel once, row by row."""
-        return [
-            Window(col, row, min(size, self.width - col), min(size, self.height - row))
-            for row in range(0, self.height, size)
-            for col in range(0, self.width, size)
-        ]
+        return squares(self.window, size)
+
+
+def squares(window: Window, size: int, chosen: Array | None = None) -> list[Window]:
+    """A window cut into squares, row by row: all of them, or those that are `chosen` by (row, column).
+
+    >>> [square.flatten() for square in squares(Window(10, 0, 5, 2), 3)]
+    [(10, 0, 3, 2), (13, 0, 2, 2)]
+    """
+    left, top, width, height = window.flatten()
+    chosen = np.ones((-(-height // size), -(-width // size)), bool) if chosen is None else chosen
+    return [
+        Window(left + col, top + row, min(size, width - col), min(size, height - row))
+        for row, col in (np.argwhere(chosen) * size).tolist()
+    ]
 
 
 @lru_cache(maxsize=1024)

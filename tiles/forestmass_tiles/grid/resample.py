@@ -45,6 +45,16 @@ def reaches(source: Grid, grid: Grid, window: Window) -> bool:
     return footprint is None or overlap(footprint, window) is not None
 
 
+def reached(sources: list[Grid], grid: Grid, window: Window, size: int) -> Array:
+    """Whether any source may have a pixel in each of a window's squares of `size` pixels, as (row, column)."""
+    found = np.zeros((-(-window.height // size), -(-window.width // size)), bool)
+    for source in dict.fromkeys(sources):
+        if shared := overlap(_footprint(source, grid) or window, window):
+            left, top, width, height = shifted(shared, -window.col_off, -window.row_off).flatten()
+            found[top // size : -(-(top + height) // size), left // size : -(-(left + width) // size)] = True
+    return found
+
+
 class _Places(NamedTuple):
     """Where a window's pixels lie in a source. All but `part` are relative to `_origin`."""
 

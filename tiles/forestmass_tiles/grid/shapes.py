@@ -15,6 +15,8 @@ from forestmass_tiles.compiled import kernel
 from forestmass_tiles.grid import Array, Grid, is_geographic
 from forestmass_tiles.grid.runs import running_sums
 
+_ROUNDING = 1e-9  # what floating point leaves of a share that is really zero
+
 
 def unwrapped(geometry: Array, crs: str) -> Array:
     """The geometries, with longitudes past 180° for those that lie across the antimeridian."""
@@ -113,6 +115,13 @@ class Shapes:
         winding = np.cumsum(np.where(y1 < y0, 1, -1)[edge][order])
         runs = np.diff(at[order], prepend=0, append=width * height)
         return np.repeat(np.r_[False, winding > 0], runs).reshape(height, width)
+
+    def touched(self, window: Window, size: int) -> Array:
+        """Whether the polygons may reach into each of a window's squares of `size` pixels, as (row, column)."""
+        cut = self.cut(window, stride=size)
+        touched: Array = cut.cover() > _ROUNDING
+        touched.flat[cut.pixel] = True
+        return touched
 
     def cut(self, window: Window, polygons: Array | None = None, stride: int = 1) -> "Cut":
         """The polygons' edges cut at the borders of pixels, or of blocks of `stride` pixels."""
