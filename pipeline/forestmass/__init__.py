@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # for editors
     from forestmass.commands.heights import convert_heights as convert_heights
     from forestmass.commands.heights import fit_heights as fit_heights
     from forestmass.commands.init import init as init
+    from forestmass.commands.open_features import open_features as open_features
     from forestmass.commands.plan import plan as plan
     from forestmass.commands.predict import predict as predict
     from forestmass.commands.run import assess as assess
@@ -40,6 +41,7 @@ _PUBLIC = {
     "check": "commands.check",
     "run": "commands.run",
     "write_features": "commands.features",
+    "open_features": "commands.open_features",
     "sample": "commands.sample",
     "train": "commands.train",
     "predict": "commands.predict",
