@@ -130,7 +130,7 @@ def test_features_are_named_in_any_case(survey):
 
 
 def test_limits_of_the_grid(refused, boundary):
-    refused("270,000 x 270,000 pixels, past the limit of 2,000,000,000", resolution=0.01)
+    refused("540,000 x 540,000 pixels, past the limit of 200,000,000,000", resolution=0.005)
     refused("--resolution 30: the output CRS is in degrees", crs="EPSG:4326", resolution=30)
     refused("region.gpkg.*stray vertex", region=boundary([(10, 10), (80, 10), (80, 80_000), (10, 80)]))
 

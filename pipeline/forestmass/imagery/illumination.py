@@ -17,10 +17,10 @@ from forestmass.imagery.view import Request, Viewer
 from forestmass.reasons import Reason
 from forestmass_tiles.compiled import F32, Number, formula, kernel
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.grid.ground import central_pixel
+from forestmass_tiles.grid.ground import central_pixel, is_turned
 from forestmass_tiles.read.raster import fetch_ahead
 
-Gradient = tuple[Array, Array]  # rise per metre, to the grid's east and north
+Gradient = tuple[Array, Array]  # rise per metre, to the east and north of `Terrain`
 MAX_GAIN = 3.0  # beyond it, the correction multiplies mostly noise
 MIN_SLOPE_DEGREES = 5  # gentler ground shows too little shading to fit
 MIN_PIXELS = 200  # to fit C to
@@ -29,7 +29,8 @@ _FAILED = Reason.CORRECTION_FAILED.value
 
 def cosines(sun: tuple[float, float], grid: Grid, gradient: Gradient) -> Array:
     """cos i and cos s·cos z, which the kernels call `lit` and `level`."""
-    zenith, azimuth = np.radians([90 - sun[0], sun[1] - float(central_pixel(grid).north)])
+    convergence = 0 if is_turned(grid) else float(central_pixel(grid).north)
+    zenith, azimuth = np.radians([90 - sun[0], sun[1] - convergence])
     towards_sun = np.sin(zenith) * np.sin(azimuth), np.sin(zenith) * np.cos(azimuth), np.cos(zenith)
     east, north = (np.ascontiguousarray(rise, F32).ravel() for rise in gradient)
     out = np.empty((2, *gradient[0].shape), F32)

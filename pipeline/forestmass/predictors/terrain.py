@@ -1,4 +1,7 @@
-"""Slope, aspect and curvature. Aspect is clockwise from the grid's north, as in GIS programs."""
+"""Slope, aspect and curvature.
+
+Aspect is clockwise from the grid's north, as in GIS programs, or from true north on a grid that `is_turned`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ from rasterio.windows import Window
 from forestmass.errors import InputError
 from forestmass_tiles.compiled import F32, Number, elementwise, formula, kernel
 from forestmass_tiles.grid import Array, Grid
-from forestmass_tiles.grid.ground import central_pixel, spacing_m
+from forestmass_tiles.grid.ground import central_pixel, grid_north, is_turned, spacing_m
 from forestmass_tiles.grid.runs import Selection
 
 FLAT = -1  # the aspect of level ground
@@ -40,6 +43,9 @@ class Terrain:
             north /= height
             east -= shear * north
             east /= width
+        if is_turned(grid):
+            sine, cosine = grid_north(grid, window)
+            east, north = east * cosine + north * sine, north * cosine - east * sine
         return cls(grid, bordered, east, north)
 
     @property

@@ -10,7 +10,8 @@ from forestmass.field.plots.reading import Plots
 from forestmass.reasons import MAPPED
 from forestmass.site import Site
 from forestmass.site.at_plots import PlotFeatures
-from forestmass.site.grid import DEGREE_M, pixel_m
+from forestmass.site.equal_area import DEGREE_M
+from forestmass.site.grid import pixel_m
 from forestmass_tiles.grid import Array, overlap, padded
 
 DEGREE_STEPS = (0.001, 1 / 600, 0.01, 1 / 60, 0.1)  # decimals of a degree, and tenths and wholes of a minute

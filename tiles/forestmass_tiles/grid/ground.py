@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pyproj import Geod
+from pyproj import CRS, Geod
 from rasterio.windows import Window
 
 from forestmass_tiles.grid import LONLAT, Array, Grid
@@ -14,6 +14,7 @@ from forestmass_tiles.grid.lattice import nodes, spread
 ELLIPSOID = Geod(ellps="WGS84")
 _MEAN_EARTH_RADIUS_M = 6_371_000
 _MAX_SCALE_ERROR = 0.0025  # UTM stays within 0.1% in its zone, and scenes reach somewhat beyond it
+_MAX_CONVERGENCE = 3  # degrees between grid north and true north: the most in a UTM zone
 
 
 class PixelShape(NamedTuple):
@@ -58,8 +59,26 @@ def spacing_m(grid: Grid, window: Window) -> tuple[Array | float, Array | float,
 
 
 @lru_cache(maxsize=64)
+def is_turned(grid: Grid) -> bool:
+    """Whether grid north is too far from true north to stand for it, as it does in and near a UTM zone."""
+    if not np.abs(_at_edges(grid).north).max() > _MAX_CONVERGENCE:
+        return False
+    return not ("Transverse Mercator" in CRS(grid.crs).to_wkt() and _is_true_to_scale(grid))
+
+
+def grid_north(grid: Grid, window: Window) -> tuple[Array, Array]:
+    """The sine and cosine of the columns' azimuth, at each pixel of a window."""
+    azimuth = np.radians(pixel_shape(grid, *nodes(window)).north)
+    return spread(np.sin(azimuth), window), spread(np.cos(azimuth), window)
+
+
+def _at_edges(grid: Grid) -> PixelShape:
+    return pixel_shape(grid, *np.meshgrid([0, grid.width / 2, grid.width], [0, grid.height]))
+
+
+@lru_cache(maxsize=64)
 def _is_true_to_scale(grid: Grid) -> bool:
-    shape = pixel_shape(grid, *np.meshgrid([0, grid.width / 2, grid.width], [0, grid.height]))
+    shape = _at_edges(grid)
     errors = [
         shape.width / grid.transform.a - 1,
         shape.height / -grid.transform.e - 1,
