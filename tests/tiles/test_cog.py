@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import rasterio
@@ -5,7 +7,7 @@ from affine import Affine
 from rio_cogeo import cog_validate
 
 from forestmass_tiles.grid import Grid
-from forestmass_tiles.run.runner import fill_store
+from forestmass_tiles.run.fill import fill_store
 from forestmass_tiles.write import cog
 from forestmass_tiles.write.blocks import RasterSpec
 from forestmass_tiles.write.store import Tile, TileStore
@@ -22,8 +24,8 @@ def cut_out(pixels, window):
 
 
 def publish(folder, layer, pixels, size):
-    store = TileStore(folder / "tiles", "a", GRID, size, {"x": layer})
-    fill_store(cut_out, pixels, store)
+    store = TileStore(folder / "tiles", "a", GRID, size, {"x": layer}, GRID.tiles(size))
+    fill_store(partial(cut_out, pixels), store)
     cog.write_cog(store, "x", folder / "x.tif")
     assert cog_validate(folder / "x.tif", strict=True)[0]
     return rasterio.open(folder / "x.tif")
@@ -72,12 +74,18 @@ def test_a_map_past_the_classic_limit_is_a_bigtiff(tmp_path, pixels, monkeypatch
 
 
 def test_only_missing_and_damaged_tiles_are_computed_again(tmp_path, pixels):
-    store = TileStore(tmp_path, "a", GRID, 512, {"x": PAIR})
-    assert fill_store(cut_out, pixels, store) == 0
+    store = TileStore(tmp_path, "a", GRID, 512, {"x": PAIR}, GRID.tiles(512))
+    assert fill_store(partial(cut_out, pixels), store) == 0
     gone, cut, flipped, *_ = sorted(tmp_path.glob("*/*.tile"))
     gone.unlink()
     cut.write_bytes(cut.read_bytes()[:-30])
     flipped.write_bytes(flipped.read_bytes()[:5000] + bytes(50) + flipped.read_bytes()[5050:])
-    assert fill_store(cut_out, pixels, store) == 3
+    assert fill_store(partial(cut_out, pixels), store) == 3
     assert sum(record["sum"] for record in store.records()) == 1101 * 603
-    assert fill_store(cut_out, pixels, TileStore(tmp_path, "other inputs", GRID, 512, {"x": PAIR})) == 0
+    assert (
+        fill_store(
+            partial(cut_out, pixels),
+            TileStore(tmp_path, "other inputs", GRID, 512, {"x": PAIR}, GRID.tiles(512)),
+        )
+        == 0
+    )

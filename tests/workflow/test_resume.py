@@ -14,6 +14,7 @@ import rasterio
 import forestmass
 import outputs
 from forestmass_tiles.errors import InputError
+from forestmass_tiles.run import cluster as clusters
 from forestmass_tiles.run import runner
 from forestmass_tiles.web import client as web
 from forestmass_tiles.write.store import TileStore
@@ -155,7 +156,7 @@ def test_a_server_that_fails_for_good_stops_the_run_resumably(forest, forest_run
 
 def test_a_scheduler_with_no_workers_says_so(forest, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(runner, "WAIT_FOR_WORKERS_S", 0.3)
+    monkeypatch.setattr(clusters, "WAIT_FOR_WORKERS_S", 0.3)
     with (
         distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
         pytest.raises(InputError, match="has no workers"),

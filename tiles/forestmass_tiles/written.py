@@ -1,6 +1,7 @@
 """A folder's record of the files that commands wrote there, which tells outputs from the user's own files."""
 
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,6 +12,8 @@ PRIVATE = ".forestmass"  # the hidden folder beside the outputs
 RECORD = f"{PRIVATE}/written.json"
 # What GIS programs put beside a file on opening it: statistics, overviews and SQLite's write-ahead log.
 GIS_SIDECARS = (".aux.xml", ".ovr", "-wal", "-shm")
+SHEET_NAME, _SHEET = "sheet-{row:03d}-{col:03d}.tif", re.compile(r"sheet-\d+-\d+\.tif")
+_SHEET_HEADER_BYTES = 1 << 14
 _SQLITE_MAGIC, _SQLITE_HEADER_BYTES = b"SQLite format 3\0", 100
 
 
@@ -30,8 +33,13 @@ class Written:
 
 
 def checksum(path: Path) -> str:
-    """A file's size and CRC-32. A GeoPackage's header is left out, as merely opening the file changes it."""
+    """A file's size and CRC-32. A GeoPackage's header is left out, as merely opening the file changes it.
+
+    Of a sheet, of which there may be a terabyte, only the header counts: it lists the length of every block.
+    """
     with path.open("rb") as file:
+        if _SHEET.fullmatch(path.name):
+            return f"{path.stat().st_size}:{zlib.crc32(file.read(_SHEET_HEADER_BYTES)):08x}"
         file.seek(_SQLITE_HEADER_BYTES if file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC else 0)
         crc = 0
         while chunk := file.read(1 << 18):

@@ -23,17 +23,22 @@ from forestmass_tiles.write.store import Tile
 NODATA = -9999
 MAX_THINNED = 500_000  # pixels of a grid, sampled for the mean of each feature
 MAX_PLACES = 20_000  # pixels of a grid, sampled for where the forest lies
+MIN_REGION_SHARE = 0.2  # of those samples, the least that falls in the region
 Adder = Callable[[Iterable[Array]], Array]  # from fields on the window to (field, domain)
 
 
 @dataclass(frozen=True)
 class MapJob:
-    """All that a tile depends on. A `detailed` map has flags, and the sums that intervals need."""
+    """All that a tile depends on. A `detailed` map has flags, and the sums that intervals need.
+
+    `region_pixels` sets how sparsely it is sampled for those: by default, as if the region filled the grid.
+    """
 
     stack: Stack
     ground: Ground
     surface: Surface
     detailed: bool
+    region_pixels: float = np.inf
 
     @property
     def rasters(self) -> dict[str, RasterSpec]:
@@ -46,10 +51,14 @@ class MapJob:
         return rasters
 
     @property
+    def sampled_pixels(self) -> float:
+        """The pixels that samples are spread over: those of the grid, unless the region is a small part of it."""
+        return min(self.stack.grid.width * self.stack.grid.height, self.region_pixels / MIN_REGION_SHARE)
+
+    @property
     def stride(self) -> int:
         """The step between the pixels whose features are averaged. It divides every legal tile size."""
-        pixels = self.stack.grid.width * self.stack.grid.height
-        return next((stride for stride in (1, 2, 4) if pixels <= MAX_THINNED * stride**2), 8)
+        return next((stride for stride in (1, 2, 4) if self.sampled_pixels <= MAX_THINNED * stride**2), 8)
 
 
 def map_tile(job: MapJob, window: Window) -> Tile:
@@ -103,8 +112,7 @@ def _thinned(pixels: Pixels, area: Array, stride: int) -> tuple[Selection, Array
 
 def _places(job: MapJob, window: Window, pixels: Pixels, strata: ClassWindow | None) -> Array:
     """Row, column and stratum of the forest's pixels, seen or not, on a sparse lattice that is anchored to the grid."""
-    grid = job.stack.grid
-    every = max(int((grid.width * grid.height / MAX_PLACES) ** 0.5), 1)
+    every = max(int((job.sampled_pixels / MAX_PLACES) ** 0.5), 1)
     top, left = -window.row_off % every, -window.col_off % every
     lattice = np.s_[top::every, left::every]
     forest = pixels.valid[lattice] | is_unseen(pixels.reason[lattice])

@@ -1,5 +1,6 @@
 """Adding up the tiles' records, in float64 and in the tiles' order."""
 
+from collections.abc import Sequence
 from dataclasses import fields, replace
 
 import numpy as np
@@ -15,36 +16,50 @@ from forestmass_tiles.grid import LONLAT, Array, Grid
 from forestmass_tiles.grid.ground import positions_m
 from forestmass_tiles.grid.shapes import Shapes
 from forestmass_tiles.read.classes import Classes
+from forestmass_tiles.write.store import Records
 
-Records = list[dict[str, Array]]
 _ROUNDING = 1e-7  # what floating point leaves of a polygon's sum that is really zero
 
 
-def add_up(job: MapJob, records: Records, zone_names: list[str]) -> MapTotals:
+def merged(parts: Sequence[Records]) -> Records:
+    """The records of several tiles or sheets as one. Those of domains line up by their codes."""
+    whole: Records = {}
+    for name in dict.fromkeys(name for part in parts for name in part):
+        kind, own = name.rpartition(".")[0], [part for part in parts if name in part]
+        if name == "places":
+            whole[name] = np.vstack([part[name] for part in own])
+        elif not kind:
+            whole[name] = sum((part[name] for part in own), np.zeros(()))
+        elif name != (key := f"{kind}.codes"):
+            if key not in whole:
+                whole[key] = np.unique(np.concatenate([part[key] for part in own]))
+            whole[name] = np.zeros((*own[0][name].shape[:-1], len(whole[key])))
+            for part in own:
+                whole[name][..., np.searchsorted(whole[key], part[key])] += part[name]
+    return whole
+
+
+def add_up(job: MapJob, parts: Sequence[Records], zone_names: list[str]) -> MapTotals:
     """The sums of a whole map. `zone_names` are those of polygon zones."""
     grid, ground, outputs = job.stack.grid, job.ground, len(job.surface.outputs)
-    features = 1 + len(job.surface.features) if job.detailed else 0
+    features, records = 1 + len(job.surface.features) if job.detailed else 0, merged(parts)
 
     def summed(name: str, size: int) -> Array:
-        return sum((record[name] for record in records if name in record), np.zeros(size))
+        return records.get(name, np.zeros(size))
 
     def by_domain(kind: str, codes: Array) -> Sums:
         shapes = {"total": (outputs,), "features": (features,), "positions": (3 * job.detailed,)}
         added = {field.name: np.zeros((*shapes.get(field.name, ()), len(codes))) for field in fields(Sums)}
-        order = np.argsort(codes)
-        for record in (record for record in records if f"{kind}.codes" in record):
-            own = record[f"{kind}.codes"]
-            kept = np.isin(own, codes) if kind == "types" else np.s_[:]  # a mask has non-forest classes too
-            at = order[np.searchsorted(codes, own[kept], sorter=order)]
-            for name, field in added.items():
-                if (part := record[f"{kind}.{name}"]).size:
-                    field[..., at] += part[..., kept]
+        # A mask has classes that are no forest type, and a zone may lie off the grid.
+        _, at, kept = np.intersect1d(codes, records.get(f"{kind}.codes", codes[:0]), return_indices=True)
+        for name, field in added.items():
+            if len(at) and (found := records[f"{kind}.{name}"]).size:
+                field[..., at] = found[..., kept]
         return Sums(**{name: np.where(np.abs(field) < _ROUNDING, 0, field) for name, field in added.items()})
 
     def of_classes(kind: str, classes: Classes, codes: Array | None = None) -> Domains:
         if codes is None:
-            met = [record[f"{kind}.codes"] for record in records if f"{kind}.codes" in record]
-            codes = np.unique(np.concatenate([np.empty(0, int), *met]))
+            codes = np.concatenate([none := np.empty(0, int), records.get(f"{kind}.codes", none)])
         return Domains(codes, [classes.name(code) for code in codes.tolist()], by_domain(kind, codes))
 
     ledger = Ledger(summed("area_ha", CODES))
@@ -67,7 +82,7 @@ def add_up(job: MapJob, records: Records, zone_names: list[str]) -> MapTotals:
     if zones and mask:
         by_type = [by_domain(f"zones of type {code}", zones.codes) for code in mask.types]
     strata = of_classes("strata", ground.strata) if ground.strata and job.detailed else None
-    places = np.vstack([np.empty((0, 3)), *(record["places"] for record in records if "places" in record)])
+    places = records.get("places", np.empty((0, 3))).astype(float)
     rows, cols, codes = np.unique(places, axis=0).T  # sorted, so that the tiling does not show
     if zones and isinstance(ground.zones, Shapes) and len(rows):
         zones = replace(zones, gap_share=_share_outside(ground.zones, rows.astype(int), cols.astype(int)))
@@ -85,10 +100,10 @@ def _share_outside(shapes: Shapes, rows: Array, cols: Array) -> float:
 
 
 def tile_table(
-    grid: Grid, windows: list[Window], records: Records, *, per_hectare: bool
+    grid: Grid, windows: Sequence[Window], records: Sequence[Records], *, per_hectare: bool
 ) -> dict[str, Column]:
-    """The columns of tiles.csv. `total` is that of the last output."""
-    cols, rows, widths, heights = np.array([window.flatten() for window in windows]).T
+    """The columns of tiles.csv, a row for each tile or sheet. `total` is that of the last output."""
+    cols, rows, widths, heights = np.reshape([window.flatten() for window in windows], (-1, 4)).T
     west, north = grid.world(cols, rows)
     areas = [Ledger(record.get("area_ha", np.zeros(CODES))).areas() for record in records]
     hectares = {

@@ -1,6 +1,7 @@
 """The options of the tiles. None of them changes a result."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -30,10 +31,15 @@ class EngineOptions:
     ] = DEFAULT_GB
 
 
-def reading_for(options: object) -> AbstractContextManager[None]:
-    """Within this, a command's remote reads go through the cache that its options name."""
+@contextmanager
+def reading_for(options: object) -> Iterator[None]:
+    """Within this, a command uses the cache and the scheduler that its options name."""
     if not isinstance(options, EngineOptions):
-        return nullcontext()
+        yield
+        return
+    from forestmass_tiles.run.runner import running_on
     from forestmass_tiles.web.session import reading_with
 
-    return reading_with(CacheSettings(options.cache and options.cache.absolute(), options.cache_gb))
+    cache = CacheSettings(options.cache and options.cache.absolute(), options.cache_gb)
+    with reading_with(cache), running_on(options.scheduler):
+        yield

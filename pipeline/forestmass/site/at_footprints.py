@@ -2,17 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from forestmass.estimate.ledger import is_unseen
 from forestmass.lidar.footprints import Footprints
-from forestmass.predictors.stack import OUTSIDE
+from forestmass.predictors.stack import OUTSIDE, Stack
 from forestmass.reasons import MAPPED, Reason
 from forestmass.site import Site
+from forestmass.site.ground import Ground
 from forestmass.site.points import by_square
 from forestmass_tiles.grid import LONLAT, Array, around
-from forestmass_tiles.run.runner import on_threads
+from forestmass_tiles.run.runner import on_workers
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,26 @@ def sample_footprints(site: Site, footprints: Footprints, names: list[str]) -> F
     cols, rows = np.floor(site.grid.pixels(footprints.lon, footprints.lat, LONLAT))
     x, reason = np.full((len(cols), len(names)), np.nan, np.float32), np.full(len(cols), OUTSIDE, np.uint8)
 
-    def read(group: Array) -> None:
-        col, row = cols[group].astype(int), rows[group].astype(int)
-        window, at = around(np.r_[col, col + 1], np.r_[row, row + 1]), (row - row.min(), col - col.min())
-        wanted = np.full((window.height, window.width), OUTSIDE, np.uint8)
-        wanted[at] = site.ground.reasons(window)[0][at]
-        pixels = site.stack.read(window, names, wanted)
-        reason[group], seen = pixels.reason[at], pixels.valid[at]
-        x[group[seen]] = pixels.rows.T[pixels.selected.places(np.ravel_multi_index(at, wanted.shape)[seen])]
-
     groups = by_square(cols, rows, np.flatnonzero(site.grid.holds(cols, rows)))
-    on_threads(read, groups, site.workers, "Footprints" if site.stack.is_remote else None)
+    places = [np.array([cols[group], rows[group]], int) for group in groups]
+    read, label = (
+        partial(_read, site.stack, site.ground, names),
+        "Footprints" if site.stack.is_remote else None,
+    )
+    for group, (why, seen) in zip(groups, on_workers(read, places, site.workers, label), strict=True):
+        reason[group], x[group[why == MAPPED]] = why, seen
     sampled = FootprintFeatures(footprints, x, reason)
     for code in np.unique(reason[(reason != MAPPED) & ~is_unseen(reason)]).tolist():
         sampled = sampled.without(sampled.reason == code, Reason(code).name.lower())
     return sampled
+
+
+def _read(stack: Stack, ground: Ground, names: list[str], places: Array) -> tuple[Array, Array]:
+    """The reason at each of some columns and rows, and the features of those that are mapped."""
+    col, row = places
+    window, at = around(np.r_[col, col + 1], np.r_[row, row + 1]), (row - row.min(), col - col.min())
+    wanted = np.full((window.height, window.width), OUTSIDE, np.uint8)
+    wanted[at] = ground.reasons(window)[0][at]
+    pixels = stack.read(window, names, wanted)
+    seen = np.ravel_multi_index(at, wanted.shape)[pixels.valid[at]]
+    return pixels.reason[at], pixels.rows.T[pixels.selected.places(seen)]

@@ -15,16 +15,17 @@ from forestmass.field.plots.reading import misplaced
 from forestmass.field.survey import PLACE_DECIMALS, Survey
 from forestmass.model.training import MIN_PLOTS
 from forestmass.notices import phrase
-from forestmass.predictors.stack import OUTSIDE
+from forestmass.predictors.stack import OUTSIDE, Stack
 from forestmass.predictors.terrain import CIRCULAR, aspect_of
 from forestmass.reasons import MAPPED, Reason
 from forestmass.site import Site
+from forestmass.site.ground import Ground
 from forestmass.site.points import by_square
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import Array, around, on_any, within
 from forestmass_tiles.grid.ground import pixel_shape
 from forestmass_tiles.grid.shapes import Shapes, in_pixels
-from forestmass_tiles.run.runner import on_threads
+from forestmass_tiles.run.runner import on_workers
 
 MAX_PLOT_PIXELS = 4_000_000
 Convert = Callable[[Array], Array]  # of (feature, pixel)
@@ -107,9 +108,8 @@ def sample_plots(site: Site, survey: Survey, names: list[str], convert: Convert 
     # In reverse, so that the blocks left in the cache are those that the first tiles need.
     ordered = by_square(cols, rows, near)[::-1]
     label = "Plots" if site.stack.is_remote else None
-    results = on_threads(
-        partial(_sample_group, site, names, convert, shapes, cols, rows), ordered, site.workers, label
-    )
+    sample = partial(_sample_group, site.stack, site.ground, names, convert, shapes, cols, rows)
+    results = on_workers(sample, ordered, site.workers, label)
     table = np.full((count, 4 + 2 * len(names)), np.nan)
     table[:, :3] = Reason.NO_SCENE, False, 0
     for group, result in zip(ordered, results, strict=True):
@@ -143,7 +143,8 @@ def _outlines(site: Site, survey: Survey, near: Array, cols: Array, rows: Array)
 
 
 def _sample_group(
-    site: Site,
+    stack: Stack,
+    ground: Ground,
     names: list[str],
     convert: Convert,
     shapes: Shapes | None,
@@ -164,15 +165,15 @@ def _sample_group(
     wanted = np.full((window.height, window.width), OUTSIDE, np.uint8)
     for place in places + centres:
         wanted[within(place, window)] = MAPPED
-    pixels = site.stack.read(window, names, wanted)
+    pixels = stack.read(window, names, wanted)
     values = convert(pixels.rows)
     position = np.zeros(wanted.shape, np.intp)
     position[pixels.valid] = np.arange(pixels.selected.count)
-    forest = site.ground.reasons(window, anywhere=True)[0] == MAPPED
+    forest = ground.reasons(window, anywhere=True)[0] == MAPPED
     inside = pixels.reason != OUTSIDE
-    if site.ground.region:
-        inside &= site.ground.region.inside(window)
-    found = site.ground.strata.read(window) if site.ground.strata else None
+    if ground.region:
+        inside &= ground.region.inside(window)
+    found = ground.strata.read(window) if ground.strata else None
     strata = np.where(found.known, found.codes, np.nan) if found else np.full(wanted.shape, np.nan)
     result = np.full((len(group), 4 + 2 * len(names)), np.nan)
     for row, place, centre, weight in zip(result, places, centres, weights, strict=True):

@@ -3,25 +3,31 @@
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from dask.tokenize import tokenize
 
 from forestmass import __version__
 from forestmass.errors import InputError
+from forestmass.estimate.ledger import CODES, Ledger
 from forestmass.estimate.sums import MapTotals
 from forestmass.field.vectors import Polygons
 from forestmass.mapping.tile import MapJob, map_tile
-from forestmass.mapping.totals import Records, add_up
+from forestmass.mapping.totals import add_up, merged
 from forestmass.options.commands import SiteOptions
 from forestmass.options.common import CommandOptions
 from forestmass.options.outputs import output_folder
+from forestmass.report.styles import with_flag_names
 from forestmass.site import Site
-from forestmass_tiles.run.runner import fill_store, raster_work
-from forestmass_tiles.write.blocks import legal_tile_size
+from forestmass_tiles.grid.patches import window_around
+from forestmass_tiles.run.fill import fill_store
+from forestmass_tiles.run.runner import raster_work
 from forestmass_tiles.write.outputs import PRIVATE
-from forestmass_tiles.write.store import TileStore
+from forestmass_tiles.write.sheets import Store, store_for
+from forestmass_tiles.write.store import Records
 
 
 @dataclass(frozen=True)
@@ -35,10 +41,10 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Mapped:
-    """A finished map, not yet published. `reused` counts the tiles that an earlier run left."""
+    """A finished map, not yet published. `reused` counts the tiles or sheets that an earlier run left."""
 
-    store: TileStore
-    records: Records
+    store: Store
+    records: list[Records]
     totals: MapTotals
     reused: int
 
@@ -62,12 +68,13 @@ def fingerprint(*parts: object) -> str:
 
 def make_map(work: Workspace, site: Site, job: MapJob, options: SiteOptions) -> Mapped:
     """Compute the tiles that are missing, and add them all up. Only a scene of a batch may be empty."""
-    store = TileStore(
-        work.tiles, fingerprint(job), site.grid, legal_tile_size(options.tile_size), job.rasters
-    )
+    job, rasters = replace(job, region_pixels=_region_pixels(site)), job.rasters
+    if "flags" in rasters:  # a sheet is written before it is known which flags are in use
+        rasters["flags"] = with_flag_names(rasters["flags"], Ledger(np.ones(CODES)))
+    store = store_for(work.tiles, fingerprint(job), site.grid, options.tile_size, rasters, site.squares)
     shared = site.stack.share_blocks(store.tile_size)
     reused = fill_store(
-        map_tile, job, store, workers=options.workers, scheduler=options.scheduler, shared_blocks=shared
+        partial(map_tile, job), store, merge=merged, workers=options.workers, shared_blocks=shared
     )
     records, zones = store.records(), site.boundaries.zones
     totals = add_up(job, records, zones.labels if isinstance(zones, Polygons) else [])
@@ -77,3 +84,11 @@ def make_map(work: Workspace, site: Site, job: MapJob, options: SiteOptions) -> 
             "Add scenes, or check --mask and --region."
         )
     return Mapped(store, records, totals, reused)
+
+
+def _region_pixels(site: Site) -> float:
+    """The pixels within the region's outline, or else at most those of the main rasters."""
+    if region := site.ground.region:
+        return region.area
+    boxes = (window_around(site.grid, *grid.outline(), grid.crs) for grid in set(site.sources))
+    return sum(box.width * box.height for box in boxes)

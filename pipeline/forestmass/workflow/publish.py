@@ -32,7 +32,7 @@ from forestmass.workflow.fit import AtPlots, Fitted
 from forestmass.workflow.head_start import HeadStart
 from forestmass.workflow.summary import summarise
 from forestmass_tiles.run.runner import on_threads
-from forestmass_tiles.write.cog import write_cog
+from forestmass_tiles.write.sheets import write_raster
 
 _RASTERS = {"assess": (MAP,), "change": ("change", "significant", "disturbed", "before", "after")}
 _MODEL_RASTERS = ("biomass", "uncertainty")
@@ -121,7 +121,7 @@ def _write_rasters(stage: Path, result: Result, styles: Mapping[str, Style], wor
         store = replace(store, layers={**store.layers, "flags": flags})
 
     def write(name: str) -> None:
-        extremes = write_cog(store, name, stage / f"{name}.tif")
+        _, extremes = write_raster(store, name, stage / f"{name}.tif")
         write_style(stage / f"{name}.qml", styles[name], extremes, words)
 
     on_threads(write, list(store.layers), site.workers)

@@ -67,6 +67,18 @@ class RasterSpec:
         return out
 
 
+def merged_moments(moments: Array) -> Array:
+    """(band, moment) of a whole, from (part, band, moment)."""
+    return np.column_stack(
+        [moments[..., :3].sum(axis=0), moments[..., 3].min(axis=0), moments[..., 4].max(axis=0)]
+    )
+
+
+def value_range(moments: Array) -> tuple[float, float]:
+    """The least and the greatest value of the first band, from (part, band, moment)."""
+    return (moments[:, 0, 3].min(), moments[:, 0, 4].max()) if len(moments) else (0, 1)
+
+
 @kernel
 def _float_predictor(bits: Array, top: int, line: Array, out: Array) -> None:
     """TIFF's predictor 3: a row's bytes in four planes, high first, each less that of the pixel before."""

@@ -6,26 +6,28 @@ are filled in.
 """
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import SubElement, tostring
 
 import numpy as np
 import rasterio.shutil
-from pyproj import CRS
 from rasterio.windows import Window
 from tifffile import TiffFile
 
-from forestmass_tiles.grid import Array, Grid, overlap, within
+from forestmass_tiles.grid import Array, Grid, overlap, squares, within
 from forestmass_tiles.write.blocks import FIRST_OVERVIEW, RasterSpec
 from forestmass_tiles.write.store import TileStore
+from forestmass_tiles.write.vrt import described, empty
 
 _SMALLEST_OVERVIEW = 256  # pixels: overviews are added until one is no larger
 _CLASSIC_LIMIT = 3.5e9  # bytes of pixels; classic TIFF ends at 4 GB
+_Part = tuple[int, int, Array | None]  # the column and row of some pixels' corner, and those pixels
 
 
-def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
-    """Publish one layer of a finished store. Returns the range of its first band."""
+def write_cog(store: TileStore, name: str, path: Path) -> tuple[Array, int]:
+    """Publish one layer of a finished store. Returns its coarsest overview, and the factor of that."""
     layer, grid, size = store.layers[name], store.grid, store.block_size
     factors = [FIRST_OVERVIEW]
     while max(grid.width, grid.height) > _SMALLEST_OVERVIEW * factors[-1]:
@@ -33,8 +35,8 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
     pyramid, moments = _Pyramid(store, name, factors), store.moments(name)
     _write_header(path, grid, layer, size, len(factors), moments)
     _enlarge(path, [grid, *pyramid.grids])
-    for block in grid.coarsen(factors[-1], factors[-1]).tiles(pyramid.size):
-        pyramid.build(len(factors) - 1, block.col_off, block.row_off)
+    top = pyramid.grids[-1]
+    coarsest = pyramid.build_within(len(factors) - 1, top.window)
 
     blank = layer.compress(layer.blank(size, size), size)  # not sparse: some readers take that as damage
     full = (store.block(name, block.col_off, block.row_off) or blank for block in grid.tiles(size))
@@ -47,7 +49,7 @@ def write_cog(store: TileStore, name: str, path: Path) -> tuple[float, float]:
         for page, (offsets, counts) in zip(tiff.pages, reversed(places), strict=True):
             page.aspage().tags["TileOffsets"].overwrite(offsets)
             page.aspage().tags["TileByteCounts"].overwrite(counts)
-    return (moments[:, 0, 3].min(), moments[:, 0, 4].max()) if len(moments) else (0, 1)
+    return layer.blank(top.height, top.width) if coarsest is None else coarsest, factors[-1]
 
 
 def _enlarge(path: Path, grids: list[Grid]) -> None:
@@ -83,56 +85,50 @@ class _Pyramid:
         self.grids = [store.grid.coarsen(factor, factor) for factor in factors]
         self.blocks: list[dict[tuple[int, int], bytes]] = [{} for _ in factors]
 
-    def build(self, level: int, col: int, row: int) -> Array:
+    def build_within(self, level: int, window: Window) -> Array | None:
+        """Build a level's blocks in a window. Returns its pixels, or None where no tile has any."""
+        blocks = [block for block in squares(window, self.size) if overlap(block, self.grids[level].window)]
+        corners = [(block.col_off, block.row_off) for block in blocks]
+        return self._joined(window, ((*corner, self._build(level, *corner)) for corner in corners))
+
+    def _build(self, level: int, col: int, row: int) -> Array | None:
         size = self.size
         if level == 0:
-            pixels = self._from_tiles(Window(col, row, size, size))
+            pixels = self._joined(block := Window(col, row, size, size), self._tiles_in(block))
         else:
-            finer = self.layer.blank(2 * size, 2 * size)
-            for top, left in np.ndindex(2, 2):
-                part = Window(2 * col + left * size, 2 * row + top * size, size, size)
-                if overlap(part, self.grids[level - 1].window):
-                    place = within(part, Window(2 * col, 2 * row, 0, 0))
-                    finer[place] = self.build(level - 1, part.col_off, part.row_off)
-            pixels = self.layer.reduce(finer, 2)
-        self.blocks[level][row, col] = self.layer.compress(pixels, size)
+            finer = self.build_within(level - 1, Window(2 * col, 2 * row, 2 * size, 2 * size))
+            pixels = None if finer is None else self.layer.reduce(finer, 2)
+        self.blocks[level][row, col] = self._blank if pixels is None else self.layer.compress(pixels, size)
         return pixels
 
-    def _from_tiles(self, block: Window) -> Array:
-        pixels, step = self.layer.blank(self.size, self.size), self.store.tile_size // FIRST_OVERVIEW
-        extent = self.grids[0]
+    @cached_property
+    def _blank(self) -> bytes:
+        return self.layer.compress(self.layer.blank(self.size, self.size), self.size)
+
+    def _tiles_in(self, block: Window) -> Iterator[_Part]:
+        extent, step = self.grids[0], self.store.tile_size // FIRST_OVERVIEW
         for row in range(block.row_off // step * step, min(block.row_off + self.size, extent.height), step):
             for col in range(
                 block.col_off // step * step, min(block.col_off + self.size, extent.width), step
             ):
-                overview = self.store.overview(self.name, col * FIRST_OVERVIEW, row * FIRST_OVERVIEW)
-                if overview is not None:
-                    place = Window(col, row, *overview.shape[:0:-1])
-                    if shared := overlap(place, block):
-                        pixels[within(shared, block)] = overview[within(shared, place)]
+                yield col, row, self.store.overview(self.name, col * FIRST_OVERVIEW, row * FIRST_OVERVIEW)
+
+    def _joined(self, block: Window, parts: Iterable[_Part]) -> Array | None:
+        pixels = None
+        for col, row, part in parts:
+            if part is not None and (shared := overlap(place := Window(col, row, *part.shape[:0:-1]), block)):
+                pixels = self.layer.blank(block.height, block.width) if pixels is None else pixels
+                pixels[within(shared, block)] = part[within(shared, place)]
         return pixels
 
 
 def _write_header(path: Path, grid: Grid, layer: RasterSpec, size: int, levels: int, moments: Array) -> None:
-    image, bands = _empty_vrt(levels + 1, layer)
-    crs = CRS(grid.crs)
-    SubElement(image, "SRS").text = crs.to_wkt()
-    SubElement(image, "GeoTransform").text = ",".join(repr(float(v)) for v in grid.transform.to_gdal())
-    _add_metadata(image, dict(layer.tags))
-    for index, (band, name) in enumerate(zip(bands, layer.bands, strict=True)):
-        SubElement(band, "Description").text = name
-        SubElement(band, "UnitType").text = layer.unit
-        if len(moments) and moments[:, index, 0].any():
-            _add_metadata(band, _statistics(moments[:, index], grid))
-        if layer.colours:
-            SubElement(band, "ColorInterp").text = "Palette"
-            table = SubElement(band, "ColorTable")
-            for value in range(256):
-                colour = layer.colours.get(value, (0, 0, 0, 0))
-                SubElement(table, "Entry", {f"c{i}": str(part) for i, part in enumerate(colour, 1)})
+    image, bands = described(grid, layer, moments)
+    image.attrib |= dict.fromkeys(("rasterXSize", "rasterYSize"), str(levels + 1))
+    for index, band in enumerate(bands):
         for side in range(levels, 0, -1):
             overview = SubElement(band, "Overview")
-            source, _ = _empty_vrt(side, layer)
+            source, _ = empty(side, side, layer)
             SubElement(overview, "SourceFilename").text = tostring(source, "unicode")
             SubElement(overview, "SourceBand").text = str(index + 1)
     pixel_bytes = grid.width * grid.height * len(bands) * np.dtype(layer.dtype).itemsize
@@ -152,31 +148,3 @@ def _write_header(path: Path, grid: Grid, layer: RasterSpec, size: int, levels: 
             bigtiff="YES" if pixel_bytes > _CLASSIC_LIMIT else "NO",
         )
         path.write_bytes(file.read())
-
-
-def _empty_vrt(side: int, layer: RasterSpec) -> tuple[Element, list[Element]]:
-    image = Element("VRTDataset", rasterXSize=str(side), rasterYSize=str(side))
-    kind = "Float32" if layer.dtype == "float32" else "Byte"
-    bands = [
-        SubElement(image, "VRTRasterBand", dataType=kind, band=str(i + 1)) for i in range(len(layer.bands))
-    ]
-    for band in bands:
-        SubElement(band, "NoDataValue").text = str(layer.nodata)
-    return image, bands
-
-
-def _add_metadata(parent: Element, items: dict[str, object]) -> None:
-    metadata = SubElement(parent, "Metadata")
-    for key, value in items.items():
-        SubElement(metadata, "MDI", key=key).text = str(value)
-
-
-def _statistics(moments: Array, grid: Grid) -> dict[str, object]:
-    count, total, squares = moments[:, :3].sum(axis=0)
-    return {
-        "STATISTICS_MINIMUM": moments[:, 3].min(),
-        "STATISTICS_MAXIMUM": moments[:, 4].max(),
-        "STATISTICS_MEAN": total / count,
-        "STATISTICS_STDDEV": max(squares / count - (total / count) ** 2, 0) ** 0.5,
-        "STATISTICS_VALID_PERCENT": 100 * count / (grid.width * grid.height),
-    }

@@ -7,7 +7,8 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -48,45 +49,72 @@ class Writer:
             raise InputError(f"{path}: this is a folder, where a file must be written. Set another --out.")
         if self.is_input(path):
             raise InputError(f"{path}: this is an input, and the output would replace it. Set another --out.")
-        if any(_outputs_are_inputs(folder) for folder in self._searched_around(path)):
+        if any(search.takes_outputs for search in self._searched_around(path)):
             raise InputError(f"{path}: in this input folder it would become an input. Set another --out.")
 
     def is_input(self, path: Path) -> bool:
         """Whether a file is named as an input, or is a raster that the search of an input folder finds."""
         if not path.exists():
             return False
-        is_named = any(path.samefile(source) for source in _existing(self.inputs))
-        return is_named or any(path.resolve() in input_files(each) for each in self._searched_around(path))
+        is_named = _identity(path) in self._named
+        return is_named or any(path.resolve() in search.files for search in self._searched_around(path))
 
-    def _searched_around(self, path: Path) -> list[Path]:
+    def _searched_around(self, path: Path) -> list["_Search"]:
         """The searched folders that a raster lies in. None for any other kind of file."""
         if path.suffix.lower() not in RASTER_SUFFIXES:
             return []
-        return [folder for folder in _existing(self.searched) if folder in path.resolve().parents]
+        return [self._searches[folder] for folder in path.resolve().parents if folder in self._searches]
+
+    # These are looked up once for all the files that are checked together, of which there may be thousands.
+    @cached_property
+    def _named(self) -> set[tuple[int, int]]:
+        return set(map(_identity, _existing(self.inputs)))
+
+    @cached_property
+    def _searches(self) -> dict[Path, "_Search"]:
+        return {folder: _Search(folder) for folder in _existing(self.searched)}
+
+
+@dataclass(frozen=True)
+class _Search:
+    folder: Path
+
+    @cached_property
+    def files(self) -> set[Path]:
+        return set(input_files(self.folder))
+
+    @cached_property
+    def takes_outputs(self) -> bool:
+        """Whether it takes our own rasters as inputs."""
+        names = read_record(self.folder / RECORD)
+        return any(self.folder / name in self.files for name in names if name.endswith(RASTER_SUFFIXES))
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _existing(paths: Iterable[Path | str]) -> list[Path]:
     return [Path(path).resolve() for path in filter(os.path.exists, paths)]
 
 
-def _outputs_are_inputs(folder: Path) -> bool:
-    """Whether a search of this folder takes our own rasters as inputs."""
-    rasters = {folder / name for name in read_record(folder / RECORD) if name.endswith(RASTER_SUFFIXES)}
-    return not rasters.isdisjoint(input_files(folder))
-
-
 @contextmanager
 def staged_file(out: Path, writer: Writer, beside: Sequence[str] = ()) -> Iterator[Path]:
     """A path to write to, in a scratch folder. The file becomes `out` if the `with` block succeeds.
 
-    `beside` names files that go with it. Those written appear with it, and earlier versions of the rest are removed.
+    `beside` names files that go with it, or with a final slash a folder of them. Those written appear with it,
+    and earlier versions of the rest are removed.
     """
-    names = [out.name, *beside]
+    folders = tuple(name for name in beside if name.endswith("/"))
+    earlier = [name for name in read_record(out.parent / RECORD) if name.startswith(folders)]
+    names = [out.name, *(name for name in beside if name not in folders), *earlier]
     target = _OutputFolder(out.parent, writer, names, single=True)
     _make_folder(out.parent)
     with TemporaryDirectory(dir=out.parent, prefix=f"{PRIVATE}-") as scratch:
         yield Path(scratch, out.name)
-        target.publish(Path(scratch), [name for name in names if Path(scratch, name).exists()], names)
+        written = [name for name in _names_in(Path(scratch)) if name.startswith(folders) or name in names]
+        target.publish(Path(scratch), written, names)
 
 
 @contextmanager
@@ -142,7 +170,7 @@ class _OutputFolder:
 
     def _check(self, names: list[str], record: dict[str, Written]) -> list[str]:
         """Refuse unless `names` may be written. Returns the writer's unchanged outputs that will have to go."""
-        out, writer = self.out, self.writer
+        out, writer = self.out, replace(self.writer)  # a copy looks at the inputs afresh
         for name in names:
             writer.check_target(out / name)
         if not self.single:  # a new set of outputs takes the place of the whole earlier set
@@ -186,7 +214,9 @@ class _OutputFolder:
                 name + end for name in changed for end in GIS_SIDECARS if (out / (name + end)).is_file()
             ]
             others = {
-                name: entry for name, entry in record.items() if name not in old and (out / name).exists()
+                name: entry
+                for name, entry in record.items()
+                if name not in affected and (out / name).exists()
             }
             _move(names, stage, out / _NEW)
             _make_folder(out / _MOVING)
@@ -198,6 +228,9 @@ class _OutputFolder:
                 _make_folder((out / SET_ASIDE / name).parent)
                 shutil.copyfile(out / _OLD / name, out / SET_ASIDE / name)
             (out / _NEXT_RECORD).replace(out / RECORD)
+        for folder in {(out / name).parent for name in old} - {out}:
+            with suppress(OSError):  # unless it is empty now
+                folder.rmdir()
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import json
 import mmap
 import shutil
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.write.blocks import FIRST_OVERVIEW, MAX_BLOCK, RasterSpec
 
 _HEAD = struct.Struct("<II")  # the checksum of all that follows, and the length of the index
+Records = dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,17 @@ class Tile:
 
 @dataclass(frozen=True)
 class TileStore:
-    """One file a tile: an index, then its compressed blocks, its overviews and its records as plain arrays."""
+    """One file a tile: an index, then its compressed blocks, its overviews and its records as plain arrays.
+
+    Only the `wanted` tiles have files. The others are empty.
+    """
 
     root: Path
     fingerprint: str
     grid: Grid
     tile_size: int
     layers: Mapping[str, RasterSpec]
+    wanted: Sequence[Window]
 
     @property
     def block_size(self) -> int:
@@ -49,23 +54,27 @@ class TileStore:
         """The tiles, row by row."""
         return self.grid.tiles(self.tile_size)
 
-    def _path(self, col: int, row: int) -> Path:
-        size = self.tile_size
-        return self.root / f"{self.fingerprint}-{size}/{row // size}-{col // size}.tile"
+    @property
+    def folder(self) -> Path:
+        """Where the tiles of this fingerprint lie."""
+        return self.root / f"{self.fingerprint}-{self.tile_size}"
+
+    def _place(self, window: Window) -> tuple[int, int]:
+        return window.row_off // self.tile_size, window.col_off // self.tile_size
+
+    def _path(self, window: Window) -> Path:
+        return self.folder / "{}-{}.tile".format(*self._place(window))
 
     def unfinished(self) -> list[Window]:
         """Drop the tiles of other inputs, and list the windows that have no undamaged tile."""
-        folder = self._path(0, 0).parent
-        folder.mkdir(parents=True, exist_ok=True)
-        for other in set(self.root.iterdir()) - {folder}:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for other in set(self.root.iterdir()) - {self.folder}:
             shutil.rmtree(other, ignore_errors=True)
-        return [
-            window for window in self.windows if not _is_undamaged(self._path(window.col_off, window.row_off))
-        ]
+        return [window for window in self.wanted if not _is_undamaged(self._path(window))]
 
     def put(self, window: Window, tile: Tile) -> None:
         """Store a tile, whole or not at all."""
-        path, size = self._path(window.col_off, window.row_off), self.block_size
+        path, size = self._path(window), self.block_size
         parts = dict(tile.records)
         for name, pixels in tile.layers.items():
             layer = self.layers[name]
@@ -82,17 +91,13 @@ class TileStore:
     @cached_property
     def _files(self) -> dict[tuple[int, int], "_TileFile"]:
         """The tiles of a finished store, by row and column."""
-        size = self.tile_size
-        return {
-            (w.row_off // size, w.col_off // size): _TileFile(self._path(w.col_off, w.row_off))
-            for w in self.windows
-        }
+        return {self._place(window): _TileFile(self._path(window)) for window in self.wanted}
 
     def block(self, name: str, col: int, row: int) -> memoryview | None:
         """The compressed block of a layer that starts at a pixel."""
-        file = self._files[row // self.tile_size, col // self.tile_size]
+        file = self._files.get((row // self.tile_size, col // self.tile_size))
         key = f"{name}/{row % self.tile_size}-{col % self.tile_size}"
-        if key not in file.index:
+        if not file or key not in file.index:
             return None
         offset, _, (length,) = file.index[key]
         with file.path.open("rb") as opened:  # mapped, so that joining the blocks copies them only once
@@ -102,21 +107,24 @@ class TileStore:
 
     def overview(self, name: str, col: int, row: int) -> Array | None:
         """A layer's first overview in the tile that starts at a pixel."""
-        file, key = self._files[row // self.tile_size, col // self.tile_size], f"{name}/overview"
-        return file.read([key])[0] if key in file.index else None
+        file, key = self._files.get((row // self.tile_size, col // self.tile_size)), f"{name}/overview"
+        return file.read([key])[0] if file and key in file.index else None
 
     def moments(self, name: str) -> Array:
         """(tile, band, moment) of a layer, for the tiles that have it."""
         key = f"{name}/moments"
         return np.array([file.read([key])[0] for file in self._files.values() if key in file.index])
 
-    def records(self) -> list[dict[str, Array]]:
+    def records_of(self, window: Window) -> Records:
+        """One tile's records."""
+        if not (file := self._files.get(self._place(window))):
+            return {}
+        names = [name for name in file.index if "/" not in name]
+        return dict(zip(names, file.read(names), strict=True))
+
+    def records(self) -> list[Records]:
         """Every tile's records, in the order of `windows`."""
-        names = [[name for name in file.index if "/" not in name] for file in self._files.values()]
-        return [
-            dict(zip(own, file.read(own), strict=True))
-            for own, file in zip(names, self._files.values(), strict=True)
-        ]
+        return [self.records_of(window) for window in self.windows]
 
 
 def _write(path: Path, parts: Mapping[str, Array]) -> None:
