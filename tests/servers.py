@@ -48,6 +48,10 @@ class Files:
     containers: bool = False  # whether a path starts with one, which its token must be for
     items: list = field(default_factory=list)
     page: int = 5
+    filters: bool = False  # whether a search heeds its box and its dates
+    stops_at: int | None = None  # a search's pages end silently after so many Items
+    counts: bool = False  # whether pages state numberMatched
+    searches: list = field(default_factory=list)  # the bodies that were posted
     tls: object = None
     requests: int = 0
     bytes: int = 0
@@ -62,6 +66,13 @@ class Files:
     def reset(self):
         self.requests = self.bytes = self.most_at_once = 0
         self.log.clear()
+
+
+def _matches(item, search):
+    (west, south, east, north), box = item["bbox"], search["bbox"]
+    first, last = search.get("datetime", "0/9").split("/")
+    is_near = west <= box[2] and east >= box[0] and south <= box[3] and north >= box[1]
+    return is_near and first <= item["properties"]["datetime"] <= last
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -112,9 +123,12 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def do_POST(self):
-        """A search, by collection alone. As on Planetary Computer, the next page's link carries a token."""
+        """A search. As on Planetary Computer, the next page's link carries a token."""
         body, files = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.files
         found = [item for item in files.items if item["collection"] in body["collections"]]
+        files.searches.append(body)
+        found = [item for item in found if not files.filters or _matches(item, body)]
+        counted, found = {"numberMatched": len(found)} if files.counts else {}, found[: files.stops_at]
         end = (start := int(body.get("token", 0))) + min(body["limit"], files.page)
         more = {
             "rel": "next",
@@ -127,7 +141,7 @@ class _Handler(BaseHTTPRequestHandler):
             "features": found[start:end],
             "links": [more] * (end < len(found)),
         }
-        self.answer(200, json.dumps(page).encode())
+        self.answer(200, json.dumps(page | counted).encode())
 
     def do_CONNECT(self):
         self.send_response(200)

@@ -21,7 +21,7 @@ import forestmass
 import outputs
 from forestmass import InputError
 from forestmass.field.region import Region
-from forestmass.imagery.sources import catalogues
+from forestmass.imagery.sources import catalogues, searching
 from forestmass.imagery.sources.listed import latest_versions, listed_deliveries, listed_tiles
 from forestmass.imagery.sources.stac import Area
 from forestmass.options.imagery import ImageryOptions
@@ -140,7 +140,7 @@ def test_a_search_gives_that_total_and_a_file_that_repeats_it(season, api, total
     name = "planetary-computer"
     mock = replace(catalogues.CATALOGUES[name], url=url, tokens=f"{web.url}/token", signs=web.url)
     monkeypatch.setitem(catalogues.CATALOGUES, name, mock)
-    monkeypatch.setattr(catalogues, "_PAGE", 3)
+    monkeypatch.setattr(searching, "PAGE", 3)
     monkeypatch.setattr(web, "token_uses", 20)
     first = forestmass.run(out=tmp_path / "a", **searched(season, api, catalog=None))
     assert first["map_total"] == pytest.approx(total, rel=1e-6) and len(web.tokens) > 3

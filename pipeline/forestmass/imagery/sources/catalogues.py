@@ -2,27 +2,22 @@
 
 import logging
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from forestmass.errors import InputError
 from forestmass.imagery.periods import Period
 from forestmass.imagery.sources.files import File
-from forestmass.imagery.sources.stac import Area, Item, items_in, parse_items
+from forestmass.imagery.sources.stac import Area, Item, parse_items
 from forestmass_tiles.errors import public
-from forestmass_tiles.web.access import Access, Unreachable
+from forestmass_tiles.web.access import Access
 from forestmass_tiles.web.addresses import is_remote, web_url
 from forestmass_tiles.web.remote import get_bytes
 
 log = logging.getLogger(__name__)
 PREFIX = "stac:"
-MAX_ITEMS = 5000
-_PAGE = 100  # the most that some servers give
 _CHARGING_BUCKETS = ("s3://usgs-landsat/", "s3://sentinel-s2-l2a/", "s3://sentinel-s2-l1c/")
 
 
@@ -78,8 +73,10 @@ def read_items(address: str) -> list[Item]:
         raise InputError(f"{address}: no such file. Check the path.")
     content = get_bytes(address)
     items = parse_items(address if is_remote(address) else str(Path(address).absolute()), content)
-    if web_url(address) and re.search(rb'"rel"\s*:\s*"next"', content):
-        items = _all_pages(address, lambda io: io.get_pages(address))
+    if web_url(address) and re.search(rb'"rel"\s*:\s*"next"|"numberMatched"', content):
+        from forestmass.imagery.sources.searching import all_pages
+
+        items = all_pages(address)
     if not items:
         raise InputError(f"{address}: it lists no Item.")
     return items
@@ -112,31 +109,23 @@ class CatalogueSearch:
         collections = known.collections[short] if known and usual else usual or (name,)
         return cls(address, known or Catalogue(catalog, {}), collections, area)
 
-    def items(self, period: Period | None = None, most: int | None = None) -> list[Item]:
-        """The Items of all pages. No cloud filter is sent: some servers ignore it, and others then find nothing."""
-        url, days = self.catalogue.url, period and f"{period[0]}/{period[1]}"
+    def items(self, period: Period | None = None) -> list[Item]:
+        """The Items that reach into the area."""
+        from forestmass.imagery.sources.searching import search
 
-        def pages(io: Any) -> Any:
-            from pystac_client import Client
-
-            client = Client.open(url, stac_io=io)
-            for box in self.area.boxes:
-                search = client.search(
-                    collections=list(self.collections),
-                    bbox=box,
-                    datetime=days,
-                    limit=most or _PAGE,
-                    max_items=most,
-                )
-                yield from search.pages_as_dicts()
-
+        url = self.catalogue.url
         log.info("Searching %s for %s", public(url), " and ".join(self.collections))
-        found = {(item.collection, item.id): item for item in _all_pages(url, pages)}
+        links = {"links": [{"rel": "root", "href": url}]}
         return [
-            Item(item.json | {"links": [{"rel": "root", "href": url}]}, urljoin(f"{url}/", item.link("self")))
-            for (collection, _), item in found.items()
-            if collection in ("", *self.collections)
+            Item(item.json | links, urljoin(f"{url}/", item.link("self")))
+            for item in search(url, self.collections, self.area, period)
         ]
+
+    def has_any(self) -> bool:
+        """Whether any Item lies near the area, whatever its date."""
+        from forestmass.imagery.sources.searching import has_any
+
+        return has_any(self.catalogue.url, self.collections, self.area)
 
     def nothing_found(self) -> InputError:
         """The error for an area that the collections do not reach."""
@@ -144,39 +133,6 @@ class CatalogueSearch:
             f"{self.address}: {self.catalogue.url} has no Item of {' or '.join(self.collections)} over the "
             f"region (box {self.area.boxes[0]}). Check --region and its CRS, the collection's id, and --catalog."
         )
-
-
-def _all_pages(url: str, pages: Any) -> list[Item]:
-    from pystac import STACError, STACTypeError
-    from pystac_client.stac_api_io import StacApiIO
-    from pystac_client.warnings import PystacClientWarning
-
-    class Requests(StacApiIO):
-        """Sends searches through our own HTTP client, for the same certificates, proxy and retries as files."""
-
-        def request(
-            self, href: str, method: str | None = None, headers: Any = None, parameters: Any = None
-        ) -> str:
-            if method == "POST":
-                return get_bytes(href, body=parameters).decode()
-            query = f"{'&' if '?' in href else '?'}{urlencode(parameters)}" if parameters else ""
-            return get_bytes(href + query).decode()
-
-    try:
-        with warnings.catch_warnings(action="ignore", category=PystacClientWarning):
-            found = (feature for page in pages(Requests()) for feature in page["features"])
-            features = list(islice(found, MAX_ITEMS + 1))
-    except Unreachable as error:
-        raise InputError(f"{url}: the search failed: {error.cause}") from None
-    except (STACError, STACTypeError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{url}: the search failed, as the answer is not STAC ({str(error)[:200]}). Check --catalog."
-        ) from None
-    if len(features) > MAX_ITEMS:
-        raise InputError(
-            f"{url}: over {MAX_ITEMS} Items match, which is past the limit. Narrow --dates or --region."
-        )
-    return items_in(features, url)
 
 
 def asset_file(item: Item, key: str, *, requester_pays: bool) -> File:

@@ -263,15 +263,17 @@ def _deliveries(files: list[File], named: set[str]) -> list[Delivery]:
             suffix = "" if role.label else Path(file.name).suffix
             group = groups.setdefault((role.name, role.folder, role.stem, suffix), [])
             group.append(replace(file, label=role.label))
-    deliveries, unused = [], dict(metadata)
+    deliveries, used = [], set[tuple[str, ...]]()
     for (name, folder, stem, _), group in sorted(groups.items()):
         if not _is_stray(group, named):
             owners = [owner for owner in ((folder, stem), (folder, "")) if owner in metadata][:1]
             deliveries.append(Delivery(name, (*group, *(metadata[owner] for owner in owners))))
-            unused = {owner: file for owner, file in unused.items() if owner not in owners}
+            used.update(owners)
     names = {delivery.name for delivery in deliveries}
     return deliveries + [
-        Delivery(stem, (file,)) for (_, stem), file in unused.items() if stem and stem not in names
+        Delivery(stem, (file,))
+        for (folder, stem), file in metadata.items()
+        if stem and stem not in names and (folder, stem) not in used
     ]
 
 

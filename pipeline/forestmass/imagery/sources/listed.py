@@ -4,9 +4,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import groupby
 from typing import Any
 
+from shapely import STRtree
+
 from forestmass.errors import InputError
+from forestmass.imagery.packed import Packed
 from forestmass.imagery.periods import Period, in_period
 from forestmass.imagery.scene import BANDS
 from forestmass.imagery.sources.catalogues import PREFIX, CatalogueSearch, asset_file, read_items
@@ -46,7 +50,7 @@ def listed_deliveries(
     )
     if area:
         items = keep(
-            lambda item: not area.part_in(item).is_empty,
+            area.meets,
             f"none of its {len(items)} scenes reaches into the region. Check --region, and --region-crs.",
         )
     days = sorted(day for item in items for day in item.dates or ())
@@ -71,7 +75,7 @@ def _searched(search: CatalogueSearch, periods: Mapping[str, Period | None]) -> 
         if not period:
             raise InputError(f"{search.address} needs --dates, as 2024-01-01/2024-04-30, or --season.")
         if not (found := search.items(period)):
-            if not search.items(most=1):
+            if not search.has_any():
                 raise search.nothing_found()
             raise InputError(
                 f"{search.address}: it has scenes of the region, but none lies in {flag}. Widen the dates."
@@ -101,7 +105,7 @@ def _with_known_keys(item: Item) -> Item:
                 "Save the Items to a file, with one asset for each band."
             )
         assets[label] = asset
-    return Item(item.json | {"assets": assets}, item.base)
+    return Item(item.json | {"assets": Packed(assets)}, item.base)
 
 
 def _band_keys(item: Item) -> list[str]:
@@ -185,7 +189,7 @@ def listed_items(
     """The Items that reach into the region. `periods` narrow a search, and are keyed by their flags."""
     search = CatalogueSearch.of(address, options.catalog, area) if address.startswith(PREFIX) else None
     listed = (_searched(search, periods) if periods else search.items()) if search else read_items(address)
-    items = [item for item in listed if not (area and area.part_in(item).is_empty)]
+    items = [item for item in listed if not area or area.meets(item)]
     if search and not items:
         raise search.nothing_found()
     if not items:
@@ -200,9 +204,15 @@ def nearest_years(address: str, items: list[Item], year: int | None) -> list[Ite
         return abs(_year(item) - (year or 9999)), _year(item), item.id
 
     tiles: list[Item] = []
-    for item in sorted(items, key=distance):
-        if not any(_year(kept) != _year(item) and _is_same_tile(kept, item) for kept in tiles):
-            tiles.append(item)
+    for _, of_year in groupby(sorted(items, key=distance), _year):
+        codes = {kept.get("grid:code") for kept in tiles} - {""}
+        tree = STRtree([kept.extent for kept in tiles])
+        tiles += [
+            item
+            for item in of_year
+            if item.get("grid:code") not in codes
+            and not any(_is_same_tile(tiles[at], item) for at in tree.query(item.extent))
+        ]
     if len(tiles) < len(items):
         taken = sorted(set(map(_year, tiles)))
         if year:

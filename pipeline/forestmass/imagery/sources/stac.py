@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -19,12 +19,15 @@ from shapely.affinity import translate
 
 from forestmass.errors import InputError
 from forestmass.field.region import Region
+from forestmass.imagery.packed import Packed
 from forestmass.imagery.periods import Period
 from forestmass_tiles.errors import public
 from forestmass_tiles.grid import LONLAT, Array, Bounds, reproject
 from forestmass_tiles.web.addresses import is_remote
 
 Json = dict[str, Any]
+MAX_LOOSE_DEGREES = 2  # a search's box may be this wide, however little of it the region fills
+MIN_FILLED = 0.5  # of a wider box
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,9 @@ class Item:
         return str(self.json.get("collection") or "")
 
     @property
-    def assets(self) -> dict[str, Json]:
+    def assets(self) -> Mapping[str, Json]:
         """Its files by their keys."""
-        assets: dict[str, Json] = self.json["assets"]
+        assets: Mapping[str, Json] = self.json["assets"]
         return assets
 
     @property
@@ -70,7 +73,7 @@ class Item:
         links = self.json.get("links") or ()
         return next((str(link.get("href")) for link in links if link.get("rel") == relation), "")
 
-    @property
+    @cached_property
     def dates(self) -> Period | None:
         """The days that it spans."""
         with suppress(ValueError):
@@ -112,12 +115,12 @@ class Item:
             )
         return urljoin(self.base, href)
 
-    def record(self, keys: Iterable[str]) -> Json:
+    def record(self, keys: Iterable[str]) -> Mapping[str, Any]:
         """The Item with just these assets, at absolute addresses, and with no token anywhere."""
         assets = {key: self.assets[key] | {"href": self.address(key)} for key in keys}
         links = [{"rel": "root", "href": root}] if "://" in (root := self.link("root")) else []
         text = json.dumps(self.json | {"assets": assets, "links": links}, sort_keys=True)
-        return dict(json.loads(text, object_hook=_without_tokens))
+        return Packed(json.loads(text, object_hook=_without_tokens))
 
     @cached_property
     def outline(self) -> Any:
@@ -142,7 +145,7 @@ def _without_tokens(fields: Json) -> Json:
 def parse_items(address: str, content: bytes) -> list[Item]:
     """The Items of an Item or ItemCollection file."""
     try:
-        found = json.loads(content)
+        found = json.loads(content, object_hook=_compact)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{address}: not JSON, or truncated ({error}). Give a STAC Item or ItemCollection."
@@ -157,16 +160,21 @@ def items_in(features: Any, base: str) -> list[Item]:
             f"{base}: this is not a STAC Item or ItemCollection, with an id, properties and assets. "
             "For a STAC API, give --imagery stac:COLLECTION and --catalog URL."
         )
-    return [Item(feature, base) for feature in features]
+    return [Item(_compact(feature), base) for feature in features]
+
+
+def _compact(fields: Json) -> Json:
+    """An Item's JSON with its assets packed, which are most of its size. Other objects as they are."""
+    is_loose_item = isinstance(fields.get("assets"), dict) and _is_item(fields)
+    return fields | {"assets": Packed(fields["assets"])} if is_loose_item else fields
 
 
 def _is_item(feature: Any) -> bool:
-    parts = [feature.get(key) for key in ("properties", "assets")] if isinstance(feature, dict) else [None]
-    return (
-        all(isinstance(part, dict) for part in parts)
-        and "id" in feature
-        and all(isinstance(asset, dict) and "href" in asset for asset in feature["assets"].values())
-    )
+    if not (isinstance(feature, dict) and "id" in feature and isinstance(feature.get("properties"), dict)):
+        return False
+    if isinstance(assets := feature.get("assets"), dict):
+        return all(isinstance(asset, dict) and "href" in asset for asset in assets.values())
+    return isinstance(assets, Packed)
 
 
 def _unwrapped(geometry: Any, longitude: float) -> Any:
@@ -194,20 +202,43 @@ class Area:
             raise InputError(f"{region.path}: it has no place on the Earth in its CRS. Check --region-crs.")
         return cls(_unwrapped(degrees, points[0, 0]).buffer(0.01, quad_segs=2))
 
-    @property
+    @cached_property
     def boxes(self) -> list[Bounds]:
-        """What a search sends: its box to 0.01°, as two where it crosses the antimeridian."""
-        west, south, east, north = self.outline.bounds
-        south, north = max(math.floor(south * 100) / 100, -90), min(math.ceil(north * 100) / 100, 90)
-        spans = [
-            (math.floor((west + turn) * 100) / 100, math.ceil((east + turn) * 100) / 100)
-            for turn in (-360, 0, 360)
-        ]
-        return [(max(w, -180), south, min(e, 180), north) for w, e in spans if w < 180 and e > -180]
+        """What searches send: boxes to 0.01° that hold it, and not much else. None crosses the antimeridian."""
+        turns = (translate(self.outline, turn) for turn in (-360, 0, 360))
+        return [box for turned in turns for box in _boxes(turned, (-180, -90, 180, 90))]
+
+    def _beside(self, item: Item) -> Any:
+        """An Item's outline, shifted by whole turns to this side of the antimeridian."""
+        turns = round((sum(self.outline.bounds[::2]) - sum(item.outline.bounds[::2])) / 720)
+        return translate(item.outline, 360 * turns) if turns else item.outline
+
+    def meets(self, item: Item) -> bool:
+        """Whether an Item reaches into it, or does not say."""
+        shapely.prepare(self.outline)
+        return item.outline is None or bool(self.outline.intersects(self._beside(item)))
 
     def part_in(self, item: Item) -> Any:
         """The part of it that an Item covers; all of it, if the Item does not say."""
-        if item.outline is None:
-            return self.outline
-        turns = round((self.outline.centroid.x - item.outline.centroid.x) / 360)
-        return self.outline & translate(item.outline, 360 * turns)
+        return self.outline if item.outline is None else self.outline & self._beside(item)
+
+
+def _boxes(outline: Any, within: Bounds) -> list[Bounds]:
+    """The box of the part of an outline `within` some bounds, or else those of its halves."""
+    if not (part := outline & shapely.box(*within)).area:
+        return []
+    west, south = (math.floor(round(edge * 100, 6)) / 100 for edge in part.bounds[:2])
+    east, north = (math.ceil(round(edge * 100, 6)) / 100 for edge in part.bounds[2:])
+    width, height, box = east - west, north - south, (west, south, east, north)
+    if max(width, height) <= MAX_LOOSE_DEGREES or part.area >= MIN_FILLED * width * height:
+        return [box]
+    return [each for half in halves(box) for each in _boxes(part, half)]
+
+
+def halves(box: Bounds) -> tuple[Bounds, Bounds]:
+    """A box in degrees, cut across its longer side."""
+    west, south, east, north = box
+    lon, lat = round((west + east) / 2, 2), round((south + north) / 2, 2)
+    if east - west > north - south:
+        return (west, south, lon, north), (lon, south, east, north)
+    return (west, south, east, lat), (west, lat, east, north)
