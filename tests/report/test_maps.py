@@ -33,7 +33,9 @@ def draw(folder, grid, values, flags=0, plots=None, style=None):
     write(folder / "biomass.tif", grid, np.full((grid.height, grid.width), values, np.float32))
     write(folder / "flags.tif", grid, np.full((grid.height, grid.width), flags, np.uint8))
     figure = MapFigure("biomass", style or Ramp("biomass", "t/ha"), plots)
-    return imread(BytesIO(map_figure(folder, figure, grid, Words("en"))))[..., :3]
+    return imread(
+        BytesIO(map_figure({path.stem: path for path in folder.glob("*.tif")}, figure, grid, Words("en")))
+    )[..., :3]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +64,7 @@ def test_a_diverging_ramp_is_centred_on_zero_and_classes_have_their_colours(tmp_
     values, dots = np.repeat([-60, 0, 30], 100), PAD + LARGE // 6 * np.array([1, 3, 5])
     image = draw(tmp_path, UTM, values, style=Ramp("change", "t/ha", DIVERGING))
     np.testing.assert_allclose(image[50, dots], [to_rgb(DIVERGING[k]) for k in (0, 2, 3)], atol=0.02)
-    style = NamedClasses({0: ("none", "#ff0000"), 30: ("gain", "#0000ff")})
+    style = NamedClasses("", {0: ("none", "#ff0000"), 30: ("gain", "#0000ff")})
     image = draw(tmp_path, UTM, values.clip(0), flags=np.repeat([20, 0, 0], 100), style=style)
     np.testing.assert_allclose(image[50, dots], [to_rgb("#7f93b5"), (1, 0, 0), (0, 0, 1)], atol=0.01)
 

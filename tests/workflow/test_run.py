@@ -37,15 +37,14 @@ def test_the_total_is_the_geotiff_times_ground_area_and_the_sum_of_the_tiles(for
 def test_the_map_is_a_described_cog_with_a_style(forest_run):
     out, _ = forest_run
     assert {path.name for path in out.glob("*.*") if path.is_file()} == {
-        *("biomass.tif", "biomass.qml", "model.json", "plots.csv", "tiles.csv", "summary.json")
+        *("biomass.tif", "biomass.qml", "project.qgz", "model.json", "plots.csv", "tiles.csv", "summary.json")
     }
     assert cog_validate(out / "biomass.tif", strict=True)[0]
     with rasterio.open(out / "biomass.tif") as file:
         assert (file.dtypes, file.units, file.descriptions) == (("float32",), ("t/ha",), ("biomass",))
     stops = [float(item.get("value")) for item in ElementTree.parse(out / "biomass.qml").iter("item")]
     biomass = outputs.band(out / "biomass.tif")
-    assert (stops[0], stops[-1]) == pytest.approx((np.nanmin(biomass), np.nanmax(biomass)), rel=1e-5)
-    assert stops[0] >= 0
+    assert 0 <= stops[0] <= np.nanmin(biomass) < stops[1] < stops[-2] < np.nanmax(biomass) <= stops[-1]
 
 
 def test_tile_size_and_workers_change_nothing(forest, forest_rasters, tmp_path):

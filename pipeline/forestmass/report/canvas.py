@@ -14,8 +14,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontEntry, findfont, fontManager, get_font
 from matplotlib.text import Text
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter, StrMethodFormatter
-from numpy.typing import ArrayLike, NDArray
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter, StrMethodFormatter
+from numpy.typing import ArrayLike
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; "C0", "C1" … name them in a drawing.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -117,15 +117,6 @@ def scatter(axes: Axes, x: ArrayLike, y: ArrayLike) -> None:
     """Points, smaller and fainter the more there are."""
     size, alpha = (4.5, 0.75) if np.size(x) < 500 else (2.0, 0.35)
     axes.plot(x, y, "o", markersize=size, alpha=alpha, markeredgewidth=0)
-
-
-def round_ticks(low: float, high: float) -> NDArray[np.float64]:
-    """Up to seven round, evenly spaced values that span a range.
-
-    >>> round_ticks(71, 238).tolist()
-    [50.0, 100.0, 150.0, 200.0, 250.0]
-    """
-    return np.asarray(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
 
 
 def log_scale(axes: Axes, which: Literal["x", "y"]) -> None:

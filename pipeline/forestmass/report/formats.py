@@ -36,6 +36,28 @@ def decimals_for(size: float | None) -> int:
     return max(2 - math.floor(math.log10(abs(size))), 0) if size and math.isfinite(size) else 0
 
 
+def round_ticks(low: float, high: float, *, whole: bool = False) -> list[float]:
+    """Round, evenly spaced values that span a range, in the finest step of which six would cover it.
+
+    >>> round_ticks(71, 238), round_ticks(0.1, 0.38), round_ticks(0, 2, whole=True)
+    ([50.0, 100.0, 150.0, 200.0, 250.0], [0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4], [0.0, 1.0, 2.0])
+    """
+    least = max((high - low) / 6, whole) or 1
+    steps = (each * 10.0 ** math.floor(math.log10(least)) for each in (1, 2, 2.5, 5, 10))
+    step = next(step for step in steps if step >= least and not (whole and step % 1))
+    first, last = math.floor(round(low / step, 9)), math.ceil(round(high / step, 9))
+    return [float(f"{count * step:.12g}") for count in range(first, max(last, first + 1) + 1)]
+
+
+def tick_label(tick: float) -> str:
+    """One of `round_ticks`, in full.
+
+    >>> tick_label(-2.5), tick_label(2e6)
+    ('−2.5', '2,000,000')
+    """
+    return f"{tick:z,.12g}".replace("-", "−")
+
+
 def survey_date(year: float) -> str:
     """The month of a decimal year; or the year alone, for which its middle stands.
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
 from forestmass.reasons import MASKED_OUT, NO_DATA, Reason
-from forestmass.report.canvas import round_ticks
+from forestmass.report.formats import tick_label
 from forestmass.report.map_sheet import WIDTH, MapFrame, Sheet, map_sheet
 from forestmass.report.map_zones import draw_zones
 from forestmass.report.plot_list import PlotList
@@ -21,13 +21,13 @@ STRETCH = (1, 99)  # percentiles: a few extreme pixels must not flatten the colo
 _LETTER = 9  # dots
 
 
-def map_figure(folder: Path, figure: MapFigure, grid: Grid, words: Words) -> bytes:
-    """The PNG of a raster in `folder`. Ground with no value is coloured by flags.tif, if there is one."""
+def map_figure(paths: Mapping[str, Path], figure: MapFigure, grid: Grid, words: Words) -> bytes:
+    """The PNG of one of the rasters at `paths`. Ground with no value is coloured by the flags, if there are any."""
     frame, style = MapFrame.fit(grid, figure.dots), figure.style
-    values = figure.values(frame.read(folder / f"{figure.raster}.tif"))
+    values = figure.values(frame.read(paths[figure.raster]))
     flags = np.zeros(values.shape, np.uint8)
-    if figure.raster != "flags" and (folder / "flags.tif").exists():
-        flags = frame.read(folder / "flags.tif").data[0]
+    if figure.raster != "flags" and "flags" in paths:
+        flags = frame.read(paths["flags"]).data[0]
     shown = ~np.ma.getmaskarray(values) & (flags < min(MASKED_OUT).value)
     values = np.ma.getdata(values)
     blanks = _palette({why: colour for reasons, colour in BLANKS.values() for why in reasons})
@@ -60,8 +60,8 @@ def _ticks(ramp: Ramp, values: Array) -> tuple[list[float], list[str]]:
     """Round values along a ramp, and their labels, which say if values lie beyond its ends."""
     # A few scattered pixels of forest can all fall between those of an overview.
     low, high = np.percentile(values[:: 1 + len(values) // 20_000], STRETCH) if len(values) else (0, 1)
-    ticks = round_ticks(*ramp.limits(low, high)).tolist()
-    first, *middle, last = (f"{round(tick, 12):z,g}".replace("-", "−") for tick in ticks)
+    ticks = ramp.ticks(low, high)
+    first, *middle, last = map(tick_label, ticks)
     below, above = bool((values < ticks[0]).any()), bool((values > ticks[-1]).any())
     return ticks, ["≤ " * below + first, *middle, "≥ " * above + last]
 

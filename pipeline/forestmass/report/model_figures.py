@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from forestmass.network.accuracy import score
-from forestmass.report.canvas import GREY, drawing, measured_against_predicted, round_ticks
+from forestmass.report.canvas import GREY, drawing, measured_against_predicted
+from forestmass.report.formats import round_ticks
 from forestmass.report.words import Words, with_unit
 
 MAX_BARS, MAX_NAME = 15, 24

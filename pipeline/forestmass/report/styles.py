@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from forestmass.estimate.ledger import Ledger
 from forestmass.estimate.sums import Domains
 from forestmass.mapping.difference import GAIN, LOSS, WITHIN_ERROR
 from forestmass.notices import Phrase, phrase
 from forestmass.reasons import COLOURS
+from forestmass.report.formats import round_ticks
 from forestmass.report.plot_list import PlotList
 from forestmass.report.words import Words
 from forestmass.site.boundaries import Boundaries
@@ -18,6 +21,7 @@ LARGE, SMALL = 630, 390  # dots along the longer side of a map's figure
 GREENS = ("#f7f4d0", "#c2dd8a", "#6fb865", "#23804a", "#0a4030")
 REDS = ("#fdf0dc", "#fbbf86", "#ee7a52", "#b8324f", "#4f1458")
 BLUES = ("#f0f6fb", "#b5d4ea", "#6aa9d2", "#2c6fb0", "#0b2f66")
+PURPLES = ("#fde0ef", "#f2a2cf", "#c965b8", "#8738a0", "#3f1470")
 DIVERGING = ("#8c3b0a", "#dfa660", "#fbf9f0", "#62b5a8", "#01574e")  # losses are brown, gains green
 NEUTRAL = "#f6ecc0"
 
@@ -31,24 +35,37 @@ class Ramp:
     colours: tuple[str, ...] = GREENS
     span: tuple[float, float] | None = None  # fixed ends, for rasters that must share one scale
     prefix: str = ""  # of the values in the legend of QGIS
+    whole: bool = False  # whether the values are counts
 
-    def limits(self, low: float, high: float) -> tuple[float, float]:
-        """The ends of the ramp for values from `low` to `high`.
+    def ticks(self, low: float, high: float) -> list[float]:
+        """Round values from one end of the ramp to the other, for values from `low` to `high`.
 
-        >>> Ramp("change", colours=DIVERGING).limits(-80, 20), Ramp("views").limits(2, 2)
-        ((-80, 80), (2, 3))
+        >>> Ramp("change", colours=DIVERGING).ticks(-80, 20), Ramp("views", whole=True).ticks(2, 2)
+        ([-100.0, -50.0, 0.0, 50.0, 100.0], [2.0, 3.0])
         """
         low, high = self.span or ((low, high) if low <= high else (0, 1))  # a raster may have no values
         if self.colours == DIVERGING:
-            most = max(-low, high) or 1
-            return -most, most
-        return low, high if high > low else low + 1
+            high = max(-low, high) or 1
+            low = -high
+        return round_ticks(float(low), float(high), whole=self.whole)
+
+    def shades(self, count: int) -> list[str]:
+        """So many colours, evenly spaced along the ramp.
+
+        >>> Ramp("", colours=("#000000", "#ff0080")).shades(3)
+        ['#000000', '#800040', '#ff0080']
+        """
+        channels = np.array([list(bytes.fromhex(colour[1:])) for colour in self.colours]).T
+        places = np.linspace(0, len(self.colours) - 1, count)
+        mixed = np.column_stack([np.interp(places, range(len(each)), each) for each in channels])
+        return [f"#{rgb.tobytes().hex()}" for rgb in mixed.round().astype(np.uint8)]
 
 
 @dataclass(frozen=True)
 class NamedClasses:
     """The name and the colour of each value of a raster of classes."""
 
+    title: Phrase | str
     classes: Mapping[int, tuple[Phrase | str, str]]
 
 
@@ -65,7 +82,7 @@ class MapZones:
 
 @dataclass(frozen=True)
 class MapFigure:
-    """A figure of `raster`.tif. `values` makes what it shows from the bands; by default that is the first."""
+    """A figure of a raster. `values` makes what it shows from the bands; by default that is the first."""
 
     raster: str
     style: Style
@@ -80,7 +97,11 @@ def raster_styles(
 ) -> dict[str, Style]:
     """The style of each raster that a command may write. Two dates share the scale of the `observed` values."""
     stock = Ramp(name, unit)
-    of_dates = replace(stock, span=(min([0, *observed]), max(observed, default=0)))
+    span = min([0, *observed]), max(observed, default=0)
+    of_dates = {
+        date: Ramp(phrase("qgis.dated", date=phrase(f"change.{date}"), quantity=name), unit, span=span)
+        for date in ("before", "after")
+    }
     significant = {
         WITHIN_ERROR: (phrase("change.within_error"), NEUTRAL),
         GAIN: (phrase("change.gain"), DIVERGING[-1]),
@@ -90,14 +111,13 @@ def raster_styles(
     return {
         "biomass": stock,
         "map": stock,
-        "uncertainty": replace(stock, prefix="≥ "),  # QGIS shows its first band, the lower bound
-        "before": of_dates,
-        "after": of_dates,
+        "uncertainty": Ramp(phrase("qgis.low"), unit, PURPLES, prefix="≥ "),  # QGIS shows its first band
+        **of_dates,
         "change": Ramp(phrase("change.legend"), unit, DIVERGING),
-        "significant": NamedClasses(significant),
-        "disturbed": NamedClasses(disturbed),
+        "significant": NamedClasses(phrase("qgis.significant"), significant),
+        "disturbed": NamedClasses(phrase("change.disturbed"), disturbed),
         "flags": _flag_style(ledger),
-        "views": Ramp("", colours=BLUES),
+        "views": Ramp(phrase("qgis.views"), colours=BLUES, whole=True),
     }
 
 
@@ -120,7 +140,7 @@ def map_figures(
 
 
 def with_flag_names(spec: RasterSpec, ledger: Ledger) -> RasterSpec:
-    """The specification of flags.tif with a colour table and the flags' names, for other programs than QGIS."""
+    """The specification of the flags' raster with a colour table and the flags' names, for other programs than QGIS."""
     flags = _flag_style(ledger).classes
     return replace(
         spec,
@@ -132,4 +152,5 @@ def with_flag_names(spec: RasterSpec, ledger: Ledger) -> RasterSpec:
 def _flag_style(ledger: Ledger) -> NamedClasses:
     """Only the flags that are in use."""
     used = (why for why in COLOURS if ledger.hectares[why] > 0)
-    return NamedClasses({why.value: (phrase(f"reasons.{why.name.lower()}"), COLOURS[why]) for why in used})
+    classes = {why.value: (phrase(f"reasons.{why.name.lower()}"), COLOURS[why]) for why in used}
+    return NamedClasses(phrase("qgis.flags"), classes)

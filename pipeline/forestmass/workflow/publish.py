@@ -1,7 +1,6 @@
 """The last stage: a result's rasters, tables, summary and page, written into the staging folder."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,8 +16,8 @@ from forestmass.options.commands import MapOptions
 from forestmass.options.record import public_names
 from forestmass.report.console import announce
 from forestmass.report.plot_list import PlotList
-from forestmass.report.qgis import write_style
-from forestmass.report.styles import MapZones, Style, map_figures, raster_styles, with_flag_names
+from forestmass.report.qgis import QGIS_FILES, RasterFile, write_for_qgis
+from forestmass.report.styles import MapZones, map_figures, raster_styles, with_flag_names
 from forestmass.report.summary import Summary, notice_summary
 from forestmass.report.words import Words, quantity_name
 from forestmass.report.workbook import WORKBOOK_FILE, write_workbook
@@ -45,7 +44,8 @@ def output_names(options: MapOptions) -> list[str]:
     rasters = _RASTERS.get(options.command, _MODEL_RASTERS)
     names = [name + suffix for name in (*rasters, "flags", "views") for suffix in (".tif", ".qml")]
     names += [f"figures/{name}.png" for name in (*rasters, *_FIGURES)]
-    names += ["tiles.csv", "summary.json", "report.html", WORKBOOK_FILE, ITEMS_FILE, *DOMAIN_FILES]
+    names += ["tiles.csv", "summary.json", "report.html", WORKBOOK_FILE, ITEMS_FILE]
+    names += [*DOMAIN_FILES, *QGIS_FILES]
     if options.command in ("run", "change", "assess"):
         names += ["plots.csv", "species.csv"]
     if options.command in ("run", "change"):
@@ -61,8 +61,7 @@ def publish(stage: Path, result: Result, options: MapOptions, ahead: HeadStart, 
         totals = totals.recast(np.zeros(1), np.nan)
     name, plots = quantity_name(fitted.quantity, fitted.target), None
     styles = raster_styles(name, fitted.quantity.unit, fitted.record.get("observed", ()), totals.ledger)
-    if fitted.has_map:
-        _write_rasters(stage, result, styles, words)
+    rasters = _write_rasters(stage, result) if fitted.has_map else {}
     tables = write_domain_tables(stage, fitted.site, totals, fitted.quantity, result.estimates)
     if at_plots := fitted.at_plots:
         estimate = next(filter(None, result.estimates.values()), None)
@@ -71,6 +70,20 @@ def publish(stage: Path, result: Result, options: MapOptions, ahead: HeadStart, 
         write_table(stage / "plots.csv", at_plots.visits.survey.in_file_order(columns))
         if (trees := at_plots.visits.survey.trees) and trees.species:
             write_table(stage / "species.csv", trees.species)
+    shown = None if options.hide_plots else plots
+    if rasters:
+        calibration = fitted.model and fitted.model.calibration
+        write_for_qgis(
+            stage,
+            fitted.site,
+            rasters,
+            styles,
+            words,
+            title=options.title,
+            intervals=calibration.pixels if calibration else None,
+            tables=tables,
+            plots=shown,
+        )
     if fitted.model and (fitted.at_plots or fitted.lidar):  # it was fitted in this run
         fitted.model.save(stage)
     figures = ahead.figures()  # this also waits until Matplotlib is imported
@@ -88,10 +101,9 @@ def publish(stage: Path, result: Result, options: MapOptions, ahead: HeadStart, 
     from forestmass.report.page import render
 
     zones = MapZones(fitted.site.boundaries, totals.zones) if totals.zones else None
-    maps = map_figures(
-        {name: styles[name] for name in fitted.job.rasters}, None if options.hide_plots else plots, zones
-    )
-    draw = partial(map_figure, stage, grid=fitted.site.grid, words=words)
+    maps = map_figures({name: styles[name] for name in rasters}, shown, zones)
+    paths = {name: stage / raster.file for name, raster in rasters.items()}
+    draw = partial(map_figure, paths, grid=fitted.site.grid, words=words)
     figures = figures | dict(zip(maps, on_threads(draw, list(maps.values()), options.workers), strict=True))
     for figure, png in figures.items():
         (stage / "figures").mkdir(exist_ok=True)
@@ -107,29 +119,31 @@ def publish(stage: Path, result: Result, options: MapOptions, ahead: HeadStart, 
         tables=tables,
         training=fitted.record,
         level=fitted.quantity.level,
+        files={name: raster.file for name, raster in rasters.items()},
         has_items=(stage / ITEMS_FILE).exists(),
     )
     (stage / "report.html").write_bytes(page.encode(errors="replace"))
     return summary
 
 
-def _write_rasters(stage: Path, result: Result, styles: Mapping[str, Style], words: Words) -> None:
-    """Each raster with its .qml, and the tiles and STAC Items that they were made from."""
+def _write_rasters(stage: Path, result: Result) -> dict[str, RasterFile]:
+    """Write the rasters, and the tiles and STAC Items that they were made from. Only this names their files."""
     site, store = result.fitted.site, result.mapped.store
     if "flags" in store.layers:
         flags = with_flag_names(store.layers["flags"], result.mapped.totals.ledger)
         store = replace(store, layers={**store.layers, "flags": flags})
 
-    def write(name: str) -> None:
-        _, extremes = write_raster(store, name, stage / f"{name}.tif")
-        write_style(stage / f"{name}.qml", styles[name], extremes, words)
+    def write(name: str) -> RasterFile:
+        path, extremes = write_raster(store, name, stage / f"{name}.tif")
+        return RasterFile(path.name, extremes)
 
-    on_threads(write, list(store.layers), site.workers)
+    rasters = dict(zip(store.layers, on_threads(write, list(store.layers), site.workers), strict=True))
     per_hectare = result.fitted.quantity.per_hectare
     tiles = tile_table(site.grid, store.windows, result.mapped.records, per_hectare=per_hectare)
     write_table(stage / "tiles.csv", tiles)
     if items := items_used(site.stack.scenes):
         (stage / ITEMS_FILE).write_text(json.dumps(items), "utf-8")
+    return rasters
 
 
 def _plot_rows(result: Result, plots: PlotList | None, options: MapOptions) -> PlotRows | None:
