@@ -35,10 +35,11 @@ def made(build, name, *arguments):
     return folder
 
 
-def timed(*arguments):
-    """The cost of one Python process, which finds `OUT` empty."""
-    shutil.rmtree(OUT, ignore_errors=True)
-    OUT.mkdir(parents=True)
+def timed(*arguments, keep=False):
+    """The cost of one Python process. It finds `OUT` empty, unless that is to `keep` what it holds."""
+    if not keep:
+        shutil.rmtree(OUT, ignore_errors=True)
+        OUT.mkdir(parents=True)
     with TemporaryFile("w+", encoding="utf-8") as output:
         start = time.perf_counter()
         child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=output)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -17,6 +18,7 @@ from forestmass_tiles.errors import InputError
 from forestmass_tiles.run import cluster as clusters
 from forestmass_tiles.run import runner
 from forestmass_tiles.web import client as web
+from forestmass_tiles.write import sheets
 from forestmass_tiles.write.store import TileStore
 from servers import serving
 
@@ -166,36 +168,65 @@ def test_a_scheduler_with_no_workers_says_so(forest, tmp_path, monkeypatch):
         )
 
 
-def test_a_cluster_gives_the_same_map_though_a_worker_and_then_the_run_die(
-    forest, forest_run, tmp_path, cli, start
-):
+@pytest.fixture
+def cluster(tmp_path, start):
+    """The address of a scheduler on loopback, its process, and those of its two workers."""
     distributed = pytest.importorskip("distributed")
-    out, found = tmp_path / "out", tmp_path / "scheduler.json"
+    found = tmp_path / "scheduler.json"
     local = (
-        "--host",
-        "127.0.0.1",
+        "--host=127.0.0.1",
         "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        found,
+        "--dashboard-address=127.0.0.1:0",
+        f"--scheduler-file={found}",
     )
-    start("distributed.cli.dask_scheduler", "--port", 0, *local)
-    workers = [
-        start(
-            "distributed.cli.dask_worker",
-            "--nthreads",
-            1,
-            "--no-nanny",
-            "--local-directory",
-            tmp_path,
-            *local,
-        )
-        for _ in range(2)
-    ]
+    scheduler = start("distributed.cli.dask_scheduler", "--port=0", *local)
+    worker = "distributed.cli.dask_worker", "--nthreads=1", "--no-nanny", f"--local-directory={tmp_path}"
+    workers = [start(*worker, *local) for _ in range(2)]
     with distributed.Client(scheduler_file=str(found), timeout=120) as client:
         client.wait_for_workers(2, timeout=120)
-        arguments = command(forest, out, "--scheduler", client.scheduler.address)
+        return client.scheduler.address, scheduler, workers
+
+
+def test_a_lost_scheduler_is_named_and_the_next_run_goes_on(forest, forest_run, tmp_path, cli, cluster):
+    out, (address, scheduler, _) = tmp_path / "out", cluster
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(cli, *command(forest, out, "--scheduler", address))
+        wait_for(lambda: finished(out) >= 20)
+        scheduler.kill()
+    stopped = running.result()
+    assert stopped.returncode == 2 and "Traceback" not in stopped.stderr
+    assert f"--scheduler {address}: the scheduler was lost" in stopped.stderr
+    assert cli(*command(forest, out)).returncode == 0
+    assert outputs.summary(out)["tiles"]["reused"] >= 20
+    assert_same(out, forest_run)
+
+
+def test_workers_finish_sheets_and_sample_the_plots(
+    forest, forest_rasters, forest_run, tmp_path, cluster, monkeypatch
+):
+    monkeypatch.setattr(sheets, "MAX_COG_PIXELS", 0)
+    monkeypatch.setattr(sheets, "SHEET", 512)
+    given = forest_rasters | {"plots": forest / "plots300.csv", "map_only": True, "scheduler": cluster[0]}
+    as_finished, sent = clusters.Cluster.as_finished, []
+
+    def noting(self, function, tasks):
+        sent.append(function.args[0].func.__name__)
+        return as_finished(self, function, tasks)
+
+    monkeypatch.setattr(clusters.Cluster, "as_finished", noting)
+    assert forestmass.run(**given, out=tmp_path / "out")["map_total"] == pytest.approx(
+        forest_run[1]["map_total"]
+    )
+    assert sent[:2] == ["_sample_group", "_put_sheet"]
+    found, expected = outputs.band(tmp_path / "out/biomass.vrt"), outputs.band(forest_run[0] / "biomass.tif")
+    np.testing.assert_allclose(found, expected, atol=0.05)
+
+
+def test_a_cluster_gives_the_same_map_though_a_worker_and_then_the_run_die(
+    forest, forest_run, tmp_path, cli, start, cluster
+):
+    out, (address, _, workers) = tmp_path / "out", cluster
+    arguments = command(forest, out, "--scheduler", address)
     process = start("forestmass", *arguments)
     wait_for(lambda: finished(out) >= 20)
     workers[0].kill()
