@@ -11,6 +11,7 @@ from forestmass.imagery.sources.opener import Opener
 from forestmass.lidar.reading import read_lidar
 from forestmass.options.commands import RunOptions
 from forestmass_tiles.grid import LONLAT, Grid
+from forestmass_tiles.grid.coverage import Coverage
 
 GRID = Grid("EPSG:32647", Affine(30, 0, 700_000, 0, -30, 2_520_000), 200, 200)
 
@@ -18,7 +19,7 @@ GRID = Grid("EPSG:32647", Affine(30, 0, 700_000, 0, -30, 2_520_000), 200, 200)
 def read(*paths, grid=GRID, years=None, **options):
     options = RunOptions(lidar=list(map(str, paths)), **options)
     with TemporaryDirectory() as scratch:
-        return read_lidar(options, Opener(options, None, years or {}), grid, Path(scratch))
+        return read_lidar(options, Opener(options, None, years or {}), Coverage(grid), Path(scratch))
 
 
 def shots(count, seed=0):

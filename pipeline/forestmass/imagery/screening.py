@@ -16,7 +16,7 @@ from forestmass.imagery.sources.opener import Opener
 from forestmass.imagery.sources.source import key_of
 from forestmass.imagery.tally import Tally
 from forestmass.imagery.view import Request
-from forestmass_tiles.grid import LONLAT, Grid
+from forestmass_tiles.grid import LONLAT, Grid, squares
 from forestmass_tiles.grid.patches import window_around
 from forestmass_tiles.grid.resample import reaches
 from forestmass_tiles.grid.shapes import Shapes, in_pixels
@@ -25,7 +25,9 @@ from forestmass_tiles.run.runner import on_threads
 
 MANY_SCENES = 40  # with fewer, opening them all is quicker than screening them
 MAX_SCREENED_PIXELS = 16_000_000  # over a larger region, opening a scene costs little beside reading it
+MAX_SPANNED_PIXELS = 200_000_000_000  # of the bounds of forests that lie far apart
 SPARE_VIEWS = 3  # beyond --views, as fill or saturation in the other bands may cost a pixel some
+_TILE = 512
 _BATCH = 256  # the most cloud bands that are opened at a time
 
 
@@ -110,8 +112,12 @@ def _empty_tallies(
         return like, []
     lon, lat = shapely.get_coordinates(outline).T
     grid = like.crop(window_around(like, lon, lat, LONLAT))
-    if grid.width * grid.height > MAX_SCREENED_PIXELS:
+    if grid.width * grid.height > MAX_SPANNED_PIXELS:
         return grid, []
     shape = Shapes.of(in_pixels(np.array([outline]), LONLAT, grid))
-    inside = ((window, shape.cut(window, np.array([0])).cover() > 0) for window in grid.tiles(512))
+    touched = shape.touched(grid.window, _TILE)
+    if min(grid.width * grid.height, touched.sum() * _TILE**2) > MAX_SCREENED_PIXELS:
+        return grid, []
+    tiles = squares(grid.window, _TILE, touched)
+    inside = ((window, shape.cut(window, np.array([0])).cover() > 0) for window in tiles)
     return grid, [Tally(Request(window, pixels, pixels), views) for window, pixels in inside]

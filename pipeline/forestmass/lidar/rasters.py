@@ -14,10 +14,9 @@ from forestmass.lidar.values import Measure, unit_factor
 from forestmass.options.lidar import LidarOptions
 from forestmass.predictors.layers import band_names
 from forestmass.predictors.opening import parse_fills
-from forestmass_tiles.grid import LONLAT, Array, Grid, overlap, padded, shifted
+from forestmass_tiles.grid import LONLAT, Array, Grid
+from forestmass_tiles.grid.coverage import Coverage
 from forestmass_tiles.grid.ground import central_pixel
-from forestmass_tiles.grid.patches import window_around
-from forestmass_tiles.grid.resample import reaches
 from forestmass_tiles.read.fill import is_sure_fill
 from forestmass_tiles.read.raster import Raster
 
@@ -34,17 +33,9 @@ def value_names(raster: Raster) -> list[str]:
     return [f"{name} ({unit})" if unit else name for name, unit in zip(names, raster.units, strict=True)]
 
 
-def tiles_on(raster: Raster, grid: Grid, size: int) -> list[Window]:
-    """Windows of a raster that hold all of it that lies on a grid."""
-    around = padded(window_around(raster.grid, *grid.outline(), grid.crs), 2)
-    if not reaches(raster.grid, grid, grid.window) or not (part := overlap(around, raster.grid.window)):
-        return []
-    return [shifted(tile, part.col_off, part.row_off) for tile in raster.grid.crop(part).tiles(size)]
-
-
-def sample_windows(rasters: Sequence[Raster], grid: Grid) -> list[tuple[Raster, Window]]:
-    """Squares of one size, from all over the grid, in which the first band has several values."""
-    tiles = [(raster, tile) for raster in rasters for tile in tiles_on(raster, grid, SAMPLE_TILE)]
+def sample_windows(rasters: Sequence[Raster], coverage: Coverage) -> list[tuple[Raster, Window]]:
+    """Squares of one size, from all over the region, in which the first band has several values."""
+    tiles = [(raster, tile) for raster in rasters for tile in coverage.tiles_of(raster.grid, SAMPLE_TILE)]
     shuffled = (tiles[at] for at in np.random.default_rng(0).permutation(len(tiles)))
     squares = (
         (each, Window(tile.col_off, tile.row_off, SAMPLE_TILE, SAMPLE_TILE)) for each, tile in shuffled
@@ -61,10 +52,10 @@ def _stands_out(raster: Raster, window: Window) -> Array:
     return np.asarray(valid & (values != distinct[counts.argmax()]) if is_background else valid)
 
 
-def are_sparse(rasters: Sequence[Raster], grid: Grid) -> bool:
+def are_sparse(rasters: Sequence[Raster], coverage: Coverage) -> bool:
     """Whether rasters hold lone shots in place of strips. One tile cannot tell: it may hold just a strip's corner."""
     pairs = count = 0
-    for raster, window in sample_windows(rasters, grid):
+    for raster, window in sample_windows(rasters, coverage):
         lag = min(max(pixels_in_footprint(raster), 1), SAMPLE_TILE // 4)
         valued = _stands_out(raster, window)
         pairs += (valued[lag:] & valued[:-lag]).sum() + (valued[:, lag:] & valued[:, :-lag]).sum()
@@ -83,6 +74,7 @@ class SparseRaster:
 
     raster: Raster
     options: LidarOptions
+    coverage: Coverage
 
     @property
     def name(self) -> str:
@@ -101,7 +93,7 @@ class SparseRaster:
         bands |= {key: raster.names.index(name) + 1 for key, name in find_fields(raster.names).items()}
         bands.pop("stratum", None)
         fills, parts = parse_fills(self.options.lidar_nodata, NODATA_FLAG)[0], []
-        for tile in tiles_on(raster, grid, TILE):
+        for tile in self.coverage.tiles_of(raster.grid, TILE):
             planes = raster.values(tile, list(bands.values()))
             planes[0, np.isin(planes[0], fills)] = np.nan
             is_empty = np.isnan(without_fill(planes, np.float32)) | np.isin(planes, [0, *fills])

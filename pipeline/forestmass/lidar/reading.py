@@ -21,7 +21,7 @@ from forestmass.lidar.tables import TableSource
 from forestmass.options.lidar import LidarOptions
 from forestmass.tables.long import PARQUET_SUFFIXES, LongTable
 from forestmass.tables.sources import WORKBOOKS
-from forestmass_tiles.grid import Grid
+from forestmass_tiles.grid.coverage import Coverage
 from forestmass_tiles.read.raster import Raster
 from forestmass_tiles.web.addresses import RASTER_SUFFIXES, files_under, is_remote, split_band
 from forestmass_tiles.web.remote import download
@@ -33,9 +33,9 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".gpkg", ".shp", ".geojson", ".fgb", *WORKBOO
 _KINDS = (GRANULE_SUFFIXES, RASTER_SUFFIXES, _TABLE_SUFFIXES)
 
 
-def read_lidar(options: LidarOptions, opener: Opener, grid: Grid, scratch: Path) -> Footprints:
+def read_lidar(options: LidarOptions, opener: Opener, coverage: Coverage, scratch: Path) -> Footprints:
     """The footprints that lie on the grid and pass the quality filters. The order of files and rows changes nothing."""
-    files = set()
+    files, grid = set(), coverage.grid
     for address in set(options.lidar):
         if means_fetching(address, opener.options.config):
             files |= {(str(path), "") for path in fetch_granules(options, opener, grid)}
@@ -52,15 +52,15 @@ def read_lidar(options: LidarOptions, opener: Opener, grid: Grid, scratch: Path)
                 TableSource(LongTable(Path(file), part or None), options, opener.options.datum_shift)
             )
         elif find_fields((raster := opener.mosaic([file], part or None).rasters[0]).names):
-            sources.append(SparseRaster(raster, options))
+            sources.append(SparseRaster(raster, options, coverage))
         else:
             strips.append(raster)
-    if are_sparse(strips, grid):
-        sources, strips = [*sources, *(SparseRaster(raster, options) for raster in strips)], []
+    if are_sparse(strips, coverage):
+        sources, strips = [*sources, *(SparseRaster(raster, options, coverage) for raster in strips)], []
     first = min(File.at(file).name for file, _ in files)
     name = first if len(files) == 1 else f"{first} (+{len(files) - 1})"
     if not sources:
-        return read_strips(name, strips, options, grid, opener.options.workers)
+        return read_strips(name, strips, options, coverage, opener.options.workers)
     if strips:
         raise InputError(
             f"--lidar: {sources[0].name} holds shots and {strips[0].name} is a continuous raster. Give one kind. "

@@ -21,8 +21,9 @@ from forestmass.predictors.layers import ExtraLayer
 from forestmass.predictors.opening import parse_fills
 from forestmass.tables.units import split_header
 from forestmass_tiles.grid import LONLAT, Array, Grid, padded, within
+from forestmass_tiles.grid.coverage import Coverage
 from forestmass_tiles.grid.ground import central_pixel
-from forestmass_tiles.grid.resample import fineness, reaches, scaled
+from forestmass_tiles.grid.resample import fineness, scaled
 from forestmass_tiles.read.fill import as_typed, grown
 from forestmass_tiles.read.mosaic import Masked, Mosaic
 from forestmass_tiles.read.raster import Raster
@@ -85,12 +86,12 @@ class LidarLayer(ExtraLayer):
 
 
 def read_strips(
-    name: str, rasters: Sequence[Raster], options: LidarOptions, grid: Grid, workers: int | None
+    name: str, rasters: Sequence[Raster], options: LidarOptions, coverage: Coverage, workers: int | None
 ) -> Footprints:
     """The cells of a grid that the rasters cover. Each connected strip or patch is a pass."""
-    layer = _layer(name, rasters, options, grid)
+    layer, grid = _layer(name, rasters, options, coverage), coverage.grid
     files = layer.mosaic.rasters
-    tiles = [tile for tile in grid.tiles(TILE) if any(reaches(file.grid, grid, tile) for file in files)]
+    tiles = coverage.tiles(TILE, [file.grid for file in files])
     cols, rows, values, step = np.empty(0, int), np.empty(0, int), np.empty(0), 1
     counts: Counter[str] = Counter()
     for start in range(0, len(tiles), _TILES_AT_ONCE):
@@ -123,7 +124,7 @@ def read_strips(
     )
 
 
-def _layer(name: str, rasters: Sequence[Raster], options: LidarOptions, grid: Grid) -> LidarLayer:
+def _layer(name: str, rasters: Sequence[Raster], options: LidarOptions, coverage: Coverage) -> LidarLayer:
     """The chosen band of each file as one layer, whose fill and unit are checked on a sample."""
     chosen: dict[Raster, Measure] = {}
     for raster in rasters:
@@ -138,14 +139,18 @@ def _layer(name: str, rasters: Sequence[Raster], options: LidarOptions, grid: Gr
     mosaic, (fills, all_real) = Mosaic(tuple(chosen)), parse_fills(options.lidar_nodata, NODATA_FLAG)
     measure, zero_is_fill = chosen[mosaic.rasters[0]], 0 in fills or any(each.nodata == 0 for each in rasters)
     layer = LidarLayer(
-        *(mosaic if fills or zero_is_fill else mosaic.with_overviews(grid), (measure.target,), "lidar"),
+        *(
+            mosaic if fills or zero_is_fill else mosaic.with_overviews(coverage.grid),
+            (measure.target,),
+            "lidar",
+        ),
         fills=tuple(filter(None, fills)),
         all_real=all_real,
         continuous=True,
         target=measure.target,
         zero_is_fill=zero_is_fill,
     )
-    if not (windows := sample_windows(mosaic.rasters, grid)):
+    if not (windows := sample_windows(mosaic.rasters, coverage)):
         return replace(layer, factor=unit_factor(name, measure, options.lidar_unit, np.empty(0)))
     stored, valid = map(np.concatenate, zip(*(layer.stored(*each) for each in windows), strict=True))
     everywhere, no_plots = np.ones(valid.shape, bool), np.empty(0)
@@ -186,7 +191,21 @@ def _patches(cols: Array, rows: Array, step: int, grid: Grid) -> Array:
     from scipy import ndimage
 
     gap = round(PATCH_GAP_M / float(central_pixel(grid).height))
-    block = max(step, gap, math.ceil(math.sqrt(grid.width * grid.height / MAX_LABELLED)))
-    covered = np.zeros((grid.height // block + 1, grid.width // block + 1), bool)
-    covered[rows // block, cols // block] = True
-    return np.asarray(ndimage.label(covered, np.ones((3, 3)))[0][rows // block, cols // block] - 1, int)
+    block = max(step, gap)
+    while (
+        math.prod(shape := [at.max() + 1 for at in _closed_up(rows // block, cols // block)]) > MAX_LABELLED
+    ):
+        block *= 2
+    covered, at = np.zeros(shape, bool), _closed_up(rows // block, cols // block)
+    covered[at] = True
+    return np.asarray(ndimage.label(covered, np.ones((3, 3)))[0][at] - 1, int)
+
+
+def _closed_up(*axes: Array) -> tuple[Array, ...]:
+    """Positions with each run of empty rows or columns cut to one, which still parts what it parted.
+
+    >>> _closed_up(np.array([901, 5, 900]))
+    (array([3, 0, 2]),)
+    """
+    found = (np.unique(axis, return_inverse=True) for axis in axes)
+    return tuple(np.r_[0, np.diff(used).clip(max=2).cumsum()][which] for used, which in found)

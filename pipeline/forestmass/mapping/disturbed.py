@@ -17,7 +17,7 @@ from forestmass.site.at_plots import PlotFeatures, sample_plots
 from forestmass_tiles.compiled import F32, elementwise
 from forestmass_tiles.grid import Array, overlap, padded
 from forestmass_tiles.grid.patches import PATCH
-from forestmass_tiles.run.runner import on_threads, read_patches
+from forestmass_tiles.run.runner import on_threads
 
 DEVIATIONS = 5  # robust standard deviations: Gaussian noise never falls so far
 MIN_FALL = 0.1  # of the burn ratio: less counts as unburnt on the usual scale of burn severity
@@ -100,7 +100,7 @@ def disturbance_test(site: Site, sampled: PlotFeatures) -> DisturbanceTest | Non
     def falls(window: Window) -> Array:
         return test.fall(site.stack.read(window, test.features, site.ground.reasons(window)[0]).rows)
 
-    found = np.concatenate(read_patches(falls, site.grid.window, PATCHES, site.workers))
+    found = np.concatenate(site.sample(falls, PATCHES))
     if len(found) < MIN_PIXELS:  # the patches missed the forest, so read around the plots
         places = np.column_stack([sampled.cols, sampled.rows])[sampled.usable].astype(int)
         near = (

@@ -1,27 +1,40 @@
 """The first phase of a plan's two-phase sample: some thousands of forest pixels, drawn in proportion to area."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from rasterio.windows import Window
 
 from forestmass.estimate.ledger import is_unseen
-from forestmass.planning.strata import BLOCK, ForestStrata
+from forestmass.planning.blocks import BLOCK, over_blocks
+from forestmass.planning.strata import ForestStrata
 from forestmass.predictors.stack import OUTSIDE
 from forestmass.reasons import MAPPED
 from forestmass.site import Site
 from forestmass_tiles.grid import LONLAT, Array
+from forestmass_tiles.grid.coverage import MAX_PIXELS, Coverage
 from forestmass_tiles.grid.ground import area_ha, pixel_shape
-from forestmass_tiles.run.runner import on_threads, read_patches
+from forestmass_tiles.run.runner import on_threads
 
 PICTURE = 630  # cells along the longer side of `Candidates.reasons`
 PATCHES, MIN_FOREST_SHARE = 36, 0.02  # for a first guess of the forest's share of the grid
 # Draws some of a block's cells: their places in it, in order, and their strata.
 Draw = Callable[[Window, np.random.Generator], tuple[Array, Array]]
-# The row, column and stratum of a block's candidates; their features; its part of the picture; and its hectares.
-Block = tuple[Array, Array, Array, float]
+LARGE_GRID_PATCHES = 1000  # there, a wrong guess costs a second long pass
+MAX_STRIDE = 64  # between the pixels that tell a block's share within the imagery, on a sparse or large grid
+
+
+class _Drawn(NamedTuple):
+    """What some blocks gave."""
+
+    cells: Array  # the row, column and stratum of each candidate
+    features: Array
+    pictured: Array  # the row, column and reason of each cell of the picture
+    ground_ha: float
 
 
 @dataclass(frozen=True)
@@ -38,71 +51,100 @@ class Candidates:
 
 def draw_candidates(site: Site, names: list[str], wanted: int, seed: int) -> Candidates:
     """From half to twice `wanted` cells, or all of a forest that has fewer."""
-    grid = site.grid
-    forest = read_patches(lambda at: site.ground.reasons(at)[0] == MAPPED, grid.window, PATCHES, site.workers)
-    rate = wanted / (grid.width * grid.height * max(np.mean(forest).item(), MIN_FOREST_SHARE))
-
-    def draw(block: Window, rng: np.random.Generator) -> tuple[Array, Array]:
-        size = block.width * block.height
-        drawn = np.sort(rng.choice(size, rng.binomial(size, min(rate, 1)), replace=False))
-        return drawn, np.zeros(len(drawn), int)
-
+    is_large = site.grid.width * site.grid.height > MAX_PIXELS
+    frame = site.coverage if is_large else Coverage(site.grid)
+    patches = frame.patches(LARGE_GRID_PATCHES if is_large else PATCHES)
+    forest = on_threads(lambda at: site.ground.reasons(at)[0] == MAPPED, patches, site.workers)
+    rate = wanted / (frame.pixels * max(np.mean(forest).item(), MIN_FOREST_SHARE))
     while True:
-        blocks = _read_blocks(site, names, draw, seed)
-        found = sum(cells.shape[1] for cells, *_ in blocks)
+        drawn = _read_blocks(site, names, partial(_at_rate, rate), seed)
+        found = drawn.cells.shape[1]
         if rate >= 1 or 2 * found >= wanted:
-            return _by_true_area(site, blocks, 2 * wanted, seed)
+            return _by_true_area(site, drawn, 2 * wanted, seed)
         rate *= wanted / max(found, 10)
+
+
+def _at_rate(rate: float, block: Window, rng: np.random.Generator) -> tuple[Array, Array]:
+    size = block.width * block.height
+    drawn = np.sort(rng.choice(size, rng.binomial(size, min(rate, 1)), replace=False))
+    return drawn, np.zeros(len(drawn), int)
 
 
 def draw_in_strata(
     site: Site, names: list[str], strata: ForestStrata, wanted: Array, seed: int
 ) -> Candidates:
     """About `wanted` cells of each stratum, or all of one that has fewer."""
-
-    def draw(block: Window, rng: np.random.Generator) -> tuple[Array, Array]:
-        found = strata.read(block)
-        cells, stratum = np.flatnonzero(found.known), found.codes[found.known]
-        drawn = rng.random(len(cells)) < (wanted / strata.cells)[stratum]
-        return cells[drawn], stratum[drawn]
-
-    return _by_true_area(site, _read_blocks(site, names, draw, seed), 2 * wanted.sum(), seed)
+    drawn = _read_blocks(site, names, partial(_by_stratum, strata, wanted / strata.cells), seed)
+    return _by_true_area(site, drawn, 2 * wanted.sum(), seed)
 
 
-def _read_blocks(site: Site, names: list[str], draw: Draw, seed: int) -> list[Block]:
+def _by_stratum(
+    strata: ForestStrata, rates: Array, block: Window, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    found = strata.read(block)
+    cells, stratum = np.flatnonzero(found.known), found.codes[found.known]
+    drawn = rng.random(len(cells)) < rates[stratum]
+    return cells[drawn], stratum[drawn]
+
+
+def _read_blocks(site: Site, names: list[str], draw: Draw, seed: int) -> _Drawn:
     read = partial(_read_block, site, names, draw, seed)
-    return list(on_threads(read, site.grid.tiles(BLOCK), site.workers, "Tiles"))
+    return over_blocks(site, read, _joined, "Tiles")
 
 
-def _by_true_area(site: Site, blocks: list[Block], most: int, seed: int) -> Candidates:
-    grid, (cells, features, pictures, areas) = site.grid, zip(*blocks, strict=True)
-    rows, cols, stratum = np.hstack(cells)
+def _joined(parts: list[_Drawn]) -> _Drawn:
+    """The candidates stay in the order of their blocks, row by row, however those were grouped."""
+    cells, features, pictured, areas = zip(*parts, strict=True)
+    joined = np.hstack(cells)
+    order = np.lexsort(joined[1::-1] // BLOCK)
+    return _Drawn(joined[:, order], np.vstack(features)[order], np.hstack(pictured), sum(areas))
+
+
+def _by_true_area(site: Site, drawn: _Drawn, most: int, seed: int) -> Candidates:
+    grid, (rows, cols, stratum) = site.grid, drawn.cells
     pixel = pixel_shape(grid, cols + 0.5, rows + 0.5)
     area = pixel.width * pixel.height  # it varies with latitude, so smaller pixels are kept less often
     kept = np.flatnonzero(np.random.default_rng([seed, 1]).random(len(area)) * area.max(initial=0) < area)
     if len(kept) > most:
         kept = np.sort(np.random.default_rng([seed, 2]).choice(kept, most, replace=False))
     lon, lat = grid.world(cols[kept] + 0.5, rows[kept] + 0.5, LONLAT)
-    across = -(-grid.width // BLOCK)
-    reasons = np.block([list(pictures[first : first + across]) for first in range(0, len(blocks), across)])
+    stride = _picture_stride(site)
+    reasons = np.full((-(-grid.height // stride), -(-grid.width // stride)), OUTSIDE, np.uint8)
+    reasons[tuple(drawn.pictured[:2] // stride)] = drawn.pictured[2]
     return Candidates(
-        (lon + 180) % 360 - 180, lat, np.vstack(features)[kept], stratum[kept], reasons, sum(areas)
+        (lon + 180) % 360 - 180, lat, drawn.features[kept], stratum[kept], reasons, drawn.ground_ha
     )
 
 
-def _read_block(site: Site, names: list[str], draw: Draw, seed: int, block: Window) -> Block:
+def _picture_stride(site: Site) -> int:
+    return -(-max(site.grid.width, site.grid.height) // PICTURE)
+
+
+def _lattice(block: Window, stride: int) -> tuple[slice, slice]:
+    """A block's part of every few rows and columns of the grid."""
+    return np.s_[-block.row_off % stride :: stride, -block.col_off % stride :: stride]
+
+
+def _read_block(site: Site, names: list[str], draw: Draw, seed: int, block: Window) -> _Drawn:
     drawn, stratum = draw(block, np.random.default_rng([seed, 0, block.row_off, block.col_off]))
-    stride = -(-max(site.grid.width, site.grid.height) // PICTURE)
-    pictured = np.s_[-block.row_off % stride :: stride, -block.col_off % stride :: stride]
-    ground = site.ground.reasons(block)[0]
+    ground, stride = site.ground.reasons(block)[0], _picture_stride(site)
+    pictured = probed = _lattice(block, stride)
+    if site.coverage.is_sparse:
+        probed = _lattice(block, min(math.ceil(math.sqrt(site.coverage.pixels) / PICTURE), MAX_STRIDE))
     start = np.full_like(ground, OUTSIDE)
-    start[pictured], start.flat[drawn] = ground[pictured], ground.flat[drawn]
+    start.flat[drawn] = ground.flat[drawn]
+    if not site.stack.bounded:
+        start[probed] = ground[probed]
+    if site.coverage.pixels <= MAX_PIXELS:  # past that, the picture shows the mask, and costs no imagery
+        start[pictured] = ground[pictured]
     pixels = site.stack.read(block, names, start)
     reason = pixels.reason.flat[drawn]
-    # With no region, only ground within the imagery counts. The picture's cells estimate that share.
-    looked = pixels.reason[pictured][ground[pictured] == MAPPED]
-    imaged = np.mean(looked != OUTSIDE) if len(looked) else 1
-    ground_ha = float(area_ha(site.grid, block)[ground == MAPPED].sum(dtype=float) * imaged)
+    ground_ha = 0.0
+    if (is_forest := ground == MAPPED).any():
+        # With no region, only ground within the imagery counts. A lattice estimates that share.
+        looked = pixels.reason[probed][is_forest[probed]]
+        imaged = np.mean(looked != OUTSIDE) if len(looked) and not site.stack.bounded else 1
+        ground_ha = float(area_ha(site.grid, block)[is_forest].sum(dtype=float) * imaged)
     forest = (reason == MAPPED) | is_unseen(reason)
     drawn, stratum = drawn[forest], stratum[forest]
     seen = pixels.valid.flat[drawn]
@@ -110,4 +152,7 @@ def _read_block(site: Site, names: list[str], draw: Draw, seed: int, block: Wind
     features[seen] = pixels.rows[:, np.searchsorted(np.flatnonzero(pixels.valid), drawn[seen])].T
     rows, cols = np.divmod(drawn, block.width)
     cells = np.array([rows + block.row_off, cols + block.col_off, stratum])
-    return cells, features, pixels.reason[pictured].copy(), ground_ha
+    shown = np.where(start[pictured] == OUTSIDE, ground[pictured], pixels.reason[pictured])
+    down, across = np.ogrid[block.toslices()]
+    picture = np.broadcast_arrays(down[pictured[0]], across[:, pictured[1]], shown)
+    return _Drawn(cells, features, np.reshape(picture, (3, -1)), ground_ha)

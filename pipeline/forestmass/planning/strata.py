@@ -18,17 +18,16 @@ from forestmass.estimate.region import MAX_UNSAMPLED
 from forestmass.field.planned import REST
 from forestmass.field.vectors import Polygons
 from forestmass.notices import assume, warn
+from forestmass.planning.blocks import over_blocks
 from forestmass.reasons import MAPPED
 from forestmass.site import Site
 from forestmass.site.ground import Ground
 from forestmass_tiles.grid import Array
 from forestmass_tiles.grid.ground import area_ha
 from forestmass_tiles.read.classes import Classes, ClassWindow
-from forestmass_tiles.run.runner import on_threads
 
 log = logging.getLogger(__name__)
 
-BLOCK = 512  # each block has a random stream of its own, so --tile-size and --workers change nothing
 CELLS_A_PLOT = 2  # at least, in any stratum: that leaves room for reserves
 MAX_OVERLAP = 0.01  # of the polygons' area: less is only careless digitising
 MAX_LISTED = 30  # strata, in the log
@@ -55,10 +54,9 @@ class ForestStrata:
         assert ground.strata
         if isinstance(file, Polygons):
             _warn_of_overlaps(file)
-        count = partial(_count_block, site, ground.strata)
-        found, sizes = zip(*on_threads(count, site.grid.tiles(BLOCK), site.workers, "Strata"), strict=True)
-        codes, which = np.unique(np.hstack(found), return_inverse=True)
-        cells, hectares = (np.bincount(which, size) for size in np.hstack(sizes))
+        codes, (cells, hectares) = over_blocks(
+            site, partial(_count_block, site, ground.strata), _added, "Strata"
+        )
         if not (own := (codes != _NO_CLASS) & (cells >= CELLS_A_PLOT * least)).any():
             raise InputError(
                 f"No stratum or zone has enough of the region's forest for {least} plots. Check its file and its "
@@ -136,10 +134,18 @@ def _codes(classes: Classes, window: Window) -> Array:
 
 def _count_block(site: Site, classes: Classes, block: Window) -> tuple[Array, Array]:
     """The classes on a block's forest, seen or not, and their cells and hectares."""
-    reason = site.stack.read(block, (), site.ground.reasons(block)[0]).reason
+    if (ground := site.ground.reasons(block)[0]).all():
+        return np.empty(0), np.empty((2, 0))
+    reason = site.stack.read(block, (), ground).reason
     forest = (reason == MAPPED) | is_unseen(reason)
     codes, which = np.unique(_codes(classes, block)[forest], return_inverse=True)
     return codes, np.array([np.bincount(which), np.bincount(which, area_ha(site.grid, block)[forest])])
+
+
+def _added(counts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    found, sizes = zip(*counts, strict=True)
+    codes, which = np.unique(np.hstack(found), return_inverse=True)
+    return codes, np.array([np.bincount(which, size) for size in np.hstack(sizes)])
 
 
 def _warn_of_overlaps(file: Polygons) -> None:

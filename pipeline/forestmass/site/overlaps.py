@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
 
 import numpy as np
+from rasterio.windows import Window
 
 from forestmass.errors import InputError
 from forestmass.notices import assume
 from forestmass.site import Site
 from forestmass.site.grid import pixel_m
 from forestmass_tiles.grid import LONLAT, Array, Grid, reproject
-from forestmass_tiles.grid.patches import spread_points
+from forestmass_tiles.grid.coverage import Coverage
+from forestmass_tiles.grid.patches import PATCH, spread_points
 from forestmass_tiles.grid.resample import nearest, reaches
 from forestmass_tiles.read.mosaic import FloatReader, Mosaic
 from forestmass_tiles.read.raster import Raster
-from forestmass_tiles.run.runner import read_patches
+from forestmass_tiles.run.runner import on_threads
 
 MARGIN = 0.2  # of a file: smaller overlaps are not read. Neighbouring Sentinel-2 tiles share 9%
 MOST = 0.5  # of a file: one that shares more with another is a version of it, not its neighbour
@@ -31,14 +33,20 @@ def check_overlaps(
     if len(mosaic.rasters) < 2:
         return
 
+    @cache
+    def patches(file: Grid) -> list[Window]:
+        coverage = site.coverage
+        return (
+            coverage.patches_of(file, _PATCHES, PATCH)
+            if coverage.is_sparse
+            else Coverage(file).patches(_PATCHES)
+        )
+
     @lru_cache(maxsize=64)
     def sample(raster: Raster, on: Grid) -> Array:
         """A file's values in patches of a grid, as (patch, band, row, column)."""
         read = partial(values, raster)
-        patches = read_patches(
-            lambda at: nearest(raster.grid, on, at)(read), on.window, _PATCHES, site.workers
-        )
-        return np.array(patches)
+        return np.array(on_threads(lambda at: nearest(raster.grid, on, at)(read), patches(on), site.workers))
 
     rasters = [raster for raster in mosaic.rasters if reaches(raster.grid, site.grid, site.grid.window)]
     for base, other, share in _overlapping(rasters):

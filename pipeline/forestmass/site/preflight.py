@@ -1,6 +1,7 @@
 """Quick checks on the rasters before mapping, so that a long job does not end in an error or a wrong total."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from rasterio.windows import Window
@@ -9,12 +10,12 @@ from forestmass.errors import InputError, Problems
 from forestmass.field.survey import Survey
 from forestmass.field.vectors import Polygons
 from forestmass.imagery.sources.catalogues import PREFIX
+from forestmass.notices import warn
 from forestmass.reasons import MAPPED, Reason
 from forestmass.site import Site
 from forestmass.site.ground import Mask
 from forestmass.site.value_checks import check_values, check_whole_numbers, sample_classes
-from forestmass_tiles.grid import on_any
-from forestmass_tiles.grid.patches import spread_points
+from forestmass_tiles.grid import LONLAT, Array, on_any
 from forestmass_tiles.grid.resample import reaches
 from forestmass_tiles.grid.shapes import Shapes
 from forestmass_tiles.read.classes import RasterClasses
@@ -22,6 +23,7 @@ from forestmass_tiles.read.mosaic import Mosaic
 
 MAX_MISSED = 0.01  # of the region: a DEM or a mask that misses less was merely clipped with a ragged border
 _POINTS, _READS = 80, 60  # points across the grid; and how many of those beyond a raster's edge are read
+MAX_SEARCHED, _SEARCHED_PATCHES = 2_000_000_000, 1000  # pixels that are searched one by one; a sample of more
 
 
 def check_site(
@@ -58,28 +60,36 @@ def check_site(
             _check_some_zone(site)
 
 
+def _is_nowhere(site: Site, marks: Callable[[Window], Array], file: str) -> bool:
+    """Whether a file `marks` no pixel near the region. A very large one is only sampled, which proves nothing."""
+    if site.coverage.pixels <= MAX_SEARCHED:
+        return not any(marks(square).any() for square in site.squares(512))
+    patches = site.coverage.patches(_SEARCHED_PATCHES)
+    if not any(marks(patches[at]).any() for at in np.random.default_rng(0).permutation(len(patches))):
+        warn("rasters.none_in_sample", file=file, count=len(patches))
+    return False
+
+
 def _check_some_zone(site: Site) -> None:
     zones, file = site.ground.zones, site.boundaries.zones
     if isinstance(zones, Shapes) and isinstance(file, Polygons) and not len(zones.near(site.grid.window)):
         raise InputError(f"{file.path}: no zone lies in the region. Check --zones-crs.")
-    if isinstance(zones, RasterClasses) and not any(
-        zones.read(at).known.any() for at in site.grid.tiles(512)
-    ):
-        raise InputError(
-            f"{zones.mosaic.rasters[0].path}: no zone lies in the region. Check the file and its CRS."
-        )
+    if isinstance(zones, RasterClasses):
+        first = zones.mosaic.rasters[0]
+        if _is_nowhere(site, lambda at: zones.read(at).known, first.name):
+            raise InputError(f"{first.path}: no zone lies in the region. Check the file and its CRS.")
 
 
 def _missed_share(site: Site, mosaic: Mosaic, is_needed: Callable[[Window], bool]) -> float:
     """Estimate the share of the region that lies beyond a mosaic's files, at pixels where it `is_needed`."""
     grid = site.grid
-    cols, rows = np.floor(spread_points(grid, _POINTS)).astype(int)
+    cols, rows = site.coverage.points(_POINTS)
     places = (*grid.world(cols + 0.5, rows + 0.5), grid.crs)
-    inside = on_any(site.sources, *places) | site.stack.bounded
-    beyond = ~mosaic.covers(*places)
-    if (region := site.ground.region) and beyond.any():
-        for row in np.unique(rows).tolist():
-            inside[rows[:, 0] == row] &= region.inside(Window(0, row, grid.width, 1))[0, cols[0]]
+    if not (beyond := ~mosaic.covers(*places)).any():
+        return 0
+    inside = np.ones(len(cols), bool) if site.stack.bounded else on_any(site.sources, *places)
+    if region := site.boundaries.region:
+        inside &= region.holds(*grid.world(cols + 0.5, rows + 0.5, LONLAT))
     suspects = np.flatnonzero(inside & beyond)
     if not len(suspects):
         return 0
@@ -125,7 +135,7 @@ def _check_mask(site: Site, mask: Mask) -> None:
 
 
 def _check_some_forest(site: Site, mask: Mask) -> None:
-    if all(site.ground.reasons(window)[0].all() for window in site.grid.tiles(512)):
+    if _is_nowhere(site, lambda at: site.ground.reasons(at)[0] == MAPPED, Path(mask.name).name):
         raise InputError(
             f"{mask.name}: the mask leaves nothing of the region. Check --mask-values, and the mask's CRS."
         )

@@ -20,12 +20,12 @@ from forestmass.site import Site
 from forestmass.site.grid import pixel_m
 from forestmass.site.overlaps import check_overlaps
 from forestmass.site.points import at_places
-from forestmass_tiles.grid import Array, Grid, overlap, padded
-from forestmass_tiles.grid.patches import PATCH, window_around
+from forestmass_tiles.grid import Array, padded
+from forestmass_tiles.grid.patches import PATCH
 from forestmass_tiles.read.classes import ClassWindow, RasterClasses
-from forestmass_tiles.read.fill import is_sure_fill
+from forestmass_tiles.read.fill import grown, is_sure_fill
 from forestmass_tiles.read.raster import Raster
-from forestmass_tiles.run.runner import read_patches
+from forestmass_tiles.run.runner import on_threads
 
 DEM_PATCHES, LAYER_PATCHES, CLASS_PATCHES = 25, 144, 25
 THOROUGH = 9  # times as many patches, for `check`
@@ -50,7 +50,7 @@ def check_values(
     if layers := [layer for layer in site.stack.layers if not isinstance(layer, RadarLayer)]:
         with problems.gather():
             count = LAYER_PATCHES * times
-            ground = read_patches(partial(_forest_and_border, site), site.grid.window, count, site.workers)
+            ground = site.sample(partial(_forest_and_border, site), count)
             for layer in layers:
                 with problems.gather():
                     _check_layer(site, layer, count, np.stack(ground, axis=1), survey)
@@ -64,30 +64,29 @@ def _codes(raster: Raster, window: Window) -> Array:
 
 def _check_dem(site: Site, dem: Dem, count: int) -> None:
     """Each file has its share of the patches, by its area on the grid."""
-    parts = {raster: part for raster in dem.mosaic.rasters if (part := _part_in(raster.grid, site.grid))}
+    parts = {raster: part for raster in dem.mosaic.rasters if (part := site.coverage.part_of(raster.grid))}
     pixels = sum(part.width * part.height for part in parts.values())
     for raster, part in parts.items():
         own_count = max(count * part.width * part.height // pixels, 4)
-        patches = read_patches(partial(dem.as_stated, raster), part, own_count, site.workers, 2 * PATCH)
-        check_dem(dem, raster, np.concatenate(patches))
-
-
-def _part_in(source: Grid, grid: Grid) -> Window | None:
-    return overlap(padded(window_around(source, *grid.outline(), grid.crs), 2), source.window)
+        if patches := site.coverage.patches_of(raster.grid, own_count, 2 * PATCH):
+            check_dem(
+                dem, raster, np.concatenate(on_threads(partial(dem.as_stated, raster), patches, site.workers))
+            )
 
 
 def _check_layer(site: Site, layer: ExtraLayer, count: int, ground: Array, survey: Survey | None) -> None:
     """`ground` is `_forest_and_border` in the same `count` patches."""
     grid, mosaic, (forest, border) = site.grid, layer.mosaic, ground
     read = partial(mosaic.pick, layer.stored, mosaic.dtype, grid)
-    patches = read_patches(read, grid.window, count, site.workers)
-    values, valid = (np.stack(part, axis=1) for part in zip(*patches, strict=True))
+    values, valid = (np.stack(part, axis=1) for part in zip(*site.sample(read, count), strict=True))
+    if site.coverage.is_sparse and not site.ground.region:
+        border = grown(~valid.any(axis=0))
     at_plots, observed = np.empty((len(values), 0)), np.empty(0)
     if survey and not isinstance(layer, ClassLayer):
         some = np.s_[:: 1 + len(survey.lon) // MAX_PLOTS]
         measured = survey.observed[:, DATES.index(layer.date)] if layer.date else survey.plots.observed
         at_plots, observed = at_places(site, read, survey.lon[some], survey.lat[some]), measured[some]
-    source_pixels = grid.width * grid.height * (pixel_m(grid) / pixel_m(mosaic.rasters[0].grid)) ** 2
+    source_pixels = site.coverage.pixels * (pixel_m(grid) / pixel_m(mosaic.rasters[0].grid)) ** 2
     for band, known, band_at_plots in zip(values, valid, at_plots, strict=True):
         check_layer(layer, BandSample(band, known, forest, border, band_at_plots, observed), source_pixels)
     defines_region = layer is site.stack.layers[0] and not (
@@ -102,15 +101,17 @@ def _check_layer(site: Site, layer: ExtraLayer, count: int, ground: Array, surve
 
 
 def _forest_and_border(site: Site, window: Window) -> tuple[Array, Array]:
-    """Which pixels of a window are forest, and which lie on the grid's edge."""
+    """Which pixels of a window are forest, and which lie on the grid's edge, or that of a region far smaller."""
     rows, cols = np.ogrid[window.toslices()]
     border = np.isin(rows, (0, site.grid.height - 1)) | np.isin(cols, (0, site.grid.width - 1))
+    if site.coverage.is_sparse and site.ground.region:
+        border = grown(~site.ground.region.inside(padded(window, 1)))[1:-1, 1:-1]
     return site.ground.reasons(window)[0] == MAPPED, border
 
 
 def sample_classes(site: Site, read: Callable[[Window], ClassWindow]) -> tuple[Array, Array]:
-    """The distinct classes in a sample of the grid, and their counts."""
-    found = read_patches(read, site.grid.window, CLASS_PATCHES, site.workers)
+    """The distinct classes in a sample of the region, and their counts."""
+    found = site.sample(read, CLASS_PATCHES)
     return np.unique(np.concatenate([window.codes[window.known] for window in found]), return_counts=True)
 
 

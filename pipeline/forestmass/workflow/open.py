@@ -72,7 +72,7 @@ def open_inputs(
         from forestmass.lidar.reading import read_lidar
 
         with problems.gather():
-            lidar = read_lidar(options, opener, site.grid, scratch)
+            lidar = read_lidar(options, opener, site.coverage, scratch)
     if site and is_whole and model:
         with problems.gather():
             site = check_fit(site, model)
@@ -204,7 +204,7 @@ class SiteFiles:
         """The site with a topographic correction fitted to each scene, if that is asked for."""
         if not self.options.topographic_correction:
             return site
-        return replace(site, stack=with_corrections(site.stack, site.workers))
+        return replace(site, stack=with_corrections(site.stack, site.coverage, site.workers))
 
 
 @contextmanager
