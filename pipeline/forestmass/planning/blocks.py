@@ -8,7 +8,7 @@ from typing import TypeVar
 from rasterio.windows import Window
 
 from forestmass.site import Site
-from forestmass_tiles.run.runner import on_threads
+from forestmass_tiles.run.runner import on_workers
 
 T = TypeVar("T")
 BLOCK = 512  # each block has a random stream of its own, so --tile-size and --workers change nothing
@@ -19,7 +19,7 @@ def over_blocks(site: Site, read: Callable[[Window], T], join: Callable[[list[T]
     """What `read` gives for each block that the region reaches, joined. In a large region, each task joins some."""
     across = math.ceil(math.sqrt(site.coverage.pixels / MAX_TASKS) / BLOCK)
     sheets = site.squares(across * BLOCK) or site.grid.tiles(across * BLOCK)[:1]
-    return join(on_threads(partial(_in_sheet, site, read, join), sheets, site.workers, label))
+    return join(on_workers(partial(_in_sheet, site, read, join), sheets, site.workers, label))
 
 
 def _in_sheet(site: Site, read: Callable[[Window], T], join: Callable[[list[T]], T], sheet: Window) -> T:
