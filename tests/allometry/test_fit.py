@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from pytest import approx
-from typer.testing import CliRunner
 
 from forestmass import InputError, fit_allometry
 from forestmass.cli.main import make_app

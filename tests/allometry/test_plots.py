@@ -6,8 +6,8 @@ import sys
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from pytest import approx
-from typer.testing import CliRunner
 
 from forestmass import InputError, fit_allometry, plot_biomass
 from forestmass.cli.main import make_app

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -60,11 +60,10 @@ def test_the_plain_config_passes_beside_files_of_the_usual_names(tmp_path):
     assert sum(forestmass.check(config)["plots"].values()) == 45
 
 
-def test_init_lists_every_key_and_overwrites_nothing(tmp_path):
+def test_init_writes_a_short_config_and_overwrites_nothing(tmp_path):
     text = forestmass.init(tmp_path).read_text("utf-8")
-    assert set(tomllib.loads(re.sub(r"(?m)^# (?=\w+ = )", "", text))) == {
-        key.name for key in fields(RunOptions)
-    } - {"config"}
+    assert set(tomllib.loads(text)) == {"imagery", "dem", "plots", "region", "mask", "out"}
+    assert len(text.splitlines()) < 30 and "forestmass run --help" in text
     with pytest.raises(InputError, match=r"forestmass.toml: this file exists"):
         forestmass.init(tmp_path, sample=True)
     assert [path.read_text("utf-8") for path in tmp_path.iterdir()] == [text]

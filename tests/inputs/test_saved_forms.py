@@ -86,7 +86,7 @@ def test_the_case_of_headers_adds_no_feature_to_train(survey, tmp_path, spell, r
     columns = forestmass.sample(out=tmp_path / "clean.csv", **survey)
     write_table(tmp_path / "typed.csv", {spell(name): values for name, values in columns.items()})
     clean, typed = (
-        table_inputs(read_table(tmp_path / name), TrainOptions(None, target="biomass", recipe=recipe))
+        table_inputs(read_table(tmp_path / name), TrainOptions(table=None, target="biomass", recipe=recipe))
         for name in ("clean.csv", "typed.csv")
     )
     assert [name.lower() for name in typed.names] == clean.names

@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from matplotlib.image import imread
-from typer.testing import CliRunner
 
 import forestmass
 from forestmass.apps.study.experiment import search
@@ -64,7 +64,7 @@ def test_models_are_scored_on_the_same_plots_and_labelled(out, plots):
 
 def test_the_check_plots_are_those_of_the_paper_recipe(out, plots):
     training = table_inputs(
-        read_table(out.parent / "plots.csv"), TrainOptions(None, target="biomass", recipe="paper")
+        read_table(out.parent / "plots.csv"), TrainOptions(table=None, target="biomass", recipe="paper")
     )
     check = training.rows[fit_paper(training.x, training.y).fold == 0]
     predictions = pd.read_csv(out / "predictions.csv")
@@ -88,7 +88,7 @@ def test_rows_are_those_of_the_file_and_a_blank_one_is_named_once(plots, tmp_pat
 def test_a_plot_has_no_say_in_the_choice_that_predicts_it(plots):
     x, y, fold = plots.to_numpy()[:, :-1], plots["biomass"].to_numpy(), paper_split(45)
     wild = np.where(np.arange(45) == np.flatnonzero(fold == 0)[0], -1e5, y)
-    options = StudyOptions(None, epochs=15, workers=1)
+    options = StudyOptions(table=None, epochs=15, workers=1)
     first, second = (search(TrainingSet([], x, values, "", ""), fold == 0, options) for values in (y, wild))
     assert first.chosen != second.chosen
     assert first.leave_one_out[0] == second.leave_one_out[0]

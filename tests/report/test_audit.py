@@ -91,7 +91,7 @@ def test_no_secret_or_private_folder_is_recorded_and_names_stay_distinct():
 @pytest.mark.skipif(not shutil.which("sh"), reason="there is no POSIX shell")
 def test_a_shell_reads_the_users_names_as_text():
     target = "it's $(echo x) `echo y`; 生物量 *"
-    command = repeat_command(PredictOptions(Path("-a b.json"), zone_field=target, all_land=True))
+    command = repeat_command(PredictOptions(model=Path("-a b.json"), zone_field=target, all_land=True))
     printed = subprocess.run(["sh", "-c", f"printf '%s\\n' {command}"], capture_output=True, encoding="utf-8")
     assert printed.stdout.splitlines() == [
         *("forestmass", "predict", "./-a b.json", "--all-land", "--zone-field", target, "--out", "repeat")

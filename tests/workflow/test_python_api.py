@@ -10,7 +10,7 @@ import pytest
 import shapely
 
 import forestmass
-from forestmass.cli.commands import FUNCTIONS
+from forestmass.cli.commands import COMMANDS, options_class
 from forestmass.options.marks import options_of
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"
@@ -30,8 +30,10 @@ def from_files(tmp_path_factory):
     return forestmass.run(**FILES, out=out), pd.read_csv(out / "zones.csv")
 
 
-@pytest.mark.parametrize(("group", "name"), FUNCTIONS.items(), ids=list(FUNCTIONS.values()))
-def test_each_function_names_its_keywords(group, name):
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_function_names_its_keywords(command):
+    name, group = COMMANDS[command][0], options_class(command)
+    assert group.command == command
     function = getattr(forestmass, name)
     assert set(inspect.signature(function).parameters) == set(options_of(group))
     assert function.__name__ == name and function.__doc__

@@ -5,38 +5,25 @@ import gc
 import logging
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from forestmass import __version__
-from forestmass.cli.commands import add_commands
+from forestmass.cli.commands import Family, add_commands
 from forestmass.errors import InputError
 
+_HELP = "Forest biomass maps and regional totals from satellite imagery, a DEM and field plots."
+_EPILOG = (
+    "\b\nTo try it:\n  forestmass init sample --sample\n  forestmass run sample/forestmass.toml --out out"
+)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # mallopt's parameters, from glibc's malloc.h
 _REUSED_BYTES = 32 << 20  # the highest mmap threshold that glibc allows
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"forestmass {__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
-    """Forest biomass maps and regional totals from satellite imagery, a DEM and field plots."""
-
-
-def make_app(typed: str) -> typer.Typer:
-    """The Typer app. `typed` is the first argument: only that command needs its flags built."""
-    app = typer.Typer(
-        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
-    )
-    app.callback()(_root)
+def make_app(typed: str) -> click.Group:
+    """The command line. `typed` is the first argument: only that command needs its flags built."""
+    app = Family("forestmass", help=_HELP, epilog=_EPILOG, context_settings={"max_content_width": 120})
+    click.version_option(__version__, message="forestmass %(version)s")(app)
     add_commands(app, typed)
     return app
 

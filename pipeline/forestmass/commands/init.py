@@ -1,7 +1,8 @@
-"""`forestmass init`: a commented config, alone or with the sample data."""
+"""`forestmass init`: a short config, alone or with the sample data."""
 
 import logging
 import shutil
+import textwrap
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,9 +15,12 @@ from forestmass.options.marks import options_of
 log = logging.getLogger(__name__)
 _HEADER = """\
 # Run with: forestmass run forestmass.toml
-# Every flag of run is a key here, and a flag wins over its key. Paths are relative to this file.
+# Paths are relative to this file. A flag wins over its key.
 # Write text in single quotes, which keep the backslashes of Windows paths.
 """
+_FOOTER = (
+    "# Every other flag is a key too, as max_cloud = 20 for --max-cloud 20. See: forestmass run --help\n"
+)
 _USUAL = {
     "imagery": "['scenes']",
     "dem": "['dem.tif']",
@@ -60,16 +64,12 @@ def init(options: InitOptions) -> Path:
 
 
 def config_text(*, sample: bool) -> str:
-    """Every key with its help: first those that are set, then the rest, commented out."""
+    """The few keys that most runs need, each with its help."""
     known = options_of(RunOptions)
-    entries = {
-        key: f"# {known[key].help}\n{key} = {value}\n"
+    entries = [
+        textwrap.fill(known[key].help, 110, initial_indent="# ", subsequent_indent="# ")
+        + f"\n{key} = {value}\n"
         for key, value in (_SAMPLE if sample else _USUAL).items()
-    }
-    for name, option in known.items():
-        blank = "0" if option.kind in (int | None, float | None) else "''"
-        value = blank if option.default is None else repr(option.default).lower()
-        entries.setdefault(name, f"# {option.help}\n# {name} = {value}\n")
-    del entries["config"]
+    ]
     note = "# The data here are synthetic: see README.md.\n" if sample else ""
-    return "\n".join([_HEADER + note, *entries.values()])
+    return "\n".join([_HEADER + note, *entries, _FOOTER])

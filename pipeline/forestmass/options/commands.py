@@ -1,6 +1,6 @@
-"""The groups of options that each mapping command takes. Flags are listed from the last group to the first."""
+"""The groups of options that each mapping command takes. Their help lists them from the last to the first."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Interval
@@ -12,7 +12,18 @@ from forestmass.options.fit import FitOptions
 from forestmass.options.ground import GridOptions, MaskOptions, ZoneOptions
 from forestmass.options.imagery import ImageryOptions
 from forestmass.options.lidar import LidarOptions
-from forestmass.options.marks import NEEDED, Address, Addresses, File, JoinedBy, Mark, Needs, options_of
+from forestmass.options.marks import (
+    NEEDED,
+    Address,
+    Addresses,
+    Also,
+    File,
+    JoinedBy,
+    Mark,
+    Needs,
+    option_group,
+    options_of,
+)
 from forestmass.options.plots import PlotOptions, TargetOptions, VisitOptions
 from forestmass.options.predictors import PredictorOptions
 
@@ -21,10 +32,11 @@ PREDICTOR_KEYS = ("imagery", "dem", "layer", "class_layer", "layer_before", "lay
 ModelFile = Annotated[File, "A model.json, or its folder.", Mark.MODEL]
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class SiteOptions(EngineOptions, MaskOptions, GridOptions, PredictorOptions, ImageryOptions, CommandOptions):
     """The rasters, and the ground that they are read on."""
 
+    heading = "Files"
     totals_ground: ClassVar[bool] = True  # false for commands that only write out features
     needs_predictors: ClassVar[bool] = True  # false for those that can work from a boundary alone
 
@@ -36,9 +48,11 @@ class SiteOptions(EngineOptions, MaskOptions, GridOptions, PredictorOptions, Ima
         return any(getattr(self, key, None) for key in PREDICTOR_KEYS)
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class ResultOptions(EstimateOptions, ZoneOptions):
     """What is reported of a map, and how."""
+
+    heading = "Report"
 
     title: Annotated[str | None, "The report's title, such as the project's name."] = None
     language: Annotated[Literal["en", "zh"], "Language of the report."] = "en"
@@ -46,29 +60,35 @@ class ResultOptions(EstimateOptions, ZoneOptions):
     map_only: Annotated[bool, "Write no uncertainty, flags, interval or report."] = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class RunOptions(ResultOptions, DesignOptions, FitOptions, LidarOptions, PlotOptions, SiteOptions):
     """Train on the plots, map the region and estimate its total. With no predictors, from the plots alone."""
 
     command = "run"
+    usual = "config imagery dates dem plots plot_size design region mask zones out"
+    example = "--imagery scenes --dem dem.tif --plots plots.xlsx --mask forest.tif --out out"
     needs_predictors = False
     config: Config = field(default=None, kw_only=False)
-    plots: Annotated[File, "The field plots: CSV, Excel or a vector file.", Mark.IN_MEMORY] = None
+    plots: Annotated[File, "The field plots: CSV, Excel or a vector file.", Mark.TABLE] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class CheckOptions(RunOptions):
     """Check all inputs of a run, in seconds."""
 
     command = "check"
+    example = "forestmass.toml"
     out: Annotated[File, "As for run; nothing is written.", Mark.OUTPUT] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class ChangeOptions(RunOptions, VisitOptions):
     """Estimate the change between two dates, from imagery, layers or the plots alone, and map it."""
 
+    heading = "Two dates"
     command = "change"
+    usual = "config imagery before after plots design region mask_before mask_after zones out"
+    example = "--imagery scenes --before 2015 --after 2020 --plots plots.xlsx --mask forest.tif --out out"
     omits = ("dates", *options_of(LidarOptions))
     before: Annotated[
         Address,
@@ -80,21 +100,21 @@ class ChangeOptions(RunOptions, VisitOptions):
     layer_before: Annotated[
         Addresses,
         "A layer of the earlier date, such as lidar heights, as PATH or NAME=PATH. Repeats.",
-        Mark.ADDRESS,
+        Mark.RASTER,
     ] = field(default_factory=list)
     layer_after: Annotated[
         Addresses,
         "The same layer at the later date. They pair by NAME, or else in order. Repeats.",
-        Mark.ADDRESS,
+        Mark.RASTER,
     ] = field(default_factory=list)
     mask_before: Annotated[
-        Address, "The forest at the earlier date.", Mark.ADDRESS, Mark.IN_MEMORY, Needs("mask_after")
+        Address, "The forest at the earlier date.", Mark.RASTER, Mark.VECTOR, Needs("mask_after")
     ] = None
     mask_after: Annotated[
         Address,
         "The forest at the later date. Forest at either date counts.",
-        Mark.ADDRESS,
-        Mark.IN_MEMORY,
+        Mark.RASTER,
+        Mark.VECTOR,
         Needs("mask_before"),
     ] = None
 
@@ -110,11 +130,14 @@ class ChangeOptions(RunOptions, VisitOptions):
         return [(mask, date) for mask, date in [*own, (self.mask, "before"), (self.mask, "after")] if mask]
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class AssessOptions(RunOptions):
     """Check a ready-made map against the plots, and correct its total."""
 
+    heading = "The map"
     command = "assess"
+    usual = "config map map_unit map_year plots plot_size design region mask zones out"
+    example = "biomass.tif --plots plots.xlsx --region county.shp --out out"
     omits = {
         *options_of(ImageryOptions),
         *options_of(PredictorOptions),
@@ -122,7 +145,7 @@ class AssessOptions(RunOptions):
         *options_of(LidarOptions),
         "map_only",
     } - {"catalog"}
-    map: Annotated[Addresses, "The map: a raster, its tiles, or their folder.", Mark.ADDRESS] = field(
+    map: Annotated[Addresses, "The map: a raster, its tiles, or their folder.", Mark.RASTER] = field(
         kw_only=False
     )
     map_unit: Annotated[str | None, "The map's unit, where its file does not say: t/ha, kg/m2, tC/ha..."] = (
@@ -146,61 +169,87 @@ class AssessOptions(RunOptions):
     config: Config = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class FeaturesOptions(SiteOptions):
     """Write the predictors as the named bands of a GeoTIFF."""
 
     command = "features"
+    usual = "config imagery dates dem layer region out"
+    example = "--imagery scenes --dem dem.tif --out features.tif"
     totals_ground = False
     out: Annotated[File, "The GeoTIFF to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class SampleOptions(PlotOptions, SiteOptions):
     """Write the predictors at the plots."""
 
     command = "sample"
+    usual = "config imagery dates dem layer plots plot_size out"
+    example = "--imagery scenes --dem dem.tif --plots plots.xlsx --out sampled.csv"
     totals_ground = False
     out: Annotated[File, "The .csv or .xlsx file to write.", Mark.OUTPUT, Mark.REQUIRED] = NEEDED
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class TrainOptions(FitOptions, TargetOptions, CommandOptions):
     """Fit a model to any table."""
 
     command = "train"
-    table: Annotated[File, "A table with the target and the features.", Mark.IN_MEMORY] = field(kw_only=False)
+    usual = "table target features out"
+    example = "sampled.csv --target biomass --out model"
+    table: Annotated[File, "A table with the target and the features.", Mark.TABLE, Also("plots")] = field(
+        kw_only=False
+    )
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class BatchOptions(ResultOptions, SiteOptions):
     """Map each scene on its own, and list them in scenes.csv. Exits with 1 if any failed."""
 
     command = "batch"
+    usual = "config model imagery dates dem region mask zones out"
+    example = "model --imagery scenes --dem dem.tif --mask forest.tif --out out"
     model: ModelFile = field(kw_only=False)
     features: Annotated[str | None, "A regressor's inputs, in order.", Mark.PYTHON_ONLY] = None
     unit: Annotated[str | None, "The unit of a regressor's predictions.", Mark.PYTHON_ONLY] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class PredictOptions(BatchOptions):
     """Map a model and estimate its total, or add its predictions to a table."""
 
+    heading = "Tables"
     command = "predict"
+    example = "model --imagery scenes --dem dem.tif --mask forest.tif --out out"
     out: Annotated[File, "The folder for a map, or the file for a table.", Mark.OUTPUT, Mark.REQUIRED] = (
         NEEDED
     )
-    table: Annotated[File, "A table of features, in place of rasters.", Mark.IN_MEMORY] = None
+    table: Annotated[File, "A table of features, in place of rasters.", Mark.TABLE] = None
     sheet: Annotated[str | None, "The sheet of an Excel table.", Mark.PRIVATE] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class InitOptions:
-    """Write a commented config."""
+    """Write a short config to start from."""
 
-    command: ClassVar[str] = "init"
+    command = "init"
+    usual = "folder sample"
+    example = "sample --sample"
     folder: Annotated[File, "The folder to write it in.", Mark.OUTPUT] = field(kw_only=False)
     sample: Annotated[bool, "Add the synthetic sample data."] = False
+
+
+@option_group
+class QgisOptions:
+    """Install and enable the plugin for QGIS."""
+
+    command = "qgis"
+    usual = "profile"
+    example = ""
+    profile: Annotated[
+        File, "The folder of a QGIS user profile. Default: the one that QGIS starts with.", Mark.OUTPUT
+    ] = None
 
 
 MapOptions = RunOptions | BatchOptions  # of a command that publishes a map

@@ -6,8 +6,9 @@ import re
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, TypeVar
 
 from annotated_types import Interval
 from pydantic import TypeAdapter, ValidationError
@@ -36,7 +37,8 @@ def load_options(group: type[Options], given: Mapping[str, Any], unknown: Proble
     """
     known, problems = options_of(group), Problems()
     given = {key: value for key, value in given.items() if value is not None}
-    if known.keys() & {"config", "table"}:  # one set of keywords, like one config, may serve several commands
+    if known.keys() & {"config", "table"} and given.keys() - known.keys():
+        # One set of keywords, like one config, may serve several commands.
         for key in sorted(given.keys() & _config_keys().keys() - known.keys() - {"config"}):
             log.info("%s has no use here, and is ignored", flag(key))
             del given[key]
@@ -61,6 +63,15 @@ def load_options(group: type[Options], given: Mapping[str, Any], unknown: Proble
     return group(**values)
 
 
+def config_out(path: str) -> Path | None:
+    """The output folder that a config names, whatever else it holds or lacks."""
+    out: Path | None = _from_config(Path(path), {"out": _config_keys()["out"]}, Problems(), Problems()).get(
+        "out"
+    )
+    return out
+
+
+@cache
 def _config_keys() -> dict[str, Option]:
     return {
         name: option
@@ -114,18 +125,18 @@ def _option(known: Mapping[str, Option], key: str, value: Any, where: str) -> Op
     if key in known:
         return known[key]
     nearest = get_close_matches(key, known, n=1, cutoff=0.3)
-    hint = f"Did you mean {nearest[0]}?" if nearest else "`forestmass init` writes them all out."
+    hint = f"Did you mean {nearest[0]}?" if nearest else "Each flag in `forestmass run --help` is one."
     raise InputError(
         f"{where}: there is no such setting. {'Keys need no [section].' if isinstance(value, dict) else hint}"
     )
 
 
 def _validated(option: Option, value: Any, where: str, folder: Path) -> Any:
-    if isinstance(value, str) and not value:  # as the commented keys of a new config are
+    if isinstance(value, str) and not value:  # this leaves a key unset
         return value
     if Mark.MODEL in option.marks and not isinstance(value, str | Path):
         return value
-    limits = next((mark for mark in option.marks if isinstance(mark, Interval)), Interval())
+    limits = option.mark(Interval) or Interval()
     kind: Any = Annotated[option.kind, limits]
     try:
         value = TypeAdapter(kind).validate_python(_as_text(option, value))
@@ -150,11 +161,10 @@ def _validated(option: Option, value: Any, where: str, folder: Path) -> Any:
 def _as_text(option: Option, value: Any) -> Any:
     """A text option may be given as a number, a date or a list; a repeated one as a single item."""
     items = value if isinstance(value, list | tuple) else [value]
-    if get_origin(option.kind) is list:
+    if option.repeats:
         return [str(item) for item in items]
     if option.kind == str | None and not isinstance(value, bool | dict):
-        separator = next((mark.separator for mark in option.marks if isinstance(mark, JoinedBy)), ",")
-        return separator.join(map(str, items))
+        return (option.mark(JoinedBy) or JoinedBy(",")).separator.join(map(str, items))
     return value
 
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Annotated
 
 from annotated_types import Interval
 
-from forestmass.options.marks import File, Mark
+from forestmass.options.marks import File, Mark, option_group
 from forestmass_tiles.web.cache import DEFAULT_GB, CacheSettings
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class EngineOptions:
     """How the tiles run, and where what they fetch is kept."""
+
+    heading = "Speed and cache"
 
     workers: Annotated[int | None, "Threads. Default: all cores.", Interval(ge=1, le=1024)] = None
     scheduler: Annotated[str, "The address of a dask scheduler, or threads.", Mark.PRIVATE] = "threads"
@@ -23,6 +24,7 @@ class EngineOptions:
     cache: Annotated[
         File,
         "A folder for fetched pixels. Default: forestmass in your user cache.",
+        Mark.FOLDER,
         Mark.OUTPUT,
         Mark.PRIVATE,
     ] = None

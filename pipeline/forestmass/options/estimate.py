@@ -2,39 +2,42 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from annotated_types import Interval
 
 from forestmass.errors import InputError
-from forestmass.options.marks import Address, Mark
+from forestmass.options.marks import Address, ColumnOf, Mark, option_group
 
 DesignName = Literal["purposive", "random", "systematic", "stratified", "balanced"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class DesignOptions:
     """How the plots were placed."""
+
+    heading = "Design"
 
     design: Annotated[
         DesignName | None,
         "How the plots were placed. Default: balanced for a table from plan, else purposive.",
     ] = None
     strata: Annotated[
-        Address, "The strata of a stratified design: a raster or polygons.", Mark.ADDRESS, Mark.IN_MEMORY
+        Address, "The strata of a stratified design: a raster or polygons.", Mark.RASTER, Mark.VECTOR
     ] = None
-    stratum_field: Annotated[str | None, "The column that names the strata."] = None
-    strata_crs: Annotated[str | None, "CRS of polygon strata, where their file has none."] = None
+    stratum_field: Annotated[str | None, "The column that names the strata.", ColumnOf("strata")] = None
+    strata_crs: Annotated[str | None, "CRS of polygon strata, where their file has none.", Mark.CRS] = None
     beyond_mask: Annotated[
         Literal["count", "slipped", "ignore"] | None,
         "Plots off the mask count as forest that it misses, slipped off it, or are ignored. Default: what fits them.",
     ] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class EstimateOptions:
     """What is worked out from the total."""
+
+    heading = "Estimate"
 
     carbon_fraction: Annotated[float, "Carbon in dry biomass.", Interval(ge=0.01, le=1)] = 0.47
     root_shoot: Annotated[

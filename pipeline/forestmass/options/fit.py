@@ -1,14 +1,16 @@
 """The options of the model."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from forestmass.options.common import RecipeName, Seed
+from forestmass.options.marks import option_group
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class FitOptions:
     """What the network learns from, and how."""
+
+    heading = "Model"
 
     features: Annotated[str | None, "The predictors to use, such as nir,swir1,elevation. Default: all."] = (
         None

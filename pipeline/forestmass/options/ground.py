@@ -1,22 +1,25 @@
 """The options of the ground: its region, grid, mask and zones."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from annotated_types import Interval
 
-from forestmass.options.marks import Address, File, Mark, Needs
+from forestmass.options.marks import Address, ColumnOf, File, Mark, Needs, option_group
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class GridOptions:
     """The region, and the grid that spans it."""
 
-    region: Annotated[
-        File, "The boundary. Without it, the region is the scenes' footprint.", Mark.IN_MEMORY
+    heading = "Region and grid"
+
+    region: Annotated[File, "The boundary. Without it, the region is the scenes' footprint.", Mark.VECTOR] = (
+        None
+    )
+    region_crs: Annotated[
+        str | None, "CRS of the boundary, where its file has none.", Mark.CRS, Needs("region")
     ] = None
-    region_crs: Annotated[str | None, "CRS of the boundary, where its file has none.", Needs("region")] = None
-    crs: Annotated[str | None, "CRS of the outputs. Default: that of the main scene."] = None
+    crs: Annotated[str | None, "CRS of the outputs. Default: that of the main scene.", Mark.CRS] = None
     resolution: Annotated[
         float | None, "Pixel size of the outputs, in the units of their CRS.", Interval(ge=1e-9, le=1e6)
     ] = None
@@ -25,17 +28,21 @@ class GridOptions:
     ] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class MaskOptions:
     """Which ground is forest."""
 
-    mask: Annotated[Address, "The forest: a raster or polygons.", Mark.ADDRESS, Mark.IN_MEMORY] = None
+    heading = "Forest mask"
+
+    mask: Annotated[Address, "The forest: a raster or polygons.", Mark.RASTER, Mark.VECTOR] = None
     all_land: Annotated[bool, "Map without a mask: the plots stand for all land in the region."] = False
     mask_values: Annotated[str | None, "The mask's classes that are forest, such as 1,2.", Needs("mask")] = (
         None
     )
-    mask_field: Annotated[str | None, "The column of classes in a polygon mask.", Needs("mask")] = None
-    mask_crs: Annotated[str | None, "CRS of a polygon mask, where its file has none."] = None
+    mask_field: Annotated[
+        str | None, "The column of classes in a polygon mask.", ColumnOf("mask"), Needs("mask")
+    ] = None
+    mask_crs: Annotated[str | None, "CRS of a polygon mask, where its file has none.", Mark.CRS] = None
 
     @property
     def masks(self) -> list[tuple[str, str]]:
@@ -43,15 +50,19 @@ class MaskOptions:
         return [(self.mask, "")] if self.mask else []
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class ZoneOptions:
     """The parts of the region that are reported on."""
+
+    heading = "Zones"
 
     zones: Annotated[
         Address,
         "Polygons, or a raster of classes, to report on: counties or compartments.",
-        Mark.ADDRESS,
-        Mark.IN_MEMORY,
+        Mark.RASTER,
+        Mark.VECTOR,
     ] = None
-    zone_field: Annotated[str | None, "The column that names the zones.", Needs("zones")] = None
-    zones_crs: Annotated[str | None, "CRS of the zones, where their file has none."] = None
+    zone_field: Annotated[
+        str | None, "The column that names the zones.", ColumnOf("zones"), Needs("zones")
+    ] = None
+    zones_crs: Annotated[str | None, "CRS of the zones, where their file has none.", Mark.CRS] = None

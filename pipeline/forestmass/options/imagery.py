@@ -1,24 +1,26 @@
 """The options of the imagery."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, Literal
 
 from annotated_types import Interval
 
-from forestmass.options.marks import Addresses, JoinedBy, Mark, Needs, Texts
+from forestmass.options.marks import Addresses, JoinedBy, Mark, Needs, Texts, option_group
 
 DEFAULT_VIEWS = 7
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class ImageryOptions:
     """Which scenes are read, and what a stack does not say of itself."""
+
+    heading = "Imagery"
 
     imagery: Annotated[
         Addresses,
         "stac:landsat, stac:sentinel-2 or stac:hls to search a catalogue; or a product's folder or bundle, "
         "a folder of them, a STAC items.json or a multi-band raster. Repeats.",
-        Mark.ADDRESS,
+        Mark.RASTER,
     ] = field(default_factory=list)
     bands: Annotated[str | None, "A stack's bands in order, such as blue,green,red,nir,swir1,swir2."] = None
     scale: Annotated[

@@ -1,22 +1,25 @@
 """The options of lidar."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated
 
 from annotated_types import Interval
 
-from forestmass.options.marks import Addresses, Mark, Needs
+from forestmass.options.marks import Addresses, Mark, Needs, option_group
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class LidarOptions:
     """Lidar that samples the region, for the network to learn from."""
+
+    heading = "Lidar"
 
     lidar: Annotated[
         Addresses,
         "GEDI granules, a table of footprints, or a raster over part of the region; or gedi, to fetch "
         "granules with an Earthdata login (untried against NASA). Repeats.",
-        Mark.ADDRESS,
+        Mark.RASTER,
+        Mark.TABLE,
     ] = field(default_factory=list)
     lidar_value: Annotated[
         str | None, "What to read of it: biomass, height, or a name such as agbd or rh98.", Needs("lidar")
@@ -30,7 +33,10 @@ class LidarOptions:
         Needs("lidar"),
     ] = None
     lidar_crs: Annotated[
-        str | None, "CRS of a table of footprints. Longitude and latitude need none.", Needs("lidar")
+        str | None,
+        "CRS of a table of footprints. Longitude and latitude need none.",
+        Mark.CRS,
+        Needs("lidar"),
     ] = None
     lidar_years: Annotated[
         float, "The most years between a footprint and the imagery.", Interval(gt=0, le=100), Needs("lidar")

@@ -1,17 +1,31 @@
 """The options of the field plots."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from forestmass.options.marks import NEEDED, Address, File, JoinedBy, Mark, Needs
+from forestmass.options.marks import (
+    NEEDED,
+    Address,
+    Also,
+    ColumnOf,
+    File,
+    JoinedBy,
+    Mark,
+    Needs,
+    SheetOf,
+    option_group,
+)
 from forestmass.options.trees import EQUATION_MARKS, EQUATIONS, TreeOptions
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class TargetOptions:
     """The measured values."""
 
-    target: Annotated[str | None, "The column to map. A column of biomass is found automatically."] = None
+    heading = "Measured values"
+
+    target: Annotated[
+        str | None, "The column to map. A column of biomass is found automatically.", ColumnOf("plots")
+    ] = None
     unit: Annotated[str | None, "Unit of the target, where its header does not say: t/ha, t/plot, m..."] = (
         None
     )
@@ -21,41 +35,56 @@ class TargetOptions:
     cluster: Annotated[
         str | None,
         "The column that groups subplots into clusters, or none. Default: plots that lie together.",
+        ColumnOf("plots"),
     ] = None
-    sheet: Annotated[str | None, "The sheet of an Excel file of plots."] = None
+    sheet: Annotated[str | None, "The sheet of an Excel file of plots.", SheetOf("plots")] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class PlotOptions(TreeOptions, TargetOptions):
     """The field plots."""
 
-    plots: Annotated[File, "The field plots: CSV, Excel or a vector file.", Mark.REQUIRED, Mark.IN_MEMORY] = (
+    heading = "Plots"
+
+    plots: Annotated[File, "The field plots: CSV, Excel or a vector file.", Mark.TABLE, Mark.REQUIRED] = (
         NEEDED
     )
-    easting: Annotated[str | None, "The column of eastings or longitudes."] = None
-    northing: Annotated[str | None, "The column of northings or latitudes."] = None
-    plots_crs: Annotated[str | None, "CRS of the plots. Longitude and latitude need none."] = None
+    easting: Annotated[
+        str | None, "The column of eastings or longitudes.", ColumnOf("plots"), Also("lon")
+    ] = None
+    northing: Annotated[
+        str | None, "The column of northings or latitudes.", ColumnOf("plots"), Also("lat")
+    ] = None
+    plots_crs: Annotated[str | None, "CRS of the plots. Longitude and latitude need none.", Mark.CRS] = None
     degrees: Annotated[
         Literal["decimal", "dms"] | None, "Whether 22.4712 is decimal degrees, or 22 degrees 47 min 12 s."
     ] = None
     plot_size: Annotated[
         str | None, "Metres east-west x north-south, as 20x30. Default: one pixel.", JoinedBy("x")
     ] = None
-    plot_id: Annotated[str | None, "The column of plot ids, or several, as site,plot."] = None
-    survey_date: Annotated[str | None, "The column of survey dates or years."] = None
+    plot_id: Annotated[str | None, "The column of plot ids, or several, as site,plot.", ColumnOf("plots")] = (
+        None
+    )
+    survey_date: Annotated[str | None, "The column of survey dates or years.", ColumnOf("plots")] = None
     trees: Annotated[
         File,
         "A tree list or stand means, in place of a biomass column. With coordinates, it needs no --plots.",
-        Mark.IN_MEMORY,
+        Mark.TABLE,
     ] = None
     equation: Annotated[Address, f"For --trees: {EQUATIONS}", *EQUATION_MARKS, Needs("trees")] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class VisitOptions(PlotOptions):
     """Field plots at two dates."""
 
-    target_before: Annotated[str | None, "The column of the earlier values."] = None
-    target_after: Annotated[str | None, "The column of the later values."] = None
-    date_before: Annotated[str | None, "The column of the earlier visit's dates or years."] = None
-    date_after: Annotated[str | None, "The column of the later visit's dates or years."] = None
+    heading = "Two dates"
+
+    target_before: Annotated[str | None, "The column of the earlier values.", ColumnOf("plots")] = None
+    target_after: Annotated[str | None, "The column of the later values.", ColumnOf("plots")] = None
+    date_before: Annotated[
+        str | None, "The column of the earlier visit's dates or years.", ColumnOf("plots")
+    ] = None
+    date_after: Annotated[
+        str | None, "The column of the later visit's dates or years.", ColumnOf("plots")
+    ] = None

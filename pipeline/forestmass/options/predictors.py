@@ -1,26 +1,28 @@
 """The options of the predictors besides the imagery."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, Literal
 
-from forestmass.options.marks import Addresses, Mark, Needs, Texts
+from forestmass.options.marks import Addresses, Mark, Needs, Texts, option_group
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class PredictorOptions:
     """Terrain, the user's own layers, and what is derived from the bands."""
 
-    dem: Annotated[Addresses, "Elevation: a file or a folder of tiles. Repeats.", Mark.ADDRESS] = field(
+    heading = "Terrain and layers"
+
+    dem: Annotated[Addresses, "Elevation: a file or a folder of tiles. Repeats.", Mark.RASTER] = field(
         default_factory=list
     )
     layer: Annotated[
         Addresses,
         "A raster of more predictors, as PATH or NAME=PATH; or radar, as stac:palsar, stac:sentinel-1 or JAXA's "
         "bundles. Repeats.",
-        Mark.ADDRESS,
+        Mark.RASTER,
     ] = field(default_factory=list)
     class_layer: Annotated[
-        Addresses, "A raster of classes, such as soil, as PATH or NAME=PATH. Repeats.", Mark.ADDRESS
+        Addresses, "A raster of classes, such as soil, as PATH or NAME=PATH. Repeats.", Mark.RASTER
     ] = field(default_factory=list)
     layer_nodata: Annotated[
         Texts,

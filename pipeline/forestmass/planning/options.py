@@ -1,6 +1,6 @@
 """The options of `plan`."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, Literal
 
 from annotated_types import Interval
@@ -8,16 +8,19 @@ from annotated_types import Interval
 from forestmass.options.commands import Config, SiteOptions
 from forestmass.options.estimate import DesignOptions
 from forestmass.options.ground import ZoneOptions
-from forestmass.options.marks import Address, File, Mark
+from forestmass.options.marks import Address, ColumnOf, File, Mark, option_group
 
 MAX_COUNT = 10_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class PlanOptions(ZoneOptions, DesignOptions, SiteOptions):
     """Draw the positions of field plots, or say how many a precision takes."""
 
+    heading = "The draw"
     command = "plan"
+    usual = "config count precision summary imagery dates dem region mask strata out"
+    example = "--count 45 --imagery scenes --region county.shp --mask forest.tif --out plots.xlsx"
     needs_predictors = False
     omits = ("design", "beyond_mask")
     config: Config = field(default=None, kw_only=False)
@@ -30,9 +33,9 @@ class PlanOptions(ZoneOptions, DesignOptions, SiteOptions):
     ] = None
     # A config's zones are there to be reported on, and may be hundreds of compartments.
     zones: Annotated[
-        Address, "Zones to draw the plots in, as strata.", Mark.ADDRESS, Mark.IN_MEMORY, Mark.NOT_FROM_CONFIG
+        Address, "Zones to draw the plots in, as strata.", Mark.RASTER, Mark.VECTOR, Mark.NOT_FROM_CONFIG
     ] = None
-    zone_field: Annotated[str | None, "The column that names the zones."] = None
+    zone_field: Annotated[str | None, "The column that names the zones.", ColumnOf("zones")] = None
     min_plots: Annotated[  # with three, a stratum can lose one and still have a variance
         int, "The fewest plots in a stratum or zone.", Interval(ge=2, le=MAX_COUNT)
     ] = 3
