@@ -4,16 +4,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import MISSING
 from inspect import Parameter, Signature
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from forestmass.errors import InputError, Problems
 from forestmass.notices import collecting
 from forestmass.options.config import load_options
 from forestmass.options.engine import reading_for
-from forestmass.options.in_memory import is_in_memory, save
-from forestmass.options.marks import Mark, options_of
+from forestmass.options.in_memory import holds_objects, saved, temporary_folder
+from forestmass.options.marks import options_of
 from forestmass.tables.sources import reading_as
 
 Keywords = ParamSpec("Keywords")
@@ -22,11 +20,12 @@ T = TypeVar("T")
 
 
 def command(
-    group: Callable[Keywords, Options], *, despite_unknown_keys: bool = False
+    group: Callable[Keywords, Options], *, despite_unknown_keys: bool = False, is_lazy: bool = False
 ) -> Callable[[Callable[[Options], T]], Callable[Keywords, T]]:
     """The function takes the fields of `group` as its arguments, for editors and for `help` alike.
 
     With `despite_unknown_keys`, it runs even if the config has a wrong key, and all problems are raised together.
+    If it `is_lazy`, its result reads the inputs later, so the files of any objects stay until Python exits.
     """
     known = options_of(group)
     positional = [name for name, option in known.items() if option.positional or name == "config"]
@@ -42,9 +41,9 @@ def command(
             given, unknown = dict(zip(positional, arguments, strict=False)) | keywords, Problems()
             with ExitStack() as context:
                 context.enter_context(collecting())
-                if objects := [n for n in given if n in known and _is_object(given[n], known[n].marks)]:
-                    folder = Path(context.enter_context(TemporaryDirectory(prefix="forestmass-")))
-                    given |= {name: save(name, given[name], given, folder) for name in objects}
+                if objects := [n for n in given if n in known and holds_objects(known[n], given[n])]:
+                    folder = context.enter_context(temporary_folder(until_exit=is_lazy))
+                    given |= {name: saved(name, given[name], given, folder) for name in objects}
                 try:
                     with reading_as(given.get("encoding")):  # type: ignore[arg-type]
                         options = load_options(group, given, unknown if despite_unknown_keys else None)  # type: ignore[arg-type]
@@ -72,7 +71,3 @@ def command(
         return call
 
     return decorate
-
-
-def _is_object(value: object, marks: tuple[Any, ...]) -> bool:
-    return Mark.IN_MEMORY in marks and is_in_memory(value)
