@@ -30,8 +30,8 @@ from forestmass.workflow.estimate import Result
 from forestmass.workflow.fit import AtPlots, Fitted
 from forestmass.workflow.head_start import HeadStart
 from forestmass.workflow.summary import summarise
-from forestmass_tiles.run.runner import on_threads
-from forestmass_tiles.write.sheets import write_raster
+from forestmass_tiles.run.runner import on_threads, on_workers
+from forestmass_tiles.write.sheets import Store, write_raster
 
 _RASTERS = {"assess": (MAP,), "change": ("change", "significant", "disturbed", "before", "after")}
 _MODEL_RASTERS = ("biomass", "uncertainty")
@@ -133,17 +133,19 @@ def _write_rasters(stage: Path, result: Result) -> dict[str, RasterFile]:
         flags = with_flag_names(store.layers["flags"], result.mapped.totals.ledger)
         store = replace(store, layers={**store.layers, "flags": flags})
 
-    def write(name: str) -> RasterFile:
-        path, extremes = write_raster(store, name, stage / f"{name}.tif")
-        return RasterFile(path.name, extremes)
-
-    rasters = dict(zip(store.layers, on_threads(write, list(store.layers), site.workers), strict=True))
+    written = on_workers(partial(_write_raster, store, stage), list(store.layers), site.workers, group=1)
+    rasters = dict(zip(store.layers, written, strict=True))
     per_hectare = result.fitted.quantity.per_hectare
     tiles = tile_table(site.grid, store.windows, result.mapped.records, per_hectare=per_hectare)
     write_table(stage / "tiles.csv", tiles)
     if items := items_used(site.stack.scenes):
         (stage / ITEMS_FILE).write_text(json.dumps(items), "utf-8")
     return rasters
+
+
+def _write_raster(store: Store, stage: Path, name: str) -> RasterFile:
+    path, extremes = write_raster(store, name, stage / f"{name}.tif")
+    return RasterFile(path.name, extremes)
 
 
 def _plot_rows(result: Result, plots: PlotList | None, options: MapOptions) -> PlotRows | None:
