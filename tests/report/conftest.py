@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 import forestmass
-from forestmass.report.map_sheet import Sheet
+from forestmass.report.map_sheet import Panel
 from report_page import HOSTILE
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"
@@ -59,7 +59,7 @@ def hostile(tmp_path_factory, measured, sample_rasters):
 def crowded(tmp_path_factory):
     """A report with a long title, and zones that are long-named, nested, tiny and close; and its map's labels."""
     out, region = tmp_path_factory.mktemp("crowded"), gpd.read_file(SITE["region"]).to_crs(32647)
-    whole, labels, label = region.geometry[0], {}, Sheet.label
+    whole, labels, label = region.geometry[0], {}, Panel.label
     x, y = whole.centroid.coords[0]
     zones = {
         "云南省普洱市思茅区万掌山国有林场": whole,
@@ -69,13 +69,13 @@ def crowded(tmp_path_factory):
     zones |= {f"Stand {k}": shapely.Point(x - 2500 + 300 * k, y - 3000).buffer(40) for k in range(9)}
     frame = gpd.GeoDataFrame({"name": list(zones)}, geometry=list(zones.values()), crs=region.crs)
 
-    def noted(sheet, place, text, points_to):
-        label(sheet, place, text, points_to)
+    def noted(panel, place, text, points_to):
+        label(panel, place, text, points_to)
         anchor = place if points_to is None else points_to
-        labels[text] = sheet.figure.artists[-1], shapely.Point(sheet.frame.dots.world(*anchor))
+        labels[text] = panel.figure.artists[-1], shapely.Point(panel.frame.dots.world(*anchor))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Sheet, "label", noted)
+        patch.setattr(Panel, "label", noted)
         forestmass.assess(
             SAMPLE / "truth.tif", **SITE, zones=frame, title=HOSTILE * 9, root_shoot=0.2, out=out
         )

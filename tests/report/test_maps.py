@@ -34,7 +34,11 @@ def draw(folder, grid, values, flags=0, plots=None, style=None):
     write(folder / "flags.tif", grid, np.full((grid.height, grid.width), flags, np.uint8))
     figure = MapFigure("biomass", style or Ramp("biomass", "t/ha"), plots)
     return imread(
-        BytesIO(map_figure({path.stem: path for path in folder.glob("*.tif")}, figure, grid, Words("en")))
+        BytesIO(
+            map_figure(
+                {path.stem: path for path in folder.glob("*.tif")}, figure, grid, [grid.window], Words("en")
+            )
+        )
     )[..., :3]
 
 
@@ -72,7 +76,7 @@ def test_a_diverging_ramp_is_centred_on_zero_and_classes_have_their_colours(tmp_
 def test_a_grid_in_degrees_keeps_its_shape_and_the_scale_bar_is_true(tmp_path):
     geod = Geod(ellps="WGS84")
     across, down = geod.inv(20, 60, 20.2, 60)[2], geod.inv(20, 59.9, 20, 60.1)[2]
-    frame = MapFrame.fit(DEGREES, LARGE)
+    frame = MapFrame.fit(DEGREES, DEGREES.window, LARGE)
     assert frame.width / frame.height == pytest.approx(across / down, rel=0.005)
     bar = draw(tmp_path, DEGREES, 80)[PAD + LARGE + 28, PAD + 55 :]
     black_dots = (bar[:100].max(axis=1) < 0.6).sum()
@@ -96,7 +100,7 @@ def test_a_large_map_is_read_from_an_overview(tmp_path):
         file.build_overviews([4, 8, 16])
         file.write(np.zeros((1, 1600, 1600), np.uint8))
     np.testing.assert_array_equal(
-        MapFrame.fit(grid, 500).read(tmp_path / "map.tif"), np.full((1, 500, 500), 7)
+        MapFrame.fit(grid, grid.window, 500).read(tmp_path / "map.tif"), np.full((1, 500, 500), 7)
     )
 
 

@@ -1,59 +1,73 @@
 """The report's maps: any published raster in its style, with the plots and the zones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
+from rasterio.windows import Window
 
 from forestmass.reasons import MASKED_OUT, NO_DATA, Reason
 from forestmass.report.formats import tick_label
-from forestmass.report.map_sheet import WIDTH, MapFrame, Sheet, map_sheet
+from forestmass.report.map_sheet import MapFrame, Panel, frames_of, map_sheet
 from forestmass.report.map_zones import draw_zones
 from forestmass.report.plot_list import PlotList
-from forestmass.report.styles import MapFigure, NamedClasses, Ramp
+from forestmass.report.styles import LARGE, MapFigure, NamedClasses, Ramp
 from forestmass.report.words import Words
 from forestmass_tiles.grid import Array, Grid
 
 BLANKS = {"page.ledger_masked_out": (MASKED_OUT, "#e4e4e4"), "page.ledger_no_data": (NO_DATA, "#7f93b5")}
 STRETCH = (1, 99)  # percentiles: a few extreme pixels must not flatten the colours
-_LETTER = 9  # dots
+WIDTH, _LETTER = 910, 9  # dots
 
 
-def map_figure(paths: Mapping[str, Path], figure: MapFigure, grid: Grid, words: Words) -> bytes:
-    """The PNG of one of the rasters at `paths`. Ground with no value is coloured by the flags, if there are any."""
-    frame, style = MapFrame.fit(grid, figure.dots), figure.style
+def map_figure(
+    paths: Mapping[str, Path], figure: MapFigure, grid: Grid, parts: Sequence[Window], words: Words
+) -> bytes:
+    """The PNG of one of the rasters at `paths`, with a panel for each of the grid's `parts`."""
+    dots = figure.dots if len(parts) == 1 else LARGE
+    frames, style, width = frames_of(grid, parts, dots), figure.style, WIDTH + dots - figure.dots
+    values, flags, shown = zip(*(_read(paths, figure, frame) for frame in frames), strict=True)
+    if isinstance(style, Ramp):
+        ticks, labels = _ticks(
+            style, np.concatenate([each[at] for each, at in zip(values, shown, strict=True)])
+        )
+        palette = LinearSegmentedColormap.from_list("", style.colours)(np.arange(256), bytes=True)
+        values = tuple(((each - ticks[0]) * (255 / (ticks[-1] - ticks[0]))).clip(0, 255) for each in values)
+    else:
+        palette = _palette({value: colour for value, (_, colour) in style.classes.items()})
+    blanks = _palette({why: colour for reasons, colour in BLANKS.values() for why in reasons})
+    pictures = [
+        np.vstack([blanks, palette]).take(np.where(at, each.astype(np.int16) + 256, why), axis=0)
+        for each, why, at in zip(values, flags, shown, strict=True)
+    ]
+    with map_sheet(png := BytesIO(), frames, pictures, width, words) as (legend, panels):
+        if isinstance(style, NamedClasses):
+            for name, colour in style.classes.values():
+                legend.swatch(colour, words.heading(name))
+        else:
+            title = words.titled(style.title, style.unit)
+            title = title if len(title) <= (width - legend.left) / _LETTER else words.unit(style.unit)
+            legend.ramp(title, palette, dict(zip(np.linspace(0, 1, len(labels)), labels, strict=True)))
+        for code, (reasons, colour) in BLANKS.items():
+            if any(((why >= min(reasons).value) & (why <= max(reasons).value)).any() for why in flags):
+                legend.swatch(colour, words(code))
+        if figure.plots:
+            for panel in panels:
+                _mark_plots(panel, figure.plots, words)
+        if figure.zones:
+            draw_zones(panels, figure.zones, [why != Reason.OUTSIDE_REGION.value for why in flags], words)
+    return png.getvalue()
+
+
+def _read(paths: Mapping[str, Path], figure: MapFigure, frame: MapFrame) -> tuple[Array, Array, Array]:
+    """A frame's values, the flags that colour ground with none, and where the values show."""
     values = figure.values(frame.read(paths[figure.raster]))
     flags = np.zeros(values.shape, np.uint8)
     if figure.raster != "flags" and "flags" in paths:
         flags = frame.read(paths["flags"]).data[0]
-    shown = ~np.ma.getmaskarray(values) & (flags < min(MASKED_OUT).value)
-    values = np.ma.getdata(values)
-    blanks = _palette({why: colour for reasons, colour in BLANKS.values() for why in reasons})
-    if isinstance(style, Ramp):
-        ticks, labels = _ticks(style, values[shown])
-        palette = LinearSegmentedColormap.from_list("", style.colours)(np.arange(256), bytes=True)
-        values = ((values - ticks[0]) * (255 / (ticks[-1] - ticks[0]))).clip(0, 255)
-    else:
-        palette = _palette({value: colour for value, (_, colour) in style.classes.items()})
-    rgba = np.vstack([blanks, palette]).take(np.where(shown, values.astype(np.int16) + 256, flags), axis=0)
-    with map_sheet(png := BytesIO(), frame, rgba, words) as sheet:
-        if isinstance(style, NamedClasses):
-            for name, colour in style.classes.values():
-                sheet.swatch(colour, words.heading(name))
-        else:
-            title = words.titled(style.title, style.unit)
-            title = title if len(title) <= (WIDTH - sheet.left) / _LETTER else words.unit(style.unit)
-            sheet.ramp(title, palette, dict(zip(np.linspace(0, 1, len(labels)), labels, strict=True)))
-        for code, (reasons, colour) in BLANKS.items():
-            if ((flags >= min(reasons).value) & (flags <= max(reasons).value)).any():
-                sheet.swatch(colour, words(code))
-        if figure.plots:
-            _mark_plots(sheet, figure.plots, words)
-        if figure.zones:
-            draw_zones(sheet, figure.zones, flags != Reason.OUTSIDE_REGION.value, words)
-    return png.getvalue()
+    return np.ma.getdata(values), flags, ~np.ma.getmaskarray(values) & (flags < min(MASKED_OUT).value)
 
 
 def _ticks(ramp: Ramp, values: Array) -> tuple[list[float], list[str]]:
@@ -74,10 +88,10 @@ def _palette(colours: Mapping[int, str]) -> Array:
     return palette
 
 
-def _mark_plots(sheet: Sheet, plots: PlotList, words: Words) -> None:
+def _mark_plots(panel: Panel, plots: PlotList, words: Words) -> None:
     lon, lat, used = plots.lon, plots.lat, plots.used
     size = float(np.clip(60 / len(lon) ** 0.5, 1.8, 5))
     dot = {"marker": "o", "color": "white", "markeredgecolor": "black", "markeredgewidth": size / 6}
-    sheet.points(lon[used], lat[used], words("figure.plot"), markersize=size, **dot)
+    panel.points(lon[used], lat[used], words("figure.plot"), markersize=size, **dot)
     cross = {"marker": "X", "color": "C1", "markeredgecolor": "white", "markeredgewidth": size / 10}
-    sheet.points(lon[~used], lat[~used], words("figure.excluded"), markersize=1.5 * size, **cross)
+    panel.points(lon[~used], lat[~used], words("figure.excluded"), markersize=1.5 * size, **cross)

@@ -1,10 +1,10 @@
-"""A map as a figure: the picture, with its scale bar, north arrow and legend.
+"""A map as a figure: one panel or several, each with its scale bar and north arrow, and a legend.
 
 Everything is placed in dots from the figure's lower left corner, so that the picture is never resampled.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,13 +21,15 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon, Rectangle
 from matplotlib.text import Text
 from matplotlib.transforms import IdentityTransform
+from rasterio.windows import Window
 
 from forestmass.report.canvas import DOTS_PER_INCH, GREY, Destination, blank_figure
 from forestmass.report.words import Words
 from forestmass_tiles.grid import LONLAT, Array, Grid
 from forestmass_tiles.grid.ground import central_pixel
 
-WIDTH, PAD, FOOT, LINE, SWATCH, RAMP_HEIGHT = 910, 6, 52, 25, 18, 150
+PAD, FOOT, LINE, SWATCH, RAMP_HEIGHT = 6, 52, 25, 18, 150
+GAP = 18  # between panels
 MIN_HEIGHT = 400  # the longest legend
 LABEL_EM = 15  # dots: the size of names on the map
 _ENLARGE = 1.5  # an overview may be this much coarser than the picture
@@ -35,19 +37,20 @@ _ENLARGE = 1.5  # an overview may be this much coarser than the picture
 
 @dataclass(frozen=True)
 class MapFrame:
-    """A grid drawn as `width` x `height` dots, with the same scale across and down."""
+    """A window of the rasters drawn as `width` x `height` dots, with the same scale across and down."""
 
-    grid: Grid
+    window: Window
+    grid: Grid  # of the window
     width: int
     height: int
 
     @classmethod
-    def fit(cls, grid: Grid, most: int) -> "MapFrame":
+    def fit(cls, whole: Grid, window: Window, most: int) -> "MapFrame":
         """The largest frame within a square. Pixels in degrees are not square on the ground."""
-        pixel = central_pixel(grid)
+        pixel = central_pixel(grid := whole.crop(window))
         sides = np.array([grid.width * pixel.width, grid.height * pixel.height])
         width, height = np.maximum(sides * most / sides.max(), 1).round().astype(int).tolist()
-        return cls(grid, width, height)
+        return cls(window, grid, width, height)
 
     @property
     def dot_m(self) -> float:
@@ -62,11 +65,21 @@ class MapFrame:
 
     def read(self, path: Path) -> np.ma.MaskedArray:
         """A raster at the frame's size, as (band, row, column), from the coarsest overview that will do."""
-        with rasterio.open(path) as file:
-            usable = sum(factor <= _ENLARGE * file.width / self.width for factor in file.overviews(1))
-        with rasterio.open(path, overview_level=usable - 1) as file:
-            pixels = file.read(out_shape=(file.count, self.height, self.width))
+        with rasterio.Env(GDAL_OVERVIEW_OVERSAMPLING_THRESHOLD=_ENLARGE), rasterio.open(path) as file:
+            pixels = file.read(window=self.window, out_shape=(file.count, self.height, self.width))
             return np.ma.MaskedArray(pixels, pixels == file.nodata)
+
+
+def frames_of(grid: Grid, parts: Sequence[Window], most: int) -> list[MapFrame]:
+    """A frame for each part, so that the panels together take no more room than one of `most` dots."""
+    columns, rows = _layout(len(parts))
+    side = min((most + GAP) // columns - GAP, (most + FOOT + LINE) // rows - FOOT - LINE)
+    return [MapFrame.fit(grid, part, side) for part in parts]
+
+
+def _layout(panels: int) -> tuple[int, int]:
+    columns = math.ceil(panels**0.5)
+    return columns, math.ceil(panels / columns)
 
 
 def round_length(most_m: float) -> float:
@@ -90,12 +103,10 @@ class _Picture(Artist):
         renderer.draw_image(renderer.new_gc(), self.x, self.y, self.rgba[::-1])
 
 
-class Sheet:
-    """The map on the left; legend entries run down the right, in the order that they are added."""
+class _Drawing:
+    """Marks on a figure."""
 
-    def __init__(self, figure: Figure, frame: MapFrame, top: int) -> None:
-        self.figure, self.frame, self.top = figure, frame, top
-        self.left, self.next = PAD + max(frame.width, 300) + 24, top
+    figure: Figure
 
     def _add(self, artist: Artist) -> None:
         artist.set_transform(IdentityTransform())
@@ -115,6 +126,14 @@ class Sheet:
         self._add(_Picture(x, top - height, rgba))
         self.box(x, top - height, width, height)
 
+
+class Legend(_Drawing):
+    """Entries run down the right of the figure, in the order that they are added."""
+
+    def __init__(self, figure: Figure, left: int, top: int) -> None:
+        self.figure, self.left, self.next = figure, left, top
+        self._heights: dict[str, float] = {}
+
     def ramp(self, title: str, colours: Array, labels: dict[float, str]) -> None:
         """A colour scale, with labels at shares of its height."""
         self.text(self.left, self.next - 10, title)
@@ -127,21 +146,37 @@ class Sheet:
 
     def swatch(self, colour: str, label: str) -> None:
         """A class of the legend."""
-        self.box(self.left, self._entry(label) - 7, SWATCH, 14, colour)
+        self.box(self.left, self.entry(label) - 7, SWATCH, 14, colour)
+
+    def entry(self, label: str) -> float:
+        """The height of a label's line, which is added unless another panel has done so."""
+        if label not in self._heights:
+            self.next -= LINE
+            self._heights[label] = self.next + LINE / 2
+            self.text(self.left + SWATCH + 8, self._heights[label], label)
+        return self._heights[label]
+
+
+class Panel(_Drawing):
+    """One picture of a map, and what is drawn on it."""
+
+    def __init__(self, legend: Legend, frame: MapFrame, left: int, top: int) -> None:
+        self.figure, self.legend, self.frame, self.left, self.top = legend.figure, legend, frame, left, top
 
     def points(self, lon: Array, lat: Array, label: str, **style: Any) -> None:
         """The places that lie on the map and, if any do, their entry in the legend."""
         frame, grid = self.frame, self.frame.grid
         cols, rows = grid.pixels(lon, lat, LONLAT)
         if (inside := grid.holds(cols, rows)).any():
-            x = PAD + cols[inside] * frame.width / grid.width
+            x = self.left + cols[inside] * frame.width / grid.width
             y = self.top - rows[inside] * frame.height / grid.height
-            self._add(Line2D([*x, self.left + SWATCH / 2], [*y, self._entry(label)], linestyle="", **style))
+            key = self.legend.left + SWATCH / 2, self.legend.entry(label)
+            self._add(Line2D([*x, key[0]], [*y, key[1]], linestyle="", **style))
 
     def outlines(self, lines: list[Array], label: str, *, thin: bool) -> None:
         """Lines through (column, row) dots of the picture, and their entry in the legend."""
-        height = self._entry(label)
-        lines = [*map(self._placed, lines), np.array([[self.left, height], [self.left + SWATCH, height]])]
+        left, height = self.legend.left, self.legend.entry(label)
+        lines = [*map(self._placed, lines), np.array([[left, height], [left + SWATCH, height]])]
         for colour, width in [("black", 0.3)] if thin else [("white", 1.7), ("black", 0.8)]:
             self._add(LineCollection(lines, colors=colour, linewidths=width, zorder=1.5))
 
@@ -154,38 +189,49 @@ class Sheet:
         x, y = self._placed(place)
         self._add(Text(x, y, text, ha="center", va="center", size=LABEL_EM * 72 / DOTS_PER_INCH, bbox=plate))
 
-    def legend_note(self, text: str) -> None:
-        """A line of the legend with no symbol."""
-        self._entry(text)
-
     def _placed(self, dots: Array) -> Array:
-        return np.asarray(dots * [1, -1] + [PAD, self.top])
+        return np.asarray(dots * [1, -1] + [self.left, self.top])
 
-    def _entry(self, label: str) -> float:
-        self.next -= LINE
-        self.text(self.left + SWATCH + 8, self.next + LINE / 2, label)
-        return self.next + LINE / 2
+    def caption(self, words: Words) -> None:
+        """Where its centre is, above it."""
+        lon, lat = self.frame.grid.world(self.frame.grid.width / 2, self.frame.grid.height / 2, LONLAT)
+        self.text(self.left, self.top + LINE / 2, f"{words.latitude(lat, 1)} {words.longitude(lon, 1)}")
 
-    def scale_and_north(self, words: Words) -> None:
+    def scale_and_north(self, words: Words, most_dots: float) -> None:
         """Both stand under the map, and hold at its centre. The arrow points to true north."""
         frame, base = self.frame, self.top - self.frame.height - 32
-        metres = round_length(frame.dot_m * 200)
+        metres = round_length(frame.dot_m * most_dots)
         dots = metres / frame.dot_m
-        self.box(PAD + 60, base, dots, 7, "white")
-        self.box(PAD + 60, base, dots / 2, 7, "black")
-        self.text(PAD + 68 + dots, base + 4, f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m")
+        self.box(self.left + 60, base, dots, 7, "white")
+        self.box(self.left + 60, base, dots / 2, 7, "black")
+        self.text(
+            self.left + 68 + dots, base + 4, f"{metres / 1000:,g} km" if metres >= 1000 else f"{metres:g} m"
+        )
         turn = np.exp(1j * np.radians(central_pixel(frame.grid).north))
-        arrow = np.array([16j, 8 - 14j, -7j, -8 - 14j]) * turn + complex(PAD + 14, base + 4)
+        arrow = np.array([16j, 8 - 14j, -7j, -8 - 14j]) * turn + complex(self.left + 14, base + 4)
         self._add(Polygon(np.column_stack([arrow.real, arrow.imag]), color="black", linewidth=0))
-        self.text(PAD + 26, base + 4, words("figure.north"))
+        self.text(self.left + 26, base + 4, words("figure.north"))
 
 
 @contextmanager
-def map_sheet(path: Destination, frame: MapFrame, rgba: Array, words: Words) -> Iterator[Sheet]:
-    """A sheet that shows the picture and awaits its legend. It is saved as a PNG if the block ends well."""
-    height = max(PAD + frame.height + FOOT, MIN_HEIGHT)
-    with blank_figure(path, (WIDTH / DOTS_PER_INCH, height / DOTS_PER_INCH)) as figure:
-        sheet = Sheet(figure, frame, height - PAD)
-        sheet.picture(PAD, sheet.top, rgba)
-        sheet.scale_and_north(words)
-        yield sheet
+def map_sheet(
+    path: Destination, frames: Sequence[MapFrame], pictures: Sequence[Array], width: int, words: Words
+) -> Iterator[tuple[Legend, list[Panel]]]:
+    """A sheet that shows the pictures and awaits its legend. It is saved as a PNG if the block ends well."""
+    columns, rows = _layout(len(frames))
+    head = LINE * (len(frames) > 1)
+    across = max(300 * (columns == 1), 198, *(frame.width for frame in frames)) + GAP  # a scale bar fits
+    down = head + max(frame.height for frame in frames) + FOOT
+    height = max(PAD + rows * down, MIN_HEIGHT)
+    with blank_figure(path, (width / DOTS_PER_INCH, height / DOTS_PER_INCH)) as figure:
+        legend, panels = Legend(figure, 2 * PAD + columns * across, height - PAD), []
+        for at, (frame, rgba) in enumerate(zip(frames, pictures, strict=True)):
+            row, column = divmod(at, columns)
+            panels.append(
+                panel := Panel(legend, frame, PAD + column * across, height - PAD - row * down - head)
+            )
+            panel.picture(panel.left, panel.top, rgba)
+            panel.scale_and_north(words, 200 if columns == 1 else across - 150)
+            if head:
+                panel.caption(words)
+        yield legend, panels

@@ -1,8 +1,9 @@
 """The zones on a map: their outlines, and their names, placed so that none covers another."""
 
+import math
 import textwrap
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import shapely
@@ -10,12 +11,14 @@ from rasterio.features import shapes
 
 from forestmass.field.vectors import Polygons
 from forestmass.report.canvas import can_draw
-from forestmass.report.map_sheet import LABEL_EM, Sheet
+from forestmass.report.map_sheet import LABEL_EM, Panel
 from forestmass.report.styles import MapZones
 from forestmass.report.words import Words
 from forestmass_tiles.grid import Array, Grid, within
+from forestmass_tiles.grid.resample import fineness
 from forestmass_tiles.grid.shapes import in_pixels
 from forestmass_tiles.read.classes import RasterClasses
+from forestmass_tiles.read.mosaic import Mosaic
 
 # Set by eye, on the printed page.
 MAX_DRAWN, MAX_NAMED = 5000, 40
@@ -23,6 +26,7 @@ MAX_INK = 0.15  # of the picture's dots: more outline than this hides the map
 LINE_EMS, MAX_LINES = 12, 3  # of a name
 LETTER_EM = 0.66  # a generous mean width of a Latin letter; a Chinese character is one em
 LEADER_DOTS = (12, 30, 55, 85, 120)  # how far a name may stand from its zone
+MAX_READ = 200_000_000  # pixels of a raster of zones: about a second's reading
 
 
 def label_of(name: str, row: int) -> str:
@@ -44,29 +48,31 @@ def _ems(text: str) -> float:
     return sum(1 if unicodedata.east_asian_width(letter) in "WF" else LETTER_EM for letter in text)
 
 
-def draw_zones(sheet: Sheet, zones: MapZones, inside: Array, words: Words) -> None:
-    """Outline the zones, and name those with most forest. `inside` marks the picture's dots in the region."""
+def draw_zones(panels: Sequence[Panel], zones: MapZones, insides: Sequence[Array], words: Words) -> None:
+    """Outline the zones, and name those with most forest. `insides` mark each panel's dots in the region."""
     rows = np.argsort(-zones.domains.sums.forest_ha, kind="stable")
     rows = rows[zones.domains.sums.area_ha[rows] > 0]
     if not len(rows):
         return
-    outlines = _outlines(zones, rows, sheet.frame.dots, inside) if len(rows) <= MAX_DRAWN else None
-    if outlines is None or shapely.length(outlines).sum() / 2 > MAX_INK * inside.size:
-        sheet.legend_note(words("figure.zones_too_fine"))
-        return
-    rings = shapely.get_rings(shapely.get_parts(shapely.get_parts(outlines)))
-    sheet.outlines(
-        [shapely.get_coordinates(ring) for ring in rings], words("figure.zone"), thin=len(rows) > MAX_NAMED
-    )
+    legend, named = panels[0].legend, set[int]()
     labels = [label_of(zones.domains.names[row], row) for row in rows[:MAX_NAMED]]
-    if (named := _place_labels(sheet, outlines[:MAX_NAMED], labels)) < len(rows):
-        sheet.legend_note(words("figure.zones_named", named=named, count=len(rows)))
-    if any(label == f"#{row + 1}" for label, row in zip(labels, rows, strict=False)):
-        sheet.legend_note(words("figure.zone_key"))
+    for panel, inside in zip(panels, insides, strict=True):
+        outlines = _outlines(zones, rows, panel.frame.dots, inside) if len(rows) <= MAX_DRAWN else None
+        if outlines is None or shapely.length(outlines).sum() / 2 > MAX_INK * inside.size:
+            legend.entry(words("figure.zones_too_fine"))
+            continue
+        rings = shapely.get_rings(shapely.get_parts(shapely.get_parts(outlines)))
+        lines = [shapely.get_coordinates(ring) for ring in rings]
+        panel.outlines(lines, words("figure.zone"), thin=len(rows) > MAX_NAMED)
+        named |= _place_labels(panel, outlines[:MAX_NAMED], labels)
+    if 0 < len(named) < len(rows):
+        legend.entry(words("figure.zones_named", named=len(named), count=len(rows)))
+    if any(labels[at] == f"#{rows[at] + 1}" for at in named):
+        legend.entry(words("figure.zone_key"))
 
 
 def _outlines(zones: MapZones, rows: Array, dots: Grid, inside: Array) -> Array | None:
-    """The polygons of some zones, in dots, cut to the region. None for a raster that is too finely mixed."""
+    """The polygons of some zones, in dots, cut to the region. None for a raster too large or finely mixed."""
 
     def placed(geometry: Array, crs: str) -> Array:
         return np.asarray(shapely.make_valid(shapely.simplify(in_pixels(geometry, crs, dots), 0.3)))
@@ -75,9 +81,13 @@ def _outlines(zones: MapZones, rows: Array, dots: Grid, inside: Array) -> Array 
     if isinstance(file, Polygons):
         edge = shapely.box(0, 0, dots.width, dots.height)
         if region:
-            edge = placed(np.array([region.outline]), region.crs)[0]
+            edge = edge.intersection(placed(np.array([region.outline]), region.crs)[0])
         return np.asarray(shapely.intersection(placed(file.geometry[rows], file.crs.to_wkt()), edge))
     assert file
+    if _pixels_under(file, dots) > MAX_READ:  # not before, as overviews may have averaged the classes
+        file = Mosaic(tuple(raster.coarsened(min(fineness(raster.grid, dots))) for raster in file.rasters))
+    if _pixels_under(file, dots) > MAX_READ:
+        return None
     classes, codes, zone = RasterClasses(file, dots), zones.domains.codes, np.zeros(inside.shape, np.int32)
     for window in dots.tiles(128):  # each dot may span many pixels
         found = classes.read(window)
@@ -92,13 +102,20 @@ def _outlines(zones: MapZones, rows: Array, dots: Grid, inside: Array) -> Array 
     return np.array([shapely.MultiPolygon(parts.get(row, [])) for row in rows])
 
 
-def _place_labels(sheet: Sheet, outlines: Array, labels: list[str]) -> int:
-    """Each label goes in the first free place, if there is one. Returns how many found one."""
-    frame = shapely.box(0, 0, sheet.frame.width, sheet.frame.height)
+def _pixels_under(mosaic: Mosaic, dots: Grid) -> float:
+    """About how many of its pixels the dots cover."""
+    grids = [raster.grid for raster in mosaic.rasters]
+    covered = math.prod(fineness(grids[0], dots)) * dots.width * dots.height  # the first is the finest
+    return min(covered, sum(grid.width * grid.height for grid in grids))
+
+
+def _place_labels(panel: Panel, outlines: Array, labels: list[str]) -> set[int]:
+    """Each label goes in the first free place, if there is one. Returns the indices of those that found one."""
+    frame = shapely.box(0, 0, panel.frame.width, panel.frame.height)
     shown = np.flatnonzero(shapely.area(outlines) > 0)
     circles = [_widest_part(outlines[at], outlines) for at in shown]
     marks = [shapely.Point(centre).buffer(4) for centre, _ in circles]
-    taken, named = shapely.Polygon(), 0
+    taken, named = shapely.Polygon(), set()
     for at, (label, (centre, radius)) in enumerate(zip([labels[at] for at in shown], circles, strict=True)):
         lines = label.split("\n")
         half = LABEL_EM * np.array([max(map(_ems, lines)) + 0.6, 1.25 * len(lines) + 0.4]) / 2
@@ -109,8 +126,9 @@ def _place_labels(sheet: Sheet, outlines: Array, labels: list[str]) -> int:
             if frame.contains(box) and not (
                 shapely.intersects(box, obstacles).any() or leader.crosses(taken)
             ):
-                sheet.label(place, label, centre if is_outside else None)
-                taken, named = shapely.union_all([taken, box, leader.buffer(1)]), named + 1
+                panel.label(place, label, centre if is_outside else None)
+                taken = shapely.union_all([taken, box, leader.buffer(1)])
+                named.add(shown[at])
                 break
     return named
 

@@ -144,14 +144,10 @@ def _compared(summary: Summary, key: str) -> list[Row]:
 
 def _extent(grid: Grid, words: Words) -> dict[str, str]:
     """The edges of the map in degrees."""
-
-    def degrees(value: float, positive: str, negative: str) -> str:
-        return words(f"page.degrees_{positive if value >= 0 else negative}", value=f"{abs(value):.3f}")
-
     lon, lat = grid.outline(LONLAT)
     lon = np.unwrap(lon, period=360)
-    west, east = (degrees((value + 180) % 360 - 180, "east", "west") for value in (lon.min(), lon.max()))
-    south, north = (degrees(value, "north", "south") for value in (lat.min(), lat.max()))
+    west, east = map(words.longitude, (lon.min(), lon.max()))
+    south, north = map(words.latitude, (lat.min(), lat.max()))
     return {"west": west, "east": east, "south": south, "north": north}
 
 

@@ -29,12 +29,22 @@ def site_summary(site: Site, survey_years: list[float] | None) -> Summary:
         "imagery": imagery,
         "survey": date_gap(imagery, survey_years, years_of_map(site.stack.layers)),
         "grid": {
-            "crs": CRS(grid.crs).name,
+            "crs": _crs_name(CRS(grid.crs)),
             "width": grid.width,
             "height": grid.height,
             "pixel_m": pixel_m(grid),
         },
     }
+
+
+def _crs_name(crs: CRS) -> str:
+    """Its name or, for one that was given as a PROJ string and has none, that of its projection.
+
+    >>> _crs_name(CRS("+proj=aea +lat_1=25 +lat_2=47 +lon_0=105 +datum=WGS84"))
+    'Albers Equal Area'
+    """
+    projection = (crs.source_crs or crs if crs.is_bound else crs).coordinate_operation
+    return projection.method_name if projection and crs.name == "unknown" else crs.name
 
 
 def date_gap(

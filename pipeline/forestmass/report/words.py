@@ -41,6 +41,23 @@ class Words:
         """A unit, with the hectare as this language writes it."""
         return re.sub(r"/ha\b", "/" + self("page.hectare"), unit)
 
+    def longitude(self, degrees: float, decimals: int = 3) -> str:
+        """Degrees east or west, however many turns are added.
+
+        >>> Words("en").longitude(181.5, 1), Words("zh").latitude(22.8)
+        ('178.5°W', '北纬 22.800°')
+        """
+        east = (degrees + 180) % 360 - 180
+        return self(
+            "page.degrees_east" if east >= 0 else "page.degrees_west", value=f"{abs(east):.{decimals}f}"
+        )
+
+    def latitude(self, north: float, decimals: int = 3) -> str:
+        """Degrees north or south."""
+        return self(
+            "page.degrees_north" if north >= 0 else "page.degrees_south", value=f"{abs(north):.{decimals}f}"
+        )
+
     def titled(self, name: Phrase | str, unit: str) -> str:
         """A heading with its unit."""
         return with_unit(self.heading(name), self.unit(unit))

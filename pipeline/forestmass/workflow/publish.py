@@ -98,12 +98,13 @@ def publish(stage: Path, result: Result, options: MapOptions, ahead: HeadStart, 
     listed = _plot_rows(result, plots, options)
     write_workbook(stage / WORKBOOK_FILE, summary, result.estimates, tables, listed, words, name)
     from forestmass.report.map_figures import map_figure
+    from forestmass.report.map_parts import parts_of
     from forestmass.report.page import render
 
     zones = MapZones(fitted.site.boundaries, totals.zones) if totals.zones else None
     maps = map_figures({name: styles[name] for name in rasters}, shown, zones)
     paths = {name: stage / raster.file for name, raster in rasters.items()}
-    draw = partial(map_figure, paths, grid=fitted.site.grid, words=words)
+    draw = partial(map_figure, paths, grid=fitted.site.grid, parts=parts_of(fitted.site), words=words)
     figures = figures | dict(zip(maps, on_threads(draw, list(maps.values()), options.workers), strict=True))
     for figure, png in figures.items():
         (stage / "figures").mkdir(exist_ok=True)
