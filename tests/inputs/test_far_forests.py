@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from matplotlib.colors import to_rgba
+from matplotlib.image import imread
 from rasterio.transform import Affine
 
 import forestmass
 from far_forests import EAST, WEST, build
 from forestmass import InputError
 from forestmass.planning import blocks
+from forestmass.reasons import COLOURS, Reason
 from sample_data import landscape
 
 
@@ -84,11 +87,12 @@ def test_a_mask_with_no_forest(far):
         forestmass.check(**far, mask_values="7")
 
 
-def test_a_stray_vertex_in_one_forest(far, tmp_path):
+@pytest.mark.parametrize("left_out", [(), ("layer", "dem", "mask")])
+def test_a_stray_vertex_in_one_forest(far, left_out, tmp_path):
     spike = shapely.Polygon([*EAST.outline().exterior.coords[:2], (113, 33)]).union(EAST.outline())
     geopandas.GeoSeries([WEST.outline(), spike], crs=4326).to_file(region := tmp_path / "region.gpkg")
-    with pytest.raises(InputError, match="stray vertex"):
-        forestmass.check(**far | {"region": region})
+    with pytest.raises(InputError, match="stray vertex at 113, 33,"):
+        forestmass.check(**without(far, *left_out) | {"region": region})
 
 
 def test_one_dem_for_all_the_ground_between(far, tmp_path):
@@ -121,6 +125,53 @@ def test_a_plan_in_zones_has_their_areas(far, tmp_path):
     drawn = forestmass.plan(count=60, zones=far["region"], out=tmp_path / "p.csv", **without(far, "plots"))
     areas = pd.DataFrame(drawn).groupby("stratum").weight_ha.sum()
     assert areas.to_dict() == pytest.approx({x.name: hectares(x, ()) for x in (WEST, EAST)}, rel=0.005)
+
+
+def test_a_plans_map_shows_each_forest(far, tmp_path):
+    forestmass.plan(count=20, out=tmp_path / "p.csv", **without(far, "plots"))
+    is_forest = np.isclose(imread(tmp_path / "p_map.png"), to_rgba(COLOURS[Reason.MAPPED]), atol=0.003).all(
+        axis=2
+    )
+    assert all(half.mean() > 0.05 for half in np.array_split(is_forest, 2))
+
+
+def test_a_plan_on_a_cluster_is_the_same(far, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = without(far, "plots") | {"count": 30, "zones": far["region"]}
+    with distributed.LocalCluster(
+        n_workers=1, processes=True, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        drawn = forestmass.plan(out=tmp_path / "a.csv", scheduler=cluster.scheduler_address, **options)
+        assert cluster.scheduler.n_tasks > 4
+    assert drawn["plan"] == forestmass.plan(out=tmp_path / "b.csv", **options)["plan"]
+
+
+def test_a_model_maps_them_together_as_it_does_each_alone(far, tmp_path):
+    together = forestmass.run(out=tmp_path / "both", design="random", zones=far["region"], **far)
+    truth = sum(np.nansum(each.fields()["truth"]) / 100 for each in (WEST, EAST))
+    assert together["estimate"]["low"] < truth < together["estimate"]["high"]
+    totals = pd.read_csv(tmp_path / "both" / "zones.csv", index_col="zone").map_total
+    for forest in (WEST, EAST):
+        own = without(build(tmp_path / forest.name, [forest]), "plots")
+        alone = forestmass.predict(model=tmp_path / "both" / "model.json", out=tmp_path / "out", **own)
+        assert totals[forest.name] == pytest.approx(alone["map_total"], rel=0.003)
+    with pytest.raises(InputError, match="trained this map"):
+        forestmass.assess(
+            map=tmp_path / "both" / "biomass.vrt", out=tmp_path / "a", **without(far, "layer", "dem")
+        )
+
+
+def test_a_coarse_map_is_refined_for_them(far, tmp_path):
+    for forest in (WEST, EAST):
+        coarse = np.full((forest.size // 20,) * 2, 140, "float32")
+        landscape.write(
+            tmp_path / "map" / f"{forest.name}.tif", coarse, forest.origin @ Affine.scale(20), forest.crs
+        )
+    found = forestmass.assess(
+        map=tmp_path / "map", out=tmp_path / "a", design="random", **without(far, "layer", "dem")
+    )
+    assert found["grid"]["pixel_m"] < 35
+    assert found["map_total"] == pytest.approx(140 * (hectares(WEST, ()) + hectares(EAST, ())), rel=0.01)
 
 
 def test_the_grouping_of_blocks_changes_no_plot(far, tmp_path, monkeypatch):

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import shapely
 from affine import Affine
 from rasterio.windows import Window
 
 from forestmass.errors import InputError, Problems
 from forestmass.field.plots import Plots
+from forestmass.field.region import Region
 from forestmass.field.survey import Survey
 from forestmass.imagery.periods import dates_in, parse_period
 from forestmass.imagery.sources.opener import Opener
@@ -20,9 +22,11 @@ from forestmass.predictors.layers import ExtraLayer
 from forestmass.predictors.opening import PredictorFiles, parse_fills
 from forestmass.predictors.stack import Stack
 from forestmass.site.boundaries import Boundaries
-from forestmass.site.grid import choose_grid, pixel_m
+from forestmass.site.grid import MAX_PIXELS, choose_grid, pixel_m
 from forestmass.tables.units import lookup
 from forestmass_tiles.grid import Array, Grid
+from forestmass_tiles.grid.coverage import MIN_SHARE
+from forestmass_tiles.grid.shapes import in_pixels
 from forestmass_tiles.read.fill import USUAL_FILLS, as_typed
 from forestmass_tiles.read.mosaic import Masked, Mosaic
 from forestmass_tiles.read.raster import Raster
@@ -107,17 +111,19 @@ def map_stack(files: PredictorFiles, grid: Grid, boundaries: Boundaries, options
     (ready,), region = files.layers, boundaries.region
     assert isinstance(ready, ReadyMap)
     if not options.resolution and (region or boundaries.masks or boundaries.zones or boundaries.strata):
-        grid = choose_grid(region, options, [_refined(grid)]) if region else _refined(grid)
+        grid = choose_grid(region, options, [_refined(grid, region)]) if region else _refined(grid)
     ready = replace(ready, coarse=pixel_m(files.footprint[0]) > 0.99 * pixel_m(grid))
     return replace(files, layers=(ready,)).stack(grid, {}, bounded=True)
 
 
-def _refined(grid: Grid) -> Grid:
+def _refined(grid: Grid, region: Region | None = None) -> Grid:
     """A coarse map's grid with its cells cut to about a plot's size, so that masks and zones keep their edges."""
-    parts = min(
-        math.ceil(pixel_m(grid) / PLOT_SIZED_M - 0.5),
-        math.isqrt(MAX_REFINED_PIXELS // (grid.width * grid.height)),
-    )
+    pixels, parts = grid.width * grid.height, math.ceil(pixel_m(grid) / PLOT_SIZED_M - 0.5)
+    most = MAX_REFINED_PIXELS / pixels
+    if region and parts > 1 and parts**2 > most:  # the ground between far forests costs nothing
+        inside = max(shapely.area(in_pixels(np.array([region.outline]), region.crs, grid))[0], 1)
+        most = max(most, min(MAX_REFINED_PIXELS * MIN_SHARE / inside, MAX_PIXELS / pixels))
+    parts = min(parts, math.isqrt(int(most)))
     if parts <= 1:
         return grid
     return Grid(grid.crs, grid.transform @ Affine.scale(1 / parts), grid.width * parts, grid.height * parts)

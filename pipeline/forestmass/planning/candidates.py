@@ -15,12 +15,12 @@ from forestmass.planning.strata import ForestStrata
 from forestmass.predictors.stack import OUTSIDE
 from forestmass.reasons import MAPPED
 from forestmass.site import Site
-from forestmass_tiles.grid import LONLAT, Array
+from forestmass_tiles.grid import LONLAT, Array, Grid
 from forestmass_tiles.grid.coverage import MAX_PIXELS, Coverage
 from forestmass_tiles.grid.ground import area_ha, pixel_shape
 from forestmass_tiles.run.runner import on_threads
 
-PICTURE = 630  # cells along the longer side of `Candidates.reasons`
+PICTURE = 630  # cells along the longer side of the largest of `Candidates.pictures`
 PATCHES, MIN_FOREST_SHARE = 36, 0.02  # for a first guess of the forest's share of the grid
 # Draws some of a block's cells: their places in it, in order, and their strata.
 Draw = Callable[[Window, np.random.Generator], tuple[Array, Array]]
@@ -45,7 +45,9 @@ class Candidates:
     lat: Array
     features: Array  # (cell, feature)
     stratum: Array  # its position among the strata; zero without any
-    reasons: Array  # of every few pixels of the whole grid, for the plan's map
+    pictures: list[
+        tuple[Grid, Array]
+    ]  # for the plan's map: each far-off part, and the reason of every few pixels
     ground_ha: float  # the area that they were drawn from, with its water
 
 
@@ -108,16 +110,23 @@ def _by_true_area(site: Site, drawn: _Drawn, most: int, seed: int) -> Candidates
     if len(kept) > most:
         kept = np.sort(np.random.default_rng([seed, 2]).choice(kept, most, replace=False))
     lon, lat = grid.world(cols[kept] + 0.5, rows[kept] + 0.5, LONLAT)
-    stride = _picture_stride(site)
-    reasons = np.full((-(-grid.height // stride), -(-grid.width // stride)), OUTSIDE, np.uint8)
-    reasons[tuple(drawn.pictured[:2] // stride)] = drawn.pictured[2]
+    pictures = [_picture(site, part, drawn.pictured) for part in site.coverage.groups]
     return Candidates(
-        (lon + 180) % 360 - 180, lat, drawn.features[kept], stratum[kept], reasons, drawn.ground_ha
+        (lon + 180) % 360 - 180, lat, drawn.features[kept], stratum[kept], pictures, drawn.ground_ha
     )
 
 
+def _picture(site: Site, part: Window, pictured: Array) -> tuple[Grid, Array]:
+    grid, stride = site.grid.crop(part), _picture_stride(site)
+    rows, cols, reason = pictured - np.array([[part.row_off], [part.col_off], [0]])
+    own = grid.holds(cols, rows)
+    reasons = np.full((-(-grid.height // stride), -(-grid.width // stride)), OUTSIDE, np.uint8)
+    reasons[rows[own] // stride, cols[own] // stride] = reason[own]
+    return grid, reasons
+
+
 def _picture_stride(site: Site) -> int:
-    return -(-max(site.grid.width, site.grid.height) // PICTURE)
+    return -(-max(max(part.width, part.height) for part in site.coverage.groups) // PICTURE)
 
 
 def _lattice(block: Window, stride: int) -> tuple[slice, slice]:

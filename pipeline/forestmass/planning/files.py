@@ -1,6 +1,8 @@
 """A plan's files: tables for the office, waypoints for a receiver, and a map."""
 
 from collections.abc import Iterator, Mapping
+from io import BytesIO
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -50,14 +52,24 @@ def write_plots(path: Path, columns: Mapping[str, Column]) -> None:
     )
 
 
-def draw_map(path: Path, grid: Grid, plan: Plan, language: str) -> None:
-    """The plots and the reserves on the forest."""
+def draw_map(path: Path, plan: Plan, language: str) -> None:
+    """The plots and the reserves on the forest. Parts of it that lie far apart get a sheet each, one below another."""
+    from matplotlib.image import imread, imsave
+
+    sheets = []
+    for grid, reasons in plan.cells.pictures:
+        _draw_sheet(sheet := BytesIO(), grid, reasons, plan, language)
+        sheets.append(imread(BytesIO(sheet.getvalue())))
+    imsave(path, np.vstack(sheets))
+
+
+def _draw_sheet(path: BytesIO, grid: Grid, thinned: Array, plan: Plan, language: str) -> None:
     from matplotlib.colors import to_rgba_array
 
     from forestmass.report.map_sheet import PAD, MapFrame, map_sheet
     from forestmass.report.words import Words
 
-    frame, thinned = MapFrame.fit(grid, PICTURE), plan.cells.reasons
+    frame = MapFrame.fit(grid, PICTURE)
     rows, cols = (
         np.arange(dots) * size // dots
         for dots, size in zip((frame.height, frame.width), thinned.shape, strict=True)
@@ -82,7 +94,8 @@ def draw_map(path: Path, grid: Grid, plan: Plan, language: str) -> None:
             labels = [str(n + 1) for n in range(len(plan.plots))] + [f"R{n + 1}" for n in range(MAX_LABELS)]
             across, down = grid.pixels(plan.cells.lon[drawn], plan.cells.lat[drawn], LONLAT)
             x, y = PAD + across * frame.width / grid.width, sheet.top - down * frame.height / grid.height
-            for place in _placed(labels, np.column_stack([x, y])):
+            own = grid.holds(across, down)
+            for place in _placed(list(compress(labels, own)), np.column_stack([x, y])[own]):
                 sheet.text(*place)
 
 

@@ -12,7 +12,7 @@ from forestmass.predictors.stack import Stack
 from forestmass.site.boundaries import Boundaries
 from forestmass.site.ground import Ground
 from forestmass_tiles.grid import Array, Grid, squares
-from forestmass_tiles.grid.coverage import Coverage
+from forestmass_tiles.grid.coverage import Coverage, is_sparse
 from forestmass_tiles.grid.resample import reached
 from forestmass_tiles.run.runner import on_threads
 
@@ -49,6 +49,9 @@ class Site:
     @cached_property
     def coverage(self) -> Coverage:
         """Where the region lies, for samples of it."""
+        grid, region = self.grid, self.ground.region
+        if region and self.stack.bounded and not is_sparse(grid, region.area / (grid.width * grid.height)):
+            return Coverage(grid)
         return Coverage.of(self.grid, partial(self._touched, self.grid.window))
 
     def sample(self, read: Callable[[Window], T], count: int) -> list[T]:

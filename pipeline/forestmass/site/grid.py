@@ -50,8 +50,7 @@ def choose_grid(
     base = _as_asked(main, crs, options)
     if not options.crs and (name := CRS(base.crs).name).startswith(NAME):
         assume("rasters.equal_area", crs=name)
-    placed = np.array([base.pixels(*_lattice(source, base.crs)) for source in sources])
-    cols, rows = np.hstack(list(placed))
+    cols, rows = np.hstack([base.pixels(*_lattice(source, base.crs)) for source in sources])
     known = np.isfinite(cols + rows)
     if not (known.any() if region else known.all()):
         raise InputError(
@@ -62,8 +61,16 @@ def choose_grid(
         window = _window_of(region, base)
         if within_sources:
             window = overlap(window, extent) or extent
-        else:
-            _check_spread(region, base, window, extent, placed)
+        elif window.width * window.height > MAX_SPREAD * extent.width * extent.height or (
+            max(window.width, window.height) > MAX_SPREAD * max(extent.width, extent.height)
+        ):
+            raise InputError(
+                f"{region.path}: the region reaches far beyond the imagery ({window.width:,} x "
+                f"{window.height:,} pixels against {extent.width:,} x {extent.height:,}). Look for a stray "
+                "vertex or a wrong CRS, or add scenes."
+            )
+        elif equal_area_crs(*reproject(region.crs, LONLAT, *_hull(region))):
+            _refuse_spike(region)
     if window.width * window.height > MAX_PIXELS:
         raise InputError(
             f"The grid would be {window.width:,} x {window.height:,} pixels, past the limit of {MAX_PIXELS:,}. "
@@ -84,24 +91,18 @@ def _wide_crs(region: Region | None, sources: list[Grid], main: Grid, resolution
     return crs if crs and not suits_wide_ground(sources, lon, lat) else None
 
 
-def _check_spread(region: Region, base: Grid, window: Window, extent: Window, placed: Array) -> None:
-    """Refuse a region far larger than the sources, whose points are `placed` as (source, axis, point).
-
-    Sources that lie far apart have a large extent, so each polygon is also held against their own sizes.
-    """
-    west, south, east, north = shapely.bounds(shapely.get_parts(region.outline)).T
-    with np.errstate(invalid="ignore"):
-        longest = np.hypot(*np.diff(base.pixels([west, east], [south, north], region.crs), axis=1)).max()
-        end_to_end = np.hypot(*np.ptp(placed, axis=2).T).sum()
-    if (
-        window.width * window.height > MAX_SPREAD * extent.width * extent.height
-        or max(window.width, window.height) > MAX_SPREAD * max(extent.width, extent.height)
-        or longest > MAX_SPREAD * end_to_end
-    ):
+def _refuse_spike(region: Region) -> None:
+    """Refuse a wide region whose longest polygon owes its length to one vertex. No raster's extent need show that."""
+    parts = shapely.get_parts(region.outline)
+    west, south, east, north = shapely.bounds(parts).T
+    lengths = np.hypot(east - west, north - south)
+    points = shapely.get_coordinates(parts[lengths.argmax()])[1:]
+    farthest = np.hypot(*(points - np.median(points, axis=0)).T).argmax()
+    if lengths.max() > MAX_SPREAD * np.hypot(*np.ptp(np.delete(points, farthest, axis=0), axis=0)):
+        easting, northing = points[farthest]
         raise InputError(
-            f"{region.path}: the region reaches far beyond the imagery ({window.width:,} x "
-            f"{window.height:,} pixels against {extent.width:,} x {extent.height:,}). Look for a stray "
-            "vertex or a wrong CRS, or add scenes."
+            f"{region.path}: it has a stray vertex at {easting:.8g}, {northing:.8g}, far from the rest of its "
+            "polygon. Move or delete it."
         )
 
 

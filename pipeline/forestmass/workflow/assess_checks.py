@@ -18,13 +18,14 @@ from forestmass.tables.table import read_table
 
 GAP_TEST_ALPHA = 0.01  # significance level of the binomial test
 MAX_SHARED_PLOTS = 0.1  # of the plots; so few that also trained the map hardly flatter it
-_OUR_MAPS = ("biomass.tif", "before.tif", "after.tif")
+_OUR_MAPS = ("biomass", "before", "after")  # a GeoTIFF, or a VRT and the folder of its sheets
 
 
 def refuse_training_plots(path: Path, survey: Survey) -> None:
     """Refuse a map of ours if these plots trained it, as the plots.csv beside it shows."""
+    path = path.parent if path.name.startswith("sheet-") else path
     beside = (path.parent / name for name in ("model.json", "plots.csv"))
-    if path.name not in _OUR_MAPS or not all(file.is_file() for file in beside):
+    if path.stem not in _OUR_MAPS or not all(file.is_file() for file in beside):
         return
     used = read_table(path.with_name("plots.csv"))
     trained = set(zip(used.numbers("lon"), used.numbers("lat"), strict=True))

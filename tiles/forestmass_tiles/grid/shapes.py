@@ -16,6 +16,7 @@ from forestmass_tiles.grid import Array, Grid, is_geographic
 from forestmass_tiles.grid.runs import running_sums
 
 _ROUNDING = 1e-9  # what floating point leaves of a share that is really zero
+_RUN = 64  # edges: a window looks only at the runs that reach its rows
 
 
 def unwrapped(geometry: Array, crs: str) -> Array:
@@ -58,6 +59,7 @@ class Shapes:
     bounds: Array  # (4, polygons): left, top, right, bottom
     first: Array  # (polygons + 1): each polygon's first edge
     edges: Array  # (4, edges): from column, from row, to column, to row
+    spans: Array  # (2, runs): the first and last row of each `_RUN` edges
 
     @classmethod
     def of(cls, polygons: Array) -> "Shapes":
@@ -80,9 +82,13 @@ class Shapes:
         backwards = (np.bincount(owner, (x0 + x1) * (y1 - y0), len(polygons)) < 0)[owner]
         edges = np.array([x0, y0, x1, y1])
         edges[:, backwards] = edges[:, backwards][[2, 3, 0, 1]]
-        return cls(
-            shapely.bounds(polygons).T.copy(), np.searchsorted(owner, np.arange(len(polygons) + 1)), edges
+        starts = np.arange(0, len(owner), _RUN)
+        spans = (
+            np.minimum.reduceat(np.minimum(y0, y1), starts),
+            np.maximum.reduceat(np.maximum(y0, y1), starts),
         )
+        first = np.searchsorted(owner, np.arange(len(polygons) + 1))
+        return cls(shapely.bounds(polygons).T.copy(), first, edges, np.array(spans))
 
     @property
     def area(self) -> float:
@@ -98,12 +104,13 @@ class Shapes:
 
     def _edges(self, window: Window, polygons: Array) -> Array:
         """These polygons' edges in the window's rows, relative to its corner."""
-        if len(polygons) == 1:  # a view: one boundary may have very many edges
-            edges = self.edges[:, self.first[polygons[0]] : self.first[polygons[0] + 1]]
-        else:
-            index, _ = _ranges(self.first[polygons], self.first[polygons + 1] - self.first[polygons])
-            edges = self.edges.take(index, axis=1)
         col, row, _, height = window.flatten()
+        starts, stops = self.first[polygons], self.first[polygons + 1]
+        runs, owner = _ranges(starts // _RUN, -(-stops // _RUN) - starts // _RUN)
+        near = (self.spans[1, runs] > row) & (self.spans[0, runs] < row + height)
+        starts = np.maximum(starts[owner[near]], runs[near] * _RUN)
+        stops = np.minimum(stops[owner[near]], (runs[near] + 1) * _RUN)
+        edges = self.edges.take(_ranges(starts, stops - starts)[0], axis=1)
         above, below = edges[1::2] <= row, edges[1::2] >= row + height
         keep = np.flatnonzero(~((above[0] & above[1]) | (below[0] & below[1])))
         moved: Array = edges[:, keep] - np.array([[col], [row], [col], [row]])
