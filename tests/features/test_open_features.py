@@ -12,15 +12,15 @@ import pytest
 import rasterio
 import rioxarray
 from distributed import Client
-from imagery import made
 from rasterio.windows import Window
-from servers import serving
 
 import forestmass
 from forestmass.predictors.stack import Stack
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.run.lazy import lazy_planes
+from imagery import made
 from sample_data import landscape
+from servers import serving
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"
 SITE = {"imagery": SAMPLE / "scenes", "dem": SAMPLE / "dem.tif", "mask": SAMPLE / "mask.tif"}

@@ -8,10 +8,10 @@ import pystac
 import pytest
 import rasterio
 import xarray as xr
-from imagery import made
 from rioxarray import open_rasterio
 
 import forestmass
+from imagery import made
 from sample_data import landscape
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"
