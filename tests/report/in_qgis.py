@@ -49,6 +49,7 @@ def opened(path):
         "title": project.title(),
         "crs": project.crs().authid() or project.crs().description(),
         "view": [view.xMinimum(), view.yMinimum(), view.xMaximum(), view.yMaximum()],
+        "bookmarks": [each.name() for each in project.bookmarkManager().bookmarks() if each.extent().area()],
         "layers": [
             {**drawn(node.layer(), project.crs(), view), "ticked": node.isVisible()}
             for node in project.layerTreeRoot().findLayers()

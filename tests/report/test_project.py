@@ -113,7 +113,9 @@ def test_qgis_opens_a_change_a_chinese_map_markup_and_sheets(in_qgis, chinese, h
     assert marked["layers"][-1]["name"] == f"{HOSTILE} ({HOSTILE})"
     assert f"120 to 125 {HOSTILE}" in marked["layers"][1]["legend"]
     assert far["crs"] == outputs.summary(tmp_path / "far")["grid"]["crs"]
-    assert "./biomass.vrt" in sources(tmp_path / "far") and far["layers"][0]["colours"]
+    assert "./biomass.vrt" in sources(tmp_path / "far")
+    assert far["bookmarks"] == ["24.2°N 99.6°E", "37.0°N 114.8°E"]
+    assert all(layer["colours"] for layer in far["layers"]) and far["view"][2] - far["view"][0] < 4000
 
 
 def test_the_width_is_high_less_low_and_has_no_value_where_they_have_none(english):

@@ -3,8 +3,9 @@
 import numpy as np
 from rasterio.windows import Window
 
+from forestmass.report.words import Words
 from forestmass.site import Site
-from forestmass_tiles.grid import Array, Grid, around, overlap, padded
+from forestmass_tiles.grid import LONLAT, Array, Grid, around, overlap, padded
 from forestmass_tiles.grid.shapes import in_pixels
 
 MAX_PANELS = 9
@@ -22,6 +23,12 @@ def parts_of(site: Site) -> list[Window]:
         return panels(grid, shapely.bounds(in_pixels(envelopes, region.crs, grid)))
     outlines = np.array([grid.pixels(*source.outline(grid.crs)) for source in site.sources])
     return panels(grid, np.hstack([outlines.min(axis=2), outlines.max(axis=2)]))
+
+
+def place_of(part: Grid, words: Words) -> str:
+    """A part goes by the latitude and longitude of its centre."""
+    lon, lat = map(float, part.world(part.width / 2, part.height / 2, LONLAT))
+    return f"{words.latitude(lat, 1)} {words.longitude(lon, 1)}"
 
 
 def panels(grid: Grid, boxes: Array) -> list[Window]:
@@ -44,7 +51,7 @@ def _span(boxes: Array) -> float:
 
 
 def _cut(boxes: Array) -> list[Array]:
-    """The boxes on each side of the widest gap, across or down. None if there is no gap."""
+    """The boxes on each side of the widest gap, across or down. Nothing if there is no gap."""
     halves, widest = [], 0
     for axis in (0, 1) if len(boxes) > 1 else ():
         ordered = boxes[boxes[:, axis].argsort()]

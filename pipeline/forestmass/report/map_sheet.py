@@ -24,6 +24,7 @@ from matplotlib.transforms import IdentityTransform
 from rasterio.windows import Window
 
 from forestmass.report.canvas import DOTS_PER_INCH, GREY, Destination, blank_figure
+from forestmass.report.map_parts import place_of
 from forestmass.report.words import Words
 from forestmass_tiles.grid import LONLAT, Array, Grid
 from forestmass_tiles.grid.ground import central_pixel
@@ -192,11 +193,6 @@ class Panel(_Drawing):
     def _placed(self, dots: Array) -> Array:
         return np.asarray(dots * [1, -1] + [self.left, self.top])
 
-    def caption(self, words: Words) -> None:
-        """Where its centre is, above it."""
-        lon, lat = self.frame.grid.world(self.frame.grid.width / 2, self.frame.grid.height / 2, LONLAT)
-        self.text(self.left, self.top + LINE / 2, f"{words.latitude(lat, 1)} {words.longitude(lon, 1)}")
-
     def scale_and_north(self, words: Words, most_dots: float) -> None:
         """Both stand under the map, and hold at its centre. The arrow points to true north."""
         frame, base = self.frame, self.top - self.frame.height - 32
@@ -233,5 +229,5 @@ def map_sheet(
             panel.picture(panel.left, panel.top, rgba)
             panel.scale_and_north(words, 200 if columns == 1 else across - 150)
             if head:
-                panel.caption(words)
+                panel.text(panel.left, panel.top + LINE / 2, place_of(frame.grid, words))
         yield legend, panels

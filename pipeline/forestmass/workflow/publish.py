@@ -15,6 +15,7 @@ from forestmass.network.folds import NEVER
 from forestmass.options.commands import MapOptions
 from forestmass.options.record import public_names
 from forestmass.report.console import announce
+from forestmass.report.map_parts import parts_of
 from forestmass.report.plot_list import PlotList
 from forestmass.report.qgis import QGIS_FILES, RasterFile, write_for_qgis
 from forestmass.report.styles import MapZones, map_figures, raster_styles, with_flag_names
@@ -98,7 +99,6 @@ def publish(stage: Path, result: Result, options: MapOptions, ahead: HeadStart, 
     listed = _plot_rows(result, plots, options)
     write_workbook(stage / WORKBOOK_FILE, summary, result.estimates, tables, listed, words, name)
     from forestmass.report.map_figures import map_figure
-    from forestmass.report.map_parts import parts_of
     from forestmass.report.page import render
 
     zones = MapZones(fitted.site.boundaries, totals.zones) if totals.zones else None

@@ -10,6 +10,7 @@ from pyproj import CRS
 from forestmass.field.vectors import Polygons
 from forestmass.mapping.tile import NODATA
 from forestmass.model.pixels import PixelInterval
+from forestmass.report.map_parts import parts_of, place_of
 from forestmass.report.plot_list import PlotList
 from forestmass.report.qgis.markup import as_bytes, node
 from forestmass.report.qgis.project import Layer, write_project, write_style
@@ -71,7 +72,8 @@ def write_for_qgis(
     if plots:
         symbology = plot_symbology(plots.used, words)
         listed.insert(0, Layer("plots.csv", words("page.plots_title"), CRS(LONLAT), symbology, ticked=True))
-    write_project(folder / PROJECT_FILE, title or words.heading(ramp.title), site.grid, listed)
+    parts = [(place_of(part, words), part) for part in map(site.grid.crop, parts_of(site))]
+    write_project(folder / PROJECT_FILE, title or words.heading(ramp.title), parts, listed)
 
 
 def _zone_layer(folder: Path, zones: Polygons, tables: Tables, of_map: Ramp, words: Words) -> Layer:

@@ -47,8 +47,12 @@ def write_style(folder: Path, layer: Layer) -> None:
     (folder / layer.file).with_suffix(".qml").write_bytes(as_bytes(root))
 
 
-def write_project(path: Path, title: str, grid: Grid, layers: Sequence[Layer]) -> None:
-    """A .qgz that opens on the whole grid, with the first layer on top. The same arguments give the same bytes."""
+def write_project(path: Path, title: str, parts: Sequence[tuple[str, Grid]], layers: Sequence[Layer]) -> None:
+    """A .qgz with the first layer on top. The same arguments give the same bytes.
+
+    It opens on the largest of the map's `parts`, and has a bookmark for each.
+    """
+    grid = max((part for _, part in parts), key=lambda part: part.width * part.height)
     crs, (west, south, east, north) = CRS(grid.crs), grid.bounds
     margin = _MARGIN * max(east - west, north - south)
     view = {"xmin": west - margin, "ymin": south - margin, "xmax": east + margin, "ymax": north + margin}
@@ -81,6 +85,7 @@ def write_project(path: Path, title: str, grid: Grid, layers: Sequence[Layer]) -
             node("Measure", node("Ellipsoid", "EPSG:7030", type="QString")),  # true areas, as in the tables
         ),
         node("ProjectViewSettings", node("DefaultViewExtent", _crs(crs), **view)),
+        node("Bookmarks", *(_bookmark(at, *part, crs) for at, part in enumerate(parts))),
         projectname=title,
         version=QGIS_VERSION,
     )
@@ -100,6 +105,11 @@ def _map_layer(layer: Layer) -> Element:
         *layer.symbology,
         **({"type": "vector", "geometry": geometry, "labelsEnabled": 1} if geometry else {"type": "raster"}),
     )
+
+
+def _bookmark(index: int, name: str, grid: Grid, crs: CRS) -> Element:
+    extent = "POLYGON(({0} {1}, {2} {1}, {2} {3}, {0} {3}, {0} {1}))".format(*grid.bounds)
+    return node("Bookmark", _crs(crs), id=f"part{index}", name=name, extent=extent)
 
 
 def _crs(crs: CRS) -> Element:
