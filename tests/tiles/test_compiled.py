@@ -41,7 +41,7 @@ for at, function in enumerate([added, taken]):
 assert out.tolist() == [result + 1, result - 1]
 import numba, os
 assert numba.config.CACHE_DIR == os.environ["NUMBA_CACHE_DIR"]
-print(result)
+print(result, "numba.np.linalg" in sys.modules)
 """
 
 
@@ -58,7 +58,9 @@ def program(tmp_path):
         )
         assert done.returncode == 0, done.stderr
         assert not (tmp_path / "__pycache__").exists()
-        return int(done.stdout), "Compiling" in done.stderr
+        result, readied_compiler = done.stdout.split()
+        assert readied_compiler == str(compiled := "Compiling" in done.stderr)
+        return int(result), compiled
 
     return run
 

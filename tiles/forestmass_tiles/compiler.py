@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 FORMULAS: set[Function] = set()  # the functions that kernels may call
 KEPT_FOLDERS = 12  # of a few MB each. An installation uses two, one for each package
 # Division by zero gives inf or NaN, as in NumPy. Of the fast-math flags, only fused multiply-add is allowed.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+# Kernels allocate nothing, so they go without Numba's runtime and its reference counts.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 _LOCK_TIMEOUT_S = 30
 _kernels: set[Function] = set()
 _held_locks: dict[int, FileLock] = {}  # by thread
@@ -55,7 +56,9 @@ def jit(function: Function, source: str) -> Function:
         folder = _numba_folder(f"{source}-{numba.__version__}")
         config.CACHE_DIR = str(folder)  # Numba reads this as it decorates, and not again
         compiled: Any = decorate(cache=True)
-    except (OSError, RuntimeError):
+        # Numba would first ready its whole compiler, and import SciPy for it: a tenth of a scene's time.
+        compiled._cache.load_overload = compiled._cache._load_overload
+    except (OSError, RuntimeError, AttributeError):
         return decorate()
     finally:
         config.CACHE_DIR = usual_folder
