@@ -59,7 +59,8 @@ def program(tmp_path):
         assert done.returncode == 0, done.stderr
         assert not (tmp_path / "__pycache__").exists()
         result, readied_compiler = done.stdout.split()
-        assert readied_compiler == str(compiled := "Compiling" in done.stderr)
+        compiled = "Compiling" in done.stderr
+        assert readied_compiler == str(compiled)
         return int(result), compiled
 
     return run

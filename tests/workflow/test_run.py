@@ -162,8 +162,9 @@ import sys, forestmass.cli.main
 assert "numpy" not in sys.modules
 forestmass.run(imagery={str(forest / "scenes")!r}, plots={str(forest / "plots.csv")!r}, all_land=True,
                map_only=True, out={str(tmp_path)!r})
-# scipy.linalg is not listed, as Numba imports it whether it compiles or loads.
-print(sorted({{"pandas", "scipy.special", "sklearn", "matplotlib", "geopandas"}} & set(sys.modules)))
+# scipy.linalg is not listed, as Numba imports it when it has to compile.
+heavy = {{"pandas", "scipy.special", "sklearn", "matplotlib", "geopandas", "forestmass.field.trees.biomass"}}
+print(sorted(heavy & set(sys.modules)))
 """
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from forestmass.field.plots.order import content_order
 from forestmass.field.plots.reading import Plots, read_plots
 from forestmass.field.plots.sizes import Extent, parse_size, polygon_areas_ha
 from forestmass.field.plots.target import Target
-from forestmass.field.trees.biomass import PlotBiomass, sum_plots
 from forestmass.field.trees.keys import Roster, key_of_trees
 from forestmass.field.trees.plot_rows import is_one_table, join_rows
 from forestmass.options.plots import PlotOptions
@@ -22,6 +21,9 @@ from forestmass.tables import read_table
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import LONLAT, Array, reproject
 from forestmass_tiles.grid.ground import positions_m
+
+if TYPE_CHECKING:
+    from forestmass.field.trees.biomass import PlotBiomass
 
 Options = TypeVar("Options", bound=PlotOptions)
 MAX_PLOTS = 100_000
@@ -41,7 +43,7 @@ class Survey:
     lat: Array
     observed: Array
     years: Array
-    trees: PlotBiomass | None  # set where the values come from a tree list: its latest census
+    trees: "PlotBiomass | None"  # set where the values come from a tree list: its latest census
     equation_change_se: float | None = None  # the standard error that the tree equation gives the mean change
     dead: Array | None = None  # (plot, date): t/ha in dead trees, where that pool is asked for
 
@@ -72,6 +74,8 @@ def read_survey(options: PlotOptions, datum_shift: str | None, *, need_target: b
     plots, trees = open_plots(options, datum_shift, need_target=None if options.trees else need_target), []
     years = np.full(len(plots.ids), np.nan) if plots.years is None else plots.years
     if options.trees:
+        from forestmass.field.trees.biomass import sum_plots
+
         _, found = sum_plots(options.trees, options.equation, *roster_of(plots, options), options)
         plots, trees = plots.measuring(Target("biomass", found.t_ha, "t/ha", "biomass")), [found]
         years = found.years if _is_tree_list(options) else years
@@ -147,7 +151,7 @@ def extent_of(options: PlotOptions, plots: Plots | None = None) -> Extent:
 
 
 def arrange(
-    plots: Plots, options: PlotOptions, observed: Array, years: Array, censuses: Sequence[PlotBiomass]
+    plots: Plots, options: PlotOptions, observed: Array, years: Array, censuses: Sequence["PlotBiomass"]
 ) -> Survey:
     """The plots sorted by place, then value, then date, with the clusters that their positions show."""
     lon, lat = reproject(plots.crs.to_wkt(), LONLAT, plots.easting, plots.northing)

@@ -2,13 +2,16 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 from dask.tokenize import tokenize
+from rasterio.windows import Window
 
 from forestmass import __version__
 from forestmass.errors import InputError
@@ -22,11 +25,15 @@ from forestmass.options.common import CommandOptions
 from forestmass.options.outputs import output_folder
 from forestmass.report.styles import with_flag_names
 from forestmass.site import Site
+from forestmass_tiles.grid import padded
 from forestmass_tiles.grid.patches import window_around
+from forestmass_tiles.read.tiff_pixels import has_room_for_blocks
 from forestmass_tiles.run.fill import fill_store
-from forestmass_tiles.run.runner import raster_work
+from forestmass_tiles.run.runner import raster_work, thread_count
+from forestmass_tiles.web.session import session
+from forestmass_tiles.write.blocks import legal_tile_size
 from forestmass_tiles.write.outputs import PRIVATE
-from forestmass_tiles.write.sheets import Store, store_for
+from forestmass_tiles.write.sheets import Store, is_in_sheets, store_for
 from forestmass_tiles.write.store import Records
 
 
@@ -59,6 +66,29 @@ def workspace(options: CommandOptions, names: Iterable[str], out: Path | None = 
                 yield Workspace(stage, private / "tiles", private / "unpacked")
         finally:
             shutil.rmtree(private / "unpacked", ignore_errors=True)
+
+
+@contextmanager
+def decoding_ahead(site: Site, options: SiteOptions) -> Iterator[None]:
+    """While the block works on one core, another decodes what the first tiles will read, as far as it can be kept."""
+    stop = Event()
+
+    def decode() -> None:
+        for tile in site.squares(legal_tile_size(options.tile_size)):
+            if stop.is_set() or not has_room_for_blocks():
+                return
+            # Blocks that are read in part are kept, and these pixels lie in all four of a usual tile's.
+            middle = padded(Window(tile.col_off + tile.width // 2, tile.row_off + tile.height // 2, 0, 0), 1)
+            site.stack.read(middle, (), site.ground.reasons(middle)[0])
+
+    is_local = not (session().is_remote or is_in_sheets(site.grid))
+    with ThreadPoolExecutor(1) as thread:
+        if is_local and site.stack.scenes and thread_count(options.workers) > 1:
+            thread.submit(decode)  # a fault in a file is left for its tile to report
+        try:
+            yield
+        finally:
+            stop.set()
 
 
 def fingerprint(*parts: object) -> str:

@@ -7,7 +7,7 @@ from forestmass.workflow.assess_checks import check_gaps
 from forestmass.workflow.estimate import estimate_map
 from forestmass.workflow.fit import Fitted, fit_footprints, fit_surface
 from forestmass.workflow.head_start import HeadStart, head_start
-from forestmass.workflow.map import Workspace, make_map, workspace
+from forestmass.workflow.map import Workspace, decoding_ahead, make_map, workspace
 from forestmass.workflow.open import open_inputs
 from forestmass.workflow.publish import output_names, publish
 from forestmass.workflow.sample import sample_survey
@@ -25,7 +25,9 @@ def to_surface(options: RunOptions, work: Workspace) -> Fitted:
     inputs = open_inputs(options, work.scratch, deferred=problems)
     if not inputs.survey:
         return fit_footprints(inputs, options)
-    return fit_surface(sample_survey(inputs, options, problems), options)
+    sampled = sample_survey(inputs, options, problems)
+    with decoding_ahead(inputs.site, options):
+        return fit_surface(sampled, options)
 
 
 def from_surface(

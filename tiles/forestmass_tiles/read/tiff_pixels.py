@@ -62,6 +62,10 @@ class _BlockCache:
                     self._bytes -= self.blocks.popitem(last=False)[1].nbytes
         return block
 
+    def has_room(self) -> bool:
+        """Whether another tile's blocks would fit without pushing any out."""
+        return self._bytes < KEPT_BYTES * 0.9
+
     def clear(self) -> None:
         with self._lock:
             self.blocks.clear()
@@ -70,7 +74,7 @@ class _BlockCache:
 
 
 _kept = _BlockCache()
-forget_blocks = _kept.clear
+forget_blocks, has_room_for_blocks = _kept.clear, _kept.has_room
 
 
 class LocalFile(NamedTuple):

@@ -13,7 +13,6 @@ from forestmass.field.plots.keys import read_key
 from forestmass.field.plots.reading import Plots
 from forestmass.field.plots.target import Target, read_target
 from forestmass.field.survey import Survey, arrange, extent_of, open_plots, roster_of, with_one_table
-from forestmass.field.trees.change import sum_censuses
 from forestmass.field.visits.columns import Visit, find_columns, read_columns
 from forestmass.field.visits.rows import NO_ROW, dated, one_row_each, pair_rows, periods_of_rows
 from forestmass.options.plots import VisitOptions
@@ -36,6 +35,8 @@ def read_visits(options: VisitOptions, datum_shift: str | None, spans: Sequence[
     extent = extent_of(options, plots)
     if options.trees:
         plots = one_row_each(plots)
+        from forestmass.field.trees.change import sum_censuses
+
         censuses = sum_censuses(options.trees, options.equation, *roster_of(plots, options), options)
         first = Visit(Target("biomass", censuses.before.t_ha, "t/ha", "biomass"), censuses.before.years)
         second = Visit(Target("biomass", censuses.after.t_ha, "t/ha", "biomass"), censuses.after.years)
