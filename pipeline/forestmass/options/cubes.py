@@ -89,12 +89,13 @@ def _crs(key: str, cube: Any) -> Any:
 
 def _transform(key: str, cube: Any) -> Affine:
     """From the coordinates, which stay right when it is sliced."""
-    firsts, steps = [], []
+    axes = []
     for axis in (cube.x.to_numpy(), cube.y.to_numpy()):
         even, step = np.linspace(float(axis[0]), float(axis[-1]), len(axis), retstep=True)
         if not abs(axis - even).max() < _SLACK * abs(step) + np.spacing(abs(axis).max()):
             raise InputError(f"{key}: its x or y is not evenly spaced. Put it on a grid with .interp().")
-        firsts, steps = [*firsts, even[0]], [*steps, step]
+        axes.append((even[0], step))
+    firsts, steps = zip(*axes, strict=True)
     transform = Affine.translation(*firsts) @ Affine.scale(*steps)
     return transform if _gives_corners(key, cube, transform) else transform @ Affine.translation(-0.5, -0.5)
 
@@ -125,7 +126,7 @@ def _bands(array: Any, is_one_of_many: bool) -> Iterator[_Band]:
         is_lone = array.sizes.get("band", 1) == 1
         name = band if isinstance(band, str) else str(array.name or "") * is_lone
         if _UNNAMED.fullmatch(name):
-            name = own.get("long_name", "") if is_lone or np.ndim(attrs.get("long_name")) else ""
+            name = own.get("long_name", "") if is_lone or isinstance(attrs.get("long_name"), tuple) else ""
         labels = [
             _label(plane, dim, at)
             for dim, at in zip(further, steps, strict=True)
@@ -192,8 +193,9 @@ def _write(key: str, bands: list[_Band], path: Path, place: dict[str, Any]) -> N
         _, file.descriptions, file.scales, file.offsets, _, file.units = zip(*bands, strict=True)
         planes = xarray.Dataset({at: band.values.variable for at, band in enumerate(bands)})
         for rows, cols in product(_spans(first, "y"), _spans(first, "x")):
-            for at, computed in planes.isel(y=rows, x=cols).compute().items():
-                values = _checked(key, bands[at], computed.to_numpy(), dtype)
+            computed = planes.isel(y=rows, x=cols).compute()
+            for at, band in enumerate(bands):
+                values = _checked(key, band, computed[at].to_numpy(), dtype)
                 file.write(values, at + 1, Window.from_slices(rows, cols))
 
 
