@@ -80,7 +80,7 @@ def _check_layer(site: Site, layer: ExtraLayer, count: int, ground: Array, surve
     read = partial(mosaic.pick, layer.stored, mosaic.dtype, grid)
     values, valid = (np.stack(part, axis=1) for part in zip(*site.sample(read, count), strict=True))
     if site.coverage.is_sparse and not site.ground.region:
-        border = grown(~valid.any(axis=0))
+        border = grown(np.asarray(~valid.any(axis=0)))
     at_plots, observed = np.empty((len(values), 0)), np.empty(0)
     if survey and not isinstance(layer, ClassLayer):
         some = np.s_[:: 1 + len(survey.lon) // MAX_PLOTS]

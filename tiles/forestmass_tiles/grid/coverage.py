@@ -8,13 +8,12 @@ from functools import cached_property
 import numpy as np
 from rasterio.windows import Window
 
-from forestmass_tiles.grid import Array, Grid, around, overlap, padded, squares
+from forestmass_tiles.grid import Array, Grid, overlap, padded, squares
 from forestmass_tiles.grid.patches import PATCH, scattered, spread_points, window_around
 from forestmass_tiles.grid.resample import fineness, reached, reaches
 
 MAX_CELLS = 4_000_000
 MIN_SHARE, MAX_PIXELS = 0.05, 2_000_000_000
-MAX_GROUPS, _GROUP_GAP = 6, 1 / 32  # of the grid's longer side: parts that lie nearer are of one group
 
 
 def is_sparse(grid: Grid, share: float) -> bool:
@@ -48,27 +47,6 @@ class Coverage:
         return (
             self.grid.width * self.grid.height if self.cells is None else int(self.cells.sum()) * self.size**2
         )
-
-    @cached_property
-    def groups(self) -> list[Window]:
-        """Windows around the region's parts, if they are few, small and far apart. Otherwise the whole grid."""
-        if self.cells is None or self.cells.mean() > MIN_SHARE:
-            return [self.grid.window]
-        from scipy import ndimage
-
-        cells = np.argwhere(self.cells)
-        coarse = tuple((cells // math.ceil(_GROUP_GAP * max(self.cells.shape))).T)
-        taken = np.zeros(np.max(coarse, axis=1) + 1, bool)
-        taken[coarse] = True
-        labels, count = ndimage.label(taken, np.ones((3, 3)))
-        members = (cells[labels[coarse] == label + 1] for label in range(count))
-        boxes = [around(*(np.r_[own, own + 1] * self.size).T[::-1]) for own in members]
-        if (
-            count > MAX_GROUPS
-            or sum(x.width * x.height for x in boxes) > MIN_SHARE * self.cells.size * self.size**2
-        ):
-            return [self.grid.window]
-        return [part for box in boxes if (part := overlap(box, self.grid.window))]
 
     def patches(self, count: int) -> list[Window]:
         """About `count` squares of `PATCH` pixels, from all over the region."""
@@ -135,7 +113,7 @@ class Coverage:
         cols, rows = source.pixels(*places, self.grid.crs)
         inside = source.holds(cols, rows)
         found = np.unique(rows[inside] // size * source.width + cols[inside] // size).astype(int)
-        return np.column_stack(np.divmod(found, source.width)) * size
+        return np.asarray(np.column_stack(np.divmod(found, source.width)) * size)
 
 
 def _some(items: Array, most: int) -> Array:
