@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # for editors
     from forestmass.commands.open_features import open_features as open_features
     from forestmass.commands.plan import plan as plan
     from forestmass.commands.predict import predict as predict
+    from forestmass.commands.qgis import qgis as qgis
     from forestmass.commands.run import assess as assess
     from forestmass.commands.run import change as change
     from forestmass.commands.run import run as run
@@ -38,6 +39,7 @@ _PUBLIC = {
     "assess": "commands.run",
     "change": "commands.run",
     "init": "commands.init",
+    "qgis": "commands.qgis",
     "check": "commands.check",
     "run": "commands.run",
     "write_features": "commands.features",

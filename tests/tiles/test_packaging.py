@@ -15,6 +15,8 @@ DISTRIBUTIONS = {"sklearn": "scikit-learn", "richdem": "richdem2"}  # where the 
 
 def imported_packages():
     for path in [*ROOT.glob("pipeline/**/*.py"), *ROOT.glob("tiles/**/*.py")]:
+        if "qgis_plugin" in path.parts:  # it runs in QGIS's Python
+            continue
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 yield from (alias.name.partition(".")[0] for alias in node.names)

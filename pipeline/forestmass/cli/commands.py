@@ -16,6 +16,7 @@ COMMANDS = {
     "assess": ("assess", "options.commands:AssessOptions"),
     "change": ("change", "options.commands:ChangeOptions"),
     "init": ("init", "options.commands:InitOptions"),
+    "qgis": ("qgis", "options.commands:QgisOptions"),
     "check": ("check", "options.commands:CheckOptions"),
     "features": ("write_features", "options.commands:FeaturesOptions"),
     "sample": ("sample", "options.commands:SampleOptions"),

@@ -86,7 +86,7 @@ def _usage(option: Option) -> str:
     """A flag with what it takes."""
     if option.kind is bool:
         return flag(option.name)
-    if option.kind in (int, float, int | None, float | None):
+    if option.is_number:
         takes = "NUMBER"
     elif option.mark(ColumnOf):
         takes = "COLUMN"

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from forestmass.errors import InputError, Problems
 from forestmass.options.commands import CONFIG_COMMANDS, PREDICTOR_KEYS
 from forestmass.options.common import CONFIG
-from forestmass.options.marks import JoinedBy, Mark, Needs, Option, flag, options_of
+from forestmass.options.marks import Mark, Needs, Option, flag, options_of
 from forestmass.tables.sources import read_text
 from forestmass_tiles.web.addresses import is_remote
 
@@ -164,7 +164,7 @@ def _as_text(option: Option, value: Any) -> Any:
     if option.repeats:
         return [str(item) for item in items]
     if option.kind == str | None and not isinstance(value, bool | dict):
-        return (option.mark(JoinedBy) or JoinedBy(",")).separator.join(map(str, items))
+        return option.separator.join(map(str, items))
     return value
 
 

@@ -94,6 +94,16 @@ class Option:
         return get_origin(self.kind) is list
 
     @property
+    def is_number(self) -> bool:
+        """Whether it takes a number, whole or not."""
+        return self.kind in (int, float, int | None, float | None)
+
+    @property
+    def separator(self) -> str:
+        """What joins the items of a list that is given for its text."""
+        return (self.mark(JoinedBy) or JoinedBy(",")).separator
+
+    @property
     def choices(self) -> tuple[str, ...]:
         """Its only values, if it is a choice."""
         kinds = (self.kind, *get_args(self.kind))

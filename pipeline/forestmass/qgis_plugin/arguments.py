@@ -1,0 +1,89 @@
+"""A form's values as the command's flags."""
+
+from __future__ import annotations
+
+import os
+import re
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    NULL,
+    QgsCoordinateReferenceSystem,
+    QgsMapLayer,
+    QgsProcessingException,
+    QgsProcessingUtils,
+    QgsProperty,
+    QgsRasterLayer,
+)
+
+from .layers import crs_text, find_layer, raster_file, vector_file
+
+SEPARATOR = ";"  # between several values in one field, as elsewhere in Processing
+_SWITCHES = {"true": "", "yes": "", "1": "", "false": "no-", "no": "no-", "0": "no-"}
+
+
+def flags(
+    fields: list[dict[str, Any]], parameters: dict[str, Any], out: Path | None, context: Any, feedback: Any
+) -> list[str]:
+    """A flag for each value that is given. Layers that differ from their files are saved first."""
+    # A cancelled run resumes only if its inputs keep their paths.
+    scratch = Path(QgsProcessingUtils.tempFolder(), sha256(os.fsencode(out or "")).hexdigest()[:12])
+    words, sheets = [], {field["sheet_of"]: field["flag"] for field in fields if field["sheet_of"]}
+    for field in fields:
+        flag = field["flag"]
+        for index, value in enumerate(_items(field, parameters.get(field["name"]), context)):
+            if field["kind"] == "switch":
+                if as_text(value).lower() not in _SWITCHES:
+                    raise QgsProcessingException(f"{field['name']}: give true or false, and not {value}.")
+                words.append(f"--{_SWITCHES[as_text(value).lower()]}{flag[2:]}")
+                continue
+            name, value = _named(value) if field["repeats"] else ("", value)
+            layer = find_layer(value, context) if field["layers"] else None
+            folder = scratch / f"{field['name']}-{index + 1}"
+            if isinstance(layer, QgsRasterLayer):
+                value = raster_file(layer, folder, feedback)
+            elif layer is not None:
+                value, sheet = vector_file(layer, value, folder, context, takes_sheet=field["name"] in sheets)
+                if field["name"] in sheets:  # first, so that the form's own sheet wins; a config's does not
+                    words.insert(0, f"{sheets[field['name']]}={sheet}")
+            elif field["kind"] == "crs" and value == "ProjectCrs" and context.project():
+                value = context.project().crs()
+            words.append(f"{flag}={name}{as_text(value)}")
+    return words + [f"--out={out}"] * bool(out)
+
+
+def is_given(value: Any) -> bool:
+    """Whether a field was filled in."""
+    if isinstance(value, QgsCoordinateReferenceSystem):
+        return bool(value.isValid())
+    return not any(type(value) is type(blank) and value == blank for blank in (None, NULL, ""))
+
+
+def as_text(value: Any) -> str:
+    """A value as it would be typed."""
+    if isinstance(value, QgsCoordinateReferenceSystem):
+        return crs_text(value)
+    if isinstance(value, QgsMapLayer):
+        return str(value.id())
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _items(field: dict[str, Any], value: Any, context: Any) -> list[Any]:
+    if isinstance(value, QgsProperty):
+        value = value.value(context.expressionContext())[0]
+    items = list(filter(is_given, value if isinstance(value, (list, tuple)) else [value]))
+    if len(items) > 1 and not field["repeats"]:
+        if field["kind"] not in ("text", "column"):
+            raise QgsProcessingException(f"{field['name']}: give one value, and not {len(items)}.")
+        return [field["joined_by"].join(map(as_text, items))]
+    if field["repeats"] and isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110 (it may be a long URL)
+        return [part.strip() for part in value.split(SEPARATOR) if part.strip()]
+    return items
+
+
+def _named(value: Any) -> tuple[str, Any]:
+    """NAME= and the rest of NAME=LAYER."""
+    found = re.fullmatch(r"(\w+=)(.+)", value) if isinstance(value, str) else None
+    return (found[1], found[2]) if found else ("", value)
