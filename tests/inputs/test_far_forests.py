@@ -132,7 +132,9 @@ def test_a_plans_map_shows_each_forest(far, tmp_path):
     is_forest = np.isclose(imread(tmp_path / "p_map.png"), to_rgba(COLOURS[Reason.MAPPED]), atol=0.003).all(
         axis=2
     )
-    assert all(half.mean() > 0.05 for half in np.array_split(is_forest, 2))
+    assert (
+        is_forest[:, :315].sum() > 30_000 and is_forest[:, 315:630].sum() > 30_000
+    )  # two panels of 306² dots
 
 
 def test_a_plan_on_a_cluster_is_the_same(far, tmp_path):

@@ -52,7 +52,7 @@ def plan(options: PlanOptions) -> dict[str, Any]:
         write_plots(staged, drawn.columns())
         if len(drawn.reserves):
             write_plots(staged.with_name(spare.name), drawn.columns(reserves=True))
-        draw_map(staged.with_name(picture.name), drawn, options.language)
+        draw_map(staged.with_name(picture.name), site.grid, drawn, options.language)
     log.info(
         "%s: %d plots. Enter their biomass in t/ha, and leave blank those that you cannot reach", out, count
     )

@@ -14,6 +14,7 @@ from forestmass.planning.blocks import BLOCK, over_blocks
 from forestmass.planning.strata import ForestStrata
 from forestmass.predictors.stack import OUTSIDE
 from forestmass.reasons import MAPPED
+from forestmass.report.map_parts import parts_of
 from forestmass.site import Site
 from forestmass_tiles.grid import LONLAT, Array, Grid
 from forestmass_tiles.grid.coverage import MAX_PIXELS, Coverage
@@ -45,9 +46,7 @@ class Candidates:
     lat: Array
     features: Array  # (cell, feature)
     stratum: Array  # its position among the strata; zero without any
-    pictures: list[
-        tuple[Grid, Array]
-    ]  # for the plan's map: each far-off part, and the reason of every few pixels
+    pictures: list[tuple[Window, Array]]  # each panel of the plan's map, and the reason of every few pixels
     ground_ha: float  # the area that they were drawn from, with its water
 
 
@@ -90,7 +89,7 @@ def _by_stratum(
 
 
 def _read_blocks(site: Site, names: list[str], draw: Draw, seed: int) -> _Drawn:
-    read = partial(_read_block, site, names, draw, seed)
+    read = partial(_read_block, site, names, draw, seed, _picture_stride(parts_of(site)))
     return over_blocks(site, read, _joined, "Tiles")
 
 
@@ -110,23 +109,24 @@ def _by_true_area(site: Site, drawn: _Drawn, most: int, seed: int) -> Candidates
     if len(kept) > most:
         kept = np.sort(np.random.default_rng([seed, 2]).choice(kept, most, replace=False))
     lon, lat = grid.world(cols[kept] + 0.5, rows[kept] + 0.5, LONLAT)
-    pictures = [_picture(site, part, drawn.pictured) for part in site.coverage.groups]
+    parts = parts_of(site)
+    pictures = [(part, _picture(grid, part, _picture_stride(parts), drawn.pictured)) for part in parts]
     return Candidates(
         (lon + 180) % 360 - 180, lat, drawn.features[kept], stratum[kept], pictures, drawn.ground_ha
     )
 
 
-def _picture(site: Site, part: Window, pictured: Array) -> tuple[Grid, Array]:
-    grid, stride = site.grid.crop(part), _picture_stride(site)
+def _picture(whole: Grid, part: Window, stride: int, pictured: Array) -> Array:
+    grid = whole.crop(part)
     rows, cols, reason = pictured - np.array([[part.row_off], [part.col_off], [0]])
     own = grid.holds(cols, rows)
     reasons = np.full((-(-grid.height // stride), -(-grid.width // stride)), OUTSIDE, np.uint8)
     reasons[rows[own] // stride, cols[own] // stride] = reason[own]
-    return grid, reasons
+    return reasons
 
 
-def _picture_stride(site: Site) -> int:
-    return -(-max(max(part.width, part.height) for part in site.coverage.groups) // PICTURE)
+def _picture_stride(parts: list[Window]) -> int:
+    return math.ceil(float(max(max(part.width, part.height) for part in parts)) / PICTURE)
 
 
 def _lattice(block: Window, stride: int) -> tuple[slice, slice]:
@@ -134,9 +134,9 @@ def _lattice(block: Window, stride: int) -> tuple[slice, slice]:
     return np.s_[-block.row_off % stride :: stride, -block.col_off % stride :: stride]
 
 
-def _read_block(site: Site, names: list[str], draw: Draw, seed: int, block: Window) -> _Drawn:
+def _read_block(site: Site, names: list[str], draw: Draw, seed: int, stride: int, block: Window) -> _Drawn:
     drawn, stratum = draw(block, np.random.default_rng([seed, 0, block.row_off, block.col_off]))
-    ground, stride = site.ground.reasons(block)[0], _picture_stride(site)
+    ground = site.ground.reasons(block)[0]
     pictured = probed = _lattice(block, stride)
     if site.coverage.is_sparse:
         probed = _lattice(block, min(math.ceil(math.sqrt(site.coverage.pixels) / PICTURE), MAX_STRIDE))

@@ -1,9 +1,9 @@
 """A plan's files: tables for the office, waypoints for a receiver, and a map."""
 
 from collections.abc import Iterator, Mapping
-from io import BytesIO
 from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -18,6 +18,9 @@ from forestmass.tables import write_table
 from forestmass.tables.writing import Column
 from forestmass_tiles.grid import LONLAT, Array, Grid
 
+if TYPE_CHECKING:
+    from forestmass.report.map_sheet import Panel
+
 # For each suffix: GDAL's driver and, where the format has fixed fields, their names for our columns.
 _VECTORS: dict[str, tuple[str, dict[str, str] | None]] = {
     ".gpkg": ("GPKG", None),
@@ -25,7 +28,7 @@ _VECTORS: dict[str, tuple[str, dict[str, str] | None]] = {
     ".gpx": ("GPX", {"plot_id": "name", "plan": "desc"}),
     ".kml": ("KML", {"plot_id": "Name", "plan": "Description"}),
 }
-MAX_LABELS = 100
+WIDTH, MAX_LABELS = 910, 100  # of the map, in dots; and the most plots that it numbers
 MARK_DOTS, LETTER_DOTS, LINE_DOTS = 6, 10, 13  # a mark's radius, and a label's letter and height
 SUFFIXES = (".csv", ".xlsx", ".tsv", *_VECTORS)
 
@@ -52,51 +55,51 @@ def write_plots(path: Path, columns: Mapping[str, Column]) -> None:
     )
 
 
-def draw_map(path: Path, plan: Plan, language: str) -> None:
-    """The plots and the reserves on the forest. Parts of it that lie far apart get a sheet each, one below another."""
-    from matplotlib.image import imread, imsave
-
-    sheets = []
-    for grid, reasons in plan.cells.pictures:
-        _draw_sheet(sheet := BytesIO(), grid, reasons, plan, language)
-        sheets.append(imread(BytesIO(sheet.getvalue())))
-    imsave(path, np.vstack(sheets))
-
-
-def _draw_sheet(path: BytesIO, grid: Grid, thinned: Array, plan: Plan, language: str) -> None:
+def draw_map(path: Path, grid: Grid, plan: Plan, language: str) -> None:
+    """The plots and the reserves on the forest."""
     from matplotlib.colors import to_rgba_array
 
-    from forestmass.report.map_sheet import PAD, MapFrame, map_sheet
+    from forestmass.report.map_sheet import frames_of, map_sheet
     from forestmass.report.words import Words
 
-    frame = MapFrame.fit(grid, PICTURE)
+    parts, thinned = zip(*plan.cells.pictures, strict=True)
+    frames = frames_of(grid, parts, PICTURE)
+    kinds = [_kinds(each, frame.height, frame.width) for each, frame in zip(thinned, frames, strict=True)]
+    colours = [COLOURS[why] for why in (Reason.MAPPED, Reason.CLOUD, Reason.NOT_FOREST)]
+    palette = (to_rgba_array([*colours, "white"]) * 255).round().astype(np.uint8)
+    pictures = [palette[kind] for kind in kinds]
+    with map_sheet(path, frames, pictures, WIDTH, Words(language)) as (legend, panels):
+        for at, ground in enumerate(("forest", "unseen_forest", "other_ground")):
+            if any((kind == at).any() for kind in kinds):
+                legend.swatch(colours[at], phrase(f"planning.{ground}").text(language))
+        for panel in panels:
+            _mark_plots(panel, plan, language)
+
+
+def _kinds(thinned: Array, height: int, width: int) -> Array:
+    """For each dot: 0 for forest, 1 for unseen forest, 2 for other ground, and 3 outside the region."""
     rows, cols = (
-        np.arange(dots) * size // dots
-        for dots, size in zip((frame.height, frame.width), thinned.shape, strict=True)
+        np.arange(dots) * size // dots for dots, size in zip((height, width), thinned.shape, strict=True)
     )
     reason = thinned[np.ix_(rows, cols)]
-    kind = np.select([reason == MAPPED, is_unseen(reason), reason != OUTSIDE], [0, 1, 2], 3)
-    colours = [COLOURS[why] for why in (Reason.MAPPED, Reason.CLOUD, Reason.NOT_FOREST)]
-    picture = (to_rgba_array([*colours, "white"]) * 255).round().astype(np.uint8)[kind]
+    return np.select([reason == MAPPED, is_unseen(reason), reason != OUTSIDE], [0, 1, 2], 3)
+
+
+def _mark_plots(panel: "Panel", plan: Plan, language: str) -> None:
     size = float(np.clip(60 / len(plan.plots) ** 0.5, 1.8, 5))
-    with map_sheet(path, frame, picture, Words(language)) as sheet:
-        for at, ground in enumerate(("forest", "unseen_forest", "other_ground")):
-            if (kind == at).any():
-                sheet.swatch(colours[at], phrase(f"planning.{ground}").text(language))
-        for drawn, name, marker, colour in (
-            (plan.plots, "plot", "o", "black"),
-            (plan.reserves, "reserve", "^", "C1"),
-        ):
-            lon, lat, label = plan.cells.lon[drawn], plan.cells.lat[drawn], phrase(f"planning.{name}")
-            sheet.points(lon, lat, label.text(language), marker=marker, color=colour, markersize=size)
-        if len(plan.plots) <= MAX_LABELS:
-            drawn = np.r_[plan.plots, plan.reserves[:MAX_LABELS]]
-            labels = [str(n + 1) for n in range(len(plan.plots))] + [f"R{n + 1}" for n in range(MAX_LABELS)]
-            across, down = grid.pixels(plan.cells.lon[drawn], plan.cells.lat[drawn], LONLAT)
-            x, y = PAD + across * frame.width / grid.width, sheet.top - down * frame.height / grid.height
-            own = grid.holds(across, down)
-            for place in _placed(list(compress(labels, own)), np.column_stack([x, y])[own]):
-                sheet.text(*place)
+    for drawn, name, marker, colour in (
+        (plan.plots, "plot", "o", "black"),
+        (plan.reserves, "reserve", "^", "C1"),
+    ):
+        lon, lat, label = plan.cells.lon[drawn], plan.cells.lat[drawn], phrase(f"planning.{name}")
+        panel.points(lon, lat, label.text(language), marker=marker, color=colour, markersize=size)
+    if len(plan.plots) <= MAX_LABELS:
+        drawn, dots = np.r_[plan.plots, plan.reserves[:MAX_LABELS]], panel.frame.dots
+        labels = [str(n + 1) for n in range(len(plan.plots))] + [f"R{n + 1}" for n in range(MAX_LABELS)]
+        across, down = dots.pixels(plan.cells.lon[drawn], plan.cells.lat[drawn], LONLAT)
+        own, marks = dots.holds(across, down), np.column_stack([panel.left + across, panel.top - down])
+        for place in _placed(list(compress(labels, own)), marks[own]):
+            panel.text(*place)
 
 
 def _placed(labels: list[str], marks: Array) -> Iterator[tuple[float, float, str]]:
