@@ -132,7 +132,8 @@ def test_layers_take_the_names_of_a_dict_and_of_their_days(of_dem):
     ("spoil", "cause"),
     [
         (lambda x: x.drop_vars("spatial_ref"), "no CRS"),
-        (lambda x: x.drop_vars("x"), "no dimensions x and y"),
+        (lambda x: x.drop_vars("x"), "coordinates x and y"),
+        (lambda x: x.astype(str), "no numbers"),
         (lambda x: x.drop_isel(x=[5, 6]), "not evenly spaced"),
         (lambda x: x.sel(y=slice(0, 1e7)), "empty"),
         (lambda x: xr.concat([x, x], "time"), "2 bands or steps"),
@@ -153,3 +154,26 @@ def test_a_run_gives_the_total_of_the_files(odc_cube, tmp_path):
     found = forestmass.run(**objects, **rest, out=tmp_path / "objects")
     assert found["map_total"] == pytest.approx(expected["map_total"], rel=1e-5)
     assert found["ledger"] == expected["ledger"]
+
+
+def test_earth_searchs_names_and_each_days_offset_are_read_for_sentinel_2():
+    values = np.round(made.reflectance() * 1e4)
+    classes = np.full((1, 40, 50), 4)
+    days = [np.vstack([values + offset, values[3:4] + offset - 300, classes]) for offset in (0, 1000)]
+    days[0][-1, :20], days[1][-1, 30:] = 9, 9  # cloud
+    coords = {
+        "time": np.array(["2022-01-20", "2022-01-30"], "M8[ns]"),
+        "band": [*NAMES[:6], "nir", "scl"],
+        "y": 2.5e6 - 20 * np.arange(40),
+        "x": 7e5 + 20 * np.arange(50),
+    }
+    cube = xr.DataArray(np.array(days, "uint16"), coords).rio.write_crs(landscape.CRS).to_dataset("band")
+    np.testing.assert_allclose(features(imagery=cube).nir, values[3] / 1e4, atol=1e-6)
+
+
+def test_each_dask_chunk_is_computed_once(monkeypatch, of_dem):
+    monkeypatch.setattr("forestmass.options.cubes._MIN_WINDOW", 100)
+    computed, dem = [], open_rasterio(DEM, chunks=70)
+    dem.data = dem.data.map_blocks(lambda block: computed.append(1) or block, meta=dem.data._meta)
+    assert_same(features(dem=dem), of_dem)
+    assert len(computed) == dem.data.npartitions

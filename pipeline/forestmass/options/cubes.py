@@ -67,7 +67,7 @@ def _on_x_and_y(key: str, cube: Any) -> Any:
     """With its axes named x and y, and north at the top."""
     cube = cube.rename({dim: _AXES[name] for dim in cube.dims if (name := str(dim).lower()) in _AXES})
     if not {"x", "y"} <= set(cube.indexes) or not _arrays(cube):
-        raise InputError(f"{key}: it has no dimensions x and y with coordinates. Name them with .rename().")
+        raise InputError(f"{key}: it has no numbers at coordinates x and y. Name its axes with .rename().")
     if not all(cube.sizes.values()) or min(cube.sizes["x"], cube.sizes["y"]) < 2:
         raise InputError(f"{key}: it is empty or one pixel wide: {dict(cube.sizes)}. Check its selection.")
     return cube.isel(y=slice(None, None, -1)) if cube.y[0] < cube.y[-1] else cube
@@ -75,7 +75,7 @@ def _on_x_and_y(key: str, cube: Any) -> Any:
 
 def _arrays(cube: Any) -> list[Any]:
     arrays = cube.data_vars.values() if isinstance(cube, xarray.Dataset) else [cube]
-    return [array for array in arrays if {"x", "y"} <= set(array.dims)]
+    return [array for array in arrays if {"x", "y"} <= set(array.dims) and array.dtype.kind in "biuf"]
 
 
 def _crs(key: str, cube: Any) -> Any:
