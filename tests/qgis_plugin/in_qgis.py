@@ -16,6 +16,7 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProject,
     QgsRasterLayer,
+    QgsRasterRange,
     QgsVectorLayer,
 )
 
@@ -49,7 +50,11 @@ def note_flags(case, **parameters):
     """The flags that these parameters become. Files that were saved for them are kept."""
     context, prepared = QgsProcessingContext(), algorithm()
     context.setProject(project)
-    prepared.prepareAlgorithm(parameters | {"out": "unused"}, context, QgsProcessingFeedback())
+    try:
+        prepared.prepareAlgorithm(parameters | {"out": "unused"}, context, QgsProcessingFeedback())
+    except QgsProcessingException as error:
+        seen[case] = str(error)
+        return
     seen[case] = dict(word[2:].split("=", 1) for word in prepared.arguments[1:])
     for name, value in seen[case].items():
         if os.path.isfile(value) and HOME not in Path(value).parents:  # noqa: PTH113
@@ -90,6 +95,10 @@ def use_layers():
     )
     dem.setCrs(QgsCoordinateReferenceSystem("EPSG:32648"))
     note_flags("assigned", plots=plots, dem=[dem])
+    dem.dataProvider().setUserNoDataValue(1, [QgsRasterRange(0, 0)])
+    note_flags("nodata", dem=dem)
+    opened(f"{HOME}/sample/truth.tif", "高程", "gdal")
+    note_flags("ambiguous", dem="高程")
     text = f"{(HOME / 'sample/plots.csv').as_uri()}?type=csv&xField=lon&yField=lat&crs=EPSG:4490"
     note_flags("text", plots=opened(text, "text", "delimitedtext").id())
     note_flags(

@@ -34,7 +34,7 @@ def seen(home, call, qgis_process, plots):
 
 
 def read(flags):
-    return read_plots(flags["plots"], sheet=flags["sheet"] or None)
+    return read_plots(flags["plots"], sheet=flags.get("sheet"))
 
 
 def polygons(path):
@@ -95,6 +95,11 @@ def test_a_form_passes_on_only_what_was_filled_in(seen):
     )
 
 
+def test_layers_that_would_be_misread_are_refused(seen):
+    assert "several layers have this name" in seen["ambiguous"]
+    assert "additional no data value" in seen["nodata"]
+
+
 def test_addresses_and_named_layers(seen, home):
     assert (seen["named"]["imagery"], seen["named"]["crs"]) == ("stac:landsat", "EPSG:4543")
     assert seen["named"]["layer"] == f"height={home / 'sample' / 'dem.tif'}"
@@ -109,7 +114,7 @@ def test_a_cancelled_run_writes_nothing_and_is_resumed(seen):
 def test_results_are_loaded_as_their_project_has_them_and_replace_earlier_ones(seen):
     *results, own = seen["loaded"]
     assert own == ["", "zones", True, True]
-    assert all(group == "结果" and is_valid for group, _, _, is_valid in results)
+    assert all(group == "forestmass run: 结果" and is_valid for group, _, _, is_valid in results)
     assert [name[:5] for _, name, is_shown, _ in results if is_shown] == ["Plots", "Zones", "Bioma"]
     assert seen["loaded again"] == seen["loaded"][1:]  # the plots were hidden
     assert seen["renderer"] == "singlebandpseudocolor"

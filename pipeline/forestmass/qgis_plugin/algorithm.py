@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsProcessingAlgorithm
+from qgis.PyQt.QtCore import QThread
 
 from . import results
-from .arguments import flags
+from .arguments import flags, is_given
 from .parameters import destination, parameter
 from .process import output_of, run_command
 
@@ -23,6 +24,11 @@ _HELP = (
     "or an address such as stac:sentinel-2. Put ; between several.",
     "Messages name a field by its flag: --mask-values is Mask values. Most are under Advanced Parameters.",
 )
+
+
+def _can_change(project: Any) -> bool:
+    """qgis_process may have no project, and a model's steps may run wholly off the project's thread."""
+    return project is not None and project.thread() == QThread.currentThread()
 
 
 class Algorithm(QgsProcessingAlgorithm):
@@ -51,6 +57,10 @@ class Algorithm(QgsProcessingAlgorithm):
         for output in results.definitions() if self.form["out"]["is_folder"] else ():
             self.addOutput(output)
 
+    def preprocessParameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Keeps a hundred empty fields out of the log."""
+        return {name: value for name, value in parameters.items() if is_given(value)}
+
     def checkParameterValues(self, parameters: dict[str, Any], context: Any) -> tuple[bool, str]:
         """The command checks the values: QGIS would refuse a folder or an address where it expects a layer."""
         unknown = [name for name in parameters if not self.parameterDefinition(name)]
@@ -59,7 +69,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def prepareAlgorithm(self, parameters: dict[str, Any], context: Any, feedback: Any) -> bool:
         self.out = self._out(parameters, context)
         self.arguments = [self.name(), *flags(self.form["fields"], parameters, self.out, context, feedback)]
-        if self.out and context.project():
+        if self.out and _can_change(context.project()):
             results.close_earlier(self.name(), self.out, context.project())
         return True
 
@@ -69,8 +79,8 @@ class Algorithm(QgsProcessingAlgorithm):
         return results.outputs(self.out) if self.out else {}
 
     def postProcessAlgorithm(self, context: Any, feedback: Any) -> dict[str, Any]:
-        if self.out and context.project():
-            results.load(self.out, context)
+        if self.out and _can_change(context.project()):
+            results.load(self.name(), self.out, context)
         return {}
 
     def _out(self, parameters: dict[str, Any], context: Any) -> Path | None:

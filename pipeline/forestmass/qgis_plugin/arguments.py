@@ -46,7 +46,8 @@ def flags(
                 value = raster_file(layer, folder, feedback)
             elif layer is not None:
                 value, sheet = vector_file(layer, value, folder, context, takes_sheet=field["name"] in sheets)
-                if field["name"] in sheets:  # first, so that the form's own sheet wins; a config's does not
+                if field["name"] in sheets and (sheet or parameters.get("config")):
+                    # A config's sheet is of another file. This flag goes first, so that the form's own wins.
                     words.insert(0, f"{sheets[field['name']]}={sheet}")
             elif field["kind"] == "crs" and value == "ProjectCrs" and context.project():
                 value = context.project().crs()

@@ -27,8 +27,15 @@ def find_layer(value: Any, context: Any, *, open_files: bool = False) -> Any:
         value, open_files = value.source.staticValue(), True
     if not isinstance(value, str):
         return value if isinstance(value, QgsMapLayer) else None
-    is_uri = "|" in value or value.startswith(("delimitedtext://", "postgres://"))
-    layer = QgsProcessingUtils.mapLayerFromString(value.removesuffix(SELECTED), context, open_files or is_uri)
+    name, project = value.removesuffix(SELECTED), context.project()
+    if project and len(project.mapLayersByName(name)) > 1:
+        raise QgsProcessingException(
+            f"{name}: several layers have this name. Choose one again, or rename it."
+        )
+    is_uri = "|" in name or (
+        "://" in name and name.split(":")[0] in QgsProviderRegistry.instance().providerList()
+    )
+    layer = QgsProcessingUtils.mapLayerFromString(name, context, open_files or is_uri)
     if layer is not None and not layer.isValid():
         raise QgsProcessingException(f"{layer.name()}: QGIS cannot read this layer. Repair its data source.")
     return layer

@@ -65,7 +65,7 @@ def close_earlier(command: str, out: Path, project: Any) -> None:
         group.parent().removeChildNode(group)
 
 
-def load(out: Path, context: Any) -> None:
+def load(command: str, out: Path, context: Any) -> None:
     """Have QGIS add the results to its project, as the folder's own project styles and orders them."""
     layers = _of_project(out / _FILES["project"]) if out.is_dir() else _of_plan(out)
     _waiting[:] = [each for each in _waiting if not each.is_done]
@@ -73,7 +73,7 @@ def load(out: Path, context: Any) -> None:
         layer.setCustomProperty(_RANK, rank)
         details = QgsProcessingContext.LayerDetails(layer.name(), context.project(), "out")
         details.forceName = True
-        _waiting.append(_Placer(out, is_shown))
+        _waiting.append(_Placer(f"forestmass {command}: {out.stem}", out, is_shown))
         details.setPostProcessor(_waiting[-1])
         context.temporaryLayerStore().addMapLayer(layer)
         context.addLayerToLoadOnCompletion(layer.id(), details)
@@ -82,14 +82,14 @@ def load(out: Path, context: Any) -> None:
 class _Placer(QgsProcessingLayerPostProcessorInterface):
     """Moves a loaded layer to its place in a group of the run's own."""
 
-    def __init__(self, out: Path, is_shown: bool) -> None:
+    def __init__(self, title: str, out: Path, is_shown: bool) -> None:
         super().__init__()
-        self.out, self.is_shown, self.is_done = out, is_shown, False
+        self.title, self.out, self.is_shown, self.is_done = title, out, is_shown, False
 
     def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
         root, group = context.project().layerTreeRoot(), _group(self.out, context.project())
         if group is None:
-            group = root.insertGroup(0, self.out.stem)
+            group = root.insertGroup(0, self.title)
             group.setCustomProperty(_OUT, str(self.out))
         loaded, rank = root.findLayer(layer.id()), layer.customProperty(_RANK)
         above = [node for node in group.findLayers() if int(node.layer().customProperty(_RANK, -1)) < rank]

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from processing.gui.wrappers import DIALOG_MODELER, WidgetWrapper, dialogTypes
-from qgis.core import QgsApplication, QgsProcessingContext, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProject,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
 from qgis.gui import QgsGui
 from qgis.PyQt.QtGui import QCursor
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QLineEdit, QMenu
@@ -66,8 +74,10 @@ class TextWrapper(_Wrapper):
         return line
 
     def postInitialize(self, wrappers: list[Any]) -> None:
-        named = {wrapper.parameterDefinition().name(): wrapper for wrapper in wrappers}
-        self.table = named.get(self.field["column_of"])
+        if self.field["column_of"]:
+            self.table = next(
+                w for w in wrappers if w.parameterDefinition().name() == self.field["column_of"]
+            )
 
     def value(self) -> str | None:
         return self.widget.text().strip() or None
@@ -111,5 +121,7 @@ class TextWrapper(_Wrapper):
     def _columns(self) -> list[str]:
         context = QgsProcessingContext()
         context.setProject(QgsProject.instance())
-        layer = find_layer(self.table.parameterValue(), context, open_files=True)
-        return layer.fields().names() if isinstance(layer, QgsVectorLayer) else []
+        with suppress(QgsProcessingException):  # the run will say what is wrong with it
+            layer = find_layer(self.table.parameterValue(), context, open_files=True)
+            return layer.fields().names() if isinstance(layer, QgsVectorLayer) else []
+        return []
