@@ -1,32 +1,62 @@
 """Versioned JSON files: models and summaries.
 
 A model is a dataclass, written field by field. On reading, pydantic rebuilds it from its annotations, so the
-types below, and any `model_validator` that it has, are its checks. They do not run when a model is fitted.
+types below, and the `_check` of a `Checked` one, are its checks. They do not run when a model is fitted,
+and only pydantic's core is imported until then: the rest would slow the start of every map.
 """
 
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
+from annotated_types import Ge, Gt
 from numpy.typing import NDArray
-from pydantic import ConfigDict, Field, PlainValidator, with_config
-from pydantic_core import ValidationError, to_json
+from pydantic_core import CoreSchema, ValidationError, core_schema, to_json
 
 from forestmass.errors import InputError
 
 FORMAT = 3
 T = TypeVar("T")
 
-Finite = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-NonNegative = Annotated[Finite, Field(ge=0)]
-Positive = Annotated[Finite, Field(gt=0)]
+
+class _ReadAs:
+    """An annotation that gives pydantic a field's schema."""
+
+    def __init__(self, schema: CoreSchema) -> None:
+        self.schema = schema
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
+        return self.schema.copy()
+
+
+StrictInt = Annotated[int, _ReadAs(core_schema.int_schema(strict=True))]
+Finite = Annotated[float, _ReadAs(core_schema.float_schema(strict=True, allow_inf_nan=False))]
+NonNegative = Annotated[Finite, Ge(0)]
+Positive = Annotated[Finite, Gt(0)]
 FiniteArray = Annotated[
-    NDArray[np.float64], PlainValidator(lambda values: np.asarray_chkfinite(values, float))
+    NDArray[np.float64],
+    _ReadAs(core_schema.no_info_plain_validator_function(lambda values: np.asarray_chkfinite(values, float))),
 ]
-# For a dataclass that has defaults, which would otherwise stand in silently for a misspelt key.
-no_other_keys = with_config(ConfigDict(extra="forbid"))
+
+
+class Checked:
+    """A dataclass whose parts must fit each other when it is read."""
+
+    def _check(self) -> Self:
+        """Raise a ValueError if they do not."""
+        raise NotImplementedError
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(cls._check, handler(source))
+
+
+def no_other_keys(cls: type[T]) -> type[T]:
+    """For a dataclass that has defaults, which would otherwise stand in silently for a misspelt key."""
+    cls.__pydantic_config__ = {"extra": "forbid"}  # type: ignore[attr-defined]
+    return cls
 
 
 def write_json(path: Path, body: Mapping[str, Any]) -> None:

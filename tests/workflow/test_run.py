@@ -164,6 +164,7 @@ forestmass.run(imagery={str(forest / "scenes")!r}, plots={str(forest / "plots.cs
                map_only=True, out={str(tmp_path)!r})
 # scipy.linalg is not listed, as Numba imports it when it has to compile.
 heavy = {{"pandas", "scipy.special", "sklearn", "matplotlib", "geopandas", "forestmass.field.trees.biomass"}}
+heavy.add("pydantic")  # only its core is needed, until a model is read
 print(sorted(heavy & set(sys.modules)))
 """
     assert (

@@ -1,7 +1,6 @@
 """A command's flags and help, from the fields of its options."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
@@ -92,5 +91,5 @@ def _usage(option: Option) -> str:
         takes = "COLUMN"
     else:
         kinds = option.choices or [text for mark, text in _METAVARS.items() if mark in option.marks]
-        takes = "|".join(kinds) or ("PATH" if option.kind == Path | None else "TEXT")
+        takes = "|".join(kinds) or ("PATH" if option.is_path else "TEXT")
     return f"{', '.join(_names(option))} {takes}"

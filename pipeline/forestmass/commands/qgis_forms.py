@@ -1,7 +1,6 @@
 """The forms of the QGIS plugin, as data made from the commands' options."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 from forestmass.options.commands import AssessOptions, ChangeOptions, RunOptions
@@ -75,16 +74,16 @@ def _field(option: Option, heading: str) -> dict[str, Any]:
 
 
 def _kind(option: Option) -> str:
-    is_layer, is_path = any(mark in option.marks for mark in _LAYERS), option.kind == Path | None
+    is_layer = any(mark in option.marks for mark in _LAYERS)
     kinds = {
         "switch": option.kind is bool,
         "choice": option.choices,
         "number": option.is_number,
         "column": option.mark(ColumnOf),
         "crs": Mark.CRS in option.marks,
-        "features": is_layer and is_path,
+        "features": is_layer and option.is_path,
         "layer": is_layer,  # or an address, a formula or a name
         "folder": Mark.FOLDER in option.marks,
-        "file": is_path,
+        "file": option.is_path,
     }
     return next((kind for kind, holds in kinds.items() if holds), "text")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from pydantic import model_validator
 
 from forestmass.estimate.interval import LEVEL
 from forestmass.estimate.model_based import ErrorModel, MapErrors
@@ -14,12 +13,12 @@ from forestmass.model.applicability import Applicability
 from forestmass.model.pixels import PixelInterval
 from forestmass.network.recipes import Fit
 from forestmass.network.ridge import fit_ridge
-from forestmass.stored import NonNegative, Positive
+from forestmass.stored import Checked, NonNegative, Positive
 from forestmass_tiles.grid import Array
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibration(Checked):
     """A model's held-out errors and its area of applicability. It holds no plot's position.
 
     `equation_se` is the tree equation's relative standard error.
@@ -67,7 +66,6 @@ class Calibration:
             richer_plots=bool(plots_mean > region.mean[0, 0] - 1e-9 * self.observed_sd),
         )
 
-    @model_validator(mode="after")
     def _check(self) -> Self:
         errors, area, rho = self.errors, self.applicability, self.errors.correlation
         count = len(errors.centre)

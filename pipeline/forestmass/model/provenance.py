@@ -4,9 +4,9 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic_core import ValidationError
 
 from forestmass.errors import InputError
 from forestmass.field.plots.reading import Plots
@@ -15,21 +15,11 @@ from forestmass.imagery.selection import describe
 from forestmass.tables import Table, units
 from forestmass.tables.cells import is_blank
 
+if TYPE_CHECKING:
+    from forestmass.model.schema import Sampled
+
 HEADER = "sampled_from"
 _IMAGERY_KEYS = {"kind", "topographic_correction", "views", "sensors", "months"}
-
-
-class _Sampled(BaseModel):
-    """The JSON in one cell of the column."""
-
-    kind: Literal["surface", "toa"] | None = None
-    topographic_correction: bool = False
-    views: PositiveInt | Literal["all"] = "all"
-    sensors: list[str] = []
-    months: list[int] = []
-    features: list[str] | None = None
-    units: dict[str, str] = {}
-    quantity: Literal["biomass", "carbon", "co2e"] | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +39,7 @@ def provenance_column(
 
     `headers` are the columns that hold the plots' values.
     """
-    record = _Sampled(**describe(scenes)).model_dump(include=_IMAGERY_KEYS) if scenes else {}
+    record = {key: value for key, value in describe(scenes).items() if key in _IMAGERY_KEYS} if scenes else {}
     record["features"] = list(features)
     if plots.target:
         record |= {"units": dict.fromkeys(headers, plots.unit), "quantity": plots.quantity}
@@ -58,10 +48,12 @@ def provenance_column(
 
 def read_provenance(table: Table) -> Provenance:
     """The rows' records, merged. Rows that differ in their kind of imagery or of target are refused."""
+    from forestmass.model.schema import Sampled
+
     headers = [header for header in table.headers if units.key(header) == units.key(HEADER)]
     cells = sorted({cell for header in headers for cell in table.text(header) if not is_blank(cell)})
     try:
-        records = [_Sampled.model_validate_json(" ".join(cell.split())) for cell in cells]
+        records = [Sampled.model_validate_json(" ".join(cell.split())) for cell in cells]
     except ValidationError as error:
         raise InputError(
             f"{table.path}: column '{HEADER}' was changed. Sample again, or delete it."
@@ -87,7 +79,7 @@ def read_provenance(table: Table) -> Provenance:
     )
 
 
-def _merged(records: Sequence[_Sampled]) -> dict[str, Any]:
+def _merged(records: Sequence["Sampled"]) -> dict[str, Any]:
     fullest = max(records, key=lambda record: math.inf if record.views == "all" else record.views)
     return fullest.model_dump(include=_IMAGERY_KEYS) | {
         key: sorted({item for record in records for item in getattr(record, key)})

@@ -1,4 +1,6 @@
-"""What a biomass model.json must hold. The network and the calibration declare their own fields."""
+"""What a biomass model.json must hold, and a sampled table's record. The network and the calibration
+declare their own fields.
+"""
 
 from typing import Annotated, Literal, Self
 
@@ -129,3 +131,16 @@ class StoredBlend(StoredModel):
     """A model of plots and lidar."""
 
     network: Blend
+
+
+class Sampled(BaseModel):
+    """The JSON in one cell of the column `sampled_from`."""
+
+    kind: Literal["surface", "toa"] | None = None
+    topographic_correction: bool = False
+    views: PositiveInt | Literal["all"] = "all"
+    sensors: list[str] = []
+    months: list[int] = []
+    features: list[str] | None = None
+    units: dict[str, str] = {}
+    quantity: Literal["biomass", "carbon", "co2e"] | None = None

@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import model_validator
 
 from forestmass.network.ensemble import Ensemble
 from forestmass.network.folds import Ints
@@ -68,8 +67,8 @@ class Blend(Ensemble):
         intercept = float(self.intercepts * self.weights @ self.shares)
         return self._floored(intercept + self.slope * lidar + (1 - self.weight) * plots)
 
-    @model_validator(mode="after")
-    def _check_terms(self) -> Self:
+    def _check(self) -> Self:
+        super()._check()
         if {self.intercepts.shape, self.slopes.shape, self.weights.shape} != {(len(self.members),)}:
             raise ValueError("the blend needs a line and a weight for each member")
         if not 0 <= self.weights.min() <= self.weights.max() <= 1:

@@ -6,13 +6,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import model_validator
 
 from forestmass.network.evaluation import UNITS, Packed
 from forestmass.network.folds import Ints
 from forestmass.network.layers import Architecture, with_ones
 from forestmass.network.scaling import Scaling
-from forestmass.stored import Finite, FiniteArray
+from forestmass.stored import Checked, Finite, FiniteArray
 from forestmass.tables.numeric import Floats
 from forestmass_tiles.grid import Array
 from forestmass_tiles.products import in_fours
@@ -21,7 +20,7 @@ LARGEST_INPUT = 1e20  # keeps unclipped inputs from overflowing float32, where i
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Network(Checked):
     """One network with its scaling. `limits` [2, inputs] is the range that inputs are clipped to, if any."""
 
     layers: Architecture
@@ -47,7 +46,6 @@ class Network:
             np.vstack([second[:-1] * self.y_scaling.spread, self.y_scaling.undo(second[-1])]),
         )
 
-    @model_validator(mode="after")
     def _check(self) -> Self:
         for scaling, size in ((self.x_scaling, self.layers.inputs), (self.y_scaling, self.layers.outputs)):
             if not scaling.centre.shape == scaling.spread.shape == (size,):
@@ -59,7 +57,7 @@ class Network:
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble:
+class Ensemble(Checked):
     """Σ share·max(member, floor), on inputs clipped once, to the union of the members' limits."""
 
     floor: Finite | None
@@ -96,7 +94,6 @@ class Ensemble:
         ranges = [member.limits for member in self.members if member.limits is not None]
         return np.array([np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))]) if ranges else None
 
-    @model_validator(mode="after")
     def _check(self) -> Self:
         if len(self.shares) != len(self.members) or not np.isclose(sum(self.shares), 1):
             raise ValueError("the members' shares do not add up to 1")

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import StrictInt
 
-from forestmass.stored import no_other_keys
+from forestmass.stored import StrictInt, no_other_keys
 from forestmass.tables.numeric import Floats
 
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 from annotated_types import Interval
-from pydantic import TypeAdapter, ValidationError
+from pydantic_core import CoreSchema, SchemaValidator, ValidationError, core_schema
 
 from forestmass.errors import InputError, Problems
 from forestmass.options.commands import CONFIG_COMMANDS, PREDICTOR_KEYS
@@ -137,25 +137,38 @@ def _validated(option: Option, value: Any, where: str, folder: Path) -> Any:
     if Mark.MODEL in option.marks and not isinstance(value, str | Path):
         return value
     limits = option.mark(Interval) or Interval()
-    kind: Any = Annotated[option.kind, limits]
     try:
-        value = TypeAdapter(kind).validate_python(_as_text(option, value))
+        value = SchemaValidator(_schema(option, limits)).validate_python(_as_text(option, value))
     except ValidationError as error:
         first = error.errors()[0]
-        if "than" in first["type"]:
+        if "than" in first["type"] and None not in (limits.ge, limits.le):
             raise InputError(
                 f"{where}: {value} is out of range. Give {limits.ge:g} to {limits.le:g}."
             ) from error
         raise InputError(f"{where}: {value!r} is not valid. {first['msg']}.") from error
-    if isinstance(value, Path):
-        if url := re.fullmatch(r"([a-z][a-z0-9+]+):/(.+)", value.as_posix()):  # Path has dropped a slash
+    if option.is_path:
+        if url := re.fullmatch(
+            r"([a-z][a-z0-9+]+):/(.+)", Path(value).as_posix()
+        ):  # Path has dropped a slash
             raise InputError(
                 f"{where}: {url[1]}://{url[2]} is an address, where a path is needed. Download it."
             )
-        return Path(_located(str(value), where, folder))
+        return Path(_located(value, where, folder))
     if isinstance(value, list):
         return [_address(option, item, where, folder) for item in value]
     return _address(option, value, where, folder) if isinstance(value, str) else value
+
+
+def _schema(option: Option, limits: Interval) -> CoreSchema:
+    if option.choices:
+        return core_schema.literal_schema(list(option.choices))
+    if option.is_number:
+        is_whole = option.kind in (int, int | None)
+        bounds = {name: bound for name in ("ge", "gt", "le") if (bound := getattr(limits, name)) is not None}
+        return (core_schema.int_schema if is_whole else core_schema.float_schema)(**bounds)
+    if option.repeats:
+        return core_schema.list_schema()
+    return core_schema.bool_schema() if option.kind is bool else core_schema.str_schema()
 
 
 def _as_text(option: Option, value: Any) -> Any:
@@ -165,7 +178,7 @@ def _as_text(option: Option, value: Any) -> Any:
         return [str(item) for item in items]
     if option.kind == str | None and not isinstance(value, bool | dict):
         return option.separator.join(map(str, items))
-    return value
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _address(option: Option, text: str, where: str, folder: Path) -> str:

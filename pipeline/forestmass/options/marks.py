@@ -94,6 +94,11 @@ class Option:
         return get_origin(self.kind) is list
 
     @property
+    def is_path(self) -> bool:
+        """Whether it takes a local path, and nothing else."""
+        return bool(self.kind == Path | None)
+
+    @property
     def is_number(self) -> bool:
         """Whether it takes a number, whole or not."""
         return self.kind in (int, float, int | None, float | None)

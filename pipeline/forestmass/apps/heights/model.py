@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Discriminator, model_validator
+from pydantic import Discriminator
 
 from forestmass.apps.heights.geoid import Geoid
 from forestmass.apps.heights.positions import LocalFrame, reproject
 from forestmass.apps.heights.splines import Spline
 from forestmass.network.ensemble import Ensemble
 from forestmass.network.robust import fit_member
-from forestmass.stored import FiniteArray
+from forestmass.stored import Checked, FiniteArray
 from forestmass.tables.numeric import Floats
 
 KIND = "heights"
@@ -73,7 +73,7 @@ def evaluate(surface: AnomalySurface, places: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class HeightModel:
+class HeightModel(Checked):
     """anomaly = geoid + surface."""
 
     method: str
@@ -89,7 +89,6 @@ class HeightModel:
         places = self.frame.places(positions)
         return geoid_heights(self.geoid, self.frame, positions) + evaluate(self.surface, places)
 
-    @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.frame.centre.shape == self.frame.km_per_unit.shape == (2,):
             raise ValueError("the frame does not have two axes")

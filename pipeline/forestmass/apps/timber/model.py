@@ -5,14 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import model_validator
 
 from forestmass.network.accuracy import score
 from forestmass.network.ensemble import Ensemble
 from forestmass.network.folds import Ints, out_of_fold
 from forestmass.network.layers import with_ones
 from forestmass.network.recipes import fit_robust
-from forestmass.stored import FiniteArray
+from forestmass.stored import Checked, FiniteArray
 from forestmass.tables.numeric import Floats
 
 KIND = "timber"
@@ -38,7 +37,7 @@ def as_shares(outputs: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class OutturnModel:
+class OutturnModel(Checked):
     """`stands` [n, 4] are the inputs that it was fitted to, read by `headers` and `volume_unit`."""
 
     assortments: tuple[str, ...]
@@ -58,7 +57,6 @@ class OutturnModel:
         """[n, 4]: which inputs lie beyond those of every fitted stand."""
         return np.asarray((inputs < self.stands.min(axis=0)) | (inputs > self.stands.max(axis=0)))
 
-    @model_validator(mode="after")
     def _check(self) -> Self:
         if self.stands.shape[1:] != (4,):
             raise ValueError("the stands do not have four inputs")
