@@ -177,3 +177,10 @@ def test_each_dask_chunk_is_computed_once(monkeypatch, of_dem):
     dem.data = dem.data.map_blocks(lambda block: computed.append(1) or block, meta=dem.data._meta)
     assert_same(features(dem=dem), of_dem)
     assert len(computed) == dem.data.npartitions
+
+
+def test_a_band_that_has_lost_its_number_takes_no_other_bands_name_or_scale(of_dem):
+    band = of_dem.elevation.round().rename(None).assign_attrs(long_name=("height", "cover"))
+    assert list(features(layer=band)) == ["layer"]
+    with pytest.raises(forestmass.InputError, match="lost their numbers"):
+        features(layer=band.assign_attrs(scales=(0.1, 0.01)))

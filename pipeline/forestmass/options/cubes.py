@@ -50,7 +50,7 @@ def save_cube(key: str, cube: Any, folder: Path, stem: str) -> list[Path]:
     steps = [cube.isel({times[0]: at}) for at in range(cube.sizes[times[0]])] if times else [cube]
     paths = []
     for at, step in enumerate(steps):
-        bands = [band for array in _arrays(step) for band in _bands(array, len(_arrays(step)) > 1)]
+        bands = [band for array in _arrays(step) for band in _bands(key, array, len(_arrays(step)) > 1)]
         if len(bands) > 1 and key not in _MANY_BANDS:
             raise InputError(
                 f"{key}: it has {len(bands)} bands or steps, where one is needed. Choose it by name or with "
@@ -115,14 +115,14 @@ def _gives_corners(key: str, cube: Any, by_coordinates: Affine) -> bool:
     return False
 
 
-def _bands(array: Any, is_one_of_many: bool) -> Iterator[_Band]:
+def _bands(key: str, array: Any, is_one_of_many: bool) -> Iterator[_Band]:
     """One for each step of the further dimensions, named as a NetCDF file's: `agb_2020-01-01` or `clay_depth5`."""
     further = [dim for dim in array.dims if dim not in ("x", "y")]
     attrs = {} if array.dtype == bool else array.attrs  # a comparison keeps those of what was compared
     for steps in product(*(range(array.sizes[dim]) for dim in further)):
         plane = array.isel(dict(zip(further, steps, strict=True))).transpose("y", "x")
         band = plane.coords["band"].item() if "band" in plane.coords else None
-        own = {name: _of_band(value, band) for name, value in attrs.items()}
+        own = _attributes_of(key, attrs, band)
         is_lone = array.sizes.get("band", 1) == 1
         name = band if isinstance(band, str) else str(array.name or "") * is_lone
         if _UNNAMED.fullmatch(name):
@@ -147,11 +147,20 @@ def _bands(array: Any, is_one_of_many: bool) -> Iterator[_Band]:
         )
 
 
-def _of_band(value: Any, band: Any) -> Any:
-    """rioxarray's attributes list all bands of the file, even after some are selected."""
-    if isinstance(value, tuple) and isinstance(band, int) and 0 < band <= len(value):
-        return value[band - 1]
-    return value
+def _attributes_of(key: str, attrs: dict[str, Any], band: Any) -> dict[str, Any]:
+    """Those of one band. rioxarray's list all bands of the file by their numbers, even after some are selected."""
+    own = {}
+    for name, value in attrs.items():
+        if not isinstance(value, tuple):
+            own[name] = value
+        elif isinstance(band, int) and 0 < band <= len(value):
+            own[name] = value[band - 1]
+        elif name in ("scales", "offsets"):
+            raise InputError(
+                f"{key}: its bands differ in their {name}, and have lost their numbers. "
+                "Open it with mask_and_scale=True, or scale it and drop those attributes."
+            )
+    return own
 
 
 def _label(plane: Any, dim: str, at: int) -> str:
