@@ -39,6 +39,7 @@ class Notice(Phrase):
 
 _collected: ContextVar[list[Notice] | None] = ContextVar("notices", default=None)
 _is_announced: ContextVar[bool] = ContextVar("is_announced", default=True)
+_withheld: ContextVar[list[Notice] | None] = ContextVar("withheld", default=None)
 
 
 def phrase(code: str, /, **values: Any) -> Phrase:
@@ -59,6 +60,9 @@ def assume(code: str, /, **values: Any) -> None:
 def tell(notice: Notice) -> None:
     """Log a notice and keep it for the outputs, once."""
     if not _is_announced.get():
+        return
+    if (held := _withheld.get()) is not None:
+        held.append(notice)
         return
     if (notices := _collected.get()) is not None:
         if notice in notices:
@@ -90,6 +94,16 @@ def unannounced() -> Iterator[None]:
         yield
     finally:
         _is_announced.reset(token)
+
+
+@contextmanager
+def withheld() -> Iterator[list[Notice]]:
+    """The block's notices go only to this list, so that a worker can hand them to the client to `tell`."""
+    token = _withheld.set(notices := list[Notice]())
+    try:
+        yield notices
+    finally:
+        _withheld.reset(token)
 
 
 @cache

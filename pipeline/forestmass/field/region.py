@@ -1,6 +1,7 @@
 """The boundary of the ground that is totalled."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,16 +36,30 @@ class Region:
         """In degrees, one place has several longitudes."""
         return [0, 360, -360] if is_geographic(self.crs) else [0]
 
+    @cached_property
+    def hull(self) -> Any:
+        """Its convex hull."""
+        return self.outline.convex_hull
+
     def touches(self, grid: Grid) -> bool:
         """Whether a raster reaches into it."""
+        shapely.prepare(self.outline)  # a worker's copy is not yet
+        return any(map(self.outline.intersects, self._footprints(grid)))
+
+    def parts_on(self, grid: Grid) -> Array:
+        """Its polygons, cut to the bounds of a raster."""
+        cut = [shapely.clip_by_rect(self.outline, *each.bounds) for each in self._footprints(grid)]
+        parts = shapely.get_parts(np.array(cut, object))
+        return np.asarray(parts[shapely.area(parts) > 0])
+
+    def _footprints(self, grid: Grid) -> list[Any]:
+        """A raster's hull in this CRS, at each of its longitudes."""
         edge = np.column_stack(grid.outline(self.crs))
         if not np.isfinite(edge).all():
-            return False
+            return []
         if is_geographic(self.crs):
             edge[:, 0] = np.unwrap(edge[:, 0], period=360)
-        return any(
-            self.outline.intersects(shapely.Polygon(np.add(edge, (lap, 0))).convex_hull) for lap in self._laps
-        )
+        return [shapely.Polygon(np.add(edge, (lap, 0))).convex_hull for lap in self._laps]
 
 
 def read_region(options: GridOptions) -> Region:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
 
 import numpy as np
@@ -17,11 +18,12 @@ from forestmass.imagery.tally import Tally
 from forestmass.imagery.view import Request, View, Viewer
 from forestmass_tiles.compiled import F32
 from forestmass_tiles.grid import Array, Grid, within
-from forestmass_tiles.grid.resample import MAX_SOURCE_PIXELS, halves, reaches
+from forestmass_tiles.grid.resample import MAX_SOURCE_PIXELS, WindowIndex, halves
 from forestmass_tiles.read.raster import Want, fetch_ahead
 
 MAX_BYTES = 80 << 20  # of views in memory at a time: a window that needs more is read in halves
 BATCH = 32  # scenes whose quality bands are fetched together
+MAX_VIEWERS = 2048  # that are kept ready: more than the scenes that neighbouring tiles use
 MIN_PART = 256 * 256  # pixels: smaller parts would decode a block more than once
 
 
@@ -40,7 +42,8 @@ class Composite:
 class Compositor:
     """Composites some bands of some scenes on a grid."""
 
-    viewers: tuple[Viewer, ...]
+    viewer: Callable[[int], Viewer]  # of a scene, by its rank
+    footprints: WindowIndex  # in that order
     as_stored: bool  # all scenes have one type and scale, so the median can be of the stored values
     max_views: int | None  # of a pixel; None for all
 
@@ -50,13 +53,20 @@ class Compositor:
         ranked = sorted(
             scenes, key=lambda scene: () if scene.cloud is None else (scene.cloud, scene.dates or ())
         )
-        viewers = tuple(Viewer.of(scene, bands, grid) for scene in ranked)
-        alike = len({(each.dtype, each.scale, each.offset) for each in viewers}) == 1
-        is_plain = not any(each.scene.correction or each.parts != (1, 1) for each in viewers)
-        return cls(viewers, alike and is_plain, scenes[0].most_views)
+        viewer = lru_cache(MAX_VIEWERS)(lambda at: Viewer.of(ranked[at], bands, grid))
+        first = viewer(0)
+        as_stored = all(
+            (each.dtype, each.scale, each.offset, each.parts)
+            == (first.dtype, first.scale, first.offset, (1, 1))
+            and not each.scene.correction
+            for each in map(viewer, range(len(ranked)))
+        )
+        return cls(
+            viewer, WindowIndex.of([scene.grid for scene in ranked], grid), as_stored, scenes[0].most_views
+        )
 
     def _reaching(self, window: Window) -> list[Viewer]:
-        return [each for each in self.viewers if reaches(each.scene.grid, each.grid, window)]
+        return list(map(self.viewer, self.footprints.reaching(window)))
 
     def wants(self, request: Request) -> Iterator[Want]:
         """What `read` needs first: the quality bands."""
@@ -65,7 +75,8 @@ class Compositor:
 
     def read(self, request: Request, gradient: Callable[[], Gradient]) -> Composite:
         """The composite of a window. `gradient` gives its terrain, for the topographic correction."""
-        window, first, viewers = request.window, self.viewers[0], self._reaching(request.window)
+        window, viewers = request.window, self._reaching(request.window)
+        first = viewers[0] if viewers else self.viewer(0)
         bands, dtype = len(first.scale), first.dtype if self.as_stored else np.dtype(F32)
         scaling = (first.scale, first.offset) if self.as_stored else ((1.0,) * bands, (0.0,) * bands)
         pieces = Counter(each.scene.overpass or at for at, each in enumerate(viewers))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,17 +21,20 @@ from forestmass.imagery.sources.listed import latest_versions, listed_deliveries
 from forestmass.imagery.sources.opener import Opener
 from forestmass.imagery.sources.source import EXTRA_BANDS, Hints
 from forestmass.imagery.transfer import gigabytes
-from forestmass.notices import warn
+from forestmass.notices import Notice, tell, warn, withheld
 from forestmass.options.marks import split
 from forestmass_tiles.read.raster import open_ahead
-from forestmass_tiles.run.runner import on_threads
+from forestmass_tiles.read.tiff_pixels import forget_blocks
+from forestmass_tiles.run.runner import on_threads, on_workers
 from forestmass_tiles.web.addresses import is_remote
 
 log = logging.getLogger(__name__)
 Seasons = Mapping[When, tuple[Scene, ...]]  # the scenes of each composite
 Periods = Mapping[When, Period | None]
+Opened = list[Scene] | InputError  # a delivery's scenes, or why it is lost
 MAX_LOST = 0.2  # of the listed scenes of a period
 _AT_ONCE = 32  # remote scenes that one task looks at together
+LONG_LIST, _BATCH = 256, 64  # scenes
 _MOST_PROBLEMS = 8
 
 
@@ -135,27 +139,20 @@ def _all_scenes(
     deliveries: Sequence[Delivery], opener: Opener, scratch: Path, periods: Periods
 ) -> list[Scene]:
     """Those that the composites need. A listed scene that is lost is left out, and others may take its place."""
-    hints, views = _hints(opener), most_views(opener.options)
+    views = most_views(opener.options)
     found: dict[Delivery, list[Scene]] = {}
     lost: dict[Delivery, InputError] = {}
-
-    def opened(delivery: Delivery) -> InputError | None:
-        try:
-            found[delivery] = delivery.scenes(hints, scratch, opener.touches)
-        except InputError as error:
-            if not (delivery.item and isinstance(error, LOST)):
-                return error
-            lost[delivery] = error
-        return None
-
     while True:
         alive = [each for each in deliveries if each not in lost]
         new = [each for each in needed(alive, periods.values(), views, opener) if each not in found]
-        remote = [(file.address, file.access) for d in new for file in d.rasters if is_remote(file.address)]
-        if remote:
+        if any(is_remote(file.address) for each in new for file in each.rasters):
             log.info("Opening %d of %d scenes", len(new), len(deliveries))
-        open_ahead(remote)
-        _raise_some(filter(None, on_threads(opened, new, None if remote else 1, group=_AT_ONCE)))
+        opened = _open_many(opener, scratch, new) if len(new) > LONG_LIST else _open(opener, scratch, new)
+        for delivery, result in zip(new, opened, strict=True):
+            if isinstance(result, InputError):
+                lost[delivery] = result
+            else:
+                found[delivery] = result
         if lost.keys().isdisjoint(new):
             break
         _refuse_too_many(deliveries, lost, periods)
@@ -164,6 +161,43 @@ def _all_scenes(
     is_screened = len(found) + len(lost) < len(deliveries)
     scenes = (replace(scene, is_screened=is_screened) for each in deliveries for scene in found.get(each, ()))
     return [scene for scene in scenes if any(in_period(scene.dates, period) for period in periods.values())]
+
+
+def _open(opener: Opener, scratch: Path, deliveries: Sequence[Delivery]) -> list[Opened]:
+    hints, errors = _hints(opener), dict[Delivery, InputError]()
+
+    def opened(delivery: Delivery) -> Opened:
+        try:
+            return delivery.scenes(hints, scratch, opener.touches)
+        except InputError as error:
+            if not (delivery.item and isinstance(error, LOST)):
+                errors[delivery] = error
+            return InputError(str(error))
+
+    remote = [(x.address, x.access) for each in deliveries for x in each.rasters if is_remote(x.address)]
+    open_ahead(remote)
+    found = on_threads(opened, deliveries, None if remote else 1, group=_AT_ONCE)
+    _raise_some(errors[each] for each in deliveries if each in errors)
+    return found
+
+
+def _open_many(opener: Opener, scratch: Path, deliveries: Sequence[Delivery]) -> list[Opened]:
+    """A long list, in batches and packed. Items go to the cluster, if there is one: a bundle is unpacked here."""
+    batches = [deliveries[start : start + _BATCH] for start in range(0, len(deliveries), _BATCH)]
+    run = on_workers if all(each.item for each in deliveries) else on_threads
+    done = run(partial(_open_packed, opener, scratch), batches, 1, "Batches of scenes", 1)
+    for notice in (notice for _, notices in done for notice in notices):
+        tell(notice)
+    return [result for opened, _ in done for result in opened]
+
+
+def _open_packed(
+    opener: Opener, scratch: Path, batch: Sequence[Delivery]
+) -> tuple[list[Opened], list[Notice]]:
+    with withheld() as notices:
+        opened = _open(opener, scratch, batch)
+    forget_blocks()  # of the samples, which would fill the cache long before a tile needs them
+    return [x if isinstance(x, InputError) else [scene.packed() for scene in x] for x in opened], notices
 
 
 def _raise_some(errors: Iterable[InputError], advice: Sequence[str] = ()) -> None:

@@ -1,14 +1,16 @@
 """One scene: its bands by name, and what its quality bands mean."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
 
+from forestmass.imagery.packed import Packed
 from forestmass.reasons import MAPPED, Reason
 from forestmass_tiles.grid import Array, Grid
 from forestmass_tiles.read.raster import Raster
@@ -110,6 +112,18 @@ class Scene:
     is_screened: bool = False  # it was chosen from a long list of Items, because some pixel needs it
     footprint: Footprint | None = None
     item: Mapping[str, Any] | None = None  # the STAC Item that it came from, without access tokens
+
+    def __dask_tokenize__(self) -> object:
+        return sha256(repr(self).encode()).hexdigest()
+
+    def packed(self) -> "Scene":
+        """The scene in a tenth of the memory, for a long list. Its files' overviews are never read once it is open."""
+
+        def plain(asset: Asset) -> Asset:
+            return replace(asset, raster=replace(asset.raster, overviews=()))
+
+        bands = Packed({name: plain(asset) for name, asset in self.bands.items()})
+        return replace(self, bands=bands, quality=tuple((plain(asset), rule) for asset, rule in self.quality))
 
     @property
     def rasters(self) -> list[Raster]:

@@ -1,8 +1,9 @@
 """Radar backscatter as a layer: averaged as power over pixels and passes, and only then put in decibels."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 
 import numpy as np
 from rasterio.windows import Window
@@ -16,6 +17,7 @@ from forestmass.imagery.transfer import gigabytes_in
 from forestmass.notices import assume, warn
 from forestmass.predictors.layers import ExtraLayer
 from forestmass_tiles.grid import Array, Grid
+from forestmass_tiles.grid.resample import WindowIndex
 from forestmass_tiles.read.classes import ClassWindow, RasterClasses
 from forestmass_tiles.read.mosaic import Mosaic
 from forestmass_tiles.read.raster import Raster, Want, fetch_ahead, open_ahead
@@ -39,17 +41,44 @@ class RadarLayer(ExtraLayer):
     water: tuple[int, ...]  # the mask's codes of ground that is left out of the total
     looks: tuple[str, ...]  # the instruments or the orbits' directions, which should be alike at two dates
 
-    def wants(self, grid: Grid, window: Window, at: int = 0) -> Iterator[Want]:
-        """The blocks of one pass. All of them at once would take too much memory."""
-        for mosaic in filter(None, (*self.passes[at], self.masks)):
+    def __getstate__(self) -> dict[str, object]:
+        """What is cached is not sent to workers."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @property
+    def mosaics(self) -> list[Mosaic]:
+        """All that are read."""
+        return [*(mosaic for each in self.passes for mosaic in each), *filter(None, [self.masks])]
+
+    @cached_property
+    def _footprints(self) -> Callable[[Grid], WindowIndex]:
+        sources = [raster.grid for mosaics in self.passes for raster in mosaics[0].rasters]
+        return cache(partial(WindowIndex.of, sources))
+
+    @cached_property
+    def _pass_of_file(self) -> list[int]:
+        return [at for at, mosaics in enumerate(self.passes) for _ in mosaics[0].rasters]
+
+    def _reaching(self, grid: Grid, window: Window) -> list[tuple[Mosaic, ...]]:
+        """The passes that may have a pixel in a window."""
+        files = self._footprints(grid).reaching(window)
+        return [self.passes[at] for at in sorted({self._pass_of_file[file] for file in files})]
+
+    def wants(self, grid: Grid, window: Window) -> Iterator[Want]:
+        """The blocks of the first pass. All of them at once would take too much memory."""
+        for mosaics in self._reaching(grid, window)[:1]:
+            yield from self._wants(mosaics, grid, window)
+
+    def _wants(self, mosaics: tuple[Mosaic, ...], grid: Grid, window: Window) -> Iterator[Want]:
+        for mosaic in filter(None, (*mosaics, self.masks)):
             yield from mosaic.wants(grid, window)
 
     def read(self, grid: Grid, window: Window) -> Array:
         """(polarisation, row, column), from the passes that have all of them at a pixel; NaN where none has."""
         total = np.zeros((len(self.names), window.height, window.width))
         count = np.zeros_like(total[0])
-        for at, mosaics in enumerate(self.passes):
-            fetch_ahead(self.wants(grid, window, at))
+        for mosaics in self._reaching(grid, window):
+            fetch_ahead(self._wants(mosaics, grid, window))
             power = np.concatenate([mosaic.read(self._power, grid, window) for mosaic in mosaics])
             seen = (power > 0).all(axis=0)
             total, count = total + np.where(seen, power, 0), count + seen

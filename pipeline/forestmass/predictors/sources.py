@@ -1,5 +1,6 @@
 """The sources of a stack's features: a season's imagery, the terrain, or a layer."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +26,7 @@ from forestmass_tiles.grid.runs import Selection
 from forestmass_tiles.read.raster import Want
 
 FeatureRows = Mapping[str, Array]  # a row of values, one for each pixel, by the feature's label
+_planning = threading.Lock()  # a compositor of many scenes takes seconds to make, and reads no raster
 _INNER = np.s_[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
@@ -115,8 +117,9 @@ class SeasonSource:
         plain = [self.features[name].name for name in names]
         bases = {self._textures.get(name, name) for name in plain}
         bands, request = tuple(band for band in self.bands if band in BANDS or band in bases), scope.request
-        if bands not in self._compositors:
-            self._compositors[bands] = Compositor.of(self.scenes, bands, self.grid)
+        with _planning:
+            if bands not in self._compositors:
+                self._compositors[bands] = Compositor.of(self.scenes, bands, self.grid)
         if any(name in self._textures for name in plain):
             wanted = widened(request.wanted)
             request = Request(padded(request.window, MARGIN), wanted, wanted | np.pad(request.asked, MARGIN))

@@ -1,8 +1,9 @@
 """The one function that turns a window into features, for plots and for pixels alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import chain
 
 import numpy as np
 from rasterio.windows import Window
@@ -77,10 +78,15 @@ class Stack:
     extra: tuple[str, ...]
     bounded: bool
 
-    @property
+    @cached_property
     def scenes(self) -> list[Scene]:
         """Those of all dates and seasons."""
         return scenes_at(self.seasons)
+
+    @cached_property
+    def has_several_views(self) -> bool:
+        """Whether its scenes are of more than one overpass."""
+        return len({scene.overpass or scene.name for scene in self.scenes}) > 1
 
     def __getstate__(self) -> dict[str, object]:
         """Cached properties are left out of fingerprints, and are not sent to workers."""
@@ -153,23 +159,22 @@ class Stack:
                 f"There is now: {', '.join(name for name in available if name not in textures)}."
             )
 
-    @cached_property
-    def _rasters(self) -> tuple[list[Raster], list[Raster]]:
-        """The files of the imagery and the layers, and those of the DEM."""
-        main = [raster for scene in self.scenes for raster in scene.rasters]
-        main += [raster for layer in self.layers for raster in layer.mosaic.rasters]
-        return main, list(self.dem.mosaic.rasters) if self.dem else []
+    def _rasters(self) -> Iterator[Raster]:
+        """The files of the imagery and the layers."""
+        yield from (raster for scene in self.scenes for raster in scene.rasters)
+        yield from (raster for layer in self.layers for raster in layer.mosaic.rasters)
 
     @cached_property
     def is_remote(self) -> bool:
         """Whether reading waits for the network."""
-        return any(raster.is_remote for rasters in self._rasters for raster in rasters)
+        return any(
+            raster.is_remote for raster in chain(self.dem.mosaic.rasters if self.dem else (), self._rasters())
+        )
 
     def share_blocks(self, tile_size: int) -> bool:
         """Whether neighbouring tiles read the same blocks of the files. A tiled DEM's margins do not count."""
-        main, dem = self._rasters
-        striped = any(raster.block[1] > tile_size for raster in dem)
-        return striped or not all(raster.nests_in(self.grid, tile_size) for raster in main)
+        striped = self.dem and any(raster.block[1] > tile_size for raster in self.dem.mosaic.rasters)
+        return bool(striped) or not all(raster.nests_in(self.grid, tile_size) for raster in self._rasters())
 
     def read(self, window: Window, labels: Sequence[str], reason: Array) -> Pixels:
         """These features where `reason` is MAPPED and every input has a value, and the reason elsewhere."""

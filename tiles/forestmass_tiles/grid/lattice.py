@@ -21,9 +21,9 @@ def nodes(window: Window) -> tuple[Array, Array]:
     return places[0], places[1]
 
 
-def spread(values: Array, window: Window) -> Array:
-    """Values at `nodes(window)`, interpolated to each of its pixels as float32."""
-    out, lines = np.empty((window.height, window.width), F32), np.empty((2, window.width), F32)
+def spread(values: Array, window: Window, dtype: type = F32) -> Array:
+    """Values at `nodes(window)`, interpolated to each of its pixels."""
+    out, lines = np.empty((window.height, window.width), dtype), np.empty((2, window.width), dtype)
     _spread(np.ascontiguousarray(values, float), window.col_off % STEP, window.row_off % STEP, lines, out)
     return out
 

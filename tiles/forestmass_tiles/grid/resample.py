@@ -5,7 +5,7 @@ each file. Here positions are interpolated from a lattice that is fixed to the g
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from forestmass_tiles.grid.lattice import nodes, spread
 Reader = Callable[[Window], Array]
 MAX_SOURCE_PIXELS = 4_000_000  # a finer source is read in parts, to bound memory
 _FAR = 1e7  # pixels: stands in for infinite positions, which cannot be interpolated
+_MAX_FLOAT32_PIXELS = 1 << 15  # from the origin: float32 rounds a position within it by under 1/1000 pixel
 _MAX_OUTLINE_DEGREES = 30  # the outline of a wider source may fold over in another CRS
 
 
@@ -27,6 +28,13 @@ def _origin(source: Grid, grid: Grid) -> tuple[int, int]:
     """A source pixel near the grid. Positions relative to it keep their precision in float32."""
     cols, rows = np.nan_to_num(source.pixels(*grid.world(grid.width / 2, grid.height / 2), grid.crs))
     return int(np.clip(cols, 0, source.width)), int(np.clip(rows, 0, source.height))
+
+
+@lru_cache(maxsize=1024)
+def _position_type(source: Grid, grid: Grid) -> type:
+    """float64 where both are so large, as a country's mosaic is, that float32 would misplace pixels."""
+    half_grid = max(grid.width, grid.height) * max(fineness(source, grid)) / 2
+    return F32 if min(max(source.width, source.height), half_grid) <= _MAX_FLOAT32_PIXELS else np.float64
 
 
 @lru_cache(maxsize=1024)
@@ -43,6 +51,29 @@ def reaches(source: Grid, grid: Grid, window: Window) -> bool:
     """False if the source surely has no pixel in the window."""
     footprint = _footprint(source, grid)
     return footprint is None or overlap(footprint, window) is not None
+
+
+class WindowIndex:
+    """Many windows, of which those that overlap another are found without a loop. None stands for everywhere."""
+
+    def __init__(self, windows: Iterable[Window | None]) -> None:
+        edges = [window.toranges() if window else [(-np.inf, np.inf)] * 2 for window in windows]
+        self._edges = np.array(edges, float).reshape(-1, 4).T.copy()
+
+    @classmethod
+    def of(cls, sources: Sequence[Grid], grid: Grid) -> "WindowIndex":
+        """The windows of a grid that these sources may reach, as `reaches` judges it."""
+        footprints = {source: _footprint(source, grid) for source in set(sources)}
+        return cls(map(footprints.get, sources))
+
+    def reaching(self, window: Window) -> list[int]:
+        """The indices of those that overlap a window, in order."""
+        (top, bottom), (left, right) = window.toranges()
+        tops, bottoms, lefts, rights = self._edges
+        found: list[int] = np.flatnonzero(
+            (tops < bottom) & (bottoms > top) & (lefts < right) & (rights > left)
+        ).tolist()
+        return found
 
 
 def reached(sources: list[Grid], grid: Grid, window: Window, size: int) -> Array:
@@ -67,9 +98,10 @@ class _Places(NamedTuple):
 
 def _locate(source: Grid, grid: Grid, window: Window, shift: float) -> _Places:
     origin, positions, spans = _origin(source, grid), [], []
+    dtype = _position_type(source, grid)
     at_nodes = source.pixels(*grid.world(*nodes(window)), grid.crs)
     for position, start, size in zip(at_nodes, origin, (source.width, source.height), strict=True):
-        positions.append(spread(np.fmax(np.fmin(position - start - shift, _FAR), -_FAR), window))
+        positions.append(spread(np.fmax(np.fmin(position - start - shift, _FAR), -_FAR), window, dtype))
         # All that lies beyond the edge reads one blank border.
         ends = positions[-1].min(), positions[-1].max()
         low, high = (min(max(math.floor(end), -2 - start), size - start) for end in ends)
@@ -163,8 +195,15 @@ def scaled(window: Window, across: int, down: int) -> Window:
 
 @lru_cache(maxsize=1024)
 def fineness(source: Grid, grid: Grid) -> tuple[float, float]:
-    """How many source pixels fit across and down one pixel of the grid."""
-    centre = grid.world(grid.width // 2 + np.array([0, 1, 0]), grid.height // 2 + np.array([0, 0, 1]))
+    """How many source pixels fit across and down one pixel of the grid: at its centre, or as near as the source comes.
+
+    Thousands of kilometres from a source, its projection has quite another scale.
+    """
+    col, row = grid.width // 2, grid.height // 2
+    if footprint := _footprint(source, grid):
+        rows, cols = footprint.toranges()
+        col, row = np.clip(col, *cols), np.clip(row, *rows)
+    centre = grid.world(col + np.array([0, 1, 0]), row + np.array([0, 0, 1]))
     across, down = (np.hypot(*(p[1:] - p[0])) for p in source.pixels(*centre, grid.crs))
     return (float(across), float(down)) if np.isfinite(across + down) else (1.0, 1.0)
 

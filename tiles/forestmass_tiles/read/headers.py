@@ -1,6 +1,7 @@
 """Opening a raster. GDAL gives the metadata of every file, but the pixels of plain TIFFs are read without it."""
 
 import re
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -56,7 +57,9 @@ def _metadata(dataset: DatasetReader) -> Metadata | None:
     alphas = [band for band, colour in enumerate(colours, 1) if colour == ColorInterp.alpha]
     is_vrt = dataset.driver == "VRT"
     return Metadata(
-        grid=Grid(dataset.crs.to_wkt(version="WKT2_2019"), dataset.transform, *dataset.shape[::-1]),
+        grid=Grid(
+            sys.intern(dataset.crs.to_wkt(version="WKT2_2019")), dataset.transform, *dataset.shape[::-1]
+        ),
         dtype=dataset.dtypes[0],
         nodata=dataset.nodata,
         has_mask=MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags,

@@ -1,8 +1,9 @@
 """Several raster files read as one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 from rasterio.windows import Window, union
@@ -20,15 +21,17 @@ from forestmass_tiles.grid import (
 )
 from forestmass_tiles.grid.ground import central_pixel
 from forestmass_tiles.grid.patches import patches_from_centre
-from forestmass_tiles.grid.resample import fineness, nearest, reaches, smooth, source_window
+from forestmass_tiles.grid.resample import WindowIndex, fineness, nearest, smooth, source_window
 from forestmass_tiles.read.raster import Raster, Want
 
 FloatReader = Callable[[Raster, Window], Array]  # float32, NaN where there is none
 Masked = tuple[Array, Array]  # values of any type, and where they are valid
 MaskedValues = Callable[[Raster, Window], Masked]
+Placed = TypeVar("Placed", Raster, "_AlignedFiles")
 _PATCH = 16  # the side, in an overview's pixels, of the windows in which it is checked
 # An overview counts as averaged if its squared error from the true means is under this share of nearest-neighbour's.
 _MAX_ERROR_RATIO = 0.25
+_GRIDS = 64  # for which a mosaic remembers where its files lie
 _GLOBAL_DEGREES = 350  # a raster at least this wide goes round the world
 
 
@@ -39,11 +42,15 @@ class _AlignedFiles:
     grid: Grid
     parts: tuple[tuple[Raster, Window], ...]
 
+    @cached_property
+    def _places(self) -> WindowIndex:
+        return WindowIndex(place for _, place in self.parts)
+
     def _pieces(self, window: Window) -> list[tuple[Raster, Window, Window]]:
         """Each file that a window meets, the pixels that they share, and those in the file's own terms."""
         return [
             (raster, shared, shifted(shared, -place.col_off, -place.row_off))
-            for raster, place in self.parts
+            for raster, place in map(self.parts.__getitem__, self._places.reaching(window))
             if (shared := overlap(place, window))
         ]
 
@@ -77,6 +84,20 @@ class _AlignedFiles:
         return _AlignedFiles(self.grid.crop(Window(left, 0, turn, self.grid.height)), tuple(parts))
 
 
+def _by_place(sources: Callable[[Grid], Sequence[Placed]]) -> Callable[[Grid, Window], list[Placed]]:
+    """A function that gives those of a grid's `sources` which may reach a window of it."""
+
+    @lru_cache(maxsize=_GRIDS)
+    def index(grid: Grid) -> tuple[Sequence[Placed], WindowIndex]:
+        return (own := sources(grid)), WindowIndex.of([source.grid for source in own], grid)
+
+    def near(grid: Grid, window: Window) -> list[Placed]:
+        own, footprints = index(grid)
+        return [own[at] for at in footprints.reaching(window)]
+
+    return near
+
+
 def _blank(raster: Raster, dtype: np.dtype, window: Window) -> Masked:
     shape = len(raster.names), window.height, window.width
     return np.zeros(shape, dtype), np.zeros(shape, bool)
@@ -96,6 +117,10 @@ class Mosaic:
 
     rasters: tuple[Raster, ...]
     overviews: "tuple[Grid, Mosaic] | None" = None  # a grid, and what is read in place of the files for it
+
+    def __getstate__(self) -> dict[str, object]:
+        """What is cached is not sent to workers."""
+        return {"rasters": self.rasters, "overviews": self.overviews}
 
     def __post_init__(self) -> None:
         if len(self.rasters) > 1:
@@ -124,15 +149,20 @@ class Mosaic:
         """The mosaic that `read` uses for a grid: that of the overviews, or this one."""
         return self.overviews[1] if self.overviews and self.overviews[0] == grid else self
 
-    def _near(self, grid: Grid, window: Window) -> list[_AlignedFiles]:
-        groups = (group.centred_on(grid) for group in self._groups)
-        return [group for group in groups if reaches(group.grid, grid, window)]
+    @cached_property
+    def _near(self) -> Callable[[Grid, Window], list[_AlignedFiles]]:
+        groups = self._groups
+        return _by_place(lambda grid: [group.centred_on(grid) for group in groups])
+
+    @cached_property
+    def _remote_near(self) -> Callable[[Grid, Window], list[Raster]]:
+        remote = [raster for raster in self.rasters if raster.is_remote]
+        return _by_place(lambda _: remote)
 
     def wants(self, grid: Grid, window: Window) -> Iterator[Want]:
         """The remote blocks that `read` will need."""
-        for raster in self.on(grid).rasters:
-            if raster.is_remote and reaches(raster.grid, grid, window):
-                yield Want(raster, range(1, len(raster.names) + 1), source_window(raster.grid, grid, window))
+        for raster in self.on(grid)._remote_near(grid, window):
+            yield Want(raster, range(1, len(raster.names) + 1), source_window(raster.grid, grid, window))
 
     def read(self, values: FloatReader, grid: Grid, window: Window) -> Array:
         """What `values` reads from the files, interpolated to (band, row, column) on `grid`; else NaN."""

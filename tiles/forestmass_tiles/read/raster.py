@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class Raster(Metadata):
     false_alpha: int | None = None  # a band that is tagged as alpha and holds data
 
     def __dask_tokenize__(self) -> object:
-        return [getattr(self, each.name) for each in fields(self) if each.compare]
+        return repr(self)
 
     @property
     def name(self) -> str:

@@ -4,10 +4,12 @@ import logging
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from io import RawIOBase
 from typing import Any, NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 
 from forestmass_tiles.grid import Array
 from forestmass_tiles.read.decoding import DECODERS, MAX_PACKED_BITS, PREDICTED
@@ -51,6 +53,25 @@ class Tags(NamedTuple):
         return b"".join([header, tile, struct.pack(f"{order}H", len(tags)), entries, bytes(4), values])
 
 
+class PackedSpans(NamedTuple):
+    """Where a file's segments lie, in about three bytes for each: a country's imagery has 100 million."""
+
+    shape: tuple[int, ...]
+    steps: bytes  # the gaps and the sizes, byte plane by byte plane, compressed
+
+    @classmethod
+    def of(cls, spans: Array) -> "PackedSpans":
+        """From (plane, row, column, start and end)."""
+        steps = np.diff(spans.ravel(), prepend=0).astype("<i8")
+        return cls(spans.shape, isal_zlib.compress(steps.view(np.uint8).reshape(-1, 16).T.tobytes()))
+
+
+@lru_cache(maxsize=4096)
+def _unpacked(spans: PackedSpans) -> Array:
+    planes = np.frombuffer(isal_zlib.decompress(spans.steps), np.uint8).reshape(16, -1)
+    return planes.T.copy().view("<i8").cumsum().reshape(spans.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class TiffLayout:
     """How a TIFF stores its pixels. A segment is a tile or a strip, and a block is `joined` segments."""
@@ -64,9 +85,14 @@ class TiffLayout:
     joined: int
     compression: int
     predictor: int
-    spans: Array  # as (plane, row, column, start and end); a segment that is left out is empty
+    packed_spans: PackedSpans
     codec: Tags | None  # for an encoding that we do not decode: GDAL then decodes each tile
     is_glimpse: bool = False  # the spans hold only the start of each segment
+
+    @property
+    def spans(self) -> Array:
+        """Each segment's bytes, as (plane, row, column, start and end). One that is left out is empty."""
+        return _unpacked(self.packed_spans)
 
     @property
     def block(self) -> tuple[int, int]:
@@ -158,7 +184,17 @@ def _layout(page: Any) -> TiffLayout | None:
         dtype, bits, predictor = dtype.newbyteorder("="), 8 * dtype.itemsize, 1  # as GDAL hands them over
     compression = int(page.compression)
     return TiffLayout(
-        height, width, dtype, bits, samples, (rows, cols), joined, compression, predictor, spans, codec
+        height,
+        width,
+        dtype,
+        bits,
+        samples,
+        (rows, cols),
+        joined,
+        compression,
+        predictor,
+        PackedSpans.of(spans),
+        codec,
     )
 
 

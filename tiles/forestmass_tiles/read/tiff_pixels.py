@@ -16,7 +16,7 @@ from rasterio.windows import Window
 from forestmass_tiles.errors import Damaged, InputError
 from forestmass_tiles.grid import Array
 from forestmass_tiles.read.decoding import DEFLATE, add_up_rows, decoder, inflate_start, join_bytes, unpack
-from forestmass_tiles.read.tiff import TiffLayout
+from forestmass_tiles.read.tiff import PackedSpans, TiffLayout
 from forestmass_tiles.web import remote
 from forestmass_tiles.web.cache import ByteRange
 from forestmass_tiles.web.remote import RemoteFile
@@ -132,7 +132,8 @@ class TiffPixels:
             return self
         starts, ends = layout.spans[..., 0], layout.spans[..., 1]
         spans = np.stack([starts, starts + np.ceil(share * (ends - starts)).astype(np.int64)], -1)
-        return replace(self, key=f"{self.key} {share}", layout=replace(layout, spans=spans, is_glimpse=True))
+        layout = replace(layout, packed_spans=PackedSpans.of(spans), is_glimpse=True)
+        return replace(self, key=f"{self.key} {share}", layout=layout)
 
     def _blocks_under(self, window: Window, wanted: Array | None) -> list[tuple[_Overlap, _Overlap, bool]]:
         """Each block under the window, and whether it holds a wanted pixel."""
@@ -209,7 +210,9 @@ class TiffPixels:
         self, read: Read, plane: int, rows: _Overlap, cols: _Overlap, samples: Sequence[int], out: Array
     ) -> None:
         layout, block = self.layout, (plane, rows.block, cols.block)
-        if not (rows.is_whole and cols.is_whole and len(samples) >= layout.samples):
+        if layout.is_glimpse:  # no other read will want it
+            values = self._values(self._inflate(read, block))
+        elif not (rows.is_whole and cols.is_whole and len(samples) >= layout.samples):
             values = _kept.share((self.key, block), lambda: self._values(self._inflate(read, block)))
         elif (values := _kept.take((self.key, block))) is None:  # type: ignore[assignment]
             stored = self._inflate(read, block)

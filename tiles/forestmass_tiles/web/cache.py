@@ -7,7 +7,7 @@ and its CRC-32. As the name fixes the content, processes share a cache without l
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -57,7 +57,6 @@ class Cache:
     settings: CacheSettings
     written: int = 0
     _written_at_trim: int = 0
-    _made: set[Path] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._root = (self.settings.folder or default_folder()) / "ranges"
@@ -87,13 +86,12 @@ class Cache:
         if self.written - self._written_at_trim > _HEADROOM * self.limit:
             self.trim()
         try:
-            if folder not in self._made:
+            if not folder.is_dir():
                 self._root.mkdir(0o700, parents=True, exist_ok=True)  # the files may have needed a login
                 folder.mkdir(exist_ok=True)
-                self._made.add(folder)
             self.written += Path(piece.path).write_bytes(data)
-        except FileNotFoundError:  # someone has emptied the cache
-            self._made.discard(folder)
+        except FileNotFoundError:  # someone is emptying the cache
+            pass
         except OSError as error:
             raise InputError(
                 f"{self._root.parent}: the cache cannot be written ({error.strerror}). "
@@ -142,6 +140,7 @@ class Cache:
         ):
             with suppress(OSError):
                 path.unlink()
+                path.parent.rmdir()  # if that was its last piece, or every trim would list it again
             if (excess := excess - size) <= 0:
                 break
 

@@ -16,7 +16,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from email.utils import mktime_tz, parsedate_tz
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from typing import IO, Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlsplit
@@ -38,6 +38,7 @@ TRIES, TRIES_UNANSWERED = 10, 3  # the second, for the failures in _UNANSWERED
 FIRST_BACKOFF_S = 0.1  # it doubles up to 64 times this
 MAX_RETRY_AFTER_S = 300  # if a server asks for a longer pause, the run stops
 _DOWN_FOR_S = 5  # after a host has failed to answer, other requests to it fail at once for this long
+_URLS = 4096  # that are kept parsed and signed
 _CONNECT_EVERY_S = 0.001
 _RESIGN_EVERY_S = 600  # for an S3 signature, which lasts an hour
 _TOKEN_MARGIN_S = 120  # a token is renewed this long before it expires: longer than a request with retries
@@ -90,7 +91,7 @@ class Client:
         self.fetched = 0  # bytes
         self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
         self._tokens: dict[str, asyncio.Task[_Token]] = {}
-        self._route, self._presigned = cache(self._find_route), cache(_presigned)
+        self._route, self._presigned = lru_cache(_URLS)(self._find_route), lru_cache(_URLS)(_presigned)
         self._ssl_context, self._connect_at = cache(_ssl_context), 0.0
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, name="forestmass-web", daemon=True).start()
@@ -200,6 +201,8 @@ class Client:
             cause = error.cause
         except (ValueError, KeyError, TypeError):
             cause = "its answer holds no token."
+        # A worker's session outlives the run that this ends, and the next one must ask again.
+        self._loop.call_later(_DOWN_FOR_S, self._tokens.pop, url)
         raise Unreachable(url, f"{cause} No file can be read without this token. Or try another --catalog.")
 
     def _find_route(self, url: str) -> tuple[URL, dict[str, str], dict[str, Any]]:

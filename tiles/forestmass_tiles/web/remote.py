@@ -27,6 +27,7 @@ MAX_GAP = 128 << 10  # small blocks are joined across this much: one more reques
 _MAX_GAP_SHARE = 0.35  # of a request, for such a gap: enough for one unneeded block between two
 MAX_REQUEST = 2 << 20  # ranges are joined up to this size; a larger block is still one request
 MAX_METADATA_BYTES = 512 << 20  # of a file that is read whole into memory
+MAX_FILES = 8192  # whose cached ranges are known in memory: those of others are listed from the disk again
 _REQUESTS_PER_COPY = 16  # in flight while a whole file is copied
 
 
@@ -167,7 +168,12 @@ class FileRanges:
 
 def _ranges_of(file: RemoteFile, current: Session | None = None) -> FileRanges:
     current, key = current or session(), (file.key, file.version)
-    return current.ranges.get(key) or current.ranges.setdefault(key, FileRanges(file, current))
+    if found := current.ranges.get(key):
+        return found
+    if len(current.ranges) >= MAX_FILES:
+        for oldest in list(current.ranges)[: MAX_FILES // 4]:
+            current.ranges.pop(oldest, None)
+    return current.ranges.setdefault(key, FileRanges(file, current))
 
 
 def joined(spans: Iterable[ByteRange]) -> list[ByteRange]:

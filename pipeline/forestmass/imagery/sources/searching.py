@@ -140,7 +140,8 @@ class _Gathering:
 def search(url: str, collections: Sequence[str], area: Area, period: Period | None) -> list[Item]:
     """The Items that reach into an area, in the order of their names.
 
-    No cloud filter is sent: some servers ignore it, and others then find nothing. Nor is an outline, which may be too large.
+    No cloud filter is sent: some servers ignore it, and others then find nothing.
+    Nor is the outline sent, as a country's is too large for a request.
     """
     gathering = _Gathering(url, lambda item: item.collection in ("", *collections) and area.meets(item))
     with _explaining(url):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import shapely
@@ -56,12 +57,18 @@ _MIN_LEAF_NIR = 0.1  # the 90th percentile of plants, even in shade
 
 def patches(grid: Grid, region: Region | None = None, count: int = 5, size: int = 32) -> list[Window]:
     """Small windows spread over a grid, or over its part in a region, from the middle outwards."""
-    part = grid.window
-    if region:
-        easting, northing = shapely.get_coordinates(region.outline.convex_hull).T
-        part = overlap(window_around(grid, easting, northing, region.crs), part) or part
-    windows = patches_from_centre(part, count, size)
-    return [window for window in windows if not region or region.touches(grid.crop(window))]
+    if not region:
+        return patches_from_centre(grid.window, count, size)
+
+    def within(outline: Any) -> list[Window]:
+        easting, northing = shapely.get_coordinates(outline).T
+        part = overlap(window_around(grid, easting, northing, region.crs), grid.window) or grid.window
+        return [each for each in patches_from_centre(part, count, size) if region.touches(grid.crop(each))]
+
+    if windows := within(region.hull):
+        return windows
+    parts = region.parts_on(grid)  # they all fell between its parts, or beyond a border
+    return within(max(parts, key=shapely.area)) if len(parts) else []
 
 
 def stored_at(asset: Asset, grid: Grid, window: Window) -> Array:
