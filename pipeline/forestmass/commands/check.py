@@ -1,16 +1,20 @@
 """`forestmass check`: all that can be wrong with a run's inputs, at once and before any long work."""
 
 import logging
+from dataclasses import asdict
 from typing import Any
 
-from forestmass.errors import Problems
+from forestmass.errors import InputError, Problems
 from forestmass.imagery.transfer import gigabytes
+from forestmass.notices import warn
 from forestmass.options.commands import CheckOptions
 from forestmass.options.entry import command
 from forestmass.workflow.footprint_checks import usable_footprints
+from forestmass.workflow.forecast import forecast
 from forestmass.workflow.open import Inputs, open_inputs, scratch_folder
 from forestmass.workflow.sample import feature_names, sample_survey
 from forestmass_tiles.grid import LONLAT, on_any
+from forestmass_tiles.run.runner import core_count, running_on
 
 log = logging.getLogger(__name__)
 
@@ -20,9 +24,10 @@ def check(options: CheckOptions) -> dict[str, Any]:
     """Check the inputs of `run`, writing nothing. Raises `InputError` with a line for each problem.
 
     Of remote STAC Items no band's pixels are fetched, so plots under cloud count as used.
+    The key `forecast` estimates the time, transfer and disk that the map will take.
     """
-    problems = Problems()
-    with scratch_folder() as scratch:
+    problems, cores = Problems(), _cores(options)
+    with scratch_folder() as scratch, running_on("threads"):
         inputs = open_inputs(options, scratch, deferred=problems, thorough=True)
         site, stack, used = inputs.site, inputs.site.stack, 0
         if is_remote := any(scene.is_listed_remotely for scene in stack.scenes):
@@ -39,6 +44,7 @@ def check(options: CheckOptions) -> dict[str, Any]:
         if inputs.lidar and not is_remote:
             at_footprints = usable_footprints(site, inputs.lidar, names, options.lidar_years)
             found["lidar"] = {"used": int(at_footprints.seen.sum()), "excluded": at_footprints.excluded}
+        ahead = forecast(site, names, options, cores, may_read=not is_remote)
     if listed := {scene.name for scene in stack.scenes if scene.item}:
         size_gb = gigabytes(stack.seasons, inputs.site.boundaries.region, names)
         found |= {"scenes": len(listed), "gigabytes": size_gb}
@@ -49,7 +55,19 @@ def check(options: CheckOptions) -> dict[str, Any]:
         stack.grid.width,
         stack.grid.height,
     )
-    return found
+    ahead.tell()
+    return found | {"forecast": asdict(ahead)}
+
+
+def _cores(options: CheckOptions) -> int:
+    """The cores that the run will have. A cluster need not be up yet, and then counts as one."""
+    try:
+        cores = core_count(options.workers)
+    except InputError:
+        cores = 0
+    if not cores:
+        warn("imagery.no_cluster_yet")
+    return cores or 1
 
 
 def _from_headers(inputs: Inputs, options: CheckOptions, problems: Problems) -> tuple[int, list[str]]:
