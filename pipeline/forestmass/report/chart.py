@@ -36,11 +36,11 @@ class Chart(Sketch):
 
     def x(self, values: ArrayLike) -> Array:
         """The columns of values."""
-        return self.left + (self.right - self.left) * _shares(values, self.across)
+        return _scaled(values, self.across, self.left, self.right)
 
     def y(self, values: ArrayLike) -> Array:
         """The rows of values."""
-        return self.foot + (self.top - self.foot) * _shares(values, self.up)
+        return _scaled(values, self.up, self.foot, self.top)
 
     def x_axis(self, title: str, ticks: list[float] | None = None) -> None:
         """Its ticks and its title. Where labels would touch, every other tick goes without."""
@@ -62,8 +62,8 @@ class Chart(Sketch):
             self.text(self.left - 2 * _TICK, y, label, 1)
 
 
-def _shares(values: ArrayLike, span: Span) -> Array:
-    return (np.asarray(values, float) - span[0]) / (span[1] - span[0])
+def _scaled(values: ArrayLike, span: Span, start: int, end: int) -> Array:
+    return np.asarray(start + (end - start) * np.subtract(values, span[0]) / (span[1] - span[0]))
 
 
 def _labels(span: Span, ticks: list[float] | None = None) -> dict[float, str]:

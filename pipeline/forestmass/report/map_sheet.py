@@ -140,8 +140,8 @@ class Panel:
     def label(self, place: Array, text: str, points_to: Array | None) -> None:
         """A name centred on a dot of the picture, with a leader line to another if that is given."""
         if points_to is not None:
-            self.sketch.lines([self._placed(np.array([points_to, place]))], "black", 1)
-            self.sketch.marks(*self._placed(points_to), 7 * DIAMOND, "black")
+            self.sketch.lines([ends := self._placed(np.array([points_to, place]))], "black", 1)
+            self.sketch.marks(ends[0, 0], ends[0, 1], 7 * DIAMOND, "black")
         (x, y), (across, down), lines = self._placed(place), half_label(text) - 1, text.split("\n")
         plate = "#ffffffd9" if points_to is None else "white"
         self.sketch.box((x - across, x + across), (y - down, y + down), plate)
@@ -167,7 +167,7 @@ class Panel:
 def half_label(text: str) -> Array:
     """Half the width and the height that a name takes on a map."""
     lines = text.split("\n")
-    return np.array([max(map(text_width, lines)) + 8, LEADING * len(lines) + 4]) / 2
+    return np.array([max(map(text_width, lines)) / 2 + 4, LEADING * len(lines) / 2 + 2])
 
 
 def map_sheet(

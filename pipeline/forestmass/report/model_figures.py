@@ -68,7 +68,7 @@ def _classes(classes: list[dict[str, float]], unit: str, words: Words) -> Chart:
     x, y, label = chart.left + 40, chart.top + 18, words("page.accuracy_bias")
     chart.box((x, x + 30), (y - 5, y + 5), _BAR)
     chart.text(x + 40, y, label)
-    chart.text(x := x + 100 + text_width(label), y, words("page.accuracy_rmse"))
+    chart.text(x := x + 100 + round(text_width(label)), y, words("page.accuracy_rmse"))
     chart.marks([*chart.x((low + high) / 2), x - 18], [*chart.y(rmse), y], 15 * DIAMOND, _MARK)
     return chart
 
