@@ -11,6 +11,7 @@ from forestmass.estimate.sums import Sums
 from forestmass.mapping.surface import Surface, Values
 from forestmass.predictors.stack import OUTSIDE, Pixels, Stack
 from forestmass.reasons import MAPPED, Reason
+from forestmass.site import Site
 from forestmass.site.ground import Ground
 from forestmass_tiles.grid import Array
 from forestmass_tiles.grid.ground import area_ha
@@ -23,7 +24,6 @@ from forestmass_tiles.write.store import Tile
 NODATA = -9999
 MAX_THINNED = 500_000  # pixels of a grid, sampled for the mean of each feature
 MAX_PLACES = 20_000  # pixels of a grid, sampled for where the forest lies
-MIN_REGION_SHARE = 0.2  # of those samples, the least that falls in the region
 Adder = Callable[[Iterable[Array]], Array]  # from fields on the window to (field, domain)
 
 
@@ -31,14 +31,19 @@ Adder = Callable[[Iterable[Array]], Array]  # from fields on the window to (fiel
 class MapJob:
     """All that a tile depends on. A `detailed` map has flags, and the sums that intervals need.
 
-    `region_pixels` sets how sparsely it is sampled for those: by default, as if the region filled the grid.
+    Some of those are of a lattice, which is the sparser the more `sampled_pixels` it is spread over.
     """
 
     stack: Stack
     ground: Ground
     surface: Surface
     detailed: bool
-    region_pixels: float = np.inf
+    sampled_pixels: int
+
+    @classmethod
+    def on(cls, site: Site, surface: Surface, *, detailed: bool) -> "MapJob":
+        """The job of mapping a surface over a site."""
+        return cls(site.stack, site.ground, surface, detailed, site.coverage.pixels)
 
     @property
     def rasters(self) -> dict[str, RasterSpec]:
@@ -49,11 +54,6 @@ class MapJob:
         if len({scene.overpass or scene.name for scene in self.stack.scenes}) > 1:
             rasters["views"] = RasterSpec(("clear views",), dtype="uint8", nodata=OUTSIDE)
         return rasters
-
-    @property
-    def sampled_pixels(self) -> float:
-        """The pixels that samples are spread over: those of the grid, unless the region is a small part of it."""
-        return min(self.stack.grid.width * self.stack.grid.height, self.region_pixels / MIN_REGION_SHARE)
 
     @property
     def stride(self) -> int:

@@ -129,7 +129,7 @@ def fit_footprints(inputs: Inputs, options: RunOptions) -> Fitted:
 def stored_surface(site: Site, model: Model, options: ResultOptions) -> Fitted:
     """A model at one date. Without a calibration, as for another library's regressor, there is only a map."""
     detailed = not options.map_only and model.calibration is not None
-    job = MapJob(site.stack, site.ground, ModelSurface(replace(model, training={}), detailed), detailed)
+    job = MapJob.on(site, ModelSurface(replace(model, training={}), detailed), detailed=detailed)
     return Fitted(site, job, model_quantity(model, options), model.target, model.training, model)
 
 
@@ -259,5 +259,5 @@ def _without_model(
     site, survey = at_plots.visits.site, at_plots.visits.survey
     floor = None if (survey.observed < 0).any() else 0.0
     quantity = _quantity(survey.plots.unit, survey.plots.quantity, floor, survey.record, options)
-    job = MapJob(site.stack, site.ground, surface, detailed=True)
+    job = MapJob.on(site, surface, detailed=True)
     return Fitted(site, job, quantity, survey.plots.target, record | survey.record, at_plots=at_plots)

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -26,7 +26,6 @@ from forestmass.options.outputs import output_folder
 from forestmass.report.styles import with_flag_names
 from forestmass.site import Site
 from forestmass_tiles.grid import padded
-from forestmass_tiles.grid.patches import window_around
 from forestmass_tiles.read.tiff_pixels import has_room_for_blocks
 from forestmass_tiles.run.fill import fill_store
 from forestmass_tiles.run.runner import raster_work, thread_count
@@ -98,7 +97,7 @@ def fingerprint(*parts: object) -> str:
 
 def make_map(work: Workspace, site: Site, job: MapJob, options: SiteOptions) -> Mapped:
     """Compute the tiles that are missing, and add them all up. Only a scene of a batch may be empty."""
-    job, rasters = replace(job, region_pixels=_region_pixels(site)), job.rasters
+    rasters = job.rasters
     if "flags" in rasters:  # a sheet is written before it is known which flags are in use
         rasters["flags"] = with_flag_names(rasters["flags"], Ledger(np.ones(CODES)))
     store = store_for(work.tiles, fingerprint(job), site.grid, options.tile_size, rasters, site.squares)
@@ -114,11 +113,3 @@ def make_map(work: Workspace, site: Site, job: MapJob, options: SiteOptions) -> 
             "Add scenes, or check --mask and --region."
         )
     return Mapped(store, records, totals, reused)
-
-
-def _region_pixels(site: Site) -> float:
-    """The pixels within the region's outline, or else at most those of the main rasters."""
-    if region := site.ground.region:
-        return region.area
-    boxes = (window_around(site.grid, *grid.outline(), grid.crs) for grid in set(site.sources))
-    return sum(box.width * box.height for box in boxes)

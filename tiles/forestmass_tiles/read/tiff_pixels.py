@@ -183,7 +183,10 @@ class TiffPixels:
 
                 yield read
         except FileNotFoundError:
-            raise InputError(f"{file.path}: the file is gone, or a worker cannot see it.") from None
+            raise InputError(
+                f"{file.path}: the file is gone, or a worker cannot see it. "
+                "On a cluster, the inputs and TMPDIR must be on shared storage."
+            ) from None
 
     def read(self, window: Window, bands: Sequence[int], out: Array, wanted: Array | None = None) -> None:
         """Fill `out`, as (band, row, column). Blocks that hold no wanted pixel are zero."""

@@ -11,10 +11,8 @@ from typing import TypeVar
 import dask.threaded
 import rasterio
 from dask.system import CPU_COUNT
-from rasterio.windows import Window
 from threadpoolctl import threadpool_limits
 
-from forestmass_tiles.grid.patches import PATCH, scattered
 from forestmass_tiles.read.gdal_pixels import close_files
 from forestmass_tiles.read.tiff_pixels import forget_blocks
 from forestmass_tiles.run.cluster import Cluster
@@ -159,10 +157,3 @@ def _finish_on_worker() -> None:
     close_all()
     while _worker_sessions:
         _worker_sessions.popitem()[1].close()
-
-
-def read_patches(
-    read: Callable[[Window], T], part: Window, count: int, workers: int | None, size: int = PATCH
-) -> list[T]:
-    """What `read` gives for about `count` squares that are spread evenly over a window, read on threads."""
-    return on_threads(read, scattered(part, size, count), workers)
