@@ -106,7 +106,7 @@ def test_a_shell_reads_the_users_names_as_text():
 
 
 def test_a_regressor_has_no_command():
-    assert repeat_command(PredictOptions(object())) is None
+    assert repeat_command(PredictOptions(model=object())) is None
 
 
 def test_a_folder_is_summed_as_sha256sum_lists_it_and_a_shapefile_brings_its_parts(tmp_path):
