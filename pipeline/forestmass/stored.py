@@ -28,7 +28,7 @@ class _ReadAs:
         self.schema = schema
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
-        return self.schema.copy()
+        return dict(self.schema)  # a copy, as pydantic adds a field's limits to it
 
 
 StrictInt = Annotated[int, _ReadAs(core_schema.int_schema(strict=True))]

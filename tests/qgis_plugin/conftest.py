@@ -27,17 +27,17 @@ def home(tmp_path_factory, qgis_process):
 
 
 @pytest.fixture(scope="session")
-def call(home):
+def call(home, qgis_process):
     """Runs one of QGIS's programs there, with no screen."""
     own = {"QGIS_CUSTOM_CONFIG_PATH": str(home), "QT_QPA_PLATFORM": "offscreen", "LC_ALL": "C.UTF-8"}
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | own
+    own["PYTHONPATH"] = str(qgis_process.parents[1] / "share" / "qgis" / "python")
 
     def call(program, *arguments):
         path = {"PATH": f"{program.parent}{os.pathsep}{os.defpath}"}  # or QGIS takes our Python's modules
         return subprocess.run(
             [program, *arguments],
             cwd=home,
-            env=environment | path,
+            env=os.environ | own | path,
             capture_output=True,
             encoding="utf-8",
             timeout=600,

@@ -10,6 +10,7 @@ from qgis.core import (
     QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsFeatureRequest,
+    QgsField,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
@@ -19,6 +20,7 @@ from qgis.core import (
     QgsRasterRange,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import QVariant
 
 HOME = Path.cwd()
 app = QgsApplication([], True)
@@ -32,7 +34,7 @@ from qgis.PyQt.QtWidgets import QDialog  # noqa: E402
 
 plugin = forestmass_qgis.classFactory(None)
 plugin.initGui()
-project, seen = QgsProject.instance(), {}
+project, seen, kept = QgsProject.instance(), {}, []
 os.environ |= {"PYTHONHOME": "/nowhere"}  # as QGIS on Windows sets it to its own Python
 
 
@@ -81,6 +83,9 @@ def use_layers():
     plots.setSubsetString("biomass < 150")
     note_flags("filtered", plots=plots)
     plots.setSubsetString("")
+    plots.addExpressionField("biomass * 2", QgsField("doubled", QVariant.Double))
+    note_flags("computed", plots=plots)
+    plots.removeExpressionField(plots.fields().indexOf("doubled"))
     plots.startEditing()
     plots.changeAttributeValue(1, plots.fields().indexOf("biomass"), 321.5)
     note_flags("edited", plots=plots)
@@ -119,6 +124,9 @@ def use_forms():
     for name in ("plan", "assess", "change", "run"):
         dialog, shown = AlgorithmDialog(), algorithm(name)
         panel = ParametersPanel(dialog, shown)
+        kept.extend(
+            [dialog, shown, panel]
+        )  # a panel follows the project's layers, and does not own its algorithm
         context, values = QgsProcessingContext(), panel.createProcessingParameters()
         shown.prepareAlgorithm(values, context, QgsProcessingFeedback())
         seen[f"untouched {name}"] = [word.partition("=")[0] for word in shown.arguments]
@@ -140,6 +148,7 @@ class Progress(QgsProcessingFeedback):
 
 def use_results():
     project.clear()
+    project.layerTreeRoot().addGroup("empty")
     zones = opened(f"{HOME}/sample/zones.geojson", "zones")
     zones.setSubsetString("name IS NOT NULL")
     given = {"config": "sample/forestmass.toml", "zones": zones, "out": str(HOME / "结果")}
@@ -153,6 +162,7 @@ def use_results():
     seen["tiles"], seen["loaded"] = (first.tiles, second.tiles), tree()
     processing.runAndLoadResults("forestmass:run", given | {"hide_plots": True})
     seen["loaded again"] = tree()
+    seen["groups"] = [group.name() for group in project.layerTreeRoot().findGroups()]
     seen["renderer"] = project.mapLayersByName("Biomass (t/ha)")[0].renderer().type()
 
 

@@ -59,7 +59,10 @@ def test_the_plots_are_those_that_qgis_shows(seen, plots, case, rows):
     assert [*found.observed, *found.easting] == pytest.approx([*meant.biomass, *meant.lon], rel=1e-12)
 
 
-def test_unsaved_edits_count(seen, plots):
+def test_unsaved_edits_and_computed_columns_count(seen, plots):
+    assert list(read_plots(seen["computed"]["plots"], target="doubled", unit="t/ha").observed) == list(
+        2 * plots.biomass
+    )
     assert list(read(seen["edited"]).observed) == [321.5, *plots.biomass[1:]]
 
 
@@ -117,4 +120,5 @@ def test_results_are_loaded_as_their_project_has_them_and_replace_earlier_ones(s
     assert all(group == "forestmass run: 结果" and is_valid for group, _, _, is_valid in results)
     assert [name[:5] for _, name, is_shown, _ in results if is_shown] == ["Plots", "Zones", "Bioma"]
     assert seen["loaded again"] == seen["loaded"][1:]  # the plots were hidden
+    assert seen["groups"] == ["forestmass run: 结果", "empty"]
     assert seen["renderer"] == "singlebandpseudocolor"

@@ -92,8 +92,9 @@ class _Placer(QgsProcessingLayerPostProcessorInterface):
             group = root.insertGroup(0, self.title)
             group.setCustomProperty(_OUT, str(self.out))
         loaded, rank = root.findLayer(layer.id()), layer.customProperty(_RANK)
-        above = [node for node in group.findLayers() if int(node.layer().customProperty(_RANK, -1)) < rank]
-        node = group.insertLayer(len(above), layer)
+        # QGIS loads layers in any order, and may have put this one in the group already.
+        is_below = [int(node.layer().customProperty(_RANK, -1)) > rank for node in group.findLayers()]
+        node = group.insertLayer([*is_below, True].index(True), layer)
         node.setItemVisibilityChecked(self.is_shown)
         node.setExpanded(self.is_shown)
         loaded.parent().removeChildNode(loaded)
