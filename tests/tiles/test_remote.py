@@ -23,7 +23,7 @@ from rasterio.windows import Window
 from forestmass_tiles.errors import InputError
 from forestmass_tiles.read import gdal_pixels, headers
 from forestmass_tiles.read.raster import Want, fetch_ahead, open_ahead, open_raster
-from forestmass_tiles.run.runner import on_threads, raster_work
+from forestmass_tiles.run.runner import on_threads, on_workers, raster_work, running_on
 from forestmass_tiles.web import client as web
 from forestmass_tiles.web import remote, session
 from forestmass_tiles.web.access import Access
@@ -274,6 +274,36 @@ def test_a_token_is_renewed_before_it_expires(server, command):
     server.token_uses, server.token_seconds = 10**6, -1
     command(by_tiles, f"{server.url}/a.tif", Access(server.token_url))
     assert len(server.tokens) > 1 and 403 not in [status for _, _, status, *_ in server.log]
+
+
+def test_a_token_that_could_not_be_had_is_asked_for_again(server, command, monkeypatch):
+    """As by a worker, whose session outlives a run that fails."""
+    monkeypatch.setattr(web, "_DOWN_FOR_S", 0)
+    server.token_uses, server.fail_first, server.statuses = 10**6, 1, (404,)
+
+    def work():
+        with pytest.raises(InputError, match="without this token"):
+            open_raster(f"{server.url}/a.tif", access=Access(server.token_url))
+        return by_tiles(f"{server.url}/a.tif", Access(server.token_url))
+
+    assert (command(work) == VALUES).all()
+
+
+def test_workers_renew_their_own_tokens(server, command):
+    server.token_uses = 5
+
+    def work(address):
+        raster = open_raster(f"{server.url}/a.tif", access=Access(server.token_url))
+        server.tokens.clear()  # the client's has expired
+        with running_on(address):
+            return on_workers(raster.read, raster.grid.tiles(128), None, group=1)
+
+    with pytest.importorskip("distributed").LocalCluster(
+        n_workers=1, processes=True, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        tiles = command(work, cluster.scheduler_address)
+    assert (np.block([tiles[at : at + 6] for at in range(0, 36, 6)]) == VALUES).all()
+    assert len(server.tokens) > 5
 
 
 def test_other_formats_are_fetched_once_under_their_own_name(server, command):

@@ -45,7 +45,8 @@ class PredictorFiles:
     def footprint(self) -> list[Grid]:
         """The grids that stand in for a region where there is no imagery."""
         main = [layer for layer in self.layers if layer.name == self.layers[0].name]  # at each of its dates
-        return [raster.grid for each in main or filter(None, [self.dem]) for raster in each.mosaic.rasters]
+        rasters = (raster for each in main or filter(None, [self.dem]) for raster in each.mosaic.rasters)
+        return [grid for raster in rasters for grid in raster.footprint]
 
     def stack(self, grid: Grid, seasons: Seasons, *, bounded: bool) -> Stack:
         """These and the imagery on a grid. Unless `bounded` by a region, ground beyond the footprint is outside."""

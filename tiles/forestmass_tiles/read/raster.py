@@ -40,6 +40,7 @@ class Raster(Metadata):
     mask: TiffPixels | GdalPixels | None = field(repr=False, compare=False)  # neither nodata nor alpha
     overviews: tuple[TiffPixels, ...] = field(repr=False, compare=False)
     false_alpha: int | None = None  # a band that is tagged as alpha and holds data
+    filled: tuple[Window, ...] = ()  # if any, it is blank beyond these
 
     def __dask_tokenize__(self) -> object:
         return repr(self)
@@ -48,6 +49,11 @@ class Raster(Metadata):
     def name(self) -> str:
         """The file's name, for messages."""
         return Path(self.path.partition("#")[0] if is_remote(self.path) else self.path).name
+
+    @property
+    def footprint(self) -> list[Grid]:
+        """Its grid, or the parts of it that are `filled`."""
+        return [self.grid.crop(window) for window in self.filled] or [self.grid]
 
     @property
     def is_remote(self) -> bool:

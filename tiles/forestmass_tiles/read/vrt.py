@@ -1,4 +1,4 @@
-"""The stamps of the local and remote files that a VRT refers to, also through nested VRTs."""
+"""The files that a VRT refers to: their stamps, also through nested VRTs, and where they lie on it."""
 
 import os
 import re
@@ -6,8 +6,13 @@ from collections.abc import Iterator
 from html import unescape
 from urllib.parse import urljoin
 from uuid import uuid4
+from xml.etree.ElementTree import parse
+
+import numpy as np
+from rasterio.windows import Window
 
 from forestmass_tiles.errors import InputError
+from forestmass_tiles.grid import around
 from forestmass_tiles.web.access import Access
 from forestmass_tiles.web.addresses import is_remote, sidecars, stamp, web_url
 from forestmass_tiles.web.remote import get_bytes, versions_of
@@ -29,6 +34,17 @@ def source_stamps(address: str, access: Access | None) -> list[str]:
     except (OSError, InputError):  # reading the pixels reports it, if they are needed
         pass
     return [uuid4().hex]
+
+
+def source_windows(path: str) -> tuple[Window, ...]:
+    """The windows of a local VRT beyond which it is blank. Empty if it does not say."""
+    sources = [each for each in parse(path).iterfind("VRTRasterBand/*") if each.tag.endswith("Source")]
+    places = [place.attrib for each in sources if (place := each.find("DstRect")) is not None]
+    boxes = {tuple(float(place[key]) for key in ("xOff", "yOff", "xSize", "ySize")) for place in places}
+    return tuple(
+        around(np.array([col, col + width]), np.array([row, row + height]))
+        for col, row, width, height in sorted(boxes if len(places) == len(sources) else ())
+    )
 
 
 def _sources(address: str, access: Access | None, seen: set[str]) -> Iterator[str]:

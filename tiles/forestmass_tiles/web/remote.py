@@ -1,6 +1,5 @@
 """Remote files, read by ranges through the cache: many at once, with neighbours joined."""
 
-import asyncio
 import threading
 from bisect import bisect_left, insort
 from collections import defaultdict
@@ -250,6 +249,8 @@ async def _open_with_sidecars(current: Session, address: str, access: Access | N
 
     if access:  # a catalogue lists all of its files, so there are no sidecars to look for
         return RemoteRaster(await _open_file(current, address, access))
+    import asyncio
+
     lookups = asyncio.gather(sidecar(".aux.xml"), sidecar(".msk"), return_exceptions=True)
     file, sidecars = await _open_file(current, address, None), list[RemoteFile | None]()
     for found in await lookups:

@@ -20,8 +20,10 @@ from forestmass_tiles.errors import public
 from forestmass_tiles.grid import Grid
 from forestmass_tiles.read.mosaic import Mosaic
 from forestmass_tiles.read.raster import Raster, open_ahead, open_raster
+from forestmass_tiles.read.vrt import source_windows
 from forestmass_tiles.web.access import Access
-from forestmass_tiles.web.addresses import RASTER_SUFFIXES, files_under, split_band
+from forestmass_tiles.web.addresses import RASTER_SUFFIXES, files_under, is_remote, split_band
+from forestmass_tiles.write.sheets import is_in_sheets
 
 # ASTER, ALOS and Copernicus deliver these beside each elevation tile.
 _DEM_COMPANION = re.compile(
@@ -67,6 +69,9 @@ class Opener:
             assume("imagery.false_alpha", file=raster.name, band=raster.false_alpha)
         if raster.crs_assumed:
             assume("rasters.wgs84", file=raster.name)
+        # With no region to narrow it, all the ground between the sheets of a huge VRT would be read.
+        if raster.is_vrt and not (self.region or is_remote(address)) and is_in_sheets(raster.grid):
+            raster = replace(raster, filled=source_windows(address))
         crs = resolve_crs(raster.grid.crs, address, self.options.datum_shift)
         return replace(raster, grid=replace(raster.grid, crs=crs.to_wkt())) if crs.is_bound else raster
 
