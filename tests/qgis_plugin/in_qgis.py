@@ -96,6 +96,7 @@ def use_layers():
         "named",
         imagery="gone; stac:landsat",
         layer="height=高程",
+        design=1,
         crs=QgsCoordinateReferenceSystem("EPSG:4543"),
     )
     dem.setCrs(QgsCoordinateReferenceSystem("EPSG:32648"))

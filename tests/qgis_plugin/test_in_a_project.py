@@ -103,8 +103,9 @@ def test_layers_that_would_be_misread_are_refused(seen):
     assert "additional no data value" in seen["nodata"]
 
 
-def test_addresses_and_named_layers(seen, home):
+def test_addresses_named_layers_and_numbered_choices(seen, home):
     assert (seen["named"]["imagery"], seen["named"]["crs"]) == ("stac:landsat", "EPSG:4543")
+    assert seen["named"]["design"] == "random"
     assert seen["named"]["layer"] == f"height={home / 'sample' / 'dem.tif'}"
 
 

@@ -49,6 +49,10 @@ def flags(
                 if field["name"] in sheets and (sheet or parameters.get("config")):
                     # A config's sheet is of another file. This flag goes first, so that the form's own wins.
                     words.insert(0, f"{sheets[field['name']]}={sheet}")
+            elif field["choices"]:  # qgis_process lists them by number too
+                value = {str(number): text for number, text in enumerate(field["choices"])}.get(
+                    str(value), value
+                )
             elif field["kind"] == "crs" and value == "ProjectCrs" and context.project():
                 value = context.project().crs()
             words.append(f"{flag}={name}{as_text(value)}")
