@@ -32,31 +32,36 @@ def flags(
     scratch = Path(QgsProcessingUtils.tempFolder(), sha256(os.fsencode(out or "")).hexdigest()[:12])
     words, sheets = [], {field["sheet_of"]: field["flag"] for field in fields if field["sheet_of"]}
     for field in fields:
-        flag = field["flag"]
         for index, value in enumerate(_items(field, parameters.get(field["name"]), context)):
-            if field["kind"] == "switch":
-                if as_text(value).lower() not in _SWITCHES:
-                    raise QgsProcessingException(f"{field['name']}: give true or false, and not {value}.")
-                words.append(f"--{_SWITCHES[as_text(value).lower()]}{flag[2:]}")
-                continue
             name, value = _named(value) if field["repeats"] else ("", value)
             layer = find_layer(value, context) if field["layers"] else None
-            folder = scratch / f"{field['name']}-{index + 1}"
-            if isinstance(layer, QgsRasterLayer):
-                value = raster_file(layer, folder, feedback)
-            elif layer is not None:
-                value, sheet = vector_file(layer, value, folder, context, takes_sheet=field["name"] in sheets)
-                if field["name"] in sheets and (sheet or parameters.get("config")):
+            folder, sheet_flag = scratch / f"{field['name']}-{index + 1}", sheets.get(field["name"])
+            if layer is None:
+                words.append(_plain_flag(field, name, value, context))
+            elif isinstance(layer, QgsRasterLayer):
+                words.append(f"{field['flag']}={name}{raster_file(layer, folder, feedback)}")
+            else:
+                path, sheet = vector_file(layer, value, folder, context, takes_sheet=bool(sheet_flag))
+                words.append(f"{field['flag']}={path}")
+                if sheet_flag and (sheet or parameters.get("config")):
                     # A config's sheet is of another file. This flag goes first, so that the form's own wins.
-                    words.insert(0, f"{sheets[field['name']]}={sheet}")
-            elif field["choices"]:  # qgis_process lists them by number too
-                value = {str(number): text for number, text in enumerate(field["choices"])}.get(
-                    str(value), value
-                )
-            elif field["kind"] == "crs" and value == "ProjectCrs" and context.project():
-                value = context.project().crs()
-            words.append(f"{flag}={name}{as_text(value)}")
+                    words.insert(0, f"{sheet_flag}={sheet}")
     return words + [f"--out={out}"] * bool(out)
+
+
+def _plain_flag(field: dict[str, Any], name: str, value: Any, context: Any) -> str:
+    """The flag of a value that is no layer."""
+    if field["kind"] == "crs" and value == "ProjectCrs" and context.project():
+        value = context.project().crs()
+    text = as_text(value)
+    if field["kind"] != "switch":
+        numbered = {
+            str(number): choice for number, choice in enumerate(field["choices"])
+        }  # as qgis_process lists them
+        return f"{field['flag']}={name}{numbered.get(text, text)}"
+    if text.lower() not in _SWITCHES:
+        raise QgsProcessingException(f"{field['name']}: give true or false, and not {text}.")
+    return f"--{_SWITCHES[text.lower()]}{field['flag'][2:]}"
 
 
 def is_given(value: Any) -> bool:
