@@ -34,7 +34,7 @@ Periods = Mapping[When, Period | None]
 Opened = list[Scene] | InputError  # a delivery's scenes, or why it is lost
 MAX_LOST = 0.2  # of the listed scenes of a period
 _AT_ONCE = 32  # remote scenes that one task looks at together
-LONG_LIST, _BATCH = 256, 64  # scenes
+LONG_LIST, _BATCH = 256, 32  # scenes: more than the first are opened in batches of the second, and packed
 _MOST_PROBLEMS = 8
 
 

@@ -21,6 +21,7 @@ from forestmass.site import Site
 from forestmass_tiles.grid import overlap, shifted
 from forestmass_tiles.read.classes import RasterClasses
 from forestmass_tiles.read.raster import Raster
+from forestmass_tiles.run.runner import close_all
 from forestmass_tiles.write import sheets
 
 log = logging.getLogger(__name__)
@@ -144,12 +145,16 @@ def _timed(site: Site, features: Sequence[str], tiles: list[Window]) -> tuple[fl
         after = site.stack.read(tile, features, before.copy()).reason
         return [[(x == MAPPED).sum(), (x != Reason.OUTSIDE_REGION).sum()] for x in (after, before)]
 
+    # A row's first tile opens the files, and decodes blocks or whole strips that the next ones use too.
+    in_row = math.ceil(min(site.grid.width, sheets.SHEET) / TILE)
     for tile in tiles:
-        # In a run, the tile before has opened the files, and decoded the blocks that the two share.
-        read(overlap(shifted(tile, -TILE if tile.col_off else TILE, 0), site.grid.window) or tile)
+        close_all()
         start = time.thread_time()
+        read(overlap(shifted(tile, -TILE if tile.col_off else TILE, 0), site.grid.window) or tile)
+        middle = time.thread_time()
         counts += read(tile)
-        seconds.append(time.thread_time() - start)
+        first_s, next_s = middle - start, time.thread_time() - middle
+        seconds.append(next_s + max(first_s - next_s, 0) / in_row)
         if len(seconds) >= MIN_TIMED and time.thread_time() - began > TIMING_S:
             break
     highest = sorted(seconds)[-2:][0]  # the slowest may have waited for a kernel to be compiled
