@@ -90,6 +90,12 @@ class Shapes:
         first = np.searchsorted(owner, np.arange(len(polygons) + 1))
         return cls(shapely.bounds(polygons).T.copy(), first, edges, np.array(spans))
 
+    @property
+    def area(self) -> float:
+        """The polygons' pixels, added up."""
+        x0, y0, x1, y1 = self.edges
+        return float((x0 + x1) @ (y1 - y0)) / 2
+
     def near(self, window: Window) -> Array:
         """The polygons whose bounds touch a window."""
         left, top, right, bottom = self.bounds
