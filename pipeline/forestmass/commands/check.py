@@ -1,6 +1,7 @@
 """`forestmass check`: all that can be wrong with a run's inputs, at once and before any long work."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any
 
@@ -27,8 +28,13 @@ def check(options: CheckOptions) -> dict[str, Any]:
     The key `forecast` estimates the time, transfer and disk that the map will take.
     """
     problems, cores = Problems(), _cores(options)
-    with scratch_folder() as scratch, running_on("threads"):
+    with scratch_folder() as scratch, ExitStack() as here:
+        if not cores:
+            here.enter_context(running_on("threads"))
         inputs = open_inputs(options, scratch, deferred=problems, thorough=True)
+        here.enter_context(
+            running_on("threads")
+        )  # workers open long lists of Items, but cannot see `scratch`
         site, stack, used = inputs.site, inputs.site.stack, 0
         if is_remote := any(scene.is_listed_remotely for scene in stack.scenes):
             used, names = _from_headers(inputs, options, problems)
@@ -44,7 +50,7 @@ def check(options: CheckOptions) -> dict[str, Any]:
         if inputs.lidar and not is_remote:
             at_footprints = usable_footprints(site, inputs.lidar, names, options.lidar_years)
             found["lidar"] = {"used": int(at_footprints.seen.sum()), "excluded": at_footprints.excluded}
-        ahead = forecast(site, names, options, cores, may_read=not is_remote)
+        ahead = forecast(site, names, options, cores or 1, may_read=not is_remote)
     if listed := {scene.name for scene in stack.scenes if scene.item}:
         size_gb = gigabytes(stack.seasons, inputs.site.boundaries.region, names)
         found |= {"scenes": len(listed), "gigabytes": size_gb}
@@ -60,14 +66,14 @@ def check(options: CheckOptions) -> dict[str, Any]:
 
 
 def _cores(options: CheckOptions) -> int:
-    """The cores that the run will have. A cluster need not be up yet, and then counts as one."""
+    """The cores that the run will have. A cluster need not be up yet, and then has none."""
     try:
         cores = core_count(options.workers)
     except InputError:
         cores = 0
     if not cores:
         warn("imagery.no_cluster_yet")
-    return cores or 1
+    return cores
 
 
 def _from_headers(inputs: Inputs, options: CheckOptions, problems: Problems) -> tuple[int, list[str]]:

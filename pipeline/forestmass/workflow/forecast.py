@@ -83,10 +83,8 @@ def forecast(
     """The reading of some tiles is timed, unless the imagery may not be read. The rest is by the constants above."""
     tiles, count, tasks = _sample_of_tiles(site)
     reasons = [site.ground.reasons(tile)[0] for tile in tiles]
-    in_tiles, in_region, wanted = (
-        count * np.mean([np.count_nonzero(test(reason)) for reason in reasons] or [0])
-        for test in (np.ones_like, lambda x: x != Reason.OUTSIDE_REGION, lambda x: x == MAPPED)
-    )
+    counts = [(x.size, (x != Reason.OUTSIDE_REGION).sum(), (x == MAPPED).sum()) for x in reasons]
+    in_tiles, in_region, wanted = count * np.mean(counts or [(0, 0, 0)], axis=0)
     region, stack = site.boundaries.region, site.stack
     remote = {
         when: [x for x in own if x.bands["red"].raster.is_remote] for when, own in stack.seasons.items()
@@ -158,7 +156,7 @@ def _timed(site: Site, features: Sequence[str], tiles: list[Window]) -> tuple[fl
         if len(seconds) >= MIN_TIMED and time.thread_time() - began > TIMING_S:
             break
     highest = sorted(seconds)[-2:][0]  # the slowest may have waited for a kernel to be compiled
-    mapped, imaged = np.divide(*counts, out=np.ones(2), where=counts[1] > 0)
+    mapped, imaged = np.divide(counts[0], counts[1], out=np.ones(2), where=counts[1] > 0)
     return float(np.minimum(seconds, highest).mean()), mapped, imaged
 
 
