@@ -140,3 +140,18 @@ def test_features_are_sheets_too_and_a_smaller_region_leaves_no_old_one(forest, 
     region = gpd.GeoSeries([shapely.Point(landscape.ORIGIN @ (300, 300)).buffer(900)], crs=landscape.CRS)
     forestmass.write_features(dem=forest / "dem.tif", region=region, out=tmp_path / "f.tif")
     assert sorted(path.name for path in tmp_path.glob("f/*")) == ["overview.tif", "sheet-000-000.tif"]
+
+
+def test_a_vrt_that_gdal_has_rewritten_is_still_ours_but_its_overviews_are_not_kept(
+    options, tmp_path, in_sheets
+):
+    in_sheets()
+    forestmass.run(**options, out=tmp_path)
+    for path in tmp_path.glob("*.vrt"):
+        before = path.read_bytes()
+        with rasterio.open(path, "r+") as file:
+            file.update_tags(1, STATISTICS_MEAN=1)
+        assert path.read_bytes() != before
+    (stale := tmp_path / "interval_width.vrt.ovr").write_bytes(b"of the last map")
+    assert forestmass.run(**options, out=tmp_path, seed=1)["map_total"] > 0
+    assert not stale.exists()

@@ -2,11 +2,12 @@
 
 import json
 import re
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PureWindowsPath
+
+from isal.isal_zlib import crc32
 
 PRIVATE = ".forestmass"  # the hidden folder beside the outputs
 RECORD = f"{PRIVATE}/written.json"
@@ -14,6 +15,7 @@ RECORD = f"{PRIVATE}/written.json"
 GIS_SIDECARS = (".aux.xml", ".ovr", "-wal", "-shm")
 SHEET_NAME, _SHEET = "sheet-{row:03d}-{col:03d}.tif", re.compile(r"sheet-\d+-\d+\.tif")
 _SHEET_HEADER_BYTES = 1 << 14
+_VRT_PLACE, _VRT_SOURCE = re.compile(rb"<GeoTransform>([^<]*)"), re.compile(rb">([^<]*)</SourceFilename>")
 _SQLITE_MAGIC, _SQLITE_HEADER_BYTES = b"SQLite format 3\0", 100
 
 
@@ -36,14 +38,20 @@ def checksum(path: Path) -> str:
     """A file's size and CRC-32. A GeoPackage's header is left out, as merely opening the file changes it.
 
     Of a sheet, of which there may be a terabyte, only the header counts: it lists the length of every block.
+    Of a VRT only the place and the sources count, as GDAL rewrites the file to keep a histogram in it.
     """
     with path.open("rb") as file:
         if _SHEET.fullmatch(path.name):
-            return f"{path.stat().st_size}:{zlib.crc32(file.read(_SHEET_HEADER_BYTES)):08x}"
+            return f"{path.stat().st_size}:{crc32(file.read(_SHEET_HEADER_BYTES)):08x}"
+        if path.suffix == ".vrt":
+            place = re.findall(
+                rb"-?\d+\.\d*(?:e[-+]?\d+)?", b" ".join(_VRT_PLACE.findall(text := file.read()))
+            )
+            return f"{crc32(repr([*map(float, place), *sorted(_VRT_SOURCE.findall(text))]).encode()):08x}"
         file.seek(_SQLITE_HEADER_BYTES if file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC else 0)
         crc = 0
         while chunk := file.read(1 << 18):
-            crc = zlib.crc32(chunk, crc)
+            crc = crc32(chunk, crc)
         return f"{file.tell()}:{crc:08x}"
 
 

@@ -185,7 +185,7 @@ class _OutputFolder:
             more = f" Also in the way: {', '.join(others)}." if others else ""
             raise InputError(
                 f"{out / first}: this file {objections[first]}, and would be lost.{more} "
-                "Set another --out, or --overwrite if that is meant."
+                "Rename it to keep it, set another --out, or --overwrite if that is meant."
             )
         return [name for name in present if name not in objections]
 
@@ -209,7 +209,9 @@ class _OutputFolder:
             affected = dict.fromkeys([*names, *self._check([*names, *stale], record)])
             old = [name for name in affected if os.path.lexists(out / name)]
             # GIS programs would show the old file's statistics and overviews with the new one.
-            changed = [name for name in affected if record.get(name) != new.get(name)]
+            changed = [
+                name for name in affected if record.get(name) != new.get(name) or name.endswith(".vrt")
+            ]
             sidecars = [
                 name + end for name in changed for end in GIS_SIDECARS if (out / (name + end)).is_file()
             ]
