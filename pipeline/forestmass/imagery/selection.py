@@ -91,7 +91,7 @@ def _months(scenes: Sequence[Scene]) -> list[int]:
 
 def items_used(scenes: Sequence[Scene]) -> dict[str, Any] | None:
     """The content of ITEMS_FILE: the STAC Items of the scenes, if they came from any."""
-    items = {scene.item["id"]: dict(scene.item) for scene in scenes if scene.item}
+    items = {scene.item["id"]: scene.item for scene in scenes if scene.item}
     return {"type": "FeatureCollection", "features": list(items.values())} if items else None
 
 

@@ -51,7 +51,7 @@ class MapJob:
         rasters = dict(self.surface.rasters)
         if self.detailed and rasters:
             rasters["flags"] = RasterSpec(("flags",), dtype="uint8", nodata=OUTSIDE)
-        if len({scene.overpass or scene.name for scene in self.stack.scenes}) > 1:
+        if self.stack.has_several_views:
             rasters["views"] = RasterSpec(("clear views",), dtype="uint8", nodata=OUTSIDE)
         return rasters
 

@@ -140,7 +140,7 @@ def _write_rasters(stage: Path, result: Result) -> dict[str, RasterFile]:
     tiles = tile_table(site.grid, store.windows, result.mapped.records, per_hectare=per_hectare)
     write_table(stage / "tiles.csv", tiles)
     if items := items_used(site.stack.scenes):
-        (stage / ITEMS_FILE).write_text(json.dumps(items), "utf-8")
+        (stage / ITEMS_FILE).write_text(json.dumps(items, default=dict), "utf-8")
     return rasters
 
 
