@@ -18,6 +18,7 @@ from forestmass_tiles.grid.lattice import nodes, spread
 
 Reader = Callable[[Window], Array]
 MAX_SOURCE_PIXELS = 4_000_000  # a finer source is read in parts, to bound memory
+_BATCH = 1000  # pixels that are interpolated together, within the first-level cache
 _FAR = 1e7  # pixels: stands in for infinite positions, which cannot be interpolated
 _MAX_FLOAT32_PIXELS = 1 << 15  # from the origin: float32 rounds a position within it by under 1/1000 pixel
 _MAX_OUTLINE_DEGREES = 30  # the outline of a wider source may fold over in another CRS
@@ -178,10 +179,10 @@ def smooth(read: Reader, source: Grid, grid: Grid, window: Window) -> Array:
     if across * down > 1:
         values = block_mean(values, across, down)
     out = np.empty((len(values), *cols.shape), F32)
+    corners, near = np.empty(_BATCH, np.uint32), np.empty((4, _BATCH), F32)
+    frame = left, top, part.width, part.height
     for plane, result in zip(values, out, strict=True):
-        _bilinear(
-            plane.ravel(), cols.ravel(), rows.ravel(), left, top, part.width, part.height, result.ravel()
-        )
+        _bilinear(plane.ravel(), cols.ravel(), rows.ravel(), frame, corners, near, result.ravel())
     return out
 
 
@@ -262,17 +263,30 @@ def _beside_gap(source: Array, corner: int, width: int, right: Number, below: Nu
 
 @kernel
 def _bilinear(
-    source: Array, cols: Array, rows: Array, left: int, top: int, width: int, height: int, out: Array
+    source: Array,
+    cols: Array,
+    rows: Array,
+    frame: tuple[int, int, int, int],
+    corners: Array,
+    near: Array,
+    out: Array,
 ) -> None:
+    """In batches. Only the loop that fetches each pixel's four neighbours cannot use SIMD, so it does nothing else."""
+    left, top, width, height = frame
     east, south, south_east = source[1:], source[width:], source[width + 1 :]
-    for at in range(len(out)):
-        (col, right), (row, below) = _cell(cols[at], left, width), _cell(rows[at], top, height)
-        corner = np.uint32(row * width + col)
-        upper, lower = (
-            _between(source[corner], east[corner], right),
-            _between(south[corner], south_east[corner], right),
-        )
-        value = _between(upper, lower, below)
-        out[at] = (
-            value if value == value else F32(_beside_gap(source, row * width + col, width, right, below))
-        )
+    a, b, c, d = near[0], near[1], near[2], near[3]
+    for start in range(0, len(out), len(corners)):
+        part, across, down, gaps = out[start : start + len(corners)], cols[start:], rows[start:], False
+        for at in range(len(part)):
+            corners[at] = _cell(down[at], top, height)[0] * width + _cell(across[at], left, width)[0]
+        for at in range(len(part)):
+            corner = corners[at]
+            a[at], b[at], c[at], d[at] = source[corner], east[corner], south[corner], south_east[corner]
+        for at in range(len(part)):
+            right, below = _cell(across[at], left, width)[1], _cell(down[at], top, height)[1]
+            part[at] = _between(_between(a[at], b[at], right), _between(c[at], d[at], right), below)
+            gaps |= np.isnan(part[at])
+        for at in range(len(part) if gaps else 0):
+            if np.isnan(part[at]):
+                right, below = _cell(across[at], left, width)[1], _cell(down[at], top, height)[1]
+                part[at] = _beside_gap(source, corners[at], width, right, below)
