@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from matplotlib.colors import to_rgba
+from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from rasterio.transform import Affine
 
@@ -129,7 +129,7 @@ def test_a_plan_in_zones_has_their_areas(far, tmp_path):
 
 def test_a_plans_map_shows_each_forest(far, tmp_path):
     forestmass.plan(count=20, out=tmp_path / "p.csv", **without(far, "plots"))
-    is_forest = np.isclose(imread(tmp_path / "p_map.png"), to_rgba(COLOURS[Reason.MAPPED]), atol=0.003).all(
+    is_forest = np.isclose(imread(tmp_path / "p_map.png"), to_rgb(COLOURS[Reason.MAPPED]), atol=0.003).all(
         axis=2
     )
     assert (

@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 import forestmass
-from forestmass.report.map_sheet import Panel
+from forestmass.report.map_sheet import Panel, half_label
 from report_page import HOSTILE
 
 collect_ignore = ["in_qgis.py"]  # only the Python of QGIS can import it
@@ -73,7 +73,11 @@ def crowded(tmp_path_factory):
     def noted(panel, place, text, points_to):
         label(panel, place, text, points_to)
         anchor = place if points_to is None else points_to
-        labels[text] = panel.figure.artists[-1], shapely.Point(panel.frame.dots.world(*anchor))
+        half = half_label(text)
+        labels[text] = (
+            shapely.box(*place - half, *place + half),
+            shapely.Point(panel.frame.dots.world(*anchor)),
+        )
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Panel, "label", noted)

@@ -62,6 +62,13 @@ def test_a_bare_map_has_no_checksums_and_loads_nothing_that_draws(tmp_path):
     assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == "False True set()"
 
 
+def test_a_full_run_draws_without_matplotlib(tmp_path):
+    script = "import sys, forestmass; forestmass.run(sys.argv[1], out=sys.argv[2]); print('matplotlib' in sys.modules)"
+    command = [sys.executable, "-c", script, SAMPLE / "forestmass.toml", tmp_path]
+    assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == "False"
+    assert len(list(tmp_path.glob("figures/*.png"))) == 6
+
+
 def test_no_secret_or_private_folder_is_recorded_and_names_stay_distinct():
     options = RunOptions(
         imagery=["/home/me/secret/2015/scenes", "/home/me/secret/2016/scenes"],

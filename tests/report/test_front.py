@@ -84,8 +84,8 @@ def test_each_name_marks_its_own_zone_and_covers_no_other(crowded):
     own |= {f"Stand {k}": stand for k, stand in enumerate(stands)}
     assert labels.keys() >= set(list(own)[:8])  # those of the table; the last stands find no room
     assert all(own[text].contains(point) for text, (_, point) in labels.items())
-    boxes = [text.get_window_extent() for text, _ in labels.values()]
-    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    boxes = [box for box, _ in labels.values()]
+    assert all(sum(box.intersects(boxes)) == 1 for box in boxes)
     assert Page(out).rows["front-zones"][2][0].strip() == "#3 เชียงใหม่"
 
 

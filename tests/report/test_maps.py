@@ -10,10 +10,12 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from pyproj import CRS, Geod
 
+from forestmass.notices import wording
 from forestmass.report.map_figures import map_figure
 from forestmass.report.map_sheet import PAD, MapFrame
 from forestmass.report.model_figures import error_by_class, model_figures
 from forestmass.report.plot_list import PlotList
+from forestmass.report.sketch import can_draw
 from forestmass.report.styles import DIVERGING, GREENS, LARGE, MapFigure, NamedClasses, Ramp
 from forestmass.report.words import Words
 from forestmass_tiles.grid import LONLAT, Grid
@@ -119,7 +121,42 @@ def test_classes_by_hand():
     ]
 
 
-@pytest.mark.filterwarnings("error")  # Matplotlib warns of a glyph that no font has
+def test_points_and_bars_stand_at_their_ticks():
+    training = {
+        "observed": [0, 100, 300],
+        "predicted": [0, 200, 300],
+        "diagnostics": {"importance": {"a": 2, "b": 6}},
+    }
+    figures = {name: imread(BytesIO(png)) for name, png in model_figures(training, "m", Words("en")).items()}
+
+    def ticks(image):
+        """The columns and rows of the black marks just outside the axes."""
+        black = image.max(axis=2) == 0
+        foot, left = black.sum(axis=1).argmax(), black.sum(axis=0).argmax()
+        return np.flatnonzero(black[foot + 3]), np.flatnonzero(black[:, left - 3])[::-1]
+
+    def blue(image):
+        return image[..., 2] - image[..., 0] > 0.3
+
+    (cols, rows), dots = ticks(figures["accuracy"]), blue(figures["accuracy"])
+    assert len(cols) == len(rows) == 4  # 0, 100, 200 and 300
+    assert np.argwhere(dots)[:, 0].mean() == pytest.approx(rows[[0, 1, 3]].mean(), abs=1.5)
+    assert dots[rows[1], cols[2]] and not dots[rows[2], cols[1]]
+    cols, bars = ticks(figures["importance"])[0], blue(figures["importance"])
+    assert len(cols) == 4  # 0, 2, 4 and 6
+    assert [np.flatnonzero(row)[-1] for row in bars[bars.any(axis=1)][[0, -1]]] == [cols[3], cols[1]]
+
+
+def test_the_fonts_have_every_letter_of_the_figures_own_words():
+    texts = [
+        text
+        for file in ("figure", "reasons", "label", "qgis")
+        for both in wording(file).values()
+        for text in both
+    ]
+    assert [text for text in [*texts, "≤ ≥ − … ° ² ₂"] if not can_draw(text)] == []
+
+
 def test_5000_plots_and_500_predictors_with_awkward_names_fit_the_figures():
     observed = np.random.default_rng(0).gamma(4, 30, 5000)
     importance = {f"{HOSTILE}雷达{k}": k for k in range(500)}

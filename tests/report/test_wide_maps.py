@@ -18,6 +18,7 @@ from far_forests import EAST, WEST, build
 from forestmass.report import map_zones
 from forestmass.report.map_parts import panels
 from forestmass.report.map_sheet import PAD, Legend, MapFrame, Panel
+from forestmass.report.sketch import Sketch
 from forestmass_tiles.grid import Grid
 from report_page import Page
 
@@ -37,9 +38,9 @@ def far(tmp_path_factory):
     folder = tmp_path_factory.mktemp("far")
     options = build(folder)
     with pytest.MonkeyPatch.context() as patch:
-        labels, texts = spied(patch, Panel, "label"), spied(patch, Panel, "text")
+        labels, texts = spied(patch, Panel, "label"), spied(patch, Sketch, "text")
         forestmass.run(**options, zones=options["region"], out=folder / "out")
-    return folder / "out", labels, {text for *_, text in texts}
+    return folder / "out", labels, {given[3] for given in texts}
 
 
 def test_each_forest_fills_a_panel_with_its_name_place_and_scale(far):
@@ -50,7 +51,7 @@ def test_each_forest_fills_a_panel_with_its_name_place_and_scale(far):
         assert forest.outline().contains(shapely.Point(panel.frame.dots.world(*place, "EPSG:4326")))
         assert {f"{centre.y:.1f}°N {centre.x:.1f}°E", "1 km"} <= texts
         image = imread(BytesIO((out / "figures" / "map.png").read_bytes()))
-        _, green, blue, _ = image[5 * PAD :][: panel.frame.height, panel.left :][:, : panel.frame.width].T
+        _, green, blue = image[5 * PAD :][: panel.frame.height, panel.left :][:, : panel.frame.width].T
         assert (green > blue + 0.05).mean() > 0.45
 
 

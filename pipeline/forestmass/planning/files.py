@@ -57,8 +57,6 @@ def write_plots(path: Path, columns: Mapping[str, Column]) -> None:
 
 def draw_map(path: Path, grid: Grid, plan: Plan, language: str) -> None:
     """The plots and the reserves on the forest."""
-    from matplotlib.colors import to_rgba_array
-
     from forestmass.report.map_sheet import frames_of, map_sheet
     from forestmass.report.words import Words
 
@@ -66,14 +64,14 @@ def draw_map(path: Path, grid: Grid, plan: Plan, language: str) -> None:
     frames = frames_of(grid, parts, PICTURE)
     kinds = [_kinds(each, frame.height, frame.width) for each, frame in zip(thinned, frames, strict=True)]
     colours = [COLOURS[why] for why in (Reason.MAPPED, Reason.CLOUD, Reason.NOT_FOREST)]
-    palette = (to_rgba_array([*colours, "white"]) * 255).round().astype(np.uint8)
-    pictures = [palette[kind] for kind in kinds]
-    with map_sheet(path, frames, pictures, WIDTH, Words(language)) as (legend, panels):
-        for at, ground in enumerate(("forest", "unseen_forest", "other_ground")):
-            if any((kind == at).any() for kind in kinds):
-                legend.swatch(colours[at], phrase(f"planning.{ground}").text(language))
-        for panel in panels:
-            _mark_plots(panel, plan, language)
+    palette = np.array([list(bytes.fromhex(colour[1:])) for colour in (*colours, "#ffffff")], np.uint8)
+    legend, panels = map_sheet(frames, [palette[kind] for kind in kinds], WIDTH, Words(language))
+    for at, ground in enumerate(("forest", "unseen_forest", "other_ground")):
+        if any((kind == at).any() for kind in kinds):
+            legend.swatch(colours[at], phrase(f"planning.{ground}").text(language))
+    for panel in panels:
+        _mark_plots(panel, plan, language)
+    path.write_bytes(legend.sketch.png())
 
 
 def _kinds(thinned: Array, height: int, width: int) -> Array:
@@ -86,20 +84,22 @@ def _kinds(thinned: Array, height: int, width: int) -> Array:
 
 
 def _mark_plots(panel: "Panel", plan: Plan, language: str) -> None:
-    size = float(np.clip(60 / len(plan.plots) ** 0.5, 1.8, 5))
-    for drawn, name, marker, colour in (
-        (plan.plots, "plot", "o", "black"),
-        (plan.reserves, "reserve", "^", "C1"),
+    from forestmass.report.sketch import DOT, ORANGE, TRIANGLE
+
+    size = np.clip(125 / len(plan.plots) ** 0.5, 4, 10.5)
+    for drawn, name, shape, colour in (
+        (plan.plots, "plot", DOT, "black"),
+        (plan.reserves, "reserve", 1.3 * TRIANGLE, ORANGE),
     ):
         lon, lat, label = plan.cells.lon[drawn], plan.cells.lat[drawn], phrase(f"planning.{name}")
-        panel.points(lon, lat, label.text(language), marker=marker, color=colour, markersize=size)
+        panel.points(lon, lat, label.text(language), size * shape, colour, colour)
     if len(plan.plots) <= MAX_LABELS:
         drawn, dots = np.r_[plan.plots, plan.reserves[:MAX_LABELS]], panel.frame.dots
         labels = [str(n + 1) for n in range(len(plan.plots))] + [f"R{n + 1}" for n in range(MAX_LABELS)]
         across, down = dots.pixels(plan.cells.lon[drawn], plan.cells.lat[drawn], LONLAT)
-        own, marks = dots.holds(across, down), np.column_stack([panel.left + across, panel.top - down])
+        own, marks = dots.holds(across, down), np.column_stack([panel.left + across, panel.top + down])
         for place in _placed(list(compress(labels, own)), marks[own]):
-            panel.text(*place)
+            panel.sketch.text(*place)
 
 
 def _placed(labels: list[str], marks: Array) -> Iterator[tuple[float, float, str]]:

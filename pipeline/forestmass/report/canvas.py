@@ -1,27 +1,27 @@
-"""The one way to draw a figure: one style, Chinese labels that render, and no mathtext or TeX."""
+"""Matplotlib, for the fits of equations and heights: one style, Chinese labels, and no mathtext or TeX."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from threading import RLock
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontEntry, findfont, fontManager, get_font
+from matplotlib.font_manager import FontEntry, fontManager
 from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter, StrMethodFormatter
 from numpy.typing import ArrayLike
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart; "C0", "C1" … name them in a drawing.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-GREY = "#666666"
+from forestmass.report.sketch import COLOURS, FIRST_CJK
+from forestmass.report.sketch import GREY as GREY
+
 STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
+    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",  # "C0", "C1" … name them
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -37,8 +37,6 @@ STYLE: dict[Any, Any] = {
     "text.usetex": False,
 }
 DOTS_PER_INCH = 130
-Destination = Path | BinaryIO
-_FIRST_CJK = "\u2e80"
 _STYLE_LOCK = RLock()  # Matplotlib keeps its style in a global
 
 
@@ -52,65 +50,40 @@ def _chinese_font() -> str:
     return name
 
 
-def can_draw(text: str) -> bool:
-    """Whether a figure's fonts have every letter of a text.
-
-    >>> can_draw("Paraná 普洱"), can_draw("เชียงใหม่")
-    (True, False)
-    """
-    return all(
-        ord(letter) in _letters(_chinese_font() if letter >= _FIRST_CJK else STYLE["font.family"])
-        for letter in text
-        if not letter.isascii() or not letter.isprintable()
-    )
-
-
-@cache
-def _letters(family: str) -> frozenset[int]:
-    return frozenset(get_font(findfont(family)).get_charmap())
-
-
 def _allow_for_chinese(figure: Figure) -> None:
     """If any label has Chinese in it, give them all a font for the glyphs that their own lacks."""
     for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
         if not isinstance(axis.get_major_formatter(), ScalarFormatter):
             axis.get_majorticklabels()  # categorical tick labels have no text until this call
     texts = figure.findobj(Text)
-    if any(max(text.get_text(), default="") >= _FIRST_CJK for text in texts):
+    if any(max(text.get_text(), default="") >= FIRST_CJK for text in texts):
         for text in texts:
             text.set_fontfamily([STYLE["font.family"], _chinese_font()])
 
 
 @contextmanager
-def blank_figure(path: Destination, size: tuple[float, float]) -> Iterator[Figure]:
-    """A figure of `size` inches with nothing on it. It is saved as a PNG unless the block raises."""
-    with _STYLE_LOCK, rc_context(STYLE):
-        figure = Figure(size, DOTS_PER_INCH)
-        canvas = FigureCanvasAgg(figure)
-        yield figure
-        _allow_for_chinese(figure)
-        canvas.print_png(path, pil_kwargs={"compress_level": 1})  # type: ignore[no-untyped-call]
-
-
-@contextmanager
 def drawing(
-    path: Destination,
+    path: Path,
     size: tuple[float, float] = (5.0, 4.0),
     *,
     rows: int = 1,
     columns: int = 1,
     margins: tuple[float, float, float, float] | None = None,
 ) -> Iterator[list[Axes]]:
-    """The axes of a new `blank_figure`, row by row.
+    """The axes of a figure of `size` inches, row by row. It is saved as a PNG unless the block raises.
 
     `margins` (left, bottom, right, top, in inches) replaces the automatic layout, which is slower.
     """
-    with blank_figure(path, size) as figure:
+    with _STYLE_LOCK, rc_context(STYLE):
+        figure = Figure(size, DOTS_PER_INCH)
+        canvas = FigureCanvasAgg(figure)
         figure.set_layout_engine("none" if margins else "constrained")
         if margins:
             left, bottom, right, top = np.divide(margins, size * 2)
             figure.subplots_adjust(left, bottom, 1 - right, 1 - top, wspace=0.3, hspace=0.4)
         yield list(figure.subplots(rows, columns, squeeze=False).flat)
+        _allow_for_chinese(figure)
+        canvas.print_png(path, pil_kwargs={"compress_level": 1})  # type: ignore[no-untyped-call]
 
 
 def scatter(axes: Axes, x: ArrayLike, y: ArrayLike) -> None:

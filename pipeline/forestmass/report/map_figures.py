@@ -1,25 +1,24 @@
 """The report's maps: any published raster in its style, with the plots and the zones."""
 
 from collections.abc import Mapping, Sequence
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from rasterio.windows import Window
 
 from forestmass.reasons import MASKED_OUT, NO_DATA, Reason
 from forestmass.report.formats import tick_label
 from forestmass.report.map_sheet import MapFrame, Panel, frames_of, map_sheet
-from forestmass.report.map_zones import draw_zones
+from forestmass.report.map_zones import name_zones, outline_zones
 from forestmass.report.plot_list import PlotList
+from forestmass.report.sketch import CROSS, DOT, ORANGE
 from forestmass.report.styles import LARGE, MapFigure, NamedClasses, Ramp
 from forestmass.report.words import Words
 from forestmass_tiles.grid import Array, Grid
 
 BLANKS = {"page.ledger_masked_out": (MASKED_OUT, "#e4e4e4"), "page.ledger_no_data": (NO_DATA, "#7f93b5")}
 STRETCH = (1, 99)  # percentiles: a few extreme pixels must not flatten the colours
-WIDTH, _LETTER = 910, 9  # dots
+WIDTH = 910  # dots
 
 
 def map_figure(
@@ -33,7 +32,7 @@ def map_figure(
         ticks, labels = _ticks(
             style, np.concatenate([each[at] for each, at in zip(values, shown, strict=True)])
         )
-        palette = LinearSegmentedColormap.from_list("", style.colours)(np.arange(256), bytes=True)
+        palette = _palette(dict(enumerate(style.shades(256))))
         values = tuple(((each - ticks[0]) * (255 / (ticks[-1] - ticks[0]))).clip(0, 255) for each in values)
     else:
         palette = _palette({value: colour for value, (_, colour) in style.classes.items()})
@@ -42,23 +41,25 @@ def map_figure(
         np.vstack([blanks, palette]).take(np.where(at, each.astype(np.int16) + 256, why), axis=0)
         for each, why, at in zip(values, flags, shown, strict=True)
     ]
-    with map_sheet(png := BytesIO(), frames, pictures, width, words) as (legend, panels):
-        if isinstance(style, NamedClasses):
-            for name, colour in style.classes.values():
-                legend.swatch(colour, words.heading(name))
-        else:
-            title = words.titled(style.title, style.unit)
-            title = title if len(title) <= (width - legend.left) / _LETTER else words.unit(style.unit)
-            legend.ramp(title, palette, dict(zip(np.linspace(0, 1, len(labels)), labels, strict=True)))
-        for code, (reasons, colour) in BLANKS.items():
-            if any(((why >= min(reasons).value) & (why <= max(reasons).value)).any() for why in flags):
-                legend.swatch(colour, words(code))
-        if figure.plots:
-            for panel in panels:
-                _mark_plots(panel, figure.plots, words)
+    legend, panels = map_sheet(frames, pictures, width, words)
+    if isinstance(style, NamedClasses):
+        for name, colour in style.classes.values():
+            legend.swatch(colour, words.heading(name))
+    else:
+        title = words.titled(style.title, style.unit)
+        legend.ramp(title if legend.fits(title) else words.unit(style.unit), palette, labels)
+    for code, (reasons, colour) in BLANKS.items():
+        if any(((why >= min(reasons).value) & (why <= max(reasons).value)).any() for why in flags):
+            legend.swatch(colour, words(code))
+    outlines = {}
+    for panel, why in zip(panels, flags, strict=True):
         if figure.zones:
-            draw_zones(panels, figure.zones, [why != Reason.OUTSIDE_REGION.value for why in flags], words)
-    return png.getvalue()
+            outlines[panel] = outline_zones(panel, figure.zones, why != Reason.OUTSIDE_REGION.value, words)
+        if figure.plots:
+            _mark_plots(panel, figure.plots, words)
+    if figure.zones:
+        name_zones(outlines, figure.zones, words)
+    return legend.sketch.png()
 
 
 def _read(paths: Mapping[str, Path], figure: MapFigure, frame: MapFrame) -> tuple[Array, Array, Array]:
@@ -82,16 +83,14 @@ def _ticks(ramp: Ramp, values: Array) -> tuple[list[float], list[str]]:
 
 def _palette(colours: Mapping[int, str]) -> Array:
     """A colour for each byte: white, unless it is given."""
-    palette = np.full((256, 4), 255, np.uint8)
+    palette = np.full((256, 3), 255, np.uint8)
     for value, colour in colours.items():
-        palette[value] = np.round(np.multiply(to_rgba(colour), 255))
+        palette[value] = list(bytes.fromhex(colour[1:]))
     return palette
 
 
 def _mark_plots(panel: Panel, plots: PlotList, words: Words) -> None:
     lon, lat, used = plots.lon, plots.lat, plots.used
-    size = float(np.clip(60 / len(lon) ** 0.5, 1.8, 5))
-    dot = {"marker": "o", "color": "white", "markeredgecolor": "black", "markeredgewidth": size / 6}
-    panel.points(lon[used], lat[used], words("figure.plot"), markersize=size, **dot)
-    cross = {"marker": "X", "color": "C1", "markeredgecolor": "white", "markeredgewidth": size / 10}
-    panel.points(lon[~used], lat[~used], words("figure.excluded"), markersize=1.5 * size, **cross)
+    size = np.clip(125 / len(lon) ** 0.5, 4, 10.5)
+    panel.points(lon[used], lat[used], words("figure.plot"), size * DOT, "white", "black")
+    panel.points(lon[~used], lat[~used], words("figure.excluded"), 1.6 * size * CROSS, ORANGE, "white")

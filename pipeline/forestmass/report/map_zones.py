@@ -3,15 +3,15 @@
 import math
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import shapely
 from rasterio.features import shapes
 
 from forestmass.field.vectors import Polygons
-from forestmass.report.canvas import can_draw
-from forestmass.report.map_sheet import LABEL_EM, Panel
+from forestmass.report.map_sheet import Panel, half_label
+from forestmass.report.sketch import can_draw
 from forestmass.report.styles import MapZones
 from forestmass.report.words import Words
 from forestmass_tiles.grid import Array, Grid, within
@@ -48,27 +48,34 @@ def _ems(text: str) -> float:
     return sum(1 if unicodedata.east_asian_width(letter) in "WF" else LETTER_EM for letter in text)
 
 
-def draw_zones(panels: Sequence[Panel], zones: MapZones, insides: Sequence[Array], words: Words) -> None:
-    """Outline the zones, and name those with most forest. `insides` mark each panel's dots in the region."""
-    rows = np.argsort(-zones.domains.sums.forest_ha, kind="stable")
-    rows = rows[zones.domains.sums.area_ha[rows] > 0]
-    if not len(rows):
-        return
-    legend, named = panels[0].legend, set[int]()
-    labels = [label_of(zones.domains.names[row], row) for row in rows[:MAX_NAMED]]
-    for panel, inside in zip(panels, insides, strict=True):
-        outlines = _outlines(zones, rows, panel.frame.dots, inside) if len(rows) <= MAX_DRAWN else None
-        if outlines is None or shapely.length(outlines).sum() / 2 > MAX_INK * inside.size:
-            legend.entry(words("figure.zones_too_fine"))
-            continue
-        rings = shapely.get_rings(shapely.get_parts(shapely.get_parts(outlines)))
+def outline_zones(panel: Panel, zones: MapZones, inside: Array, words: Words) -> Array:
+    """Draw the zones, and return the outlines of those that may be named. `inside` marks the region's dots."""
+    rows = _largest_first(zones)
+    outlines = _outlines(zones, rows, panel.frame.dots, inside) if len(rows) <= MAX_DRAWN else None
+    if outlines is None or shapely.length(outlines).sum() / 2 > MAX_INK * inside.size:
+        panel.legend.entry(words("figure.zones_too_fine"))
+        return np.empty(0, object)
+    if len(rings := shapely.get_rings(shapely.get_parts(shapely.get_parts(outlines)))):
         lines = [shapely.get_coordinates(ring) for ring in rings]
         panel.outlines(lines, words("figure.zone"), thin=len(rows) > MAX_NAMED)
-        named |= _place_labels(panel, outlines[:MAX_NAMED], labels)
+    return outlines[:MAX_NAMED]
+
+
+def name_zones(outlines: Mapping[Panel, Array], zones: MapZones, words: Words) -> None:
+    """Name the zones with most forest, and say in the legend if others go without."""
+    rows, legend = _largest_first(zones), next(iter(outlines)).legend
+    labels = [label_of(zones.domains.names[row], row) for row in rows[:MAX_NAMED]]
+    named = {at for panel, each in outlines.items() for at in _place_labels(panel, each, labels)}
     if 0 < len(named) < len(rows):
         legend.entry(words("figure.zones_named", named=len(named), count=len(rows)))
     if any(labels[at] == f"#{rows[at] + 1}" for at in named):
         legend.entry(words("figure.zone_key"))
+
+
+def _largest_first(zones: MapZones) -> Array:
+    """The table's rows of the zones in the region, by their forest."""
+    rows = np.argsort(-zones.domains.sums.forest_ha, kind="stable")
+    return np.asarray(rows[zones.domains.sums.area_ha[rows] > 0])
 
 
 def _outlines(zones: MapZones, rows: Array, dots: Grid, inside: Array) -> Array | None:
@@ -99,7 +106,7 @@ def _outlines(zones: MapZones, rows: Array, dots: Grid, inside: Array) -> Array 
     parts: dict[int, list[shapely.Polygon]] = {}
     for outline, value in shapes(zone, zone > 0):
         parts.setdefault(int(value) - 1, []).append(shapely.geometry.shape(outline))
-    return np.array([shapely.MultiPolygon(parts.get(row, [])) for row in rows])
+    return np.array([shapely.MultiPolygon(parts.get(row, [])) for row in rows], object)
 
 
 def _pixels_under(mosaic: Mosaic, dots: Grid) -> float:
@@ -117,8 +124,7 @@ def _place_labels(panel: Panel, outlines: Array, labels: list[str]) -> set[int]:
     marks = [shapely.Point(centre).buffer(4) for centre, _ in circles]
     taken, named = shapely.Polygon(), set()
     for at, (label, (centre, radius)) in enumerate(zip([labels[at] for at in shown], circles, strict=True)):
-        lines = label.split("\n")
-        half = LABEL_EM * np.array([max(map(_ems, lines)) + 0.6, 1.25 * len(lines) + 0.4]) / 2
+        half = half_label(label)
         obstacles = [taken, *marks[:at], *marks[at + 1 :]]
         for place, is_outside in _places(centre, radius, half):
             box = shapely.box(*place - half, *place + half)

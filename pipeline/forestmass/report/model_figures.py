@@ -1,45 +1,33 @@
 """The figures that need no map: how predictions compare with the plots."""
 
 from collections.abc import Mapping
-from io import BytesIO
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from forestmass.network.accuracy import score
-from forestmass.report.canvas import GREY, drawing, measured_against_predicted
+from forestmass.report.chart import Chart, span_of
 from forestmass.report.formats import round_ticks
+from forestmass.report.sketch import BLUE, DIAMOND, DOT, GREY, ORANGE, text_width
 from forestmass.report.words import Words, with_unit
+from forestmass_tiles.grid import Array
 
 MAX_BARS, MAX_NAME = 15, 24
-_SIZE, _MARGINS = (3.7, 3.4), (0.7, 0.5, 0.15, 0.1)
+_BAR = BLUE + "bf"
 
 
 def model_figures(training: Mapping[str, Any], unit: str, words: Words) -> dict[str, bytes]:
     """The PNG of each figure of a model or a ready-made map, from what is recorded of it at the plots."""
-    figures = _accuracy_figures(training["observed"], training["predicted"], unit, words)
+    observed, predicted = np.asarray(training["observed"]), np.asarray(training["predicted"])
+    unit = words.unit(unit)
+    charts = {
+        "accuracy": _scatter(observed, predicted, unit, words),
+        "error_by_class": _classes(error_by_class(observed, predicted), unit, words),
+    }
     if importance := training.get("diagnostics", {}).get("importance"):
-        names = sorted(importance, key=importance.get, reverse=True)[:MAX_BARS]
-        size = (7.4, 0.6 + 0.17 * len(names))
-        with drawing(png := BytesIO(), size, margins=(2.2, 0.5, 1.0, 0.1)) as (axes,):
-            _draw_importance(axes, {name: importance[name] for name in names})
-            axes.set_xlabel(with_unit(words("figure.importance"), words.unit(unit)))
-        figures["importance"] = png.getvalue()
-    return figures
-
-
-def _accuracy_figures(observed: ArrayLike, predicted: ArrayLike, unit: str, words: Words) -> dict[str, bytes]:
-    """The PNGs `accuracy` and `error_by_class`."""
-    unit, scatter, classes = words.unit(unit), BytesIO(), BytesIO()
-    with drawing(scatter, _SIZE, margins=_MARGINS) as (axes,):
-        labels = words("figure.predicted"), words("figure.measured")
-        measured_against_predicted(axes, observed, predicted, unit=unit, labels=labels)
-        axes.locator_params(nbins=5)
-    with drawing(classes, _SIZE, margins=_MARGINS) as (axes,):
-        _draw_classes(axes, error_by_class(observed, predicted), unit, words)
-    return {"accuracy": scatter.getvalue(), "error_by_class": classes.getvalue()}
+        charts["importance"] = _importance(importance, unit, words)
+    return {name: chart.png() for name, chart in charts.items()}
 
 
 def error_by_class(observed: ArrayLike, predicted: ArrayLike) -> list[dict[str, float]]:
@@ -53,33 +41,45 @@ def error_by_class(observed: ArrayLike, predicted: ArrayLike) -> list[dict[str, 
     ]
 
 
-def _draw_classes(axes: Axes, classes: list[dict[str, float]], unit: str, words: Words) -> None:
+def _scatter(observed: Array, predicted: Array, unit: str, words: Words) -> Chart:
+    """Measured against predicted on equal scales, with the 1:1 line. Many points are smaller and fainter."""
+    span = span_of([observed, predicted])
+    chart = Chart(span, span)
+    chart.x_axis(with_unit(words("figure.predicted"), unit))
+    chart.y_axis(with_unit(words("figure.measured"), unit))
+    dashes = np.linspace(*span, 100).reshape(-1, 2)
+    chart.lines([np.column_stack([chart.x(ends), chart.y(ends)]) for ends in dashes], GREY, 1.4)
+    size, opacity = (8.5, "bf") if len(observed) < 500 else (4, "59")
+    chart.marks(chart.x(predicted), chart.y(observed), size * DOT, BLUE + opacity)
+    return chart
+
+
+def _classes(classes: list[dict[str, float]], unit: str, words: Words) -> Chart:
     low, high, bias, rmse = np.array(
         [[row[key] for key in ("low", "high", "bias", "rmse")] for row in classes]
     ).T
-    middle = (low + high) / 2
-    bars = axes.bar(
-        middle, bias, 0.8 * (high - low), color="C0", alpha=0.75, label=words("page.accuracy_bias")
-    )
-    (dots,) = axes.plot(middle, rmse, "D", color="C1", markersize=5, label=words("page.accuracy_rmse"))
-    axes.axhline(0, color=GREY, linewidth=0.8)
-    floor = min(bias.min(), 0)
-    span = rmse.max() - floor or 1
-    axes.set(
-        xticks=np.union1d(low, high),
-        ylim=(floor - 0.05 * span, floor + 1.25 * span),  # room for the legend
-        xlabel=with_unit(words("figure.measured"), unit),
-        ylabel=with_unit(words("figure.error"), unit),
-    )
-    axes.locator_params("y", nbins=5)
-    axes.legend(handles=[bars, dots], loc="upper center", ncols=2)
+    floor, top = span_of([0, bias.min(), rmse.max()])
+    chart = Chart(span_of([low, high]), (floor, top + 0.2 * (top - floor)))  # room for the legend
+    chart.x_axis(with_unit(words("figure.measured"), unit), np.union1d(low, high).tolist())
+    chart.y_axis(with_unit(words("figure.error"), unit))
+    for left, right, value in zip(0.9 * low + 0.1 * high, 0.1 * low + 0.9 * high, bias, strict=True):
+        chart.box(chart.x([left, right]), chart.y([0, value]), _BAR)
+    chart.box((chart.left, chart.right), chart.y([0, 0]), GREY)
+    x, y, label = chart.left + 40, chart.top + 18, words("page.accuracy_bias")
+    chart.box((x, x + 30), (y - 5, y + 5), _BAR)
+    chart.text(x + 40, y, label)
+    chart.text(x := x + 100 + round(text_width(label)), y, words("page.accuracy_rmse"))
+    chart.marks([*chart.x((low + high) / 2), x - 18], [*chart.y(rmse), y], 15 * DIAMOND, ORANGE)
+    return chart
 
 
-def _draw_importance(axes: Axes, importance: Mapping[str, float]) -> None:
-    axes.barh(range(len(importance)), list(importance.values()), 0.7, color="C0", alpha=0.75)
-    beside = axes.get_yaxis_transform()
-    for place, name in enumerate(importance):  # plain text costs a fraction of what ticks do
+def _importance(importance: Mapping[str, float], unit: str, words: Words) -> Chart:
+    names = sorted(importance, key=importance.__getitem__, reverse=True)[:MAX_BARS]
+    span = span_of([0, *(importance[name] for name in names)])
+    chart = Chart(span, (len(names) - 0.4, -0.6), (546, 22 * len(names)), beside=(286, 130))
+    chart.x_axis(with_unit(words("figure.importance"), unit))
+    for place, name in enumerate(names):
         short = name if len(name) <= MAX_NAME else name[: MAX_NAME - 1] + "…"
-        axes.text(-0.015, place, short, transform=beside, ha="right", va="center_baseline")
-    axes.set(yticks=[], ylim=(len(importance) - 0.4, -0.6))
-    axes.locator_params("x", nbins=5)
+        chart.box(chart.x([0, importance[name]]), chart.y([place - 0.33, place + 0.33]), _BAR)
+        chart.text(chart.left - 8, float(chart.y(place)), short, 1)
+    return chart

@@ -87,7 +87,7 @@ def publish(stage: Path, result: Result, options: MapOptions, ahead: HeadStart, 
         )
     if fitted.model and (fitted.at_plots or fitted.lidar):  # it was fitted in this run
         fitted.model.save(stage)
-    figures = ahead.figures()  # this also waits until Matplotlib is imported
+    figures = ahead.figures()  # this also waits for the report's imports
     summary = summarise(result, plots, options) | more
     if result.estimates:
         summary["tables_add_up"] = tables_add_up(tables, result.estimates)
