@@ -15,7 +15,7 @@ from benchmarks.coverage import sites
 from forestmass.errors import Problems
 from forestmass.options.commands import RunOptions
 from forestmass.options.config import load_options
-from forestmass.options.in_memory import save
+from forestmass.options.in_memory import saved
 from forestmass.planning.draw import draw_plan
 from forestmass.planning.options import PlanOptions
 from forestmass.planning.precision import Pilot
@@ -51,7 +51,7 @@ def estate(folder, has_map, patchy):
     site.raster("ages.tif", (1 + kind).astype("uint8"))
     site.raster("compartments.tif", (1 + 4 * rows // SIDE * 4 + 4 * cols // SIDE).astype("uint8"))
     outline = shapely.box(*array_bounds(SIDE, SIDE, site.transform))
-    region = save("region", outline, {"region_crs": landscape.CRS}, folder)
+    region = saved("region", outline, {"region_crs": landscape.CRS}, folder)
     return replace(
         site, predictors=(site.predictors if has_map else {}) | {"region": region, "resolution": 30}
     )

@@ -31,7 +31,7 @@ if TYPE_CHECKING:  # for editors
     from forestmass.errors import InputError as InputError
     from forestmass.network.regressor import BPRegressor as BPRegressor
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 _PUBLIC = {
     "InputError": "errors",

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-DISTRIBUTIONS = {"sklearn": "scikit-learn", "richdem": "richdem2"}  # where the module has another name
+# Where the module has another name.
+DISTRIBUTIONS = {"sklearn": "scikit-learn", "richdem": "richdem2", "PIL": "pillow"}
 
 
 def imported_packages():

@@ -59,6 +59,8 @@ def main() -> None:
     for name in ("forestmass", "forestmass_tiles"):
         logging.getLogger(name).setLevel(logging.INFO)
         logging.getLogger(name).handlers = [_ConsoleHandler()]
+    for name in ("distributed.client", "distributed.batched", "distributed.core", "tornado.application"):
+        logging.getLogger(name).disabled = True  # they log tracebacks for a lost scheduler, which we name
     _tune_process()
     try:
         make_app("".join(sys.argv[1:2]))()
