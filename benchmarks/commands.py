@@ -74,6 +74,7 @@ def jobs(at):
         "run, 50,000 zones": job("run", **whole, zones=at / "zones.gpkg"),
         "run, 5,000 plots": job("run", **whole | {"plots": at / "many_plots.csv"}),
         "init --sample": Job("init", (OUT / "project",), {"sample": True}),
+        "qgis": Job("qgis", (), {"profile": OUT / "profile"}),
         "check": job("check", **site, plots=at / "plots.csv"),
         "features": job("features", **rasters, out=OUT / "features.tif"),
         "sample, 5,000 plots": job("sample", **rasters, plots=at / "many_plots.csv", out=table),
