@@ -17,7 +17,7 @@ from forestmass_tiles.products import BATCH, batch_of, four_at, four_products, i
 
 _FIRST = 96  # plots in the first round of the search, in which most pixels find a near one
 _GROWTH = 3  # times as many plots in each later round, for the pixels that are left
-_LANES = 64  # pixels are processed in multiples of this, which suits SIMD
+_LANES = 32  # pixels are processed in multiples of this, which suits SIMD
 _MATRIX_ROWS = 2000  # bounds the memory of a distance matrix
 
 
@@ -124,13 +124,13 @@ def _standardise(
 
 @formula
 def _count_unmatched(products: Array, lanes: int, needs: Array) -> int:
-    unmatched = 0
+    """Written so that SIMD needs no masked store, and counts in lanes as narrow as the values'."""
+    unmatched = np.int32(0)
     for at in range(lanes):
         (a, b, c, d), need = four_at(products, at), needs[at]
-        needs[at] = need if max(max(a, b), max(c, d)) < need else F32(-np.inf)
-    for at in range(lanes):
-        unmatched += needs[at] >= F32(0)
-    return unmatched
+        need += F32(-np.inf) if (a >= need) | (b >= need) | (c >= need) | (d >= need) else F32(0)
+        needs[at], unmatched = need, np.int32(unmatched + np.int32(need >= F32(0)))
+    return int(unmatched)
 
 
 @formula

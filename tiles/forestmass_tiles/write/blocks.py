@@ -62,9 +62,10 @@ class RasterSpec:
 
     def moments(self, array: Array) -> Array:
         """Per band: count, sum, sum of squares, minimum and maximum of the valid pixels."""
-        out, columns = np.empty((len(array), 5)), np.empty((5, array.shape[2]))
-        _moments(np.ascontiguousarray(array, F32), F32(self.nodata), columns, out)
-        return out
+        sums, ends = np.zeros((len(array), 3, array.shape[2])), np.empty((len(array), 2, array.shape[2]), F32)
+        ends[:] = [np.inf], [-np.inf]
+        _column_moments(np.ascontiguousarray(array, self.dtype), F32(self.nodata), sums, ends)
+        return np.column_stack([sums.sum(axis=2), ends[:, 0].min(axis=1), ends[:, 1].max(axis=1)])
 
 
 def merged_moments(moments: Array) -> Array:
@@ -99,28 +100,23 @@ def _float_predictor(bits: Array, top: int, line: Array, out: Array) -> None:
 
 
 @kernel
-def _moments(pixels: Array, nodata: Number, columns: Array, out: Array) -> None:
-    count, total, squares, least, most = columns[0], columns[1], columns[2], columns[3], columns[4]
+def _column_moments(pixels: Array, nodata: Number, sums: Array, ends: Array) -> None:
+    """NumPy's minimum and maximum compile to faster SIMD than Python's, which need a masked store."""
     for band in range(len(pixels)):
-        for col in range(len(count)):
-            count[col], total[col], squares[col], least[col], most[col] = 0, 0, 0, np.inf, -np.inf
+        count, total, squares = sums[band, 0], sums[band, 1], sums[band, 2]
+        least, most = ends[band, 0], ends[band, 1]
         for row in range(pixels.shape[1]):
             line = pixels[band, row]
             for col in range(len(line)):
                 known = line[col] != nodata
-                value = np.float64(line[col]) if known else 0.0
-                count[col] += 1.0 if known else 0.0
+                value = np.float64(F32(line[col]) if known else F32(0))
+                count[col] += np.float64(known)
                 total[col] += value
                 squares[col] += value * value
             for col in range(len(line)):
                 known = line[col] != nodata
-                least[col] = min(least[col], np.float64(line[col]) if known else np.inf)
-                most[col] = max(most[col], np.float64(line[col]) if known else -np.inf)
-        n, first, second, low, high = 0.0, 0.0, 0.0, np.inf, -np.inf
-        for col in range(len(count)):
-            n, first, second = n + count[col], first + total[col], second + squares[col]
-            low, high = min(low, least[col]), max(high, most[col])
-        out[band, 0], out[band, 1], out[band, 2], out[band, 3], out[band, 4] = n, first, second, low, high
+                least[col] = np.minimum(least[col], F32(line[col]) if known else F32(np.inf))
+                most[col] = np.maximum(most[col], F32(line[col]) if known else F32(-np.inf))
 
 
 def legal_tile_size(size: int) -> int:
