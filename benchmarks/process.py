@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryFile
@@ -29,7 +30,7 @@ def made(build, name, *arguments):
         print(f"Making the synthetic inputs {name}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        with ProcessPoolExecutor(1) as pool:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # a fork would lack GDAL's threads
             pool.submit(build, folder, *arguments).result()
         done.touch()
     return folder

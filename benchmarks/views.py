@@ -1,6 +1,6 @@
 """What --views costs in accuracy, and saves on long lists of synthetic scenes.
 
-usage: python -m benchmarks.views [accuracy] [lists]
+usage: python -m benchmarks.views [lists] [accuracy]
 """
 
 import json
@@ -94,5 +94,5 @@ def lists():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("accuracy", "lists"):
+    for part in sys.argv[1:] or ("lists", "accuracy"):  # a child's peak memory starts at its parent's
         {"accuracy": accuracy, "lists": lists}[part]()
