@@ -30,7 +30,8 @@ def made(build, name, *arguments):
         print(f"Making the synthetic inputs {name}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # a fork would lack GDAL's threads
+        # A forked child can hang in GDAL, waiting for threads that only its parent has.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(build, folder, *arguments).result()
         done.touch()
     return folder

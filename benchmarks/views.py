@@ -94,5 +94,6 @@ def lists():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("lists", "accuracy"):  # a child's peak memory starts at its parent's
+    # `lists` goes first: `accuracy` enlarges this process, which would inflate its children's peak memory.
+    for part in sys.argv[1:] or ("lists", "accuracy"):
         {"accuracy": accuracy, "lists": lists}[part]()

@@ -124,7 +124,10 @@ def _standardise(
 
 @formula
 def _count_unmatched(products: Array, lanes: int, needs: Array) -> int:
-    """Written so that SIMD needs no masked store, and counts in lanes as narrow as the values'."""
+    """Set `needs` to -inf for the pixels near one of these four plots, and count those that still have no near plot.
+
+    Adding -inf or 0, and counting in int32, give faster SIMD code than a conditional assignment and an int64.
+    """
     unmatched = np.int32(0)
     for at in range(lanes):
         (a, b, c, d), need = four_at(products, at), needs[at]
